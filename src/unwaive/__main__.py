@@ -1,0 +1,3 @@
+from unwaive.cli import main
+
+main()

@@ -1,0 +1,45 @@
+"""The command line. Commands import what they need when they run, so that each starts quickly."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from unwaive.errors import UnwaiveError
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # A CI system cancels with SIGTERM; that should clean up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The one place where exceptions become exit statuses."""
+    from unwaive.cli import output
+    from unwaive.cli.app import app
+
+    arguments = list(arguments)
+    cut = arguments.index("--") if "--" in arguments and arguments[0] == "sweep" else len(arguments)
+    try:
+        try:
+            app(arguments[:cut], prog_name="unwaive", obj=arguments[cut + 1 :])
+        finally:
+            sys.stdout.flush()
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except UnwaiveError as error:
+        output.tell("error", str(error))
+        return 2
+    except OSError as error:
+        output.tell("error", f"{error}; mend that and run this again")
+        return 2
+    return 0

@@ -1,0 +1,72 @@
+"""`list` and `why`."""
+
+from typing import Annotated
+
+import typer
+
+from unwaive.cli import output
+from unwaive.cli.options import Bug, Format, OutputFormat, TestRoot, Waivers, open_project, read_list
+from unwaive.files import shown
+from unwaive.words import count, did_you_mean
+from unwaive.workflows.editing import read_name
+
+ForPlatform = Annotated[
+    str | None, typer.Option("--platform", metavar="NAME", help="Only lines that apply on this platform or stage.")
+]
+
+
+def list_waivers(
+    platform: ForPlatform = None,
+    bug: Bug = None,
+    waivers: Waivers = None,
+    test_root: TestRoot = None,
+    output_format: OutputFormat = Format.TEXT,
+) -> None:
+    """Show the waivers.
+
+    Example: `unwaive list --platform H100`
+    """
+    project = open_project(waivers, test_root)
+    document = read_list(project)
+    found = [w for w in project.fleet.applying(document.waivers, platform) if not bug or project.cites(w, bug)]
+    if output_format is Format.JSON:
+        output.say_json({"waivers": [output.waiver_json(waiver) for waiver in found]})
+        return
+    if found:
+        rows = [(w.line, w.scope or "all", w.marker, w.test, w.reason or w.comment) for w in found]
+        output.say_table(("line", "where", "marker", "test", "reason"), rows)
+    share = "" if len(found) == len(document.waivers) else f"{len(found):,} of "
+    output.say(f"{share}{count(len(document.waivers), 'waiver')} in {shown(document.path)}")
+
+
+def why(
+    test: Annotated[str, typer.Argument(metavar="TEST", help="A test id, or a function, class, file or folder.")],
+    platform: ForPlatform = None,
+    waivers: Waivers = None,
+    test_root: TestRoot = None,
+    output_format: OutputFormat = Format.TEXT,
+) -> None:
+    """Show every line that switches a test off, and where.
+
+    Example: `unwaive why 'tests/test_io.py::test_load[big]'`
+    """
+    project = open_project(waivers, test_root)
+    document = read_list(project)
+    test, platform = read_name(test, platform)
+    covering = project.fleet.applying(project.matcher(document).covering(test), platform)
+    inside = [w for w in project.fleet.applying(project.overlapping(document, test), platform) if w not in covering]
+    if output_format is Format.JSON:
+        groups = {"waivers": [entry for entry in covering if entry.applies], "within": inside}
+        output.say_json({"test": test} | {key: list(map(output.waiver_json, lines)) for key, lines in groups.items()})
+        return
+    for entry in covering + inside:
+        effect = {"SKIP": "skips", "XFAIL": "xfails"}.get(entry.marker or "", "cancels the lines below for")
+        where = f"on {entry.scope}" if entry.scope else "everywhere"
+        what = "part of it" if entry in inside else "it"
+        output.say(f"{output.paint(f'{shown(document.path)}:{entry.line}', bold=True)}: {effect} {what} {where}")
+        output.say(f"    {output.paint(document.text_of(entry))}")
+        if document.dialect == "plain" and entry.reason and not entry.comment:
+            output.say(f"    {output.paint(f'# {entry.reason}')}")
+    if not covering + inside:
+        advice = did_you_mean(test, {waiver.test for waiver in document.waivers} - {test})
+        output.say(output.paint(f"no line covers {test}{f' on {platform}' if platform else ''}{advice}"))

@@ -1,0 +1,9 @@
+"""Failures that a user can cause and mend."""
+
+
+class UnwaiveError(Exception):
+    """The command could not run. The message says where, what, and what to do."""
+
+
+class BrokenEnvironment(UnwaiveError):
+    """pytest could not get as far as the tests, so nothing is known about them."""

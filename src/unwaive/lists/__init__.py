@@ -1,0 +1,1 @@
+"""Waiver files: parse, match and edit. Nothing here touches the disk."""

@@ -1,0 +1,66 @@
+"""The one matcher: which lines cover a test, and which of them decides."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from unwaive.lists import ids
+from unwaive.lists.waiver import Waiver
+
+
+class Rules:
+    """What a name covers. A preset overrides these."""
+
+    # Whether a line with no marker cancels the earlier lines of that name, and the wider ones.
+    bare_line_cancels = False
+
+    def canonical(self, name: str) -> str:
+        return name
+
+    def covering_names(self, test: str) -> Sequence[str]:
+        """The names that cover the test, narrowest first."""
+        return ids.enclosing(test)
+
+
+class Matcher:
+    def __init__(self, entries: Iterable[Waiver], rules: Rules) -> None:
+        self._rules = rules
+        self._by_name: dict[str, list[Waiver]] = defaultdict(list)
+        self._patterns: dict[str, list[tuple[re.Pattern[str], Waiver]]] = defaultdict(list)
+        self._wider: dict[str, list[Waiver]] = {}
+        for entry in entries:
+            if not (entry.applies or rules.bare_line_cancels):
+                continue
+            if regexp := ids.regexp_of(entry.test):
+                self._patterns[regexp[0]].insert(0, (re.compile(regexp[1]), entry))
+            else:
+                self._by_name[rules.canonical(entry.test)].insert(0, entry)
+
+    def covering(self, test: str) -> list[Waiver]:
+        """Every line that covers the test on some platform: narrowest first, then last in the file first."""
+        test = self._rules.canonical(test)
+        head, bracket, _ = test.partition("[")
+        # All cases of a function share their wider lines, so those are looked up once.
+        key = head + bracket if test[-1:] == "]" and "{" not in head else test
+        wider = self._wider.get(key)
+        if wider is None:
+            names = self._rules.covering_names(test)[1:]
+            wider = self._wider[key] = [entry for name in names for entry in self._by_name.get(name, ())]
+        if bracket and self._patterns:
+            wider = self._by_pattern(test) + wider
+        exact = self._by_name.get(test)
+        return exact + wider if exact else wider
+
+    def _by_pattern(self, test: str) -> list[Waiver]:
+        if regexp := ids.regexp_of(test):
+            return [entry for _, entry in self._patterns.get(regexp[0], ()) if entry.test == test]
+        parts = ids.split(test)
+        patterns = self._patterns.get(parts.function, ())
+        return [entry for pattern, entry in patterns if parts.case is not None and pattern.match(parts.case)]
+
+    def deciding(self, test: str, in_scope: Callable[[str], bool | None]) -> Waiver | None:
+        """The line that switches the test off where `in_scope` holds, if one does."""
+        for entry in self.covering(test):
+            if entry.scope is None or in_scope(entry.scope):
+                return entry if entry.applies else None
+        return None

@@ -1,0 +1,1 @@
+"""Platforms, and what runs where."""

@@ -1,0 +1,45 @@
+"""The pytest plugin. It loads in every run of every project, so it only declares options until one asks for it."""
+
+from pathlib import Path
+
+import pytest
+
+from unwaive.errors import UnwaiveError
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("unwaive", "waived tests")
+    group.addoption("--unwaive-waivers", metavar="FILE", help="Apply this list. Default: the one in the settings.")
+    group.addoption("--unwaive-test-root", metavar="DIR", help="The folder that the list's ids start from.")
+    group.addoption(
+        "--unwaive-platform", metavar="NAME", help="This machine's platform or CI stage. Default: $UNWAIVE_PLATFORM."
+    )
+    group.addoption("--unwaive-ignore", action="store_true", help="Run as if nothing were waived.")
+    group.addoption("--unwaive-only", action="store_true", help="Run the waived tests, and no others.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    options = config.option
+    if options.unwaive_ignore and options.unwaive_only:
+        raise pytest.UsageError("unwaive: --unwaive-ignore and --unwaive-only exclude each other; drop one")
+    if options.unwaive_ignore or options.help or config.pluginmanager.has_plugin("unwaive_probe"):
+        return
+    start = config.invocation_params.dir
+    if not (options.unwaive_waivers or options.unwaive_only or _may_have_settings(start, config.rootpath)):
+        return
+    from unwaive.plugin.waiving import register
+
+    try:
+        register(config)
+    except UnwaiveError as error:
+        raise pytest.UsageError(f"unwaive: {error}") from None
+
+
+def _may_have_settings(*starts: Path) -> bool:
+    for folder in {folder for start in starts for folder in (start, *start.parents)}:
+        try:
+            if (folder / "unwaive.toml").exists() or b"unwaive" in (folder / "pyproject.toml").read_bytes():
+                return True
+        except OSError:
+            continue
+    return False

@@ -1,0 +1,129 @@
+"""Applies a list to one pytest run."""
+
+from collections import Counter
+from collections.abc import Generator, Iterator
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from unwaive import files
+from unwaive.config.reading import find_settings
+from unwaive.config.schema import Settings
+from unwaive.lists.waiver import Waiver
+from unwaive.matrix import machine
+from unwaive.matrix.platforms import UNNAMED, is_trait_scope
+from unwaive.project import Project
+from unwaive.words import count, did_you_mean
+
+_WAIVED = "waived at "
+
+
+def register(config: pytest.Config) -> None:
+    options, start = config.option, config.invocation_params.dir
+    found = find_settings(start) or find_settings(config.rootpath)
+    if not (found or options.unwaive_waivers or options.unwaive_only):
+        return
+    file, settings = found or (None, Settings())
+    waivers, test_root = (
+        start / path if path else None for path in (options.unwaive_waivers, options.unwaive_test_root)
+    )
+    project = Project.at(file.parent if file else config.rootpath, settings, file, waivers, test_root)
+    config.pluginmanager.register(Waiving(project, options.unwaive_platform, options.unwaive_only), "unwaive-waiving")
+
+
+class Waiving:
+    def __init__(self, project: Project, platform: str | None, only_waived: bool) -> None:
+        project.require_test_root()
+        self._project, self._only_waived = project, only_waived
+        self._list = project.read_list()
+        self._shown_list = files.shown(project.list_path)
+        self._matcher = project.matcher(self._list)
+        self._platform = project.this_machine(platform, self._list).with_traits(machine.traits())
+        self._in_scope = cache(self._platform.in_scope)
+        self._counts: Counter[str] = Counter()
+
+    def _path_of(self, node: pytest.Item | pytest.Collector) -> str:
+        """The file as the list spells it, whatever pytest's rootdir is and whatever a conftest did to the id."""
+        for file in (node.path, node.path.resolve()):
+            root = self._project.preset.root_of(file, self._project.test_root)
+            if file.is_relative_to(root) and "site-packages" not in file.relative_to(root).parts:
+                return file.relative_to(root).as_posix()
+        return node.nodeid.partition("::")[0]
+
+    def _reason(self, waiver: Waiver) -> str:
+        why = waiver.reason or waiver.comment
+        return f"{_WAIVED}{self._shown_list}:{waiver.line}" + (f": {why}" if why else "")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        waived: dict[pytest.Item, Waiver] = {}
+        file: Path | None = None
+        path = ""
+        deciding, in_scope = self._matcher.deciding, self._in_scope
+        for item in items:
+            if item.path is not file:
+                file, path = item.path, self._path_of(item)
+            nodeid = item.nodeid
+            cut = nodeid.find("::")
+            if waiver := deciding(path + nodeid[cut:] if cut >= 0 else path, in_scope):
+                waived[item] = waiver
+        if self._only_waived:
+            config.hook.pytest_deselected(items=[item for item in items if item not in waived])
+            items[:] = waived
+            return
+        skip, xfail = pytest.mark.skip, pytest.mark.xfail
+        for item, waiver in waived.items():
+            reason = self._reason(waiver)
+            mark = skip(reason=reason) if waiver.marker == "SKIP" else xfail(reason=reason, strict=False)
+            item.add_marker(mark, append=False)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """A file that is waived as a whole may fail to import."""
+        report = yield
+        if report.failed and isinstance(collector, pytest.File) and not self._only_waived:
+            waiver = self._matcher.deciding(self._path_of(collector), self._in_scope)
+            if waiver:
+                report.outcome = "skipped"
+                report.longrepr = (str(collector.path), 1, f"Skipped: {self._reason(waiver)}")
+        return report
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._count(report)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._count(report)
+
+    def _count(self, report: pytest.CollectReport | pytest.TestReport) -> None:
+        """From reports, because under xdist the process that prints sees no items."""
+        if _WAIVED in getattr(report, "wasxfail", ""):
+            self._counts["xfailed" if report.skipped else "passed unexpectedly"] += 1
+        elif report.skipped and isinstance(report.longrepr, tuple | list) and _WAIVED in report.longrepr[2]:
+            self._counts["skipped"] += 1
+
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        name = self._platform.stage or self._platform.name
+        where = "" if name == UNNAMED else f" on {name}"
+        effect = ", ".join(f"{number} {what}" for what, number in self._counts.items()) or "no test switched off"
+        lines = [f"{effect}{where} by {self._shown_list}", *self._advice()]
+        if self._only_waived:
+            lines[0] = f"only the tests that {self._shown_list} waives{where} were selected"
+        for line in lines:
+            terminalreporter.write_line(f"unwaive: {line}")
+        for problem in self._list.problems:
+            place = f"{self._shown_list}:{problem.line}:{problem.column}"
+            terminalreporter.write_line(f"{place}: {problem.severity}: {problem.message}", yellow=True)
+
+    def _advice(self) -> Iterator[str]:
+        declared = self._project.fleet.declared
+        scopes = [waiver.scope for waiver in self._list.waivers if waiver.scope]
+        if self._platform.name == UNNAMED:
+            if idle := sum(not is_trait_scope(scope) for scope in scopes):
+                yield f"{count(idle, 'scoped line')} not applied: set UNWAIVE_PLATFORM or --unwaive-platform"
+        elif declared and self._platform.name not in declared:
+            yield f"{self._platform.name} is not a declared platform{did_you_mean(self._platform.name, declared)}"
+        if self._counts["passed unexpectedly"]:
+            yield "`unwaive sweep` can prove whether the waivers of the tests that passed may go"

@@ -1,0 +1,58 @@
+"""How any pytest project is treated, and the points at which a preset may differ."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import NamedTuple
+
+from unwaive.config.schema import PlatformSettings
+from unwaive.lists.match import Rules
+from unwaive.lists.waiver import Dialect
+
+
+class Layer(NamedTuple):
+    """A pytest of its own: the folder that its ids start from, and what it needs on PYTHONPATH."""
+
+    root: Path
+    pythonpath: tuple[Path, ...] = ()
+
+
+class Selection(NamedTuple):
+    """What to ask pytest for, to get the tests that a name stands for."""
+
+    paths: tuple[str, ...]
+    # With arguments, the name stands for all that pytest selects; without, for what `rules` say that it covers.
+    arguments: tuple[str, ...] | None
+    rules: Rules
+
+
+class Preset:
+    waivers = "waives.txt"
+    test_root = "."
+    dialect: Dialect | None = None
+    rules = Rules()
+    platforms: Mapping[str, PlatformSettings] = MappingProxyType({})
+    timeout = 600.0
+    pins_unlinked = False
+    title_prefix = ""
+
+    def recognises(self, root: Path) -> bool:
+        return False
+
+    def layer_of(self, test: str, test_root: Path) -> Layer:
+        return Layer(test_root)
+
+    def root_of(self, file: Path, test_root: Path) -> Path:
+        """The folder that the ids of this file's tests start from."""
+        return test_root
+
+    def selection(self, name: str) -> Selection:
+        return Selection((name.partition("::")[0],), None, self.rules)
+
+    def made_at_run_time(self, name: str) -> str | None:
+        """Why neither the source nor a plain collection can show that this test exists, if so."""
+        return None
+
+    def bug_key(self, link: str) -> str:
+        """The same text for every spelling of one bug's link."""
+        return link.lower().partition("://")[2].partition("#")[0].removeprefix("www.").rstrip("/")

@@ -1,0 +1,33 @@
+"""The original's two layers: exact ids in the outer pytest, file and narrower in the inner one."""
+
+from collections.abc import Sequence
+
+from unwaive.lists import ids
+from unwaive.lists.match import Rules
+
+INNER = "unittest/"
+_WRAPPER = "test_unittests.py::test_unittests_v2["
+
+
+def unwrapped(name: str) -> str:
+    return ids.clean(name[len(_WRAPPER) : -1]) if name.startswith(_WRAPPER + INNER) and name.endswith("]") else name
+
+
+class TwoLayers(Rules):
+    bare_line_cancels = True
+
+    def canonical(self, name: str) -> str:
+        return unwrapped(name)
+
+    def covering_names(self, test: str) -> Sequence[str]:
+        if not test.startswith(INNER) or ids.has_arguments(test):
+            return (test,)
+        names = ids.enclosing(test)
+        return names[: names.index(ids.path_of(test)) + 1]
+
+
+class WrapperContents(Rules):
+    """What a wrapper runs: unlike a waiver in the inner layer, it reaches into folders."""
+
+    def canonical(self, name: str) -> str:
+        return unwrapped(name)

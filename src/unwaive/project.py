@@ -1,0 +1,111 @@
+"""Settings in, the parts of one project out."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from unwaive import files
+from unwaive.config.reading import find_settings
+from unwaive.config.schema import PlatformSettings, Settings
+from unwaive.errors import UnwaiveError
+from unwaive.lists import document, ids
+from unwaive.lists.document import WaiverList
+from unwaive.lists.match import Matcher
+from unwaive.lists.waiver import Waiver
+from unwaive.matrix import machine
+from unwaive.matrix.platforms import Fleet, Platform, traits_in
+from unwaive.presets import PRESETS
+from unwaive.presets.general import Layer, Preset
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: Settings
+    settings_file: Path | None
+    list_path: Path
+    test_root: Path
+
+    @classmethod
+    def find(cls, start: Path, waivers: Path | None = None, test_root: Path | None = None) -> "Project":
+        """The project around `start`: where its settings are, or else its `waives.txt`."""
+        if found := find_settings(start):
+            return cls.at(found[0].parent, found[1], found[0], waivers, test_root)
+        holders = (folder for folder in (start, *start.parents) if (folder / Preset.waivers).is_file())
+        return cls.at(start if waivers else next(holders, start), Settings(), None, waivers, test_root)
+
+    @classmethod
+    def at(
+        cls, root: Path, settings: Settings, file: Path | None, waivers: Path | None, test_root: Path | None
+    ) -> "Project":
+        preset = PRESETS[settings.preset]
+        list_path = waivers or root / (settings.waivers or preset.waivers).replace("\\", "/")
+        test_root = test_root or root / (settings.test_root or preset.test_root).replace("\\", "/")
+        return cls(root.resolve(), settings, file, list_path.absolute(), test_root.resolve())
+
+    @property
+    def preset(self) -> Preset:
+        return PRESETS[self.settings.preset]
+
+    @cached_property
+    def fleet(self) -> Fleet:
+        known = dict(self.preset.platforms)
+        for name, stated in self.settings.platform.items():
+            base = known.get(name, PlatformSettings())
+            known[name] = replace(stated, sm=stated.sm or base.sm, os=stated.os or base.os)
+        return Fleet(self.settings.platforms or self.settings.platform, known)
+
+    def this_machine(self, name: str | None, waivers: WaiverList) -> Platform:
+        scopes = {entry.scope for entry in waivers.entries}
+        return machine.identify(self.fleet, name, any(scope and "sm" in traits_in(scope) for scope in scopes))
+
+    def parse_list(self, data: bytes) -> WaiverList:
+        dialect = self.settings.format or self.preset.dialect
+        return document.parse(data, self.list_path, dialect, self.settings.plain_marker.upper())
+
+    def read_list(self) -> WaiverList:
+        if not self.list_path.exists():
+            raise UnwaiveError(
+                f"there is no list at {files.shown(self.list_path)}; "
+                "name it with --waivers or the `waivers` setting, or run `unwaive init`"
+            )
+        return self.parse_list(files.read_bytes(self.list_path))
+
+    def save_list(self, edited: WaiverList, original: WaiverList | None) -> None:
+        files.replace(self.list_path, edited.to_bytes(), original.to_bytes() if original else None)
+
+    def matcher(self, waivers: WaiverList) -> Matcher:
+        return waivers.matcher(self.preset.rules)
+
+    def overlapping(self, waivers: WaiverList, test: str) -> list[Waiver]:
+        """The waivers that cover the test, and those that it contains."""
+        canonical = self.preset.rules.canonical
+        covering, test = set(self.matcher(waivers).covering(test)), canonical(test)
+        return [w for w in waivers.waivers if w in covering or ids.contains(test, canonical(w.test))]
+
+    def layer_of(self, test: str) -> Layer:
+        return self.preset.layer_of(test, self.test_root)
+
+    def require_test_root(self) -> None:
+        if not self.test_root.is_dir():
+            raise UnwaiveError(
+                f"the test root {files.shown(self.test_root)} is not a folder; "
+                "give the folder that the ids start from, with --test-root or the `test_root` setting"
+            )
+
+    def cites(self, waiver: Waiver, bug: str) -> bool:
+        """Whether the waiver links to the bug, given as a link or as the end of one (`123`, `org/repo/issues/123`)."""
+        wanted = self.preset.bug_key(bug) if "://" in bug else bug.lower().strip("#/")
+        return any(f"/{self.preset.bug_key(link)}".endswith((f"/{wanted}", f"={wanted}")) for link in waiver.bugs)
+
+    def state_folder(self) -> Path:
+        folder = self.root / ".unwaive"
+        try:
+            folder.mkdir(exist_ok=True)
+            if not (folder / ".gitignore").exists():
+                (folder / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise UnwaiveError(
+                f"cannot make {files.shown(folder)}: {error.strerror}; run where you may write"
+            ) from None
+        return folder

@@ -1,0 +1,1 @@
+"""Outcomes in, verdict out. Pure: no clock, no disk, no processes."""

@@ -1,0 +1,115 @@
+"""Where one test stands on one platform."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from itertools import takewhile
+
+from unwaive.config.schema import ProofSettings
+from unwaive.proof import rule
+from unwaive.results.outcome import Outcome, Revision, Setting, Status
+
+
+class State(StrEnum):
+    """In the order in which they decide a waiver's verdict."""
+
+    FAILING = "failing"
+    FLAKY = "flaky"
+    UNPROVEN = "unproven"
+    MISSING = "missing"
+    NOT_RUN = "not-run"
+    PROVEN = "fixed"
+    EXEMPT = "exempt"
+
+
+class Lack(Enum):
+    """What an unproven test still needs."""
+
+    PASSES = auto()
+    HIGHER_LIMIT = auto()
+    FRESH_PASS = auto()
+    NEIGHBOURS = auto()
+
+
+@dataclass(frozen=True)
+class Standing:
+    state: State
+    last: Outcome | None = None
+    passes: int = 0
+    needed: int = 0
+    streak: int = 1
+    lack: Lack | None = None
+    confirmed: bool = False  # among its neighbours
+    note: str = ""
+
+    @property
+    def is_cleared(self) -> bool:
+        return self.state in (State.PROVEN, State.EXEMPT)
+
+
+@dataclass(frozen=True)
+class Judge:
+    revision: Revision
+    # None where a shallow clone cannot tell.
+    is_ancestor: Callable[[str], bool | None]
+    settings: ProofSettings
+    hardware_skips: Sequence[re.Pattern[str]] = ()
+    wants_neighbours: bool = False
+
+    def standing(self, history: Sequence[Outcome], environment: str | None = None) -> Standing:
+        """`history` is oldest first. `environment` is the platform's present one, where that is known."""
+        history = [o for o in history if o.status is not Status.STOPPED and self._descent(o) is not False]
+        if not history:
+            return Standing(State.NOT_RUN, needed=rule.demand([], self.settings).passes)
+        last = history[-1]
+        is_current = last.run.revision == self.revision and environment in (None, last.run.environment)
+        tried = [o for o in history if o.status is Status.PASSED or o.status.is_failure]
+        # A failure among neighbours is one of order, which more passes apart would not rule out.
+        record = [o.status is Status.PASSED for o in tried if o.run.setting is not Setting.NEIGHBOURS]
+        needed, streak, flakes = rule.demand(record, self.settings)
+        if last.status is Status.SKIPPED and is_current and any(p.search(last.detail) for p in self.hardware_skips):
+            return Standing(State.EXEMPT, last)
+        if last.status in (Status.SKIPPED, Status.BLOCKED):
+            return Standing(State.NOT_RUN, last, needed=needed)
+        if last.status.is_failure:
+            return self._after_failure(tried, needed, flakes)
+
+        unbroken = takewhile(lambda outcome: outcome.status is Status.PASSED, reversed(tried))
+        carried = [outcome for outcome in unbroken if self._carries_over(outcome, last, environment)]
+        passes = sum(outcome.run.setting is not Setting.NEIGHBOURS for outcome in carried)
+        confirmed = any(o.run.setting is not Setting.APART and o.run.revision == self.revision for o in carried)
+        lack = None
+        if needed > self.settings.max_passes:
+            lack = Lack.HIGHER_LIMIT
+        elif passes < needed:
+            lack = Lack.PASSES
+        elif not is_current:
+            lack = Lack.FRESH_PASS
+        elif self.wants_neighbours and not confirmed:
+            lack = Lack.NEIGHBOURS
+        return Standing(State.UNPROVEN if lack else State.PROVEN, last, passes, needed, streak, lack, confirmed)
+
+    def _after_failure(self, tried: Sequence[Outcome], needed: int, flakes: int) -> Standing:
+        last, recent = tried[-1], tried[-rule.OUTAGE :]
+        same_code = (last.run.revision, last.run.environment)
+        passes = sum(o.status is Status.PASSED and (o.run.revision, o.run.environment) == same_code for o in tried)
+        passed_lately = any(outcome.status is Status.PASSED for outcome in recent)
+        ongoing = len(list(takewhile(lambda outcome: outcome.status.is_failure, reversed(recent))))
+        is_flaky = last.status is Status.RETRIED or (
+            passed_lately and last.run.setting is not Setting.NEIGHBOURS and (passes or flakes > ongoing)
+        )
+        return Standing(State.FLAKY if is_flaky else State.FAILING, last, passes, needed)
+
+    def _descent(self, outcome: Outcome) -> bool | None:
+        commit = outcome.run.revision.commit
+        return commit == self.revision.commit or (self.is_ancestor(commit) if commit else None)
+
+    def _carries_over(self, outcome: Outcome, last: Outcome, environment: str | None) -> bool:
+        """Changes that were never committed are no ancestor of anything."""
+        return (
+            self._descent(outcome) is True
+            and outcome.run.revision.changes in ("", self.revision.changes)
+            and outcome.source == last.source
+            and outcome.run.environment == (environment or last.run.environment)
+        )

@@ -1,0 +1,1 @@
+"""What happened when tests ran, and where that is kept."""

@@ -1,0 +1,66 @@
+"""One attempt of one test, and what was being tested."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    ERRORED = "errored"  # in collection, set-up or teardown
+    RETRIED = "retried"  # passed, but not at the first try
+    XFAILED = "xfailed"
+    TIMED_OUT = "timed-out"
+    CRASHED = "crashed"
+    SKIPPED = "skipped"
+    STOPPED = "stopped"  # by the budget
+    BLOCKED = "blocked"  # by something that is not the test's fault; never stored
+
+    @property
+    def is_failure(self) -> bool:
+        return self not in (Status.PASSED, Status.SKIPPED, Status.STOPPED, Status.BLOCKED)
+
+
+class Setting(StrEnum):
+    """The company that a test ran in."""
+
+    APART = "apart"
+    NEIGHBOURS = "neighbours"
+
+
+class Revision(NamedTuple):
+    """The code that ran: a commit ("" outside git), and a hash of what differs from it ("" if nothing does)."""
+
+    commit: str
+    changes: str
+
+    def __str__(self) -> str:
+        if not self.commit:
+            return "these files"
+        return self.commit[:7] + (" with uncommitted changes" if self.changes else "")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One pytest process. `key` is unique everywhere, so that a result delivered twice counts once."""
+
+    key: str
+    platform: str
+    revision: Revision
+    environment: str
+    setting: Setting = Setting.APART
+
+
+class Outcome(NamedTuple):
+    test: str
+    status: Status
+    run: Run
+    time: float
+    duration: float = 0.0
+    source: str = ""  # a hash of the test's file
+    detail: str = ""  # its first line is a summary
+
+    @property
+    def summary(self) -> str:
+        return self.detail.partition("\n")[0]

@@ -1,0 +1,53 @@
+"""The tables as they are today. Any change needs a file in `migrations/versions/`, and a new VERSION."""
+
+import sqlalchemy as sa
+
+VERSION = "0001"
+
+metadata = sa.MetaData()
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("key", sa.Text, nullable=False, unique=True),
+    sa.Column("platform", sa.Text, nullable=False),
+    sa.Column("commit", sa.Text, nullable=False),
+    sa.Column("changes", sa.Text, nullable=False),
+    sa.Column("environment", sa.Text, nullable=False),
+    sa.Column("setting", sa.Text, nullable=False),
+)
+
+# One test on one platform.
+series = sa.Table(
+    "series",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("test", sa.Text, nullable=False),
+    sa.Column("platform", sa.Text, nullable=False),
+    sa.UniqueConstraint("test", "platform"),
+)
+
+outcomes = sa.Table(
+    "outcomes",
+    metadata,
+    sa.Column("series_id", sa.Integer, sa.ForeignKey("series.id"), primary_key=True),
+    sa.Column("time", sa.Double, primary_key=True),
+    sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id"), primary_key=True),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("duration", sa.Double, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("detail", sa.Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# The tests that a waiver's name stood for when a platform last collected it.
+expansions = sa.Table(
+    "expansions",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("platform", sa.Text, primary_key=True),
+    sa.Column("commit", sa.Text, primary_key=True),
+    sa.Column("changes", sa.Text, primary_key=True),
+    sa.Column("tests", sa.JSON, nullable=False),
+)

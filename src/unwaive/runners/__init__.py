@@ -1,0 +1,1 @@
+"""Runs these tests on that platform."""

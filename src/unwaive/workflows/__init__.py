@@ -1,0 +1,1 @@
+"""Use cases: typed results, no printing."""

@@ -1,0 +1,115 @@
+"""Works out a project's settings from what is in its folder."""
+
+import json
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from unwaive import files
+from unwaive.config.reading import FILE_NAME, find_settings
+from unwaive.errors import UnwaiveError
+from unwaive.git import Repository
+from unwaive.lists import document, ids
+from unwaive.lists.document import WaiverList
+from unwaive.matrix.actions import ci_platforms
+from unwaive.matrix.platforms import is_trait_scope
+from unwaive.presets import PRESETS
+from unwaive.presets.general import Preset
+from unwaive.words import count, some
+
+_LIST_NAME = re.compile(
+    r".*(waive|skip|xfail|fail|flak|quarantin|broken|disable|deselect|exclu|ignore|block).*\.(txt|tbl|lst|list)", re.I
+)
+
+
+@dataclass
+class Setup:
+    path: Path
+    text: str = ""
+    written: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> Setup:
+    folder = folder.resolve()
+    if (found := find_settings(folder)) and found[0].parent == folder:
+        return Setup(found[0], notes=[f"{files.shown(found[0])} already holds the settings, and was left alone"])
+    setup = Setup(folder / FILE_NAME)
+    preset = next((name for name, preset in PRESETS.items() if preset.recognises(folder)), None)
+    settings: dict[str, object] = {"preset": preset} if preset else {}
+    hint = ""
+    if list_path or not preset:
+        waivers = _choose_list(folder, list_path and list_path.absolute(), setup.notes)
+        settings |= {"waivers": _relative(waivers.path, folder), "format": waivers.dialect}
+        if waivers.dialect == "plain":
+            settings["plain_marker"] = "xfail" if "fail" in waivers.path.name.lower() else "skip"
+    if not preset:
+        test_root = test_root or _find_test_root(folder, waivers, setup.notes)
+        scopes = list(dict.fromkeys(w.scope for w in waivers.waivers if w.scope and not is_trait_scope(w.scope)))
+        platforms = ci_platforms(folder)
+        if platforms:
+            settings["platforms"] = platforms + [scope for scope in scopes if scope not in platforms]
+            setup.notes.append("the platforms come from the GitHub Actions matrix; a waiver needs proof on each")
+        elif scopes:
+            hint = f"# Complete this with every platform that runs the tests.\n# platforms = {json.dumps(scopes)}\n"
+            setup.notes.append(f"the list names platforms ({some(scopes)}); complete `platforms` in {FILE_NAME}")
+    if test_root and test_root.resolve() != folder:
+        settings["test_root"] = _relative(test_root.resolve(), folder)
+    setup.text = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items()) + hint
+    files.replace(setup.path, setup.text.encode(), None)
+    setup.written = True
+    return setup
+
+
+def _relative(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path, folder)).as_posix()
+
+
+def _project_files(folder: Path) -> list[Path]:
+    if repository := Repository.around(folder):
+        names = repository.names("ls-files", "--cached", "--others", "--exclude-standard", "--", str(folder))
+        return [repository.root / name for name in names]
+    return list(files.walk(folder))
+
+
+def _choose_list(folder: Path, named: Path | None, notes: list[str]) -> WaiverList:
+    found = [] if named else _lists_in(folder)
+    path = found[0].path if found else named or folder / Preset.waivers
+    if not path.exists():
+        files.replace(path, b"", None)
+        notes.append(f"no list was found, so {files.shown(path)} was started; `unwaive add TEST` fills it")
+    waivers = document.parse(files.read_bytes(path), path)
+    if waivers.waivers:
+        notes.append(f"{files.shown(path)} holds {count(len(waivers.waivers), 'waiver')}")
+    if others := [files.shown(other.path) for other in found[1:]]:
+        notes.append(f"other lists: {some(others)}; to use one, change `waivers` or give --waivers")
+    return waivers
+
+
+def _lists_in(folder: Path) -> list[WaiverList]:
+    """Those named waives.txt first, then the longest."""
+    found = []
+    for path in _project_files(folder):
+        if _LIST_NAME.fullmatch(f"{path.parent.name * (path.parent != folder)}/{path.name}"):
+            try:
+                waivers = document.parse(files.read_bytes(path), path)
+            except UnwaiveError:
+                continue
+            if path.name == Preset.waivers or 2 * sum(".py" in w.test for w in waivers.waivers) > len(waivers.entries):
+                found.append(waivers)
+    return sorted(found, key=lambda waivers: (waivers.path.name != Preset.waivers, -len(waivers.waivers)))
+
+
+def _find_test_root(folder: Path, waivers: WaiverList, notes: list[str]) -> Path | None:
+    """The folder from which most of the list's files exist."""
+    paths = {ids.path_of(waiver.test) for waiver in waivers.waivers if ids.path_of(waiver.test).endswith(".py")}
+    votes = {folder: 0}
+    for file in _project_files(folder):
+        for root in file.parents:
+            if root.is_relative_to(folder) and file.suffix == ".py" and file.relative_to(root).as_posix() in paths:
+                votes[root] = votes.get(root, 0) + 1
+    best = max(votes, key=votes.__getitem__)
+    if paths and not votes[best]:
+        notes.append(f"no file that the list names is in this folder; set `test_root` to where {min(paths)} is")
+    return best

@@ -1,0 +1,59 @@
+"""The platforms on which a waiver needs proof."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from unwaive.lists.document import WaiverList
+from unwaive.lists.waiver import Waiver
+from unwaive.matrix.actions import ci_platforms
+from unwaive.matrix.platforms import Platform, is_trait_scope, traits_in
+from unwaive.project import Project
+from unwaive.words import some
+
+
+@dataclass(frozen=True)
+class Reach:
+    platforms: tuple[str, ...]
+    hold: str = ""  # why the line must stay even if all of these prove it
+    no_split: str = ""  # why it may be removed, but not split by platform
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    project: Project
+    waivers: WaiverList
+    machine: Platform
+
+    def reach(self, waiver: Waiver) -> Reach:
+        fleet, scope = self.project.fleet, waiver.scope
+        if scope and (scope in fleet.declared or not is_trait_scope(scope)):
+            return Reach((fleet.resolve(scope).name,))
+        platforms = {**fleet.declared, self.machine.name: self.machine}
+        answers = {name: platform.in_scope(scope) if scope else True for name, platform in platforms.items()}
+        covered = tuple(name for name, answer in answers.items() if answer is not False)
+        unsure = [name for name, answer in answers.items() if answer is None]
+        if scope and not fleet.declared and not answers[self.machine.name]:
+            return Reach((scope,))
+        no_split = ""
+        if scope and unsure:
+            keys = " and ".join(f"`{kind}`" for kind in traits_in(scope))
+            no_split = f"it is not known whether {scope} covers {some(unsure)}; set {keys} under [platform.{unsure[0]}]"
+        return Reach(covered or (str(scope),), self._hold(scope), no_split)
+
+    def _hold(self, scope: str | None) -> str:
+        if self.project.fleet.declared:
+            return ""
+        others = [
+            name
+            for name in self._other_platforms
+            if scope is None or (name != scope and Platform(name, traits_in(name)).in_scope(scope) is not False)
+        ]
+        if not others:
+            return ""
+        return f"the list's scopes or the CI matrix show other platforms ({some(others)}); declare `platforms` first"
+
+    @cached_property
+    def _other_platforms(self) -> list[str]:
+        """Any scope counts, even this machine's: a line is scoped because there is somewhere else."""
+        scopes = [waiver.scope for waiver in self.waivers.waivers if waiver.scope]
+        return list(dict.fromkeys([*scopes, *ci_platforms(self.project.root)]))

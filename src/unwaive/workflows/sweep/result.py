@@ -1,0 +1,56 @@
+"""What a sweep found, and the commit message for its edits."""
+
+import textwrap
+from dataclasses import dataclass, field
+
+from unwaive.lists.edit import Name
+from unwaive.lists.waiver import Waiver, scoped
+from unwaive.proof.verdict import Standings, Verdict
+from unwaive.results.outcome import Revision
+from unwaive.words import count
+
+
+@dataclass(frozen=True)
+class Finding:
+    waiver: Waiver
+    verdict: Verdict
+    evidence: list[str]
+    standings: Standings = field(default_factory=dict)
+    # The lines that take its place: none to remove it; None to leave it as it is.
+    replacement: list[Name] | None = None
+
+
+@dataclass
+class SweepResult:
+    findings: list[Finding]
+    platform: str
+    revision: Revision
+    rounds: int = 0
+    attempts: int = 0
+    applied: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def edits(self) -> dict[Waiver, list[Name]]:
+        return {finding.waiver: finding.replacement for finding in self.findings if finding.replacement is not None}
+
+    def headline(self) -> str:
+        removed = sum(not names for names in self.edits.values())
+        numbers = {"remove": removed, "narrow": len(self.edits) - removed}
+        return " and ".join(f"{verb} {count(number, 'waiver')}" for verb, number in numbers.items() if number)
+
+    def commit_message(self, title_prefix: str) -> str:
+        paragraphs = [title_prefix + self.headline().capitalize()]
+        for finding in self.findings:
+            if finding.replacement is None:
+                continue
+            waiver = finding.waiver
+            lines = [f"{'Narrowed' if finding.replacement else 'Removed'}: {waiver.name}"]
+            lines += [f"  to: {scoped(*name)}" for name in finding.replacement]
+            lines += [f"  waived for: {waiver.reason}"] if waiver.reason else []
+            for sentence in finding.evidence:
+                lines += textwrap.wrap(
+                    sentence, 100, initial_indent="  ", subsequent_indent="    ", break_long_words=False
+                )
+            paragraphs.append("\n".join(lines))
+        return "\n\n".join(paragraphs) + "\n"
