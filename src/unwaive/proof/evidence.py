@@ -39,10 +39,9 @@ def _name(platform: str) -> str:
 def _of_platform(platform: str, cases: Mapping[str, Standing], settings: ProofSettings) -> list[str]:
     groups = defaultdict(list)
     for test, standing in cases.items():
-        groups[standing.state].append(test)
+        groups[standing.state, standing.note].append(test)
     sentences = []
-    for state in sorted(groups, key=lambda state: state is not State.PROVEN):
-        tests = groups[state]
+    for (state, _), tests in sorted(groups.items(), key=lambda group: group[0][0] is not State.PROVEN):
         weakest = min(tests, key=lambda test: cases[test].passes)
         sentence = _sentence(cases[weakest], _name(platform), settings)
         if len(cases) == 1:

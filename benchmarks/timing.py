@@ -1,0 +1,30 @@
+"""Times whole processes in turn, so that a slow moment of the machine falls on all of them alike."""
+
+import os
+import subprocess
+import sys
+import time
+
+PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+UNWAIVE = [sys.executable, "-m", "unwaive"]
+# Only the plugins that a benchmark names are loaded.
+BARE = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+
+
+def seconds(command, cwd, env=None, statuses=(0, 1)):
+    start = time.perf_counter()
+    done = subprocess.run(command, cwd=cwd, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    if done.returncode not in statuses:
+        sys.exit(f"{command} exited with {done.returncode}: {done.stderr.decode()[-2000:]}")
+    return time.perf_counter() - start
+
+
+def best_of(repeats, **contenders):
+    """The shortest time of each contender, which is a function that returns seconds."""
+    rounds = [{name: measure() for name, measure in contenders.items()} for _ in range(repeats)]
+    return {name: min(times[name] for times in rounds) for name in contenders}
+
+
+def show(times, baseline):
+    for name, taken in times.items():
+        print(f"  {name:20} {taken:8.3f} s  {taken / times[baseline]:8.3f} x")

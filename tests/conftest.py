@@ -1,0 +1,38 @@
+import os
+
+import pytest
+from hypothesis import settings
+from support import Workspace
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch):
+    """Nothing about the machine that runs these tests reaches the projects that they make."""
+    for name in list(os.environ):
+        if name.startswith(("GIT_", "GITHUB_", "UNWAIVE_", "PYTEST_XDIST")) or name in ("CI", "VIRTUAL_ENV"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, capsys):
+    """An empty folder, which is the current one."""
+    root = tmp_path / "project"
+    root.mkdir()
+    monkeypatch.chdir(root)
+    return Workspace(root, capsys)
+
+
+@pytest.fixture
+def repo(project):
+    project.git("init", "-q", "-b", "main")
+    project.write({".git/info/exclude": "__pycache__\n"})
+    return project

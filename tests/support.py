@@ -1,0 +1,107 @@
+"""A throwaway project, and the commands that a user would run in it."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from unwaive.cli import run
+
+BUG = "https://example.com/bug/1"
+# The rule asks for four passes at this confidence.
+QUICK = "[proof]\nconfidence = 0.1\n"
+# For a test that needs to know how often it has run. The file lies outside the project.
+COUNTER = """
+import pathlib
+
+def attempt(name):
+    path = pathlib.Path.cwd().parent / name
+    with path.open("a") as file:
+        file.write(".")
+    return len(path.read_text())
+"""
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+
+@dataclass
+class Workspace:
+    root: Path
+    capsys: object
+
+    def write(self, contents):
+        for name, text in contents.items():
+            path = self.root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode())
+
+    def read(self, name="waives.txt"):
+        return (self.root / name).read_bytes().decode()
+
+    def waive(self, *names, file="waives.txt"):
+        self.write({file: "".join(f"{name} SKIP ({BUG})\n" for name in names)})
+
+    def waived(self, file="waives.txt"):
+        return [line.partition(" SKIP")[0] for line in self.read(file).splitlines()]
+
+    def attempts(self, name):
+        path = self.root.parent / name
+        return len(path.read_text()) if path.exists() else 0
+
+    def run(self, *arguments):
+        self.capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return Result(status, *self.capsys.readouterr())
+
+    def json(self, command, *arguments):
+        return self.run(command, "--format", "json", *arguments).json
+
+    def sweep(self, *arguments):
+        """The findings by the last part of their names."""
+        return {row["test"].rpartition("::")[2]: row for row in self.json("sweep", *arguments)["waivers"]}
+
+    def verdicts(self, *arguments):
+        return {name: row["verdict"] for name, row in self.sweep(*arguments).items()}
+
+    def start(self, *arguments):
+        command = [sys.executable, "-m", "unwaive", *arguments]
+        return subprocess.Popen(command, cwd=self.root, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def pytest(self, *arguments, env=None, cwd="."):
+        command = [sys.executable, "-m", "pytest", "-p", "unwaive.plugin", "-rsx", *arguments]
+        done = subprocess.run(
+            command, cwd=self.root / cwd, env=os.environ | (env or {}), capture_output=True, text=True
+        )
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    def git(self, *arguments, check=True):
+        done = subprocess.run(["git", *arguments], cwd=self.root, capture_output=True, text=True)
+        assert not (check and done.returncode), done.stderr + done.stdout
+        return done.stdout.strip()
+
+    def commit(self, message="change", contents=None, *arguments):
+        self.write(contents or {})
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", message, *arguments)
+        return self.git("rev-parse", "HEAD")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
