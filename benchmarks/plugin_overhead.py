@@ -30,6 +30,6 @@ with tempfile.TemporaryDirectory() as folder:
     contenders = {
         "pytest": collecting(),
         "unwaive": collecting("-p", "unwaive.plugin", "--unwaive-waivers=waives.txt"),
-        "pytest-skip": collecting("-p", "pytest-skip", "--skip-from-file=plain.txt"),
+        "pytest-skip": collecting("-p", "pytest_skip.plugin", "--skip-from-file=plain.txt"),
     }
     show(best_of(7, **contenders), "pytest")
