@@ -19,3 +19,9 @@ class Diagnostic:
     line: int
     column: int
     message: str
+    length: int = 1
+    source: str = ""  # the line's text
+    test: str | None = None
+    scope: str | None = None
+    suggestions: tuple[str, ...] = ()
+    fixable: bool = False

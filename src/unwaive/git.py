@@ -2,11 +2,16 @@
 
 import os
 import subprocess
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from unwaive.errors import UnwaiveError
+
+_DEEPEN = "this clone is shallow, so run `git fetch --unshallow` (with actions/checkout, set `fetch-depth: 0`)"
+_MOST_RENAMES_IN_A_ROW = 5
+_MOST_PATHS = 200
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,42 @@ class Repository:
 
     def head(self) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "HEAD")
+
+    def commit_of(self, ref: str) -> str:
+        if commit := self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"):
+            return commit
+        remedy = _DEEPEN if self.is_shallow else "check its spelling, or `git fetch` it"
+        raise UnwaiveError(f"there is no revision {ref} in {self.root}; {remedy}")
+
+    def merge_base(self, ref: str) -> str:
+        """Where HEAD branched off `ref`."""
+        if base := self.ask("merge-base", self.commit_of(ref), "HEAD"):
+            return base
+        remedy = _DEEPEN if self.is_shallow else "name the branch that this one was made from"
+        raise UnwaiveError(f"{ref} and HEAD have no commit in common in {self.root}; {remedy}")
+
+    def renames(self, paths: Collection[Path]) -> dict[Path, Path]:
+        """Where each of these vanished files is now, if git saw it go there."""
+        moves = self._moves("diff", "HEAD") if self.head() else {}
+        pending = {path for path in paths if path.is_relative_to(self.root)}
+        for _ in range(_MOST_RENAMES_IN_A_ROW):
+            asked = [f":(literal){path}" for path in sorted(pending - moves.keys())[:_MOST_PATHS]]
+            for commit in (
+                (self.ask("log", "--format=%H", "--diff-filter=D", "--", *asked) or "").split() if asked else ()
+            ):
+                moves = self._moves("show", "--format=", commit) | moves
+            pending = {moves[path] for path in pending if path in moves and not moves[path].exists()}
+        found: dict[Path, Path] = {}
+        for path in paths:
+            now = path
+            for _ in range(_MOST_RENAMES_IN_A_ROW):
+                now = now if now.exists() else moves.get(now, now)
+            found |= {path: now} if now.exists() else {}
+        return found
+
+    def _moves(self, command: str, *arguments: str) -> dict[Path, Path]:
+        fields = self.names(command, "-M", "--diff-filter=R", "--name-status", *arguments)
+        return {self.root / old: self.root / new for old, new in zip(fields[1::3], fields[2::3], strict=True)}
 
     @cached_property
     def is_shallow(self) -> bool:

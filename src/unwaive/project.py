@@ -1,6 +1,6 @@
 """Settings in, the parts of one project out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from unwaive import files
 from unwaive.config.reading import find_settings
 from unwaive.config.schema import PlatformSettings, Settings
 from unwaive.errors import UnwaiveError
+from unwaive.git import Repository
 from unwaive.lists import document, ids
 from unwaive.lists.document import WaiverList
 from unwaive.lists.match import Matcher
@@ -16,6 +17,7 @@ from unwaive.matrix import machine
 from unwaive.matrix.platforms import Fleet, Platform, traits_in
 from unwaive.presets import PRESETS
 from unwaive.presets.general import Layer, Preset
+from unwaive.tree import CommitTree, Tree
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Project:
     settings_file: Path | None
     list_path: Path
     test_root: Path
+    tree: Tree = field(default_factory=Tree)
 
     @classmethod
     def find(cls, start: Path, waivers: Path | None = None, test_root: Path | None = None) -> "Project":
@@ -41,7 +44,24 @@ class Project:
         preset = PRESETS[settings.preset]
         list_path = waivers or root / (settings.waivers or preset.waivers).replace("\\", "/")
         test_root = test_root or root / (settings.test_root or preset.test_root).replace("\\", "/")
-        return cls(root.resolve(), settings, file, list_path.absolute(), test_root.resolve())
+        return cls(
+            root.resolve(), settings, file, list_path.absolute().parent.resolve() / list_path.name, test_root.resolve()
+        )
+
+    @cached_property
+    def repository(self) -> Repository:
+        """The one that holds the list."""
+        folder = next(folder for folder in self.list_path.parents if folder.is_dir())
+        if not (repository := Repository.around(folder)):
+            raise UnwaiveError(f"{files.shown(self.list_path)} is not in a git repository, and this needs its history")
+        return repository
+
+    def at_commit(self, commit: str) -> "Project":
+        """The same settings, over the files as they were."""
+        return replace(self, tree=CommitTree(self.repository, commit))
+
+    def at_base(self, ref: str) -> "Project":
+        return self.at_commit(self.repository.merge_base(ref))
 
     @property
     def preset(self) -> Preset:
@@ -97,6 +117,13 @@ class Project:
         """Whether the waiver links to the bug, given as a link or as the end of one (`123`, `org/repo/issues/123`)."""
         wanted = self.preset.bug_key(bug) if "://" in bug else bug.lower().strip("#/")
         return any(f"/{self.preset.bug_key(link)}".endswith((f"/{wanted}", f"={wanted}")) for link in waiver.bugs)
+
+    def cache_folder(self) -> Path | None:
+        """None where nothing can be written: a cache is never needed."""
+        try:
+            return self.state_folder() / "cache"
+        except UnwaiveError:
+            return None
 
     def state_folder(self) -> Path:
         folder = self.root / ".unwaive"

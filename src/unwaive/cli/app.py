@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from unwaive import __version__
-from unwaive.cli import editing, init, reading, sweep
+from unwaive.cli import checking, editing, init, reading, sweep
 
 app = typer.Typer(
     help="Apply a list of waived tests, keep it true, and prove which waivers can go.",
@@ -20,6 +20,7 @@ _GROUPS: dict[str, dict[str, Callable[..., None]]] = {
     "Get started": {"init": init.init},
     "Read the list": {"list": reading.list_waivers, "why": reading.why},
     "Change the list": {"add": editing.add, "remove": editing.remove},
+    "Keep it true": {"check": checking.check, "fmt": checking.fmt},
     "Prove that waivers can go": {"sweep": sweep.sweep},
 }
 for panel, commands in _GROUPS.items():

@@ -17,6 +17,7 @@ def add(
     reason: Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why, in words.")] = None,
     platform: Annotated[str | None, typer.Option("--platform", metavar="NAME", help="Waive it only there.")] = None,
     xfail: Annotated[bool, typer.Option("--xfail", help="Run it and expect failure, instead of skipping it.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Add it even if there is no such test.")] = False,
     waivers: Waivers = None,
     test_root: TestRoot = None,
     output_format: OutputFormat = Format.TEXT,
@@ -26,7 +27,8 @@ def add(
     Example: `unwaive add tests/test_io.py::test_load --platform H100 --bug https://example.com/bug/7`
     """
     project = open_project(waivers, test_root)
-    result = editing.add(project, test, platform, "XFAIL" if xfail else None, " ".join(filter(None, [reason, bug])))
+    why = " ".join(filter(None, [reason, bug]))
+    result = editing.add(project, test, platform, "XFAIL" if xfail else None, why, force=force)
     _report(project, result, "added" if result.changed else "already waived:", output_format)
 
 

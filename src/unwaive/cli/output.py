@@ -13,7 +13,7 @@ from unwaive.diagnostics import Diagnostic
 from unwaive.files import shown
 from unwaive.lists.waiver import Waiver
 
-_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -30,7 +30,7 @@ def say(text: str = "") -> None:
 
 
 def tell(severity: str, message: str, place: str = "") -> None:
-    label = paint(f"{severity}:", _COLOURS[severity], bold=True, stream=sys.stderr)
+    label = paint(f"{severity}:", COLOURS[severity], bold=True, stream=sys.stderr)
     typer.echo(f"{paint(place)}{label} {paint(message)}", err=True)
 
 

@@ -47,6 +47,12 @@ class ProofSettings:
 
 
 @dataclass(frozen=True)
+class CheckSettings:
+    sorted: bool | None = None
+    severity: dict[str, Literal["error", "warning", "note", "off"]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Settings:
     waivers: str | None = None
     test_root: str | None = None
@@ -56,6 +62,7 @@ class Settings:
     database: str | None = None
     platforms: tuple[str, ...] = ()
     platform: dict[str, PlatformSettings] = field(default_factory=dict)
+    check: CheckSettings = field(default_factory=CheckSettings)
     sweep: SweepSettings = field(default_factory=SweepSettings)
     proof: ProofSettings = field(default_factory=ProofSettings)
 

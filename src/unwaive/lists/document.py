@@ -85,7 +85,8 @@ def _parse(
     problems: list[Diagnostic] = []
 
     def report(line: int, problem: Problem, severity: Severity = Severity.ERROR) -> None:
-        problems.append(Diagnostic("syntax", severity, path, line, problem.column + 1, problem.message))
+        source = lines[line - 1].rstrip("\r\n")
+        problems.append(Diagnostic("syntax", severity, path, line, problem.column + 1, problem.message, 1, source))
 
     for number, line in enumerate(lines, 1):
         if trimmed(line)[:1] in ("", "#"):

@@ -17,6 +17,10 @@ class Rules:
     def canonical(self, name: str) -> str:
         return name
 
+    def may_be_group(self, name: str) -> bool:
+        """Whether this name works when it is a folder, file, class or function rather than one whole id."""
+        return True
+
     def covering_names(self, test: str) -> Sequence[str]:
         """The names that cover the test, narrowest first."""
         return ids.enclosing(test)

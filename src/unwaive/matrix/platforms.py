@@ -60,6 +60,12 @@ class Fleet:
         }
         return Platform(name, traits_in(name) | {kind: value for kind, value in stated.items() if value}, details.gpu)
 
+    def is_known(self, name: str) -> bool:
+        return name in self._known
+
+    def known_names(self) -> list[str]:
+        return list(self._known)
+
     def resolve(self, name: str) -> Platform:
         """The platform of that name, or else the platform of the stage of that name."""
         if name in self.declared or name in self._known or is_trait_scope(name) or "-" not in name:

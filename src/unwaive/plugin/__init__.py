@@ -15,6 +15,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--unwaive-platform", metavar="NAME", help="This machine's platform or CI stage. Default: $UNWAIVE_PLATFORM."
     )
     group.addoption("--unwaive-ignore", action="store_true", help="Run as if nothing were waived.")
+    group.addoption("--unwaive-record", action="store_true", help="Record the collected ids, for `unwaive check`.")
     group.addoption("--unwaive-only", action="store_true", help="Run the waived tests, and no others.")
 
 
@@ -22,15 +23,20 @@ def pytest_configure(config: pytest.Config) -> None:
     options = config.option
     if options.unwaive_ignore and options.unwaive_only:
         raise pytest.UsageError("unwaive: --unwaive-ignore and --unwaive-only exclude each other; drop one")
-    if options.unwaive_ignore or options.help or config.pluginmanager.has_plugin("unwaive_probe"):
+    if options.unwaive_record and getattr(options, "lf", False):
+        raise pytest.UsageError("unwaive: --lf collects only some tests, so it cannot be recorded; drop it")
+    if options.help or config.pluginmanager.has_plugin("unwaive_probe"):
         return
     start = config.invocation_params.dir
-    if not (options.unwaive_waivers or options.unwaive_only or _may_have_settings(start, config.rootpath)):
+    by_flag = bool(options.unwaive_waivers or options.unwaive_only or options.unwaive_record)
+    if (options.unwaive_ignore and not options.unwaive_record) or not (
+        by_flag or _may_have_settings(start, config.rootpath)
+    ):
         return
     from unwaive.plugin.waiving import register
 
     try:
-        register(config)
+        register(config, by_flag)
     except UnwaiveError as error:
         raise pytest.UsageError(f"unwaive: {error}") from None
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Generator, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -19,17 +19,32 @@ from unwaive.words import count, did_you_mean
 _WAIVED = "waived at "
 
 
-def register(config: pytest.Config) -> None:
+def register(config: pytest.Config, asked_by_flag: bool) -> None:
     options, start = config.option, config.invocation_params.dir
     found = find_settings(start) or find_settings(config.rootpath)
-    if not (found or options.unwaive_waivers or options.unwaive_only):
+    if not (found or asked_by_flag):
         return
     file, settings = found or (None, Settings())
     waivers, test_root = (
         start / path if path else None for path in (options.unwaive_waivers, options.unwaive_test_root)
     )
     project = Project.at(file.parent if file else config.rootpath, settings, file, waivers, test_root)
-    config.pluginmanager.register(Waiving(project, options.unwaive_platform, options.unwaive_only), "unwaive-waiving")
+    if options.unwaive_record:
+        from unwaive.plugin.recording import Recording
+
+        platform = machine.identify(project.fleet, options.unwaive_platform, needs_sm=False)
+        config.pluginmanager.register(Recording(project, platform.name, partial(path_of, project)))
+    if not options.unwaive_ignore and (found or waivers or options.unwaive_only):
+        config.pluginmanager.register(Waiving(project, options.unwaive_platform, options.unwaive_only))
+
+
+def path_of(project: Project, node: pytest.Item | pytest.Collector) -> str:
+    """The file as the list spells it, whatever pytest's rootdir is and whatever a conftest did to the id."""
+    for file in (node.path, node.path.resolve()):
+        root = project.preset.root_of(file, project.test_root)
+        if file.is_relative_to(root) and "site-packages" not in file.relative_to(root).parts:
+            return file.relative_to(root).as_posix()
+    return node.nodeid.partition("::")[0]
 
 
 class Waiving:
@@ -43,14 +58,6 @@ class Waiving:
         self._in_scope = cache(self._platform.in_scope)
         self._counts: Counter[str] = Counter()
 
-    def _path_of(self, node: pytest.Item | pytest.Collector) -> str:
-        """The file as the list spells it, whatever pytest's rootdir is and whatever a conftest did to the id."""
-        for file in (node.path, node.path.resolve()):
-            root = self._project.preset.root_of(file, self._project.test_root)
-            if file.is_relative_to(root) and "site-packages" not in file.relative_to(root).parts:
-                return file.relative_to(root).as_posix()
-        return node.nodeid.partition("::")[0]
-
     def _reason(self, waiver: Waiver) -> str:
         why = waiver.reason or waiver.comment
         return f"{_WAIVED}{self._shown_list}:{waiver.line}" + (f": {why}" if why else "")
@@ -63,7 +70,7 @@ class Waiving:
         deciding, in_scope = self._matcher.deciding, self._in_scope
         for item in items:
             if item.path is not file:
-                file, path = item.path, self._path_of(item)
+                file, path = item.path, path_of(self._project, item)
             nodeid = item.nodeid
             cut = nodeid.find("::")
             if waiver := deciding(path + nodeid[cut:] if cut >= 0 else path, in_scope):
@@ -85,7 +92,7 @@ class Waiving:
         """A file that is waived as a whole may fail to import."""
         report = yield
         if report.failed and isinstance(collector, pytest.File) and not self._only_waived:
-            waiver = self._matcher.deciding(self._path_of(collector), self._in_scope)
+            waiver = self._matcher.deciding(path_of(self._project, collector), self._in_scope)
             if waiver:
                 report.outcome = "skipped"
                 report.longrepr = (str(collector.path), 1, f"Skipped: {self._reason(waiver)}")

@@ -1,11 +1,13 @@
 """How any pytest project is treated, and the points at which a preset may differ."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
 from unwaive.config.schema import PlatformSettings
+from unwaive.diagnostics import Diagnostic
+from unwaive.lists.document import WaiverList
 from unwaive.lists.match import Rules
 from unwaive.lists.waiver import Dialect
 
@@ -52,6 +54,9 @@ class Preset:
     def made_at_run_time(self, name: str) -> str | None:
         """Why neither the source nor a plain collection can show that this test exists, if so."""
         return None
+
+    def lint(self, document: WaiverList) -> Iterable[Diagnostic]:
+        return ()
 
     def bug_key(self, link: str) -> str:
         """The same text for every spelling of one bug's link."""

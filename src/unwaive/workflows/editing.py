@@ -31,7 +31,9 @@ def read_name(name: str, platform: str | None) -> tuple[str, str | None]:
     return test, scope or platform
 
 
-def add(project: Project, name: str, platform: str | None, marker: str | None, reason: str | None) -> Edit:
+def add(
+    project: Project, name: str, platform: str | None, marker: str | None, reason: str | None, *, force: bool = False
+) -> Edit:
     test, scope = read_name(name, platform)
     reason = " ".join((reason or "").split()) or None
     original = project.read_list() if project.list_path.exists() else None
@@ -41,6 +43,10 @@ def add(project: Project, name: str, platform: str | None, marker: str | None, r
         warning = f"line {same[-1].line} keeps its own marker and reason; to change them, remove it first"
         return Edit(same[-1:], False, [warning] if differs else [])
     edited = edit.add(waivers, test, scope, marker, reason)
+    if not force:
+        from unwaive.workflows.existence import refuse_if_missing
+
+        refuse_if_missing(project, (test, scope))
     project.save_list(edited, original)
     added = next(waiver for waiver in edited.waivers if (waiver.test, waiver.scope) == (test, scope))
     warnings = [

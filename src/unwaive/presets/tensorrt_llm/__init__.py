@@ -2,13 +2,17 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from types import MappingProxyType
 
 from unwaive.config.schema import PlatformSettings
+from unwaive.diagnostics import Diagnostic
 from unwaive.lists import ids
+from unwaive.lists.document import WaiverList
 from unwaive.presets.general import Layer, Preset, Selection
 from unwaive.presets.tensorrt_llm.matching import INNER, TwoLayers, WrapperContents, unwrapped
+from unwaive.presets.tensorrt_llm.portability import unportable
 
 _PLATFORMS_BY_SM = {
     80: "A100 A100X DGX_A100 A30",
@@ -68,6 +72,9 @@ class TensorRtLlm(Preset):
 
     def made_at_run_time(self, name: str) -> str | None:
         return "perf tests are made from the test list, under --perf" if name.startswith("perf/test_perf.py") else None
+
+    def lint(self, document: WaiverList) -> Iterable[Diagnostic]:
+        return unportable(document)
 
     def bug_key(self, link: str) -> str:
         return f"nvbugs/{found[1]}" if (found := _NVBUG.match(link)) else super().bug_key(link)

@@ -19,6 +19,9 @@ class TwoLayers(Rules):
     def canonical(self, name: str) -> str:
         return unwrapped(name)
 
+    def may_be_group(self, name: str) -> bool:
+        return unwrapped(name).startswith(INNER)
+
     def covering_names(self, test: str) -> Sequence[str]:
         if not test.startswith(INNER) or ids.has_arguments(test):
             return (test,)

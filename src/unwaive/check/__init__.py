@@ -1,0 +1,1 @@
+"""Lint rules. Each gives diagnostics; none prints or edits."""

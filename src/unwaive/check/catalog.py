@@ -1,0 +1,33 @@
+"""Every lint's name and default severity. `docs/lints.md` has a paragraph for each."""
+
+from typing import Any
+
+from unwaive.diagnostics import Diagnostic, Severity
+from unwaive.lists.document import WaiverList
+from unwaive.lists.waiver import Waiver
+
+LINTS = {
+    "syntax": Severity.ERROR,
+    "missing-test": Severity.ERROR,
+    "unverified-test": Severity.NOTE,
+    "never-matches": Severity.ERROR,
+    "annotation-in-name": Severity.ERROR,
+    "duplicate": Severity.ERROR,
+    "shadowed": Severity.WARNING,
+    "unknown-scope": Severity.WARNING,
+    "malformed-scope": Severity.WARNING,
+    "stage-scope": Severity.WARNING,
+    "no-bug": Severity.WARNING,
+    "unsorted": Severity.WARNING,
+    "not-portable": Severity.WARNING,
+}
+
+
+def finding(code: str, document: WaiverList, entry: Waiver, message: str, part: str = "", **details: Any) -> Diagnostic:
+    """About an entry. The caret points at `part` of its line, or else at its name."""
+    source = document.lines[entry.line - 1].rstrip("\r\n")
+    found = source.find(part, entry.start) if part else -1
+    start, length = (found, len(part)) if found >= 0 else (entry.start, entry.end - entry.start)
+    severity = details.pop("severity", LINTS[code])
+    place = (document.path, entry.line, start + 1)
+    return Diagnostic(code, severity, *place, message, length, source, entry.test, entry.scope, **details)

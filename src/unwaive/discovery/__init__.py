@@ -1,0 +1,1 @@
+"""Which test ids exist, without importing anything."""

@@ -1,0 +1,130 @@
+"""`check` and `fmt`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from unwaive.check import entries, scopes
+from unwaive.check.catalog import LINTS
+from unwaive.check.existence import existence
+from unwaive.diagnostics import Diagnostic, Severity
+from unwaive.errors import UnwaiveError
+from unwaive.files import shown
+from unwaive.lists import edit, tidy
+from unwaive.lists.document import WaiverList
+from unwaive.project import Project
+from unwaive.words import did_you_mean
+from unwaive.workflows.existence import look_up
+
+
+@dataclass(frozen=True)
+class Checked:
+    diagnostics: list[Diagnostic]
+    waivers: int
+    fixed: int = 0
+    older: int = 0  # findings that were there before the change
+
+
+def check(
+    project: Project, *, base: str | None = None, strict: bool = False, fix: bool = False, use_cache: bool = True
+) -> Checked:
+    project.require_test_root()
+    severities = _severities(project, strict)
+    document = project.read_list()
+    found = _graded(_lint(project, document, use_cache), severities)
+    fixed = 0
+    if fix and (fixable := [diagnostic for diagnostic in found if diagnostic.fixable]):
+        edited = _fixed(document, {diagnostic.code for diagnostic in fixable})
+        project.save_list(edited, document)
+        document = edited
+        found = _graded(_lint(project, document, use_cache), severities)
+        fixed = len(fixable) - sum(diagnostic.fixable for diagnostic in found)
+    new = _introduced(project.at_base(base), found) if base else found
+    return Checked(new, len(document.waivers), fixed, len(found) - len(new))
+
+
+def _severities(project: Project, strict: bool) -> dict[str, str]:
+    chosen: dict[str, str] = dict(project.settings.check.severity)
+    for code in chosen.keys() - LINTS.keys():
+        advice = did_you_mean(code, LINTS) or "; docs/lints.md has the names"
+        raise UnwaiveError(
+            f"{shown(project.settings_file or project.root)}: check.severity.{code}: no such lint{advice}"
+        )
+    return chosen | ({"unverified-test": "error"} if strict else {})
+
+
+def _graded(diagnostics: Iterator[Diagnostic], severities: dict[str, str]) -> list[Diagnostic]:
+    kept = (found for found in diagnostics if severities.get(found.code) != "off")
+    graded = (replace(d, severity=Severity(severities[d.code])) if d.code in severities else d for d in kept)
+    return sorted(graded, key=lambda found: (found.path, found.line, found.column))
+
+
+def _lint(
+    project: Project, document: WaiverList, use_cache: bool, only: set[str | None] | None = None
+) -> Iterator[Diagnostic]:
+    """`only` spares looking up the tests that are not in it."""
+    rules = project.preset.rules
+    asked = [w for w in document.waivers if not entries.annotation_in(w.test) and (only is None or w.test in only)]
+    answers = look_up(project, {(waiver.test, waiver.scope) for waiver in asked}, use_cache=use_cache)
+    yield from document.problems
+    yield from existence(document, {waiver: answers[waiver.test, waiver.scope] for waiver in asked}, rules)
+    yield from entries.annotations(document)
+    yield from entries.duplicates(document, rules)
+    yield from entries.shadowed(document, rules, project.fleet)
+    yield from scopes.scopes(document, project.fleet)
+    yield from entries.without_bugs(document)
+    yield from project.preset.lint(document)
+    if _sorts(project):
+        yield from entries.unsorted(document)
+
+
+def _sorts(project: Project) -> bool:
+    """By the setting, or else by a pre-commit hook that sorts the list."""
+    if project.settings.check.sorted is not None:
+        return project.settings.check.sorted
+    config = (project.tree.read(project.root / ".pre-commit-config.yaml") or b"").decode(errors="replace")
+    hooks = re.split(r"(?m)^\s*-\s+id:\s*", re.sub(r"(?m)^\s*#.*", "", config))[1:]
+    stem = project.list_path.stem
+    return any(
+        hook.startswith("unwaive-fmt") or (hook.startswith("file-contents-sorter") and stem in hook) for hook in hooks
+    )
+
+
+def _fixed(document: WaiverList, codes: set[str]) -> WaiverList:
+    """Safe means that the same tests stay off in the same way, and that no reason or comment is lost."""
+    if "duplicate" in codes:
+        document = edit.rewrite(document, dict.fromkeys(entries.redundant_copies(document), ()))
+    try:
+        return tidy.in_order(document) if "unsorted" in codes else document
+    except UnwaiveError:
+        return document
+
+
+def _introduced(before: Project, found: list[Diagnostic]) -> list[Diagnostic]:
+    """The base is checked with its own tests, so a rename that orphans an untouched line counts as new."""
+
+    def identity(diagnostic: Diagnostic) -> tuple[object, ...]:
+        subject = (diagnostic.test, diagnostic.scope) if diagnostic.test else diagnostic.source.strip()
+        return diagnostic.code, diagnostic.path, None if diagnostic.code == "unsorted" else subject
+
+    document = before.parse_list(before.tree.read(before.list_path) or b"")
+    looked_up = {d.test for d in found if d.code in ("missing-test", "unverified-test", "never-matches")}
+    old = Counter(map(identity, _lint(before, document, use_cache=False, only=looked_up)))
+    new = []
+    for diagnostic in found:
+        old[identity(diagnostic)] -= 1
+        if old[identity(diagnostic)] < 0:
+            new.append(diagnostic)
+    return new
+
+
+def format_list(project: Project, *, write: bool) -> bool:
+    """Whether the list needed it."""
+    document = project.read_list()
+    edited = tidy.in_order(tidy.respelled(document))
+    if edited.lines and not edited.lines[-1].endswith(("\n", "\r")):
+        edited = replace(edited, lines=[*edited.lines[:-1], edited.lines[-1] + document.newline])
+    if write and edited.lines != document.lines:
+        project.save_list(edited, document)
+    return edited.lines != document.lines
