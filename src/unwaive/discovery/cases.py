@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from unwaive.discovery import hooks
@@ -33,10 +33,11 @@ class Parametrization:
     scope: Any = None
 
     @classmethod
-    def of(cls, runtime: Runtime, mark: Mark) -> "Parametrization":
-        args, kwargs = ops.items_of(runtime, mark.arguments.force())
-        renamed = {{"argnames": "names", "argvalues": "values"}.get(key, key): value for key, value in kwargs.items()}
-        found: Parametrization = ops.checked(cls, *args, **renamed)
+    def of(cls, mark: Mark) -> "Parametrization":
+        renamed = {
+            {"argnames": "names", "argvalues": "values"}.get(key, key): value for key, value in mark.kwargs.items()
+        }
+        found: Parametrization = ops.checked(cls, *mark.args, **renamed)
         return found
 
     def direct(self, runtime: Runtime) -> list[str]:
@@ -86,12 +87,12 @@ class Site:
         calls, from_marks = [], []
         for index, mark in enumerate(marks):
             if mark.name == "parametrize":
-                call = Parametrization.of(runtime, mark)
+                call = Parametrization.of(mark)
                 calls.append(call)
                 from_marks.append(self._mark_axis(call, is_first_reader and index < own and mark.uses == 1))
         try:
             closure = Closure(runtime, self.providers, (name for call in calls for name in call.direct(runtime)))
-            used = [name for mark in marks if mark.name == "usefixtures" for name in self._arguments(mark)]
+            used = [name for mark in marks if mark.name == "usefixtures" for name in ops.plain(runtime, mark.args)]
             orders = closure.orders([*self.used_by_ini, *used, *requested_by(function, is_method=bool(self.classes))])
         except Undecided as error:
             self._from_hooks(function, marks, Unknown(str(error)))
@@ -109,15 +110,15 @@ class Site:
             [*from_hooks, *map(axes.__getitem__, order), *from_marks] for order in dict.fromkeys(map(tuple, varying))
         ]
 
-    def _arguments(self, mark: Mark) -> list[str]:
-        runtime = self.module.runtime
-        return list(ops.plain(runtime, ops.subscript(runtime, mark.arguments.force(), 0)))
-
     def _mark_axis(self, call: Parametrization, is_first_reader: bool) -> Axis:
         values, ids = (Stream(part.items) if isinstance(part, Stream) else part for part in (call.values, call.ids))
         if not is_first_reader and (isinstance(values, Stream) or isinstance(ids, Stream)):
             return Axis.open("an iterator that several tests share")
-        return self.maker.axis(call.names, values, ids)
+        axis = self.maker.axis(call.names, values, ids)
+        if is_first_reader or not (doubled := [tuple(text.split("\\")) for text in axis.ids if "\\" in text]):
+            return axis
+        # pytest keeps the ids of a mark's first use, and escapes them once more at each later one.
+        return replace(axis, patterns=(*axis.patterns, *doubled), reason=axis.reason or "which test uses a mark first")
 
     def _from_hooks(self, function: Function, marks: list[Mark], fixtures: list[str] | Unknown) -> list[Axis]:
         owner = self.classes[-1] if self.classes else None

@@ -154,12 +154,13 @@ class Collector:
             return _depends("doctests")
         members = {known: member for known, member in self._members(holder) if not isinstance(member, Answer)}
         before, after = (self.path, *parts.names[:depth]), parts.names[depth + 1 :]
-        options = [(*before, known, *after) for known in suggest.closest(name, members)]
+        options: list[tuple[str, ...]] = []
         # It may have moved into a class, out of one, or to another.
         last = parts.names[-1]
         for known, member in [("", self.module), *self._members(self.module)]:
             if isinstance(member, Module | Class) and isinstance(self._member(member, last), Function):
                 options.append((self.path, known, last) if known else (self.path, last))
+        options = options or [(*before, known, *after) for known in suggest.closest(name, members)]
         case = "" if parts.case is None else f"[{parts.case}]"
         names = dict.fromkeys("::".join(option) + case for option in options)
         return missing(refusal.reason or f"{before[-1]} has no {name}", *list(names)[:3])

@@ -2,7 +2,8 @@
 
 import fnmatch
 import posixpath
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ class Finder:
     def _nearest_ini(self, folder: Path) -> Ini:
         return ini_in(self._tree, folder) or (Ini() if folder == folder.parent else self._ini_for(folder.parent))
 
-    def answers(self, path: str, names: Iterable[str]) -> dict[str, Answer]:
+    def answers(self, path: str, names: Sequence[str]) -> dict[str, Answer]:
         """For names that all lie in the file or folder `path`."""
         file = self._root / path
         self.interpreter.refill()
@@ -49,17 +50,18 @@ class Finder:
         finally:
             self.interpreter.unload(file)
 
-    def _in_file(self, path: str, file: Path, names: Iterable[str]) -> dict[str, Answer]:
+    def _in_file(self, path: str, file: Path, names: Sequence[str]) -> dict[str, Answer]:
         if file.suffix != ".py":
             return dict.fromkeys(names, unknown("it is not a Python file, so a plugin would collect it"))
         around = self._surroundings(file.parent)
-        module = self.interpreter.load(file) if isinstance(around, Surroundings) else around
-        if isinstance(module, Unknown) or isinstance(around, Unknown):
-            return dict.fromkeys(names, unknown(f"it depends on {getattr(module, 'reason', '')}"))
-        if module.own("pytest_plugins") is not ABSENT:
+        wanted = {word for name in names for word in re.findall(r"\w+", name)}
+        module = self.interpreter.load(file, wanted)
+        if isinstance(module, Unknown):
+            return dict.fromkeys(names, unknown(f"it depends on {module.reason}"))
+        if isinstance(around, Surroundings) and module.own("pytest_plugins") is not ABSENT:
             around = self._with_plugins(around.ini, [*around.plugins, module], without=module)
-            if isinstance(around, Unknown):
-                return dict.fromkeys(names, unknown(f"it depends on {around.reason}"))
+        if isinstance(around, Unknown):
+            return dict.fromkeys(names, unknown(f"it depends on {around.reason}"))
         collector = Collector(module, path, around)
         answers = {name: collector.answer(name) for name in names}
         if not around.ini.names_a_file(file) or self._is_ignored(file, around.plugins):

@@ -105,7 +105,7 @@ class IdMaker:
                 return str(value)
             case EnumMember():
                 return value.reason
-            case Opaque() | Native():
+            case Opaque(may_be_renamed=False) | Native(may_be_renamed=False):
                 return value.name or otherwise
             case Class():
                 return value.name
@@ -113,7 +113,7 @@ class IdMaker:
                 return name
             case Unknown():
                 return self._unknown(value.reason)
-            case Function() | Module():
+            case Function() | Module() | Native():
                 return self._unknown("the name of a function or module")
         return otherwise
 

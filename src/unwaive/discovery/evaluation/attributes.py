@@ -58,10 +58,11 @@ def get(runtime: Runtime, owner: Any, name: str) -> Any:
         case Param() if name in ("values", "id", "marks"):
             return getattr(owner, name)
         case Mark() if name in ("name", "args", "kwargs"):
-            arguments = owner.arguments.force()
-            return owner.name if name == "name" else ops.subscript(runtime, arguments, name == "kwargs")
+            return getattr(owner, name)
         case str() | bytes() | list() | tuple() | dict() | set() | int() | float() | None:
             return Native(name, partial(_call_method, owner, name)) if hasattr(owner, name) else ABSENT
+        case Unknown() if name in doubt.MUTATORS:
+            doubt.spoil(runtime, owner, owner.reason)
     return Unknown(owner.reason if isinstance(owner, Unknown) else f"the attribute {name}")
 
 
@@ -75,8 +76,9 @@ def _of_class(owner: Class, name: str) -> Any:
 
 
 def put(runtime: Runtime, owner: Any, name: Any, value: Any, where: str) -> None:
-    runtime.settle()
-    if isinstance(owner, Class | Module):
+    if isinstance(owner, Class) and name == "__name__" and isinstance(value, str):
+        owner.name = value
+    elif isinstance(owner, Class | Module) and name != "__name__":
         scope = owner.body if isinstance(owner, Class) else owner
         if not isinstance(name, str):
             scope.open = scope.open or f"setattr at {where}"

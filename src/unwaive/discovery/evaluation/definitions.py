@@ -6,7 +6,6 @@ from typing import Any
 
 from unwaive.discovery.evaluation import doubt, expressions
 from unwaive.discovery.evaluation.expressions import evaluate
-from unwaive.discovery.evaluation.libraries import NO_ARGUMENTS
 from unwaive.discovery.evaluation.values import (
     Class,
     EnumMember,
@@ -33,7 +32,7 @@ def define(node: Definition, scope: Scope, run_block: RunBlock) -> None:
 
 
 def _value(node: Definition, scope: Scope, run_block: RunBlock) -> Any:
-    decorators = [(written, _decorator(written, scope)) for written in node.decorator_list]
+    decorators = [(written, evaluate(written, scope)) for written in node.decorator_list]
     value: Any = (
         _class(node, scope, run_block) if isinstance(node, ast.ClassDef) else expressions.function_for(node, scope)
     )
@@ -57,17 +56,6 @@ def _after_unknown_decorator(written: ast.expr, node: Definition, value: Any, sc
     if "autouse" in keywords or isinstance(value, Fixture):
         scope.hidden_fixtures = reason
     return Unknown(reason)
-
-
-def _decorator(written: ast.expr, scope: Scope) -> Any:
-    """Most marks belong to tests that nobody asks about, so their arguments wait until they are needed."""
-    if isinstance(written, ast.Call) and isinstance(written.func, ast.Attribute) and not scope.is_function:
-        mark = evaluate(written.func, scope)
-        if isinstance(mark, Mark) and mark.arguments is NO_ARGUMENTS:
-            arguments = Lazy(lambda: scope.runtime.within_budget(lambda: expressions.arguments(written, scope)))
-            scope.runtime.deferred.append(arguments)
-            return Mark(mark.name, arguments)
-    return evaluate(written, scope)
 
 
 def _class(node: ast.ClassDef, scope: Scope, run_block: RunBlock) -> Class:

@@ -10,6 +10,8 @@ from unwaive.discovery.evaluation.values import (
     Function,
     Model,
     Module,
+    Native,
+    Opaque,
     Param,
     Runtime,
     Scope,
@@ -115,8 +117,6 @@ def forget(node: ast.AST, scope: Scope, reason: str, seen: set[int] | None = Non
     """`node` may have run in `scope`, wholly, partly, or any number of times."""
     seen = set() if seen is None else seen
     effects, runtime = effects_of(node), scope.runtime
-    if effects.mutates or effects.adds_names:
-        runtime.settle()
     for name in effects.named:
         # An import is followed only if something here could change what it names.
         value = scope.lookup(name) if effects.mutates or not _is_library_import(scope, name) else None
@@ -130,9 +130,13 @@ def forget(node: ast.AST, scope: Scope, reason: str, seen: set[int] | None = Non
                 forget_call(item, reason, seen)
             if effects.mutates or isinstance(item, Stream):
                 spoil(runtime, item, reason, seen)
+            elif isinstance(item, list | dict | set | tuple):
+                runtime.leaked.append(item)
     for name in effects.declared:
         declaring_scope(scope, name).bind(name, Unknown(reason))
     for name in effects.bound:
+        if isinstance(earlier := scope.names.get(name), list | dict | set):
+            runtime.leaked.append(earlier)
         scope.bind(name, Unknown(reason))
     if effects.hides_fixtures and not scope.is_function:
         scope.hidden_fixtures = reason
@@ -191,6 +195,11 @@ def spoil(runtime: Runtime, value: Any, reason: str, seen: set[int] | None = Non
                 pending += value.values
             case Stream():
                 value.items = None
+            case Opaque(name=None, text=None) | Native(name=None):
+                value.may_be_renamed = True
+            case Unknown() if type(value) is Unknown:
+                pending += runtime.leaked
+                runtime.leaked = []
             case Function() | Model():
                 value.doubt = reason
             case Class():

@@ -242,7 +242,9 @@ def change_item(target: ast.Subscript, scope: Scope, *value: Any) -> None:
             ops.checked(operator.setitem if value else operator.delitem, owner, ops.key(runtime, index), *value)
         except Undecided as error:
             doubt.spoil(runtime, owner, str(error))
-    elif isinstance(index, str) and isinstance(target.value, ast.Call):  # As in `globals()["name"] = ...`.
+    elif not isinstance(target.value, ast.Call):
+        doubt.spoil(runtime, owner, f"the assignment at {scope.where(target)}")
+    elif isinstance(index, str):  # As in `globals()["name"] = ...`.
         for namespace in (scope, scope.module):
             if index in namespace.names:
                 namespace.bind(index, Unknown(f"the assignment at {scope.where(target)}"))

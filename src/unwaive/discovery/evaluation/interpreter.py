@@ -4,7 +4,7 @@ import ast
 import importlib.util
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,7 @@ class Interpreter(Runtime):
         self.tree, self._root, self._search_path = tree, root, search_path
         self._modules: dict[Path, Module | Unknown] = {}
         self.imported: set[Path] = set()
+        self._partial: set[Path] = set()
         self.consulted: set[Path] = set()
         self._texts: dict[Path, bytes] = {}
         self._find = cache(self._search)
@@ -119,33 +120,36 @@ class Interpreter(Runtime):
             doubt.spoil(self, arguments, reason)
         return Opaque(reason) if isinstance(callee, Class) and _has_nameless_instances(callee) else Unknown(reason)
 
-    def load(self, path: Path) -> Module | Unknown:
+    def load(self, path: Path, wanted: Collection[str] | None = None) -> Module | Unknown:
+        """`wanted` are the only test functions that will be asked about before it is unloaded."""
         if path not in self._modules:
             self._modules[path] = Unknown(f"{path.name}, which cannot be read")
             data = self.tree.read(path)
             if data is not None and len(data) <= _LARGEST_FILE:
-                self._execute(path, data)
+                self._execute(path, data, wanted)
         return self._modules[path]
 
     def unload(self, path: Path) -> None:
         """A test file that nothing imports need not stay in memory."""
-        self.deferred.clear()
-        if path not in self.imported:
+        if path not in self.imported or path in self._partial:
             self._modules.pop(path, None)
+            self.imported.discard(path)
+            self._partial.discard(path)
 
-    def _execute(self, path: Path, data: bytes) -> None:
+    def _execute(self, path: Path, data: bytes, wanted: Collection[str] | None) -> None:
+        self._partial |= set() if wanted is None else {path}
         try:
             source = importlib.util.decode_source(data)
             is_library = not _TEST_CODE.search(source) and "test" not in path.relative_to(self._base(path)).as_posix()
-            body = outline.parse(source, is_library=is_library).body
+            body = outline.parse(source, is_library=is_library, wanted=wanted).body
         except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError) as error:
             self._modules[path] = Unknown(f"{path.name}, which this Python cannot parse ({error})")
             return
         module = Module(self, path=path, source=source, is_library=is_library, is_package=path.name == "__init__.py")
         module.names |= {"__name__": MODULE_NAME, "__file__": Unknown("__file__")}
         self._modules[path] = module
-        outer = self.deferred, self._depth
-        self.deferred, self._depth = [], 0
+        outer = self._depth, self.leaked
+        self._depth, self.leaked = 0, []
         self.importing.append(module)
         try:
             statements.run_namespace(body, module)
@@ -153,7 +157,7 @@ class Interpreter(Runtime):
             module.doubt = "nesting that is too deep to follow"
         finally:
             self.importing.pop()
-            self.deferred, self._depth = outer
+            self._depth, self.leaked = outer
 
     def _base(self, path: Path) -> Path:
         return self._root if path.is_relative_to(self._root) else path.parent

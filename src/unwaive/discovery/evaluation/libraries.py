@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from unwaive.discovery.evaluation import attributes, natives
+from unwaive.discovery.evaluation import attributes, doubt, natives
 from unwaive.discovery.evaluation import operations as ops
 from unwaive.discovery.evaluation.values import (
     ABSENT,
@@ -14,7 +14,6 @@ from unwaive.discovery.evaluation.values import (
     External,
     Fixture,
     Function,
-    Lazy,
     Mark,
     Native,
     Opaque,
@@ -27,7 +26,6 @@ from unwaive.discovery.evaluation.values import (
 
 # These are taken for the library even if the project holds a package of that name.
 ALWAYS_EXTERNAL = frozenset(["pytest", "_pytest", "numpy", "torch", "hypothesis", "mock"])
-NO_ARGUMENTS = Lazy(None, ((), {}))
 # Besides `parametrize`, the marks that popular plugins answer with more cases.
 MULTIPLYING_MARKS = frozenset(["repeat", "anyio", "trio", "cases", "datafiles", "parametrize_plus"])
 
@@ -51,10 +49,9 @@ def call_mark(runtime: Runtime, mark: Mark, args: Any, kwargs: Any) -> Any:
         names["pytestmark"] = [*marks_of(runtime, names.get("pytestmark", ABSENT)), mark]
         mark.uses += 1
         return target
-    if len(args) == 1 and not kwargs and isinstance(args[0], Unknown | Fixture) and mark.arguments is not NO_ARGUMENTS:
+    if len(args) == 1 and not kwargs and isinstance(args[0], Unknown | Fixture) and (mark.args or mark.kwargs):
         return args[0]
-    earlier_args, earlier_kwargs = ops.items_of(runtime, mark.arguments.force())
-    return Mark(mark.name, Lazy(None, ((*earlier_args, *args), {**earlier_kwargs, **kwargs})))
+    return Mark(mark.name, (*mark.args, *args), {**mark.kwargs, **kwargs})
 
 
 def _fixture(runtime: Runtime, function: Any = None, **options: Any) -> Any:
@@ -68,8 +65,9 @@ def _fixture(runtime: Runtime, function: Any = None, **options: Any) -> Any:
     return Fixture(function, options) if function else Native(None, lambda _, target: Fixture(target, options))
 
 
-def _wraps(_: Runtime, wrapper: Any, wrapped: Any) -> Any:
+def _wraps(runtime: Runtime, wrapper: Any, wrapped: Any) -> Any:
     if not (isinstance(wrapper, Function) and isinstance(wrapped, Function)):
+        doubt.spoil(runtime, wrapper, "functools.wraps")
         raise ops.undecided(wrapped, wrapper)
     wrapper.attributes.update(wrapped.attributes)
     wrapper.signature, wrapper.supplied, wrapper.doubt = wrapped.signature or wrapped, wrapped.supplied, wrapped.doubt
@@ -162,6 +160,8 @@ _KNOWN: dict[str, Any] = {
     **{f"string.{name}": getattr(string, name) for name in ("ascii_letters", "ascii_lowercase", "digits")},
     **_named("operator", "add sub mul truediv floordiv mod pow and_ or_ xor eq ne lt le gt ge neg pos"),
     **_named("datetime", "date datetime time timedelta timezone", Opaque),
+    **_named("contextlib", "contextmanager asynccontextmanager nullcontext"),
+    **_named("functools", "cached_property", Opaque),
     **_named("decimal", "Decimal", Opaque),
     **_named("fractions", "Fraction", Opaque),
     **_named("pathlib", "Path PurePath", Opaque),
@@ -189,7 +189,7 @@ _KNOWN |= {f"{module}.{a}": _KNOWN[f"{module}.{b}"] for module, names in _ALIASE
 
 def lookup(name: str) -> Any:
     if name.startswith("pytest.mark.") and name.count(".") == 2:
-        return Mark(name.rpartition(".")[2], NO_ARGUMENTS)
+        return Mark(name.rpartition(".")[2])
     if name.endswith("mock.patch"):
         return External(name)  # It has attributes of its own; `callable_for` gives the function.
     return _KNOWN[name] if name in _KNOWN else External(name)

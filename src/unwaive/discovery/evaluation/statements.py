@@ -11,6 +11,7 @@ from unwaive.discovery.evaluation import operations as ops
 from unwaive.discovery.evaluation.expressions import assign, evaluate
 from unwaive.discovery.evaluation.values import (
     ABSENT,
+    External,
     Function,
     Lazy,
     Module,
@@ -98,7 +99,6 @@ def _delete(statement: ast.Delete, scope: Scope) -> None:
         if isinstance(target, ast.Subscript):
             expressions.change_item(target, scope)
         elif isinstance(target, ast.Name) and target.id in scope.names:
-            scope.runtime.settle()
             del scope.names[target.id]
         else:
             assign(target, Unknown(f"`del` at {scope.where(statement)}"), scope)
@@ -134,6 +134,15 @@ def _loop(statement: ast.For | ast.While, scope: Scope) -> Jump | None:
     return run_block(statement.orelse, scope)
 
 
+def _with(statement: ast.With, scope: Scope) -> Jump | None:
+    """Any other context manager may swallow an exception, and with it the rest of the block."""
+    for item in statement.items:
+        called = evaluate(item.context_expr.func, scope) if isinstance(item.context_expr, ast.Call) else None
+        if item.optional_vars or not (isinstance(called, External) and called.reason == "warnings.catch_warnings"):
+            _unsupported(statement, scope)
+    return run_block(statement.body, scope)
+
+
 def _raise(statement: ast.Raise, scope: Scope) -> None:
     raise Abandoned("an exception")
 
@@ -164,7 +173,6 @@ def _import_from(statement: ast.ImportFrom, scope: Scope) -> None:
         if alias.name != "*":
             scope.bind(alias.asname or alias.name, Lazy(partial(member, alias.name), origin=origin))
             continue
-        runtime.settle()
         module.stars.append((source, set(module.names)))
         if not module.is_library and not (isinstance(starred := source.force(), Module) and not starred.open):
             module.open = module.open or f"the star import at {scope.where(statement)}"
@@ -210,6 +218,7 @@ _HANDLERS: dict[type, Callable[[Any, Scope], Jump | None]] = {
     ast.If: _if,
     ast.For: _loop,
     ast.While: _loop,
+    ast.With: _with,
     ast.Raise: _raise,
     ast.Global: _declare,
     ast.Nonlocal: _declare,

@@ -42,6 +42,7 @@ class Opaque(Unknown):
 
     name: str | None = None
     text: str | None = None  # its `str()`
+    may_be_renamed: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -90,6 +91,7 @@ class Native:
     name: str | None
     run: Callable[..., Any]
     kind: type | None = None  # for `isinstance`
+    may_be_renamed: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -103,7 +105,8 @@ class Model:
 @dataclass(eq=False, slots=True)
 class Mark:
     name: str
-    arguments: Lazy  # of the positional and keyword arguments
+    args: tuple[Any, ...] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
     uses: int = 0
 
 
@@ -141,18 +144,10 @@ class Scope:
         return value.force() if type(value) is Lazy else value
 
     def bind(self, name: str, value: Any) -> None:
-        scope = self.outer.get(name, self)
-        if scope.runtime.deferred and not scope.is_function and scope.shadows(name):
-            scope.runtime.settle()
-        scope.store(name, value)
+        self.outer.get(name, self).store(name, value)
 
     def store(self, name: str, value: Any) -> None:
         self.names[name] = value
-
-    def shadows(self, name: str) -> bool:
-        if name.startswith("test") and name not in self.names:
-            return False
-        return name in self.names or (self.parent.shadows(name) if self.parent else name in self.runtime.builtins)
 
     def lookup(self, name: str) -> Any:
         scope: Scope | None = self.outer.get(name, self)
@@ -276,8 +271,9 @@ class Runtime(ABC):
 
     def __init__(self) -> None:
         self.steps = 0
-        self.deferred: list[Lazy] = []
         self.importing: list[Module] = []
+        # Containers that some Unknown may be: changing that Unknown would change them.
+        self.leaked: list[Any] = []
         # Both by identity, and holding the container so that its id stays its own.
         self._spoiled: dict[int, tuple[Any, str]] = {}
         self._shared: dict[int, Any] = {}
@@ -307,12 +303,6 @@ class Runtime(ABC):
         if self.steps < 0:
             raise OutOfBudget
 
-    def settle(self) -> None:
-        """Evaluate the deferred arguments of marks, before something that they may read changes."""
-        deferred, self.deferred = self.deferred, []
-        for lazy in deferred:
-            lazy.force()
-
     def is_spoiled(self, container: Any) -> str | None:
         found = self._spoiled.get(id(container))
         return found and found[1]
@@ -329,4 +319,3 @@ class Runtime(ABC):
             self.spoil_container(container, "a value that one module changes in another")
         if reason := self.is_spoiled(container):
             raise Undecided(reason)
-        self.settle()
