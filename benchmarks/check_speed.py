@@ -36,6 +36,4 @@ with tempfile.TemporaryDirectory() as folder:
     collect = partial(seconds, [python, "-m", "pytest", "--collect-only", "-q", "-p", "no:cacheprovider", *paths], root)
     times |= best_of(2, pytest=collect)
     show(times, "cold")
-    print(
-        f"pytest takes {times['pytest'] / times['cold']:.1f} times cold, {times['pytest'] / times['warm']:.0f} times warm"
-    )
+    print(", ".join(f"{name}: {times['pytest'] / times[name]:.1f} times faster" for name in ("cold", "warm")))

@@ -1,35 +1,73 @@
-"""What 10,000 waivers add to collecting 100,000 tests. Needs pytest-skip, which is shown beside it."""
+"""What 10,000 waivers add to collecting 100,000 tests. Needs pytest-skip, which is shown beside it.
 
+Whole runs vary by more than the plugin costs. So each run also times the plugin's own import and hooks, and sets that
+against the rest of the same process.
+"""
+
+import statistics
+import subprocess
 import tempfile
-from functools import partial
+import time
 from pathlib import Path
 
-from timing import BARE, PYTEST, best_of, seconds, show
+from timing import BARE, PYTEST
 
-FILES, FUNCTIONS, CASES = 200, 25, 20
+FILES, FUNCTIONS, CASES, REPEATS = 200, 25, 20, 7
+PLUGINS = {
+    "pytest alone": ("pytest_none", []),
+    "unwaive": ("unwaive.plugin", ["--unwaive-waivers=waives.txt"]),
+    "pytest-skip": ("pytest_skip.plugin", ["--skip-from-file=plain.txt"]),
+}
+STOPWATCH = """
+import atexit, importlib, os, pathlib, time
+
+PLUGIN, spent = os.environ["PLUGIN"], [0.0]
+
+def timed(function):
+    def run(*args):
+        start = time.perf_counter()
+        try:
+            return function(*args)
+        finally:
+            spent[0] += time.perf_counter() - start
+    return run
+
+def pytest_plugin_registered(plugin, manager):
+    for caller in manager.get_hookcallers(plugin) or ():
+        for hook in caller.get_hookimpls():
+            if hook.plugin is plugin and hook.function.__module__.startswith(PLUGIN.partition(".")[0]):
+                hook.function = timed(hook.function)
+
+timed(importlib.import_module)(PLUGIN)
+atexit.register(lambda: pathlib.Path("spent").write_text(str(spent[0])))
+"""
+
+
+def write_suite(root):
+    function = "@pytest.mark.parametrize('n', range({}))\ndef test_{}(n): pass\n"
+    for file in range(FILES):
+        source = "import pytest\n" + "".join(function.format(CASES, number) for number in range(FUNCTIONS))
+        (root / f"test_{file}.py").write_text(source)
+    waived = [f"test_{a}.py::test_{b}[{c}]" for a in range(FILES) for b in range(FUNCTIONS) for c in (0, 10)]
+    (root / "plain.txt").write_text("\n".join(waived))
+    (root / "waives.txt").write_text("".join(f"{t} SKIP (https://example.com/{n})\n" for n, t in enumerate(waived)))
+    (root / "stopwatch.py").write_text(STOPWATCH)
+    (root / "pytest_none.py").touch()
+
+
+def measure(root, plugin, options):
+    command = [*PYTEST, "--collect-only", "-q", "-p", "stopwatch", "-p", plugin, *options]
+    start = time.perf_counter()
+    subprocess.run(command, cwd=root, env=BARE | {"PLUGIN": plugin}, stdout=subprocess.DEVNULL, check=True)
+    whole, own = time.perf_counter() - start, float((root / "spent").read_text())
+    return whole, own / (whole - own)
+
 
 with tempfile.TemporaryDirectory() as folder:
-    root = Path(folder)
-    source = "import pytest\n" + "".join(
-        f"@pytest.mark.parametrize('n', range({CASES}))\ndef test_{function}(n): pass\n"
-        for function in range(FUNCTIONS)
+    write_suite(Path(folder))
+    rounds = [{name: measure(Path(folder), *plugin) for name, plugin in PLUGINS.items()} for _ in range(REPEATS)]
+for name in PLUGINS:
+    wholes, shares = zip(*(times[name] for times in rounds), strict=True)
+    print(
+        f"{name:14} own time adds {statistics.median(shares):5.1%}; whole runs {min(wholes):.2f} to {max(wholes):.2f} s"
     )
-    for file in range(FILES):
-        (root / f"test_{file}.py").write_text(source)
-    waived = [
-        f"test_{a}.py::test_{b}[{c}]" for a in range(FILES) for b in range(FUNCTIONS) for c in range(0, CASES, 10)
-    ]
-    (root / "plain.txt").write_text("\n".join(waived))
-    (root / "waives.txt").write_text(
-        "".join(f"{test} SKIP (https://example.com/{n})\n" for n, test in enumerate(waived))
-    )
-
-    def collecting(*options):
-        return partial(seconds, [*PYTEST, "--collect-only", "-q", *options], root, BARE, (0,))
-
-    contenders = {
-        "pytest": collecting(),
-        "unwaive": collecting("-p", "unwaive.plugin", "--unwaive-waivers=waives.txt"),
-        "pytest-skip": collecting("-p", "pytest_skip.plugin", "--skip-from-file=plain.txt"),
-    }
-    show(best_of(7, **contenders), "pytest")

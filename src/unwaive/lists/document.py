@@ -89,7 +89,7 @@ def _parse(
         problems.append(Diagnostic("syntax", severity, path, line, problem.column + 1, problem.message, 1, source))
 
     for number, line in enumerate(lines, 1):
-        if trimmed(line)[:1] in ("", "#"):
+        if not line[0].isalpha() and trimmed(line)[:1] in ("", "#"):
             continue
         try:
             entry, doubt = parse_line(line, number)

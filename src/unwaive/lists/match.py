@@ -62,6 +62,24 @@ class Matcher:
         patterns = self._patterns.get(parts.function, ())
         return [entry for pattern, entry in patterns if parts.case is not None and pattern.match(parts.case)]
 
+    def deciding_each(self, tests: Sequence[str], in_scope: Callable[[str], bool | None]) -> dict[int, Waiver]:
+        """`deciding` for a whole suite, by position. Most tests are passed over without a call."""
+        found = {}
+        named, uncovered = self._by_name, "\0"
+        for index, test in enumerate(tests):
+            if test.startswith(uncovered) and test not in named:
+                continue
+            if waiver := self.deciding(test, in_scope):
+                found[index] = waiver
+            function = test[: test.find("[") + 1]
+            if (
+                self._wider.get(function) == []
+                and function[:-1] not in self._patterns
+                and self._rules.canonical(test) is test
+            ):
+                uncovered = function
+        return found
+
     def deciding(self, test: str, in_scope: Callable[[str], bool | None]) -> Waiver | None:
         """The line that switches the test off where `in_scope` holds, if one does."""
         for entry in self.covering(test):

@@ -64,17 +64,14 @@ class Waiving:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
-        waived: dict[pytest.Item, Waiver] = {}
+        tests = []
         file: Path | None = None
-        path = ""
-        deciding, in_scope = self._matcher.deciding, self._in_scope
+        path, cut = "", 0
         for item in items:
             if item.path is not file:
-                file, path = item.path, path_of(self._project, item)
-            nodeid = item.nodeid
-            cut = nodeid.find("::")
-            if waiver := deciding(path + nodeid[cut:] if cut >= 0 else path, in_scope):
-                waived[item] = waiver
+                file, path, cut = item.path, path_of(self._project, item), len(item.nodeid.partition("::")[0])
+            tests.append(path + item.nodeid[cut:])
+        waived = {items[index]: waiver for index, waiver in self._matcher.deciding_each(tests, self._in_scope).items()}
         if self._only_waived:
             config.hook.pytest_deselected(items=[item for item in items if item not in waived])
             items[:] = waived
