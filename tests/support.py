@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -79,6 +80,8 @@ class Workspace:
 
     def start(self, *arguments):
         command = [sys.executable, "-m", "unwaive", *arguments]
+        # A shell's background job inherits a deaf ear for Ctrl-C, and would pass it on.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         return subprocess.Popen(command, cwd=self.root, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     def pytest(self, *arguments, env=None, cwd="."):

@@ -28,6 +28,7 @@ class Project:
     list_path: Path
     test_root: Path
     tree: Tree = field(default_factory=Tree)
+    caches: bool = True
 
     @classmethod
     def find(cls, start: Path, waivers: Path | None = None, test_root: Path | None = None) -> "Project":
@@ -58,7 +59,10 @@ class Project:
 
     def at_commit(self, commit: str) -> "Project":
         """The same settings, over the files as they were."""
-        return replace(self, tree=CommitTree(self.repository, commit))
+        return replace(self, tree=CommitTree(self.repository, commit), caches=False)
+
+    def without_cache(self) -> "Project":
+        return replace(self, caches=False)
 
     def at_base(self, ref: str) -> "Project":
         return self.at_commit(self.repository.merge_base(ref))
@@ -121,7 +125,7 @@ class Project:
     def cache_folder(self) -> Path | None:
         """None where nothing can be written: a cache is never needed."""
         try:
-            return self.state_folder() / "cache"
+            return self.state_folder() / "cache" if self.caches else None
         except UnwaiveError:
             return None
 

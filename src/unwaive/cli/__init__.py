@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 from unwaive.errors import UnwaiveError
 
+_WITH_PYTEST_ARGUMENTS = ("sweep",)
+
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
@@ -19,27 +21,30 @@ def main() -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
-    """The one place where exceptions become exit statuses."""
+    """The one place where exceptions become exit statuses. A command returns its own, or None for 0."""
+    import click
+
     from unwaive.cli import output
     from unwaive.cli.app import app
 
     arguments = list(arguments)
-    cut = arguments.index("--") if "--" in arguments and arguments[0] == "sweep" else len(arguments)
+    cut = arguments.index("--") if "--" in arguments and arguments[0] in _WITH_PYTEST_ARGUMENTS else len(arguments)
     try:
         try:
-            app(arguments[:cut], prog_name="unwaive", obj=arguments[cut + 1 :])
+            return int(app.main(arguments[:cut], "unwaive", standalone_mode=False, obj=arguments[cut + 1 :]) or 0)
         finally:
             sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
     except SystemExit as ending:
         return int(ending.code or 0)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, click.Abort):
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
     except UnwaiveError as error:
         output.tell("error", str(error))
-        return 2
     except OSError as error:
         output.tell("error", f"{error}; mend that and run this again")
-        return 2
-    return 0
+    return 2

@@ -1,41 +1,47 @@
-"""The commands, grouped by task."""
+"""The commands, grouped by task. Only the one that runs is imported."""
 
-from collections.abc import Callable
-from typing import Annotated
+from importlib import import_module
 
-import typer
+import click
 
 from unwaive import __version__
-from unwaive.cli import checking, editing, init, reading, sweep
+from unwaive.words import did_you_mean
 
-app = typer.Typer(
-    help="Apply a list of waived tests, keep it true, and prove which waivers can go.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-_GROUPS: dict[str, dict[str, Callable[..., None]]] = {
-    "Get started": {"init": init.init},
-    "Read the list": {"list": reading.list_waivers, "why": reading.why},
-    "Change the list": {"add": editing.add, "remove": editing.remove},
-    "Keep it true": {"check": checking.check, "fmt": checking.fmt},
-    "Prove that waivers can go": {"sweep": sweep.sweep},
+# Each command, and the module that holds it.
+_GROUPS = {
+    "Get started": {"init": "init"},
+    "Read the list": {"list": "reading", "why": "reading"},
+    "Change the list": {"add": "editing", "remove": "editing"},
+    "Keep it true": {"check": "checking", "fmt": "checking"},
+    "Prove that waivers can go": {"sweep": "sweep"},
 }
-for panel, commands in _GROUPS.items():
-    for name, command in commands.items():
-        app.command(name, rich_help_panel=panel)(command)
+_MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"unwaive {__version__}")
-        raise typer.Exit
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            if not (ctx.resilient_parsing or cmd_name.startswith("-")):
+                ctx.fail(f"there is no command {cmd_name}{did_you_mean(cmd_name, _MODULES)}")
+            return None
+        members = vars(import_module(f"unwaive.cli.{_MODULES[cmd_name]}")).values()
+        return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, group in _GROUPS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in group))
+            with formatter.section(title):
+                formatter.write_dl([(f"{each.name:7}", each.get_short_help_str(200)) for each in commands])
 
 
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
-) -> None:
-    pass
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog="`unwaive COMMAND --help` gives a command's flags and an example.",
+)
+@click.version_option(__version__, message="unwaive %(version)s")
+def app() -> None:
+    """Apply a list of waived tests, keep it true, and prove which waivers can go."""

@@ -3,20 +3,20 @@
 import textwrap
 from pathlib import Path
 
-from unwaive.cli import output
-from unwaive.cli.options import Format, OutputFormat, TestRoot, Waivers
+from unwaive.cli import options, output
 from unwaive.files import shown
 
 
-def init(waivers: Waivers = None, test_root: TestRoot = None, output_format: OutputFormat = Format.TEXT) -> None:
-    """Find the project's list and platforms, and write unwaive.toml.
-
-    Example: `unwaive init --waivers ci/xfails.txt`
-    """
+@options.command("init", "--waivers ci/xfails.txt")
+@options.formats()
+@options.waivers_option
+@options.test_root_option
+def init(waivers: Path | None, test_root: Path | None, style: str) -> None:
+    """Find the project's list and platforms, and write unwaive.toml."""
     from unwaive.workflows.initialising import initialise
 
     setup = initialise(Path.cwd(), waivers, test_root)
-    if output_format is Format.JSON:
+    if style == "json":
         output.say_json({"path": shown(setup.path), "written": setup.written, "notes": setup.notes})
         return
     if setup.written:

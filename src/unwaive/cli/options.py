@@ -1,33 +1,61 @@
 """Options that mean the same on every command."""
 
-from enum import StrEnum
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from unwaive.cli import output
 from unwaive.config.reading import parse_duration
-from unwaive.errors import UnwaiveError
 from unwaive.lists.document import WaiverList
 from unwaive.project import Project
 
+Command = Callable[..., int | None]
+Decorator = Callable[[Command], Command]
 
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
-Waivers = Annotated[
-    Path | None, typer.Option("--waivers", metavar="FILE", help="The list. Default: the settings' own, or waives.txt.")
-]
-TestRoot = Annotated[Path | None, typer.Option("--test-root", metavar="DIR", help="The folder that ids start from.")]
-OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the result.")]
-Bug = Annotated[str | None, typer.Option("--bug", metavar="BUG", help="Only lines that cite this link or bug number.")]
+PATH = click.Path(path_type=Path)
+waivers_option = click.option(
+    "--waivers", type=PATH, metavar="FILE", help="The list. Default: the settings' own, or waives.txt."
+)
+test_root_option = click.option("--test-root", type=PATH, metavar="DIR", help="The folder that ids start from.")
+bug_filter = click.option("--bug", metavar="BUG", help="Only lines that cite this link or bug number.")
 
 
-def open_project(waivers: Path | None, test_root: Path | None) -> Project:
-    return Project.find(Path.cwd(), waivers, test_root)
+def command(name: str, example: str) -> Callable[[Command], click.Command]:
+    return click.command(name, epilog=f"\b\nExample:\n  unwaive {name} {example}".rstrip())
+
+
+def flag(name: str, meaning: str, parameter: str = "") -> Decorator:
+    return click.option(name, *filter(None, [parameter]), is_flag=True, help=meaning)
+
+
+def text(name: str, metavar: str, meaning: str, *, required: bool = False) -> Decorator:
+    return click.option(name, metavar=metavar, help=meaning, required=required)
+
+
+def duration(name: str, metavar: str, meaning: str) -> Decorator:
+    return click.option(name, metavar=metavar, type=parse_duration, help=meaning)
+
+
+def formats(*others: str) -> Decorator:
+    choices = click.Choice(["text", "json", *others])
+    return click.option("--format", "style", type=choices, default="text", help="How to print the result.")
+
+
+def in_project(function: Command) -> Command:
+    """Adds --waivers and --test-root, and passes the project that they describe."""
+
+    @wraps(function)
+    def with_project(waivers: Path | None, test_root: Path | None, **options: Any) -> int | None:
+        return function(Project.find(Path.cwd(), waivers, test_root), **options)
+
+    return waivers_option(test_root_option(with_project))
+
+
+def pytest_arguments() -> list[str]:
+    return list(click.get_current_context().obj)
 
 
 def read_list(project: Project) -> WaiverList:
@@ -36,10 +64,3 @@ def read_list(project: Project) -> WaiverList:
     for problem in waivers.problems:
         output.tell_problem(problem)
     return waivers
-
-
-def duration(flag: str, text: str | None) -> float | None:
-    try:
-        return None if text is None else parse_duration(text)
-    except ValueError as error:
-        raise UnwaiveError(f"{flag}: {error}") from None

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-import typer
+import click
 
 from unwaive.diagnostics import Diagnostic
 from unwaive.files import shown
@@ -22,16 +22,16 @@ def paint(text: object, colour: str | None = None, *, bold: bool = False, stream
     plain = _CONTROL.sub("?", str(text))
     if not (colour or bold) or os.environ.get("NO_COLOR") or not (stream or sys.stdout).isatty():
         return plain
-    return typer.style(plain, dim=True) if colour == "dim" else typer.style(plain, fg=colour, bold=bold or None)
+    return click.style(plain, dim=True) if colour == "dim" else click.style(plain, fg=colour, bold=bold or None)
 
 
 def say(text: str = "") -> None:
-    typer.echo(text)
+    click.echo(text)
 
 
 def tell(severity: str, message: str, place: str = "") -> None:
     label = paint(f"{severity}:", COLOURS[severity], bold=True, stream=sys.stderr)
-    typer.echo(f"{paint(place)}{label} {paint(message)}", err=True)
+    click.echo(f"{paint(place)}{label} {paint(message)}", err=True)
 
 
 def tell_problem(problem: Diagnostic) -> None:

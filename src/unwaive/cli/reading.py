@@ -1,35 +1,26 @@
 """`list` and `why`."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from unwaive.cli import output
-from unwaive.cli.options import Bug, Format, OutputFormat, TestRoot, Waivers, open_project, read_list
+from unwaive.cli import options, output
 from unwaive.files import shown
+from unwaive.project import Project
 from unwaive.words import count, did_you_mean
 from unwaive.workflows.editing import read_name
 
-ForPlatform = Annotated[
-    str | None, typer.Option("--platform", metavar="NAME", help="Only lines that apply on this platform or stage.")
-]
+for_platform = options.text("--platform", "NAME", "Only lines that apply on this platform or stage.")
 
 
-def list_waivers(
-    platform: ForPlatform = None,
-    bug: Bug = None,
-    waivers: Waivers = None,
-    test_root: TestRoot = None,
-    output_format: OutputFormat = Format.TEXT,
-) -> None:
-    """Show the waivers.
-
-    Example: `unwaive list --platform H100`
-    """
-    project = open_project(waivers, test_root)
-    document = read_list(project)
+@options.command("list", "--platform H100")
+@for_platform
+@options.bug_filter
+@options.formats()
+@options.in_project
+def list_waivers(project: Project, platform: str | None, bug: str | None, style: str) -> None:
+    """Show the waivers."""
+    document = options.read_list(project)
     found = [w for w in project.fleet.applying(document.waivers, platform) if not bug or project.cites(w, bug)]
-    if output_format is Format.JSON:
+    if style == "json":
         output.say_json({"waivers": [output.waiver_json(waiver) for waiver in found]})
         return
     if found:
@@ -39,23 +30,21 @@ def list_waivers(
     output.say(f"{share}{count(len(document.waivers), 'waiver')} in {shown(document.path)}")
 
 
-def why(
-    test: Annotated[str, typer.Argument(metavar="TEST", help="A test id, or a function, class, file or folder.")],
-    platform: ForPlatform = None,
-    waivers: Waivers = None,
-    test_root: TestRoot = None,
-    output_format: OutputFormat = Format.TEXT,
-) -> None:
+@options.command("why", "'tests/test_io.py::test_load[big]'")
+@click.argument("test")
+@for_platform
+@options.formats()
+@options.in_project
+def why(project: Project, test: str, platform: str | None, style: str) -> None:
     """Show every line that switches a test off, and where.
 
-    Example: `unwaive why 'tests/test_io.py::test_load[big]'`
+    TEST is a test id, or a function, class, file or folder.
     """
-    project = open_project(waivers, test_root)
-    document = read_list(project)
+    document = options.read_list(project)
     test, platform = read_name(test, platform)
     covering = project.fleet.applying(project.matcher(document).covering(test), platform)
     inside = [w for w in project.fleet.applying(project.overlapping(document, test), platform) if w not in covering]
-    if output_format is Format.JSON:
+    if style == "json":
         groups = {"waivers": [entry for entry in covering if entry.applies], "within": inside}
         output.say_json({"test": test} | {key: list(map(output.waiver_json, lines)) for key, lines in groups.items()})
         return

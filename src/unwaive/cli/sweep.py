@@ -1,54 +1,48 @@
 """`sweep`."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from unwaive.cli import output
-from unwaive.cli.options import Format, OutputFormat, TestRoot, Waivers, duration, open_project, read_list
+from unwaive.cli import options, output
+from unwaive.project import Project
 from unwaive.workflows.editing import read_name
 
 
+@options.command("sweep", "--platform H100 --budget 30m --apply -- --my-pytest-flag")
+@click.argument("tests", nargs=-1, metavar="[TEST]... [-- PYTEST_ARGS]")
+@options.flag("--apply", "Remove or narrow the proven lines.")
+@options.text("--platform", "NAME", "The platform that this machine is.")
+@options.duration("--timeout", "SECONDS", "The limit for one attempt of one test.")
+@options.duration("--budget", "TIME", "Stop after this long, such as 30m.")
+@options.formats()
+@options.in_project
 def sweep(
-    context: typer.Context,
-    tests: Annotated[
-        list[str] | None, typer.Argument(metavar="[TEST]... [-- PYTEST_ARGS]", help="Only the waivers of these tests.")
-    ] = None,
-    apply: Annotated[bool, typer.Option("--apply", help="Remove or narrow the proven lines.")] = False,
-    platform: Annotated[
-        str | None, typer.Option("--platform", metavar="NAME", help="The platform that this machine is.")
-    ] = None,
-    timeout: Annotated[
-        str | None, typer.Option("--timeout", metavar="SECONDS", help="The limit for one attempt of one test.")
-    ] = None,
-    budget: Annotated[
-        str | None, typer.Option("--budget", metavar="TIME", help="Stop after this long, such as 30m.")
-    ] = None,
-    waivers: Waivers = None,
-    test_root: TestRoot = None,
-    output_format: OutputFormat = Format.TEXT,
+    project: Project,
+    tests: tuple[str, ...],
+    apply: bool,
+    platform: str | None,
+    timeout: float | None,
+    budget: float | None,
+    style: str,
 ) -> None:
-    """Run the waived tests, and prove which waivers can go.
-
-    Example: `unwaive sweep --platform H100 --budget 30m --apply -- --my-pytest-flag`
-    """
+    """Run the waived tests, and prove which waivers can go."""
     from unwaive.cli import sweep_report
     from unwaive.cli.progress import showing_progress
     from unwaive.workflows import sweep as workflow
 
-    project = open_project(waivers, test_root)
-    names = [read_name(test, None)[0] for test in tests or ()]
-    limits = duration("--timeout", timeout), duration("--budget", budget)
-    document = read_list(project)
+    names = [read_name(test, None)[0] for test in tests]
+    document = options.read_list(project)
     try:
         with showing_progress() as progress:
             result = workflow.sweep(
-                project, document, workflow.Request(names, platform, *limits, context.obj, apply), progress
+                project,
+                document,
+                workflow.Request(names, platform, timeout, budget, options.pytest_arguments(), apply),
+                progress,
             )
     except KeyboardInterrupt:
         output.tell("note", "interrupted; the finished results are kept, and the next sweep continues from them")
-        raise typer.Exit(130) from None
-    if output_format is Format.JSON:
+        raise
+    if style == "json":
         output.say_json(sweep_report.as_json(project, result))
         for note in result.notes:
             output.tell("note", note)

@@ -26,19 +26,17 @@ class Checked:
     older: int = 0  # findings that were there before the change
 
 
-def check(
-    project: Project, *, base: str | None = None, strict: bool = False, fix: bool = False, use_cache: bool = True
-) -> Checked:
+def check(project: Project, *, base: str | None = None, strict: bool = False, fix: bool = False) -> Checked:
     project.require_test_root()
     severities = _severities(project, strict)
     document = project.read_list()
-    found = _graded(_lint(project, document, use_cache), severities)
+    found = _graded(_lint(project, document), severities)
     fixed = 0
     if fix and (fixable := [diagnostic for diagnostic in found if diagnostic.fixable]):
         edited = _fixed(document, {diagnostic.code for diagnostic in fixable})
         project.save_list(edited, document)
         document = edited
-        found = _graded(_lint(project, document, use_cache), severities)
+        found = _graded(_lint(project, document), severities)
         fixed = len(fixable) - sum(diagnostic.fixable for diagnostic in found)
     new = _introduced(project.at_base(base), found) if base else found
     return Checked(new, len(document.waivers), fixed, len(found) - len(new))
@@ -60,13 +58,11 @@ def _graded(diagnostics: Iterator[Diagnostic], severities: dict[str, str]) -> li
     return sorted(graded, key=lambda found: (found.path, found.line, found.column))
 
 
-def _lint(
-    project: Project, document: WaiverList, use_cache: bool, only: set[str | None] | None = None
-) -> Iterator[Diagnostic]:
+def _lint(project: Project, document: WaiverList, only: set[str | None] | None = None) -> Iterator[Diagnostic]:
     """`only` spares looking up the tests that are not in it."""
     rules = project.preset.rules
     asked = [w for w in document.waivers if not entries.annotation_in(w.test) and (only is None or w.test in only)]
-    answers = look_up(project, {(waiver.test, waiver.scope) for waiver in asked}, use_cache=use_cache)
+    answers = look_up(project, {(waiver.test, waiver.scope) for waiver in asked})
     yield from document.problems
     yield from existence(document, {waiver: answers[waiver.test, waiver.scope] for waiver in asked}, rules)
     yield from entries.annotations(document)
@@ -110,7 +106,7 @@ def _introduced(before: Project, found: list[Diagnostic]) -> list[Diagnostic]:
 
     document = before.parse_list(before.tree.read(before.list_path) or b"")
     looked_up = {d.test for d in found if d.code in ("missing-test", "unverified-test", "never-matches")}
-    old = Counter(map(identity, _lint(before, document, use_cache=False, only=looked_up)))
+    old = Counter(map(identity, _lint(before, document, only=looked_up)))
     new = []
     for diagnostic in found:
         old[identity(diagnostic)] -= 1

@@ -22,8 +22,8 @@ from unwaive.presets.general import Layer
 from unwaive.project import Project
 
 
-def look_up(project: Project, names: Collection[Name], *, use_cache: bool = True) -> dict[Name, Answer]:
-    static = _from_source(project, {test for test, _ in names}, use_cache)
+def look_up(project: Project, names: Collection[Name]) -> dict[Name, Answer]:
+    static = _from_source(project, {test for test, _ in names})
     recorded = _from_records(project, names)
     answers = {}
     for name in names:
@@ -32,7 +32,7 @@ def look_up(project: Project, names: Collection[Name], *, use_cache: bool = True
     return _with_hints(project, answers)
 
 
-def _from_source(project: Project, tests: Iterable[str], use_cache: bool) -> dict[str, Answer]:
+def _from_source(project: Project, tests: Iterable[str]) -> dict[str, Answer]:
     preset = project.preset
     questions: dict[Layer, dict[str, tuple[str, ...]]] = defaultdict(dict)
     answers = {}
@@ -47,9 +47,7 @@ def _from_source(project: Project, tests: Iterable[str], use_cache: bool) -> dic
             questions[project.layer_of(test)][test] = asked
     for layer, group in questions.items():
         names = sorted(name for asked in group.values() for name in asked)
-        found = discover(
-            project.tree, layer.root, layer.pythonpath, names, project.cache_folder() if use_cache else None
-        )
+        found = discover(project.tree, layer.root, layer.pythonpath, names, project.cache_folder())
         for test, asked in group.items():
             if asked == (preset.rules.canonical(test),):
                 answers[test] = found[asked[0]]
