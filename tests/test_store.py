@@ -2,6 +2,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -12,8 +13,9 @@ from unwaive.results.outcome import Outcome, Revision, Run, Status
 from unwaive.results.store import Store
 
 
-def test_the_migrations_arrive_at_the_schema(tmp_path):
-    with closing(Database("s.db", tmp_path)) as database, database.reading() as connection:
+def test_the_migrations_arrive_at_the_schema():
+    with sqlalchemy.create_engine("sqlite://", poolclass=sqlalchemy.NullPool).begin() as connection:
+        Database.upgrade(connection)
         context = MigrationContext.configure(connection)
         assert context.get_current_revision() == schema.VERSION
         assert compare_metadata(context, schema.metadata) == []

@@ -59,6 +59,16 @@ class Repository:
         remedy = _DEEPEN if self.is_shallow else "name the branch that this one was made from"
         raise UnwaiveError(f"{ref} and HEAD have no commit in common in {self.root}; {remedy}")
 
+    def files(self, *patterns: str) -> list[str]:
+        """Those that are tracked, or could be."""
+        return self.names("ls-files", "--cached", "--others", "--exclude-standard", "--", *patterns)
+
+    def changed_since(self, commit: str) -> list[Path]:
+        """With uncommitted changes. Of untracked files only Python ones count: CI jobs leave others lying about."""
+        tracked = self.names("diff", "--name-only", "--no-renames", commit, "--")
+        untracked = self.names("ls-files", "--others", "--exclude-standard", "--", "*.py", ":!*/site-packages/*")
+        return [self.root / name for name in sorted({*tracked, *untracked})]
+
     def renames(self, paths: Collection[Path]) -> dict[Path, Path]:
         """Where each of these vanished files is now, if git saw it go there."""
         moves = self._moves("diff", "HEAD") if self.head() else {}

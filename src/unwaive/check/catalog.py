@@ -20,6 +20,14 @@ LINTS = {
     "no-bug": Severity.WARNING,
     "unsorted": Severity.WARNING,
     "not-portable": Severity.WARNING,
+    "not-listed": Severity.ERROR,
+    "stale-arguments": Severity.ERROR,
+    "idle-scope": Severity.WARNING,
+    "bad-annotation": Severity.ERROR,
+    "duplicate-entry": Severity.WARNING,
+    "unknown-condition": Severity.WARNING,
+    "unused-block": Severity.WARNING,
+    "empty-stage": Severity.WARNING,
 }
 
 

@@ -20,16 +20,20 @@ def explained(answer: Answer, name: str) -> str:
     )
 
 
+def fault_of(answer: Answer, name: str, rules: Rules) -> tuple[str, str] | None:
+    """A lint's code and message."""
+    if answer.existence == Existence.MISSING:
+        return "missing-test", explained(answer, name)
+    if answer.existence == Existence.UNKNOWN:
+        advice = "`pytest --unwaive-record` settles it"
+        return "unverified-test", f"cannot tell whether this test exists: {answer.reason}; {advice}"
+    if answer.is_group and not ids.regexp_of(name) and not rules.may_be_group(name):
+        advice = "write a line for each case"
+        return "never-matches", f"here only a whole id matches, with its parameters, and this names a group; {advice}"
+    return None
+
+
 def existence(document: WaiverList, answers: Mapping[Waiver, Answer], rules: Rules) -> Iterator[Diagnostic]:
     for waiver, answer in answers.items():
-        if answer.existence == Existence.MISSING:
-            message = explained(answer, waiver.test)
-            yield finding("missing-test", document, waiver, message, waiver.test, suggestions=answer.suggestions)
-        elif answer.existence == Existence.UNKNOWN:
-            message = f"cannot tell whether this test exists: {answer.reason}; `pytest --unwaive-record` settles it"
-            yield finding("unverified-test", document, waiver, message, waiver.test)
-        elif answer.is_group and not ids.regexp_of(waiver.test) and not rules.may_be_group(waiver.test):
-            message = (
-                "here only a whole id matches, with its parameters, and this names a group; write a line for each case"
-            )
-            yield finding("never-matches", document, waiver, message, waiver.test)
+        if fault := fault_of(answer, waiver.test, rules):
+            yield finding(fault[0], document, waiver, fault[1], waiver.test, suggestions=answer.suggestions)

@@ -13,6 +13,7 @@ _GROUPS = {
     "Read the list": {"list": "reading", "why": "reading"},
     "Change the list": {"add": "editing", "remove": "editing"},
     "Keep it true": {"check": "checking", "fmt": "checking"},
+    "Know what runs where": {"stages": "stages", "plan": "plan"},
     "Prove that waivers can go": {"sweep": "sweep"},
 }
 _MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}

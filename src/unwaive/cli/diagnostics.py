@@ -45,7 +45,8 @@ def say_text(result: Checked) -> None:
     summary += [f"{result.fixed:,} fixed"] if result.fixed else []
     summary += [f"{fixable:,} fixable with --fix"] if (fixable := sum(d.fixable for d in result.diagnostics)) else []
     summary += [f"{count(result.older, 'older finding')} not shown"] if result.older else []
-    output.say("\n".join([*blocks, f"{count(result.waivers, 'waiver')} checked: {', '.join(summary)}"]))
+    entries = f" and {count(result.entries, 'list entry', 'list entries')}" if result.entries else ""
+    output.say("\n".join([*blocks, f"{count(result.waivers, 'waiver')}{entries} checked: {', '.join(summary)}"]))
 
 
 def _block(found: Diagnostic) -> str:

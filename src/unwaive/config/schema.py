@@ -1,6 +1,7 @@
 """Every setting, with its type and default. A key that is not here is an error."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NewType
 
@@ -19,6 +20,39 @@ class PlatformSettings:
     def __post_init__(self) -> None:
         if self.python is not None and not re.fullmatch(r"3\.\d+", self.python):
             raise ValueError('python must look like "3.12"')
+
+
+@dataclass(frozen=True)
+class StageSettings:
+    name: str
+    platform: str
+    list: str | None = None
+    shards: int = 1
+    gpus: int = 1
+    when: Literal["pre-merge", "post-merge", "on-demand"] = "pre-merge"
+    match: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w.+\[\]-]+", self.name):
+            raise ValueError(f"the stage name {self.name!r} may hold only letters, digits and -+_.[]")
+        if not (1 <= self.shards <= 1000 and self.gpus >= 0):
+            raise ValueError(f"{self.name} needs from 1 to 1000 shards, and 0 or more gpus")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(f"{self.name}-{shard + 1}" for shard in range(self.shards)) if self.shards > 1 else (self.name,)
+
+
+@dataclass(frozen=True)
+class PlanSettings:
+    ignore: tuple[str, ...] = ("*.md", "LICENSE*", "*CODEOWNERS", "*.gitignore")
+
+
+@dataclass(frozen=True)
+class BotSettings:
+    word: str = "/bot"
+    multi_gpu_label: str = "ci: full pre-merge approved"
+    post_merge_label: str = "ci: post-merge approved"
 
 
 @dataclass(frozen=True)
@@ -62,13 +96,27 @@ class Settings:
     database: str | None = None
     platforms: tuple[str, ...] = ()
     platform: dict[str, PlatformSettings] = field(default_factory=dict)
+    stage: tuple[StageSettings, ...] = ()
+    test_lists: tuple[str, ...] = ()
+    qa: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    durations: str | None = None
+    plan: PlanSettings = field(default_factory=PlanSettings)
+    bot: BotSettings = field(default_factory=BotSettings)
     check: CheckSettings = field(default_factory=CheckSettings)
     sweep: SweepSettings = field(default_factory=SweepSettings)
     proof: ProofSettings = field(default_factory=ProofSettings)
 
     def __post_init__(self) -> None:
-        for name in (*self.platforms, *self.platform):
+        for name in (*self.platforms, *self.mentioned_platforms):
             if not re.fullmatch(r"[^\s/#]+", name):
                 raise ValueError(f"the platform name {name!r} cannot be a scope; leave out spaces, / and #")
-        if self.platforms and (strays := [name for name in self.platform if name not in self.platforms]):
-            raise ValueError(f"[platform.{strays[0]}] describes a platform that is not in `platforms`; add it there")
+        if self.platforms and (strays := [name for name in self.mentioned_platforms if name not in self.platforms]):
+            raise ValueError(f"the settings describe a platform {strays[0]} that is not in `platforms`; add it there")
+        names = Counter(name for stage in self.stage for name in stage.names)
+        for name in (name for name, times in names.items() if times > 1):
+            raise ValueError(f"two stages are named {name}; rename one")
+
+    @property
+    def mentioned_platforms(self) -> tuple[str, ...]:
+        of_qa = (name for names in self.qa.values() for name in names)
+        return tuple(dict.fromkeys([*self.platform, *(stage.platform for stage in self.stage), *of_qa]))

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from unwaive.lists import ids
 from unwaive.lists.waiver import Waiver
@@ -21,9 +22,22 @@ class Rules:
         """Whether this name works when it is a folder, file, class or function rather than one whole id."""
         return True
 
+    def covers_parts(self, name: str) -> bool:
+        """Whether a waiver of this name reaches tests that an entry of another name runs."""
+        return True
+
     def covering_names(self, test: str) -> Sequence[str]:
         """The names that cover the test, narrowest first."""
         return ids.enclosing(test)
+
+
+class Selection(NamedTuple):
+    """What to ask pytest for, to get the tests that a name stands for."""
+
+    paths: tuple[str, ...]
+    # With arguments, the name stands for all that pytest selects; without, for what `rules` say that it covers.
+    arguments: tuple[str, ...] | None
+    rules: Rules
 
 
 class Matcher:
@@ -67,7 +81,9 @@ class Matcher:
         found = {}
         named, uncovered = self._by_name, "\0"
         for index, test in enumerate(tests):
-            if test.startswith(uncovered) and test not in named:
+            if test.startswith(uncovered):
+                if test in named and (waiver := _first_in_scope(named[test], in_scope)):
+                    found[index] = waiver
                 continue
             if waiver := self.deciding(test, in_scope):
                 found[index] = waiver
@@ -82,7 +98,11 @@ class Matcher:
 
     def deciding(self, test: str, in_scope: Callable[[str], bool | None]) -> Waiver | None:
         """The line that switches the test off where `in_scope` holds, if one does."""
-        for entry in self.covering(test):
-            if entry.scope is None or in_scope(entry.scope):
-                return entry if entry.applies else None
-        return None
+        return _first_in_scope(self.covering(test), in_scope)
+
+
+def _first_in_scope(entries: Iterable[Waiver], in_scope: Callable[[str], bool | None]) -> Waiver | None:
+    for entry in entries:
+        if entry.scope is None or in_scope(entry.scope):
+            return entry if entry.applies else None
+    return None

@@ -47,8 +47,10 @@ class Platform:
 class Fleet:
     """The platforms that a project declares. `known` describes others, without saying that tests run on them."""
 
-    def __init__(self, declared: Iterable[str], known: Mapping[str, PlatformSettings]) -> None:
-        self._known = known
+    def __init__(
+        self, declared: Iterable[str], known: Mapping[str, PlatformSettings], stages: Mapping[str, str] | None = None
+    ) -> None:
+        self._known, self._stages = known, stages or {}
         self.declared = {name: self._describe(name) for name in declared}
 
     def _describe(self, name: str) -> Platform:
@@ -68,6 +70,8 @@ class Fleet:
 
     def resolve(self, name: str) -> Platform:
         """The platform of that name, or else the platform of the stage of that name."""
+        if name in self._stages:
+            return replace(self._describe(self._stages[name]), stage=name)
         if name in self.declared or name in self._known or is_trait_scope(name) or "-" not in name:
             return self._describe(name)
         owners = [known for known in (*self.declared, *self._known) if name.startswith(f"{known}-")]

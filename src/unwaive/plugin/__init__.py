@@ -14,6 +14,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--unwaive-platform", metavar="NAME", help="This machine's platform or CI stage. Default: $UNWAIVE_PLATFORM."
     )
+    group.addoption("--unwaive-stage", metavar="NAME", help="Run the tests of this CI stage, as its platform.")
     group.addoption("--unwaive-ignore", action="store_true", help="Run as if nothing were waived.")
     group.addoption("--unwaive-record", action="store_true", help="Record the collected ids, for `unwaive check`.")
     group.addoption("--unwaive-only", action="store_true", help="Run the waived tests, and no others.")
@@ -28,10 +29,8 @@ def pytest_configure(config: pytest.Config) -> None:
     if options.help or config.pluginmanager.has_plugin("unwaive_probe"):
         return
     start = config.invocation_params.dir
-    by_flag = bool(options.unwaive_waivers or options.unwaive_only or options.unwaive_record)
-    if (options.unwaive_ignore and not options.unwaive_record) or not (
-        by_flag or _may_have_settings(start, config.rootpath)
-    ):
+    by_flag = bool(options.unwaive_waivers or options.unwaive_only or options.unwaive_record or options.unwaive_stage)
+    if not by_flag and (options.unwaive_ignore or not _may_have_settings(start, config.rootpath)):
         return
     from unwaive.plugin.waiving import register
 

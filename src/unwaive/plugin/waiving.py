@@ -1,15 +1,17 @@
 """Applies a list to one pytest run."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from unwaive import files
 from unwaive.config.reading import find_settings
 from unwaive.config.schema import Settings
+from unwaive.errors import UnwaiveError
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix import machine
 from unwaive.matrix.platforms import UNNAMED, is_trait_scope
@@ -34,23 +36,42 @@ def register(config: pytest.Config, asked_by_flag: bool) -> None:
 
         platform = machine.identify(project.fleet, options.unwaive_platform, needs_sm=False)
         config.pluginmanager.register(Recording(project, platform.name, partial(path_of, project)))
-    if not options.unwaive_ignore and (found or waivers or options.unwaive_only):
-        config.pluginmanager.register(Waiving(project, options.unwaive_platform, options.unwaive_only))
+    where = _register_stage(config, project) if options.unwaive_stage else options.unwaive_platform
+    by_settings = found and not (config.pluginmanager.has_plugin("unwaive.compat") and options.waives_file)
+    if not options.unwaive_ignore and (waivers or by_settings or (options.unwaive_only and not found)):
+        config.pluginmanager.register(Waiving(project, where, options.unwaive_only, partial(path_of, project)))
+
+
+def _register_stage(config: pytest.Config, project: Project) -> str:
+    from unwaive.plugin.listing import Listing
+
+    name = config.option.unwaive_stage
+    stages = project.matrix.named(name)
+    if len({stage.family for stage in stages}) > 1:
+        raise UnwaiveError(f"{name} names stages with different tests; give one")
+    entries = [placement.entry for placement in project.matrix.entries_of(stages[0])]
+
+    def id_of(item: pytest.Item) -> str:
+        return path_of(project, item) + "".join(item.nodeid.partition("::")[1:])
+
+    config.pluginmanager.register(Listing(entries, project.preset, id_of, f"the stage {name}"))
+    return stages[0].name
 
 
 def path_of(project: Project, node: pytest.Item | pytest.Collector) -> str:
     """The file as the list spells it, whatever pytest's rootdir is and whatever a conftest did to the id."""
     for file in (node.path, node.path.resolve()):
-        root = project.preset.root_of(file, project.test_root)
-        if file.is_relative_to(root) and "site-packages" not in file.relative_to(root).parts:
-            return file.relative_to(root).as_posix()
+        if (path := project.id_of(file)) and "site-packages" not in path:
+            return path
     return node.nodeid.partition("::")[0]
 
 
 class Waiving:
-    def __init__(self, project: Project, platform: str | None, only_waived: bool) -> None:
+    def __init__(
+        self, project: Project, platform: str | None, only_waived: bool, path_of: Callable[[Any], str]
+    ) -> None:
         project.require_test_root()
-        self._project, self._only_waived = project, only_waived
+        self._project, self._only_waived, self._path_of = project, only_waived, path_of
         self._list = project.read_list()
         self._shown_list = files.shown(project.list_path)
         self._matcher = project.matcher(self._list)
@@ -66,11 +87,12 @@ class Waiving:
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         tests = []
         file: Path | None = None
-        path, cut = "", 0
+        path = own = ""
         for item in items:
             if item.path is not file:
-                file, path, cut = item.path, path_of(self._project, item), len(item.nodeid.partition("::")[0])
-            tests.append(path + item.nodeid[cut:])
+                file, path, own = item.path, self._path_of(item), item.nodeid.partition("::")[0]
+                path = own if path == own else path
+            tests.append(item.nodeid if path is own else path + item.nodeid[len(own) :])
         waived = {items[index]: waiver for index, waiver in self._matcher.deciding_each(tests, self._in_scope).items()}
         if self._only_waived:
             config.hook.pytest_deselected(items=[item for item in items if item not in waived])
@@ -89,7 +111,7 @@ class Waiving:
         """A file that is waived as a whole may fail to import."""
         report = yield
         if report.failed and isinstance(collector, pytest.File) and not self._only_waived:
-            waiver = self._matcher.deciding(path_of(self._project, collector), self._in_scope)
+            waiver = self._matcher.deciding(self._path_of(collector), self._in_scope)
             if waiver:
                 report.outcome = "skipped"
                 report.longrepr = (str(collector.path), 1, f"Skipped: {self._reason(waiver)}")

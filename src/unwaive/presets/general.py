@@ -8,8 +8,11 @@ from typing import NamedTuple
 from unwaive.config.schema import PlatformSettings
 from unwaive.diagnostics import Diagnostic
 from unwaive.lists.document import WaiverList
-from unwaive.lists.match import Rules
+from unwaive.lists.match import Rules, Selection
 from unwaive.lists.waiver import Dialect
+from unwaive.matrix.platforms import Fleet
+from unwaive.matrix.stages import Stage
+from unwaive.tree import Tree
 
 
 class Layer(NamedTuple):
@@ -17,15 +20,6 @@ class Layer(NamedTuple):
 
     root: Path
     pythonpath: tuple[Path, ...] = ()
-
-
-class Selection(NamedTuple):
-    """What to ask pytest for, to get the tests that a name stands for."""
-
-    paths: tuple[str, ...]
-    # With arguments, the name stands for all that pytest selects; without, for what `rules` say that it covers.
-    arguments: tuple[str, ...] | None
-    rules: Rules
 
 
 class Preset:
@@ -37,6 +31,10 @@ class Preset:
     timeout = 600.0
     pins_unlinked = False
     title_prefix = ""
+    test_lists: tuple[str, ...] = ()
+    qa_folder: str | None = None
+    # The test function that is run once for each entry that `is_wrapped`.
+    wrapper: str | None = None
 
     def recognises(self, root: Path) -> bool:
         return False
@@ -50,6 +48,12 @@ class Preset:
 
     def selection(self, name: str) -> Selection:
         return Selection((name.partition("::")[0],), None, self.rules)
+
+    def is_wrapped(self, name: str) -> bool:
+        return False
+
+    def stages(self, root: Path, tree: Tree, fleet: Fleet) -> list[Stage]:
+        return []
 
     def made_at_run_time(self, name: str) -> str | None:
         """Why neither the source nor a plain collection can show that this test exists, if so."""

@@ -60,10 +60,19 @@ class Database:
                 f"the store {self.name} has schema {version}, and this unwaive knows up to {schema.VERSION}; "
                 "upgrade unwaive (the store was not touched)"
             )
+        with self.writing() as connection:
+            if not sa.inspect(connection).has_table("alembic_version"):  # A new store is spared importing Alembic.
+                schema.metadata.create_all(connection)
+                connection.execute(sa.text("CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)"))
+                connection.execute(sa.text("INSERT INTO alembic_version VALUES (:v)"), {"v": schema.VERSION})
+            else:
+                self.upgrade(connection)
+
+    @staticmethod
+    def upgrade(connection: sa.Connection, target: str = "head") -> None:
         from alembic import command
         from alembic.config import Config
 
-        with self.writing() as connection:
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, "head")
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+        command.upgrade(config, target)

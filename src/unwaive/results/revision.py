@@ -15,9 +15,7 @@ def revision_of(folder: Path, aside: Collection[Path], *, python_only: bool = Fa
     commit = repository and repository.head()
     if not repository or not commit:
         return Revision("", _digest(folder, (path for path in files.walk(folder) if path.suffix == ".py")))
-    changed = repository.names("diff", "--name-only", "--no-renames", "HEAD", "--")
-    untracked = repository.names("ls-files", "--others", "--exclude-standard", "--", "*.py", ":!*/site-packages/*")
-    paths = {repository.root / name for name in changed + untracked if name.endswith(".py") or not python_only}
+    paths = {path for path in repository.changed_since("HEAD") if path.suffix == ".py" or not python_only}
     return Revision(commit, _digest(repository.root, sorted(paths - {path.resolve() for path in aside})))
 
 

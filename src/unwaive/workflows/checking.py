@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from unwaive.check import entries, scopes
 from unwaive.check.catalog import LINTS
 from unwaive.check.existence import existence
+from unwaive.check.placement import misplaced
+from unwaive.check.testlists import ListLinter
 from unwaive.diagnostics import Diagnostic, Severity
 from unwaive.errors import UnwaiveError
 from unwaive.files import shown
@@ -24,6 +26,7 @@ class Checked:
     waivers: int
     fixed: int = 0
     older: int = 0  # findings that were there before the change
+    entries: int = 0  # of test lists
 
 
 def check(project: Project, *, base: str | None = None, strict: bool = False, fix: bool = False) -> Checked:
@@ -39,7 +42,8 @@ def check(project: Project, *, base: str | None = None, strict: bool = False, fi
         found = _graded(_lint(project, document), severities)
         fixed = len(fixable) - sum(diagnostic.fixable for diagnostic in found)
     new = _introduced(project.at_base(base), found) if base else found
-    return Checked(new, len(document.waivers), fixed, len(found) - len(new))
+    listed = sum(len(block.entries) for each in project.lenient_matrix.lists for block in each.blocks)
+    return Checked(new, len(document.waivers), fixed, len(found) - len(new), listed)
 
 
 def _severities(project: Project, strict: bool) -> dict[str, str]:
@@ -62,9 +66,18 @@ def _lint(project: Project, document: WaiverList, only: set[str | None] | None =
     """`only` spares looking up the tests that are not in it."""
     rules = project.preset.rules
     asked = [w for w in document.waivers if not entries.annotation_in(w.test) and (only is None or w.test in only)]
-    answers = look_up(project, {(waiver.test, waiver.scope) for waiver in asked})
+    matrix = project.lenient_matrix
+    listed = {entry.test for each in matrix.lists for block in each.blocks for entry in block.entries}
+    listed = {test for test in listed if (only is None or test in only) and not project.preset.made_at_run_time(test)}
+    answers = look_up(project, {(w.test, w.scope) for w in asked} | {(test, None) for test in listed})
+    absent = list(existence(document, {waiver: answers[waiver.test, waiver.scope] for waiver in asked}, rules))
     yield from document.problems
-    yield from existence(document, {waiver: answers[waiver.test, waiver.scope] for waiver in asked}, rules)
+    yield from absent
+    if matrix.is_declared:
+        yield from ListLinter(matrix, project.text_of).lint({test: answers[test, None] for test in listed})
+    if matrix.is_declared and all(each.blocks or not each.flaws for each in matrix.lists):
+        reported = {found.line for found in absent if found.code != "unverified-test"}
+        yield from misplaced(document, (waiver for waiver in asked if waiver.line not in reported), matrix)
     yield from entries.annotations(document)
     yield from entries.duplicates(document, rules)
     yield from entries.shadowed(document, rules, project.fleet)
@@ -104,8 +117,8 @@ def _introduced(before: Project, found: list[Diagnostic]) -> list[Diagnostic]:
         subject = (diagnostic.test, diagnostic.scope) if diagnostic.test else diagnostic.source.strip()
         return diagnostic.code, diagnostic.path, None if diagnostic.code == "unsorted" else subject
 
-    document = before.parse_list(before.tree.read(before.list_path) or b"")
-    looked_up = {d.test for d in found if d.code in ("missing-test", "unverified-test", "never-matches")}
+    document = before.list_or_empty()
+    looked_up = {diagnostic.test for diagnostic in found if diagnostic.code != "no-bug"}
     old = Counter(map(identity, _lint(before, document, only=looked_up)))
     new = []
     for diagnostic in found:

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
-from pathlib import Path
 
 from unwaive.check.existence import explained
 from unwaive.discovery import suggest
@@ -102,18 +100,12 @@ def _with_hints(project: Project, answers: Mapping[Name, Answer]) -> dict[Name, 
     for (test, scope), file in gone.items():
         first, _, rest = test.partition("/")
         answer = answers[test, scope]
-        if file in moves and (new := _id_path(project, moves[file])):
+        if file in moves and (new := project.id_of(moves[file])):
             reason = f"{answer.reason}, which git saw renamed"
             hinted[test, scope] = missing(reason, new + test[len(ids.path_of(test)) :])
         elif not scope and (first in project.fleet.declared or project.fleet.is_known(first) or is_trait_scope(first)):
             hinted[test, scope] = missing(f"{answer.reason}, and a scope starts with `full:`", scoped(rest, first))
     return hinted
-
-
-def _id_path(project: Project, file: Path) -> str | None:
-    with suppress(ValueError):
-        return file.relative_to(project.preset.root_of(file, project.test_root)).as_posix()
-    return None
 
 
 def refuse_if_missing(project: Project, name: Name) -> None:

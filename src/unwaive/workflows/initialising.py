@@ -68,8 +68,7 @@ def _relative(path: Path, folder: Path) -> str:
 
 def _project_files(folder: Path) -> list[Path]:
     if repository := Repository.around(folder):
-        names = repository.names("ls-files", "--cached", "--others", "--exclude-standard", "--", str(folder))
-        return [repository.root / name for name in names]
+        return [repository.root / name for name in repository.files(str(folder))]
     return list(files.walk(folder))
 
 

@@ -6,13 +6,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import MappingProxyType
 
+from unwaive import files
 from unwaive.config.schema import PlatformSettings
 from unwaive.diagnostics import Diagnostic
 from unwaive.lists import ids
 from unwaive.lists.document import WaiverList
-from unwaive.presets.general import Layer, Preset, Selection
+from unwaive.lists.match import Selection
+from unwaive.matrix.platforms import Fleet
+from unwaive.matrix.stages import Stage
+from unwaive.presets.general import Layer, Preset
 from unwaive.presets.tensorrt_llm.matching import INNER, TwoLayers, WrapperContents, unwrapped
 from unwaive.presets.tensorrt_llm.portability import unportable
+from unwaive.tree import Tree
 
 _PLATFORMS_BY_SM = {
     80: "A100 A100X DGX_A100 A30",
@@ -39,6 +44,9 @@ class TensorRtLlm(Preset):
     timeout = 3600.0
     pins_unlinked = True
     title_prefix = "[None][test] "
+    test_lists = ("tests/integration/test_lists",)
+    qa_folder = "tests/integration/test_lists/qa"
+    wrapper = "test_unittests_v2"
 
     def recognises(self, root: Path) -> bool:
         return (root / self.waivers).is_file() and (root / self.test_root).is_dir()
@@ -69,6 +77,20 @@ class TensorRtLlm(Preset):
             if word.startswith(INNER) and not before.startswith(("--ignore", "--deselect"))
         ]
         return Selection(tuple(paths), tuple(words), WrapperContents())
+
+    def is_wrapped(self, name: str) -> bool:
+        return name.startswith(INNER)
+
+    def stages(self, root: Path, tree: Tree, fleet: Fleet) -> list[Stage]:
+        """A revision with the JSON table still keeps its sanity checks in the Groovy."""
+        from unwaive.presets.tensorrt_llm import stage_tables
+        from unwaive.presets.tensorrt_llm.stage_names import platform_in, stage_of
+
+        groovy, table = root / "jenkins/L0_Test.groovy", root / "jenkins/scripts/test_stage_configs.json"
+        rows = stage_tables.from_json(data, table) if (data := tree.read(table)) else []
+        if data := tree.read(groovy):
+            rows += stage_tables.from_groovy(files.decode(data, groovy)[0], groovy, only_sanity=bool(rows))
+        return [stage_of(row, fleet.resolve(platform_in(row.name)).gpu) for row in rows]
 
     def made_at_run_time(self, name: str) -> str | None:
         return "perf tests are made from the test list, under --perf" if name.startswith("perf/test_perf.py") else None

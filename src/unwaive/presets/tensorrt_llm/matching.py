@@ -22,6 +22,10 @@ class TwoLayers(Rules):
     def may_be_group(self, name: str) -> bool:
         return unwrapped(name).startswith(INNER)
 
+    def covers_parts(self, name: str) -> bool:
+        name = unwrapped(name)
+        return name.startswith(INNER) and not ids.has_arguments(name) and ids.path_of(name).endswith(".py")
+
     def covering_names(self, test: str) -> Sequence[str]:
         if not test.startswith(INNER) or ids.has_arguments(test):
             return (test,)

@@ -57,7 +57,7 @@ def sweep(
         findings = [Finding(w, Verdict.NOT_RUN, [pins[w]]) if w in pins else bench.finding(w) for w in chosen]
     result = SweepResult(findings, machine.name, ledger.revision, trial.rounds.count, trial.rounds.attempts)
     result.notes += trial.warnings
-    if not project.fleet.declared:
+    if not (project.fleet.declared or project.matrix.is_declared):
         result.notes.append("no platforms are declared, so this machine counts as the only one")
     if trial.rounds.out_of_budget:
         result.notes.append("the budget ran out; the next sweep continues from here")
@@ -83,7 +83,10 @@ def _limits(project: Project, request: Request) -> Limits:
 def _machine(project: Project, waivers: WaiverList, name: str | None) -> Platform:
     machine = project.this_machine(name, waivers)
     declared = list(project.fleet.declared)
-    if declared and machine.name not in declared:
+    is_known = machine.name in declared
+    if not declared and project.matrix.is_declared:  # QA runs on platforms that no table names.
+        declared, is_known = project.matrix.platforms, machine.name != UNNAMED
+    if declared and not is_known:
         problem = (
             "this machine's platform is not known" if machine.name == UNNAMED else f"{machine.name} is not declared"
         )
@@ -106,6 +109,7 @@ def _try(
     surveyor = Surveyor(project, waivers, trial.platform)
     matcher = project.matcher(waivers)
     wanted = [project.preset.rules.canonical(test) for test in request.tests]
+    named = {waiver.test for waiver in chosen if waiver.scope}
     asked_whole = any(ids.has_arguments(test) or ids.regexp_of(test) for test in wanted)
 
     def excuse(test: str) -> str | None:
@@ -114,6 +118,8 @@ def _try(
                 return f"pinned by line {line.line}"
         if wanted and not asked_whole and not any(ids.contains(w, test) or ids.contains(test, w) for w in wanted):
             return "not asked for"
+        if test not in named and not surveyor.is_needed(test, trial.platform.name):
+            return "no stage runs it here"
         return None
 
     ready = [w for w in chosen if trial.cases_of(w.test) and trial.platform.name in surveyor.reach(w).platforms]

@@ -23,16 +23,23 @@ class Bench:
 
     def finding(self, waiver: Waiver) -> Finding:
         project, reach = self.surveyor.project, self.surveyor.reach(waiver)
-        standings = {platform: self._standings(waiver.test, platform) for platform in reach.platforms}
+        standings = {platform: self._needed(waiver.test, platform) for platform in reach.platforms}
         verdict = verdict_of(standings)
         sentences = evidence(standings, project.settings.proof)
-        if verdict not in (Verdict.FIXED, Verdict.NARROW):
+        is_proven = verdict in (Verdict.FIXED, Verdict.NARROW)
+        if reach.gap:
+            return Finding(waiver, Verdict.UNPROVEN if is_proven else verdict, [*sentences, reach.gap], standings)
+        if not is_proven:
             return Finding(waiver, verdict, sentences, standings)
         no_split = reach.no_split or "a plain list cannot name platforms" * (self.surveyor.waivers.dialect == "plain")
         rest = remainder(waiver, standings, project.preset.rules, may_scope=not no_split)
         if reach.hold or rest == [(waiver.test, waiver.scope)]:
             return Finding(waiver, verdict, [*sentences, f"the line stays: {reach.hold or no_split}"], standings)
         return Finding(waiver, verdict, sentences, standings, rest)
+
+    def _needed(self, name: str, platform: str) -> dict[str, Standing]:
+        cases = self._standings(name, platform)
+        return {test: each for test, each in cases.items() if self.surveyor.is_needed(test, platform)} or cases
 
     def _standings(self, name: str, platform: str) -> dict[str, Standing]:
         local = self.trial.cases_of(name)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unwaive import files
 from unwaive.config.reading import find_settings
@@ -18,6 +19,9 @@ from unwaive.matrix.platforms import Fleet, Platform, traits_in
 from unwaive.presets import PRESETS
 from unwaive.presets.general import Layer, Preset
 from unwaive.tree import CommitTree, Tree
+
+if TYPE_CHECKING:
+    from unwaive.matrix.table import Matrix
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,10 @@ class Project:
         """The same settings, over the files as they were."""
         return replace(self, tree=CommitTree(self.repository, commit), caches=False)
 
+    @property
+    def is_past(self) -> bool:
+        return isinstance(self.tree, CommitTree)
+
     def without_cache(self) -> "Project":
         return replace(self, caches=False)
 
@@ -77,7 +85,23 @@ class Project:
         for name, stated in self.settings.platform.items():
             base = known.get(name, PlatformSettings())
             known[name] = replace(stated, sm=stated.sm or base.sm, os=stated.os or base.os)
-        return Fleet(self.settings.platforms or self.settings.platform, known)
+        # Under a preset the settings name a few platforms only to add to what it knows of them.
+        settings = self.settings
+        declared = settings.platforms or (() if self.preset.platforms else settings.mentioned_platforms)
+        stages = {name: stage.platform for stage in settings.stage for name in (stage.name, *stage.names)}
+        return Fleet(declared, known, stages)
+
+    @cached_property
+    def lenient_matrix(self) -> "Matrix":
+        """Without the lists that cannot be read."""
+        from unwaive.project.matrices import load_matrix
+
+        return load_matrix(self)
+
+    @cached_property
+    def matrix(self) -> "Matrix":
+        self.lenient_matrix.require_readable()
+        return self.lenient_matrix
 
     def this_machine(self, name: str | None, waivers: WaiverList) -> Platform:
         scopes = {entry.scope for entry in waivers.entries}
@@ -95,6 +119,9 @@ class Project:
             )
         return self.parse_list(files.read_bytes(self.list_path))
 
+    def list_or_empty(self) -> WaiverList:
+        return self.parse_list(self.tree.read(self.list_path) or b"")
+
     def save_list(self, edited: WaiverList, original: WaiverList | None) -> None:
         files.replace(self.list_path, edited.to_bytes(), original.to_bytes() if original else None)
 
@@ -109,6 +136,18 @@ class Project:
 
     def layer_of(self, test: str) -> Layer:
         return self.preset.layer_of(test, self.test_root)
+
+    def file_of(self, test: str) -> Path:
+        return self.layer_of(test).root / ids.path_of(self.preset.rules.canonical(test))
+
+    def id_of(self, file: Path) -> str | None:
+        """The file as ids spell it; None if it lies outside the test root."""
+        root = self.preset.root_of(file, self.test_root)
+        return file.relative_to(root).as_posix() if file.is_relative_to(root) else None
+
+    def text_of(self, file: Path) -> str | None:
+        data = self.tree.read(file)
+        return None if data is None else data.decode("utf-8-sig", errors="replace")
 
     def require_test_root(self) -> None:
         if not self.test_root.is_dir():

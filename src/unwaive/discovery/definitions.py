@@ -1,0 +1,28 @@
+"""A Python file as its named parts."""
+
+import ast
+import copy
+import warnings
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+
+
+def parse(source: bytes | str) -> ast.Module | None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return ast.parse(source)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
+
+
+def parts_of(scope: ast.Module | ast.ClassDef, name: str = "") -> dict[str, str]:
+    """The code of each function and class by its `::` name, and under "" that of the rest of the file."""
+    rest = copy.copy(scope)
+    rest.body = [node for node in scope.body if not isinstance(node, Definition)]
+    parts = {name: ast.dump(rest)}
+    for node in scope.body:
+        if isinstance(node, Definition):
+            inner = f"{name}::{node.name}".lstrip(":")
+            parts |= parts_of(node, inner) if isinstance(node, ast.ClassDef) else {inner: ast.dump(node)}
+    return parts

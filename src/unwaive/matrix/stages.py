@@ -1,0 +1,56 @@
+"""CI stages, and the patterns that name them."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from unwaive.config.schema import StageSettings
+from unwaive.matrix.conditions import Query
+
+
+class Stage(NamedTuple):
+    name: str
+    platform: str
+    # The file or context that lists its tests; None if it runs them all.
+    source: str | None
+    query: Query
+    shard: int = 1
+    shards: int = 1
+    gpus: int = 1
+    nodes: int = 1
+    when: str = "pre-merge"  # or "post-merge", or "on-demand"
+    backend: str | None = None
+
+    @property
+    def family(self) -> str:
+        """The name that its shards share."""
+        return self.name.removesuffix(f"-{self.shard}")
+
+    @property
+    def runs_by_default(self) -> bool:
+        return self.when == "pre-merge" and self.gpus <= 1
+
+
+def from_settings(stated: StageSettings, gpu: str | None) -> Iterator[Stage]:
+    query = {
+        "stage": "post_merge" if stated.when == "post-merge" else "pre_merge",
+        "gpu": gpu or stated.platform,
+        "system_gpu_count": str(stated.gpus),
+        **stated.match,
+    }
+    for shard, name in enumerate(stated.names, 1):
+        details = shard, stated.shards, stated.gpus, 1, stated.when, query.get("backend")
+        yield Stage(name, stated.platform, stated.list, query, *details)
+
+
+def fits(pattern: str, name: str) -> bool:
+    """Only `*` is special. Each piece is sought once, so no pattern can take long."""
+    first, *pieces = re.split(r"\*+", pattern)
+    if not pieces:
+        return name == pattern
+    position = len(first)
+    for piece in pieces[:-1]:
+        if (position := name.find(piece, position)) < 0:
+            return False
+        position += len(piece)
+    return name.startswith(first) and name[position:].endswith(pieces[-1])

@@ -1,0 +1,200 @@
+"""What runs where."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from unwaive.errors import UnwaiveError
+from unwaive.files import shown
+from unwaive.lists import ids
+from unwaive.lists.match import Matcher, Rules, Selection
+from unwaive.lists.waiver import Waiver
+from unwaive.matrix import filters
+from unwaive.matrix.platforms import Fleet, Platform
+from unwaive.matrix.stages import Stage, fits
+from unwaive.matrix.testlists import EVERYTHING, Block, Entry, TestList
+from unwaive.words import did_you_mean
+
+
+@dataclass(eq=False)
+class Group:
+    """A block, and who runs it."""
+
+    block: Block
+    stages: list[Stage] = field(default_factory=list)
+    is_qa: bool = False
+    qa_platforms: list[str] = field(default_factory=list)
+    gap: str = ""  # why it may also run elsewhere, and the setting that would tell
+
+
+class Placement(NamedTuple):
+    """An entry that runs a test, or a part of what a wider name stands for."""
+
+    subject: str
+    entry: Entry
+    group: Group
+    stages: list[Stage]
+    qa_platforms: list[str]
+    is_sure: bool = True  # False where a -k or -m filter may leave it out
+
+    @property
+    def platforms(self) -> list[str]:
+        return list(dict.fromkeys([*(stage.platform for stage in self.stages), *self.qa_platforms]))
+
+
+@dataclass
+class Matrix:
+    stages: list[Stage]
+    lists: list[TestList]
+    groups: list[Group]
+    fleet: Fleet
+    rules: Rules
+    selection: Callable[[str], Selection]
+    source_of: Callable[[str], str | None]
+    read_durations: Callable[[], Mapping[str, float]]
+    is_declared: bool = True  # False if each platform is simply taken to run every test
+
+    def require_readable(self) -> None:
+        for listed in self.lists:
+            for flaw in listed.flaws:
+                if flaw.code == "syntax":
+                    raise UnwaiveError(f"{shown(listed.path)}:{flaw.line}:{flaw.column}: {flaw.message}")
+
+    @cached_property
+    def families(self) -> dict[str, list[Stage]]:
+        found = defaultdict(list)
+        for stage in self.stages:
+            found[stage.family].append(stage)
+        return dict(found)
+
+    @cached_property
+    def platforms(self) -> list[str]:
+        of_qa = (platform for group in self.groups for platform in group.qa_platforms)
+        return list(dict.fromkeys([*(stage.platform for stage in self.stages), *of_qa]))
+
+    def named(self, pattern: str) -> list[Stage]:
+        """By a stage's name, a family's name, or a pattern."""
+        found = [stage for stage in self.stages if fits(pattern.removesuffix("-cbts"), stage.name)]
+        if not (found or pattern in self.families):
+            advice = did_you_mean(pattern, [stage.name for stage in self.stages]) or "; `unwaive stages` lists them"
+            raise UnwaiveError(f"there is no stage {pattern}{advice}")
+        return found or self.families[pattern]
+
+    def platform_of(self, stage: Stage) -> Platform:
+        return replace(self.fleet.resolve(stage.platform), stage=stage.name)
+
+    def entries_of(self, stage: Stage) -> list[Placement]:
+        """All shards of a family share them."""
+        placed = (self._placed(e.test, e, group) for group in self._groups_of[stage.name] for e in group.block.entries)
+        return [placement for placement in placed if not placement.entry.scope or stage in placement.stages]
+
+    def everything(self) -> Iterator[Placement]:
+        return (self._placed(entry.test, entry, group) for group in self.groups for entry in group.block.entries)
+
+    def containing(self, words: str) -> list[Placement]:
+        wanted = words.lower().split()
+        return [
+            self._placed(entry.test, entry, group)
+            for group in self.groups
+            for entry in group.block.entries
+            if all(word in entry.test.lower() for word in wanted)
+        ]
+
+    def placements(self, name: str) -> list[Placement]:
+        """The entries that run this test, or any test within it."""
+        name = self.rules.canonical(name)
+        places = self._places(name)
+        keys = [(place, True) for place in places]
+        keys += [(wider, False) for place in places for wider in (*ids.enclosing(place)[1:], EVERYTHING)]
+        found = []
+        for entry, group in dict.fromkeys(pair for key in keys for pair in self._index.get(key, ())):
+            listed = self.rules.canonical(entry.test)
+            if ids.contains(name, listed) or name in self.selection(listed).paths:
+                if name == listed or self._runs(listed, name) is not False:
+                    found.append(self._placed(listed, entry, group))
+            elif (verdict := self._runs(listed, name)) is not False:
+                found.append(self._placed(name, entry, group)._replace(is_sure=bool(verdict)))
+        return found
+
+    def waived_by(self, name: str) -> list[Placement]:
+        """The entries on which a waiver of this name has an effect."""
+        found = self.placements(name)
+        if self.rules.covers_parts(name):
+            return found
+        return [each for each in found if self.rules.canonical(each.entry.test) == self.rules.canonical(name)]
+
+    def waiver_of(
+        self, placement: Placement, matcher: Matcher, in_scope: Callable[[str], bool | None]
+    ) -> Waiver | None:
+        """The line that switches the whole entry off, or else its subject."""
+        return matcher.deciding(placement.entry.test, in_scope) or matcher.deciding(placement.subject, in_scope)
+
+    def seconds_of(self, entries: Sequence[Placement]) -> list[float] | None:
+        """As pytest-split has it, an entry with no record takes the mean. None if there is no record at all."""
+        exact, summed = self._durations
+        taken = [exact.get(self.rules.canonical(p.entry.test), summed.get(p.entry.test)) for p in entries]
+        known = [seconds for seconds in taken if seconds is not None] or list(exact.values())
+        mean = sum(known) / len(known) if known else 0
+        return [mean if seconds is None else seconds for seconds in taken] if known else None
+
+    def _runs(self, listed: str, name: str) -> bool | None:
+        if listed == EVERYTHING:
+            return True
+        if ids.has_arguments(name):
+            return False
+        regexp = ids.regexp_of(name)
+        if regexp or ids.regexp_of(listed):
+            pattern, other = (name, listed) if regexp else (listed, name)
+            if Matcher([Waiver(0, pattern, None, "SKIP")], self.rules).covering(other):
+                return True
+        selection = self.selection(listed)
+        if selection.arguments is not None:
+            return filters.selects(selection.arguments, name, lambda: self.source_of(name))
+        return ids.contains(name, listed) or (self.rules.may_be_group(listed) and ids.contains(listed, name))
+
+    def _places(self, name: str) -> Sequence[str]:
+        """A command line or a pattern is filed under its paths."""
+        return self.selection(name).paths if ids.has_arguments(name) or ids.regexp_of(name) else (name,)
+
+    def _placed(self, subject: str, entry: Entry, group: Group) -> Placement:
+        if entry.marker == "SKIP":
+            return Placement(subject, entry, group, [], [])
+        if not (scope := entry.scope):
+            return Placement(subject, entry, group, group.stages, group.qa_platforms)
+        stages = [stage for stage in group.stages if self.platform_of(stage).in_scope(scope) is not False]
+        qa = [name for name in group.qa_platforms if self.fleet.resolve(name).in_scope(scope) is not False]
+        return Placement(subject, entry, group, stages, qa)
+
+    @cached_property
+    def _groups_of(self) -> dict[str, list[Group]]:
+        found = defaultdict(list)
+        for group in self.groups:
+            for stage in group.stages:
+                found[stage.name].append(group)
+        return found
+
+    @cached_property
+    def _index(self) -> dict[tuple[str, bool], list[tuple[Entry, Group]]]:
+        """By a name and True: the entries at or below it. By a name and False: those at it."""
+        by_name = defaultdict(list)
+        for group in self.groups:
+            for entry in group.block.entries:
+                by_name[entry.test].append((entry, group))
+        index: dict[tuple[str, bool], list[tuple[Entry, Group]]] = defaultdict(list)
+        for name, pairs in by_name.items():
+            for place in self._places(self.rules.canonical(name)):
+                index[place, False] += pairs
+                for above in ids.enclosing(place):
+                    index[above, True] += pairs
+        return index
+
+    @cached_property
+    def _durations(self) -> tuple[dict[str, float], dict[str, float]]:
+        recorded = self.read_durations()
+        summed: dict[str, float] = defaultdict(float)
+        for test, seconds in recorded.items():
+            for name in (*ids.enclosing(test), EVERYTHING):
+                summed[name] += seconds
+        return {self.rules.canonical(test): seconds for test, seconds in recorded.items()}, summed

@@ -1,0 +1,132 @@
+"""The stage tables of `L0_Test.groovy` or `test_stage_configs.json`. The Groovy is read, never run."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from unwaive import files
+from unwaive.errors import UnwaiveError
+from unwaive.matrix.reading import read_json
+
+MOST_SHARDS = 1000
+_NOT_CODE = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|//[^\n]*|(?<!\S)/\*(?s:.*?)(?:\*/|\Z)""")
+_TABLE = re.compile(r"^[ \t]*(?:def )?(\w*(?:Test|SBSA|SanityCheck)Configs)\s*\+?=(?!=)\s*", re.MULTILINE)
+_ROW = re.compile(r"""["']([^"'\n]+)["'](?:\.toString\(\))?\s*[:,]\s*\[([^][]*)\]""")
+_GENERATOR = re.compile(r"\(\s*(\w+)\s*\.\.\s*(\w+)\s*\)\.collectEntries\s*\{\s*(\w+)\s*->")
+_ASSIGNMENT = re.compile(r"\b(\w+) *= *(\d+)")
+_VALUE = re.compile(r"""["']([^"'\n]*)["']|([^\s,]+)""")
+
+
+class Row(NamedTuple):
+    name: str
+    context: str
+    shard: int = 1
+    shards: int = 1
+    gpus: int = 1
+    nodes: int = 1
+    is_arm: bool = False
+    uses_sbatch: bool = False
+
+
+def from_groovy(text: str, path: Path, *, only_sanity: bool = False) -> list[Row]:
+    start = found.start() if (found := re.search(r"(?:Test|SBSA|SanityCheck)Configs\s*\+?=", text)) else 0
+    start = text.rfind("\n", 0, start) + 1
+    code = text[:start] + _NOT_CODE.sub(lambda part: part[1] or "\n" * part[0].count("\n"), text[start:])
+    rows: list[Row] = []
+    numbers = [(found.start(), found[1], found[2]) for found in _ASSIGNMENT.finditer(code, max(start - 10_000, 0))]
+    for table in _TABLE.finditer(code, start):
+        known = {name: value for position, name, value in numbers if position < table.start()}
+        try:
+            if "SanityCheck" in table[1] or not only_sanity:
+                rows += _Table(table[1], code, table.end(), known).rows()
+        except (ValueError, IndexError) as error:
+            line = code.count("\n", 0, table.start(1)) + 1
+            raise UnwaiveError(
+                f"{files.shown(path)}:{line}: cannot read the stages of {table[1]} ({error}); "
+                "write them as plain rows, or declare them as [[stage]] in the settings"
+            ) from None
+    return list({row.name: row for row in rows}.values())
+
+
+class _Table(NamedTuple):
+    name: str
+    code: str
+    start: int
+    numbers: dict[str, str]
+
+    def rows(self) -> Iterator[Row]:
+        if self.code.startswith("buildStageConfigs", self.start):
+            base, label, context, count, *rest = _values(self._bracketed(self.code.index("(", self.start)))
+            for shard in self._range("1", count):
+                yield self._row(f"{base}-{shard}", [label, context, str(shard), count, *rest], has_nodes=True)
+        elif generator := _GENERATOR.match(self.code, self.start):
+            body = self._bracketed(self.code.index("{", self.start))
+            for shard in self._range(generator[1], generator[2]):
+                yield from self._rows_in(re.sub(rf"\$\{{{generator[3]}\}}|\$?\b{generator[3]}\b", str(shard), body))
+        elif self.code.startswith("[", self.start):
+            yield from self._rows_in(self._bracketed(self.start))
+        elif not re.match(r"\w+Configs\b", self.code[self.start : self.start + 200]):
+            raise ValueError("it is made by code of an unknown form")
+
+    def _rows_in(self, body: str) -> Iterator[Row]:
+        for row in _ROW.finditer(body):
+            values = _values(row[2])
+            if "SanityCheck" in self.name:
+                yield Row(f"{values[1]}-PackageSanityCheck-{row[1]}", "l0_sanity_check", is_arm=self._is_arm())
+            else:
+                yield self._row(row[1], values, has_nodes="Slurm" in self.name or "multiNodes" in self.name)
+
+    def _row(self, name: str, values: list[str], *, has_nodes: bool) -> Row:
+        given = dict(enumerate(values))
+        shard, shards, gpus = (self._number(given.get(slot, "1")) for slot in (2, 3, 4))
+        nodes = self._number(given.get(5, "2" if "multiNodes" in self.name else "1")) if has_nodes else 1
+        uses_sbatch = nodes > 1 or (has_nodes and given.get(6) == "true")
+        return Row(name, values[1], shard, shards, gpus, nodes, self._is_arm(), uses_sbatch)
+
+    def _is_arm(self) -> bool:
+        return "SBSA" in self.name or "aarch64" in self.name
+
+    def _number(self, word: str) -> int:
+        if not (digits := self.numbers.get(word, word)).isdecimal():
+            raise ValueError(f"{word} is not a number")
+        return int(digits)
+
+    def _range(self, first: str, last: str) -> range:
+        if self._number(last) > MOST_SHARDS:
+            raise ValueError(f"it has more than {MOST_SHARDS} shards")
+        return range(self._number(first), self._number(last) + 1)
+
+    def _bracketed(self, opening: int) -> str:
+        depth = 0
+        for bracket in re.compile(r"[][(){}]").finditer(self.code, opening):
+            depth += 1 if bracket[0] in "[({" else -1
+            if not depth:
+                return self.code[opening + 1 : bracket.start()]
+        raise ValueError("a bracket is never closed")
+
+
+def _values(text: str) -> list[str]:
+    return [quoted or bare for quoted, bare in _VALUE.findall(text)]
+
+
+def from_json(data: bytes, path: Path) -> list[Row]:
+    table = read_json(data, path)
+    rows = []
+    number = 0
+    try:
+        for item in table["configs"]:
+            number += 1
+            shards, nodes = int(item["splits"]), int(item.get("nodeCount", 1))
+            if shards > MOST_SHARDS:
+                raise ValueError
+            rest = int(item.get("gpuCount", 1)), nodes, item.get("arch") == "SBSA"
+            uses_sbatch = nodes > 1 or bool(item.get("runWithSbatch"))
+            for shard in range(1, shards + 1):
+                rows.append(Row(f"{item['name']}-{shard}", str(item["testDB"]), shard, shards, *rest, uses_sbatch))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise UnwaiveError(
+            f"{files.shown(path)}{f': item {number}' * bool(number)}: `configs` must be a list whose items each have "
+            f"`name`, `testDB` and a number `splits` of at most {MOST_SHARDS}; correct it"
+        ) from None
+    return rows
