@@ -3,12 +3,14 @@
 usage: check_speed.py IDS TEST_ROOT PYTHON
 
 IDS has a test id at the end of each line, after any tab. PYTHON is an interpreter that can import the suite.
+pytest has a cache too, of rewritten test files. It is emptied for the cold run.
 """
 
 import resource
 import sys
 import tempfile
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from timing import UNWAIVE, best_of, seconds, show
@@ -34,6 +36,9 @@ with tempfile.TemporaryDirectory() as folder:
     times = best_of(4, **contenders)
     print(f"peak memory of check: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MB")
     collect = partial(seconds, [python, "-m", "pytest", "--collect-only", "-q", "-p", "no:cacheprovider", *paths], root)
-    times |= best_of(2, pytest=collect)
+    for compiled in root.rglob("__pycache__/*-pytest-*.pyc"):
+        compiled.unlink()
+    times |= {"pytest, cold": collect(), "pytest, warm": collect()}
     show(times, "cold")
-    print(", ".join(f"{name}: {times['pytest'] / times[name]:.1f} times faster" for name in ("cold", "warm")))
+    for ours, theirs in product(("cold", "warm"), repeat=2):
+        print(f"{ours} check is {times[f'pytest, {theirs}'] / times[ours]:.1f} times faster than {theirs} pytest")

@@ -59,6 +59,23 @@ class Repository:
         remedy = _DEEPEN if self.is_shallow else "name the branch that this one was made from"
         raise UnwaiveError(f"{ref} and HEAD have no commit in common in {self.root}; {remedy}")
 
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        return self.ask("merge-base", "--is-ancestor", commit, of) is not None
+
+    def former_name(self, path: Path, commit: str) -> Path | None:
+        """What the file was called before this commit renamed it."""
+        return next((old for old, new in self._moves("show", "--format=", commit).items() if new == path), None)
+
+    def same_as_head(self, aside: Collection[Path]) -> list[str]:
+        """HEAD, and the latest commits behind it that differ from it only in these files."""
+        rest = [".", *(f":(exclude,literal){path}" for path in aside if path.is_relative_to(self.root))]
+        last = self.ask("log", "-1", "--format=%H", "--", *rest)
+        behind = self.ask("rev-list", f"--max-count={_MOST_PATHS}", "HEAD", *([f"^{last}"] if last else [])) or ""
+        candidates = [*behind.split(), *filter(None, [last])]
+        if self.ask("rev-list", "-1", "--merges", "HEAD", *([f"^{last}"] if last else [])):
+            return [commit for commit in candidates if self.ask("diff", "--quiet", commit, "HEAD", "--", *rest) == ""]
+        return candidates
+
     def files(self, *patterns: str) -> list[str]:
         """Those that are tracked, or could be."""
         return self.names("ls-files", "--cached", "--others", "--exclude-standard", "--", *patterns)

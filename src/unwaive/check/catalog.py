@@ -18,6 +18,7 @@ LINTS = {
     "malformed-scope": Severity.WARNING,
     "stage-scope": Severity.WARNING,
     "no-bug": Severity.WARNING,
+    "too-old": Severity.WARNING,
     "unsorted": Severity.WARNING,
     "not-portable": Severity.WARNING,
     "not-listed": Severity.ERROR,

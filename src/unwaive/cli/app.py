@@ -10,9 +10,10 @@ from unwaive.words import did_you_mean
 # Each command, and the module that holds it.
 _GROUPS = {
     "Get started": {"init": "init"},
-    "Read the list": {"list": "reading", "why": "reading"},
+    "Read the list": {"list": "reading", "why": "why"},
     "Change the list": {"add": "editing", "remove": "editing"},
     "Keep it true": {"check": "checking", "fmt": "checking"},
+    "Review a change": {"diff": "changes", "review": "review", "merge": "changes"},
     "Know what runs where": {"stages": "stages", "plan": "plan"},
     "Prove that waivers can go": {"sweep": "sweep"},
 }

@@ -1,21 +1,29 @@
 """`init`."""
 
+import sys
 import textwrap
 from pathlib import Path
 
+import click
+
 from unwaive.cli import options, output
 from unwaive.files import shown
+from unwaive.git import Repository
+from unwaive.project import Project
+from unwaive.workflows import merging
 
 
 @options.command("init", "--waivers ci/xfails.txt")
+@options.flag("--merge-driver", "Also let git merge the list by entry, in this clone.")
 @options.formats()
 @options.waivers_option
 @options.test_root_option
-def init(waivers: Path | None, test_root: Path | None, style: str) -> None:
+def init(waivers: Path | None, test_root: Path | None, merge_driver: bool, style: str) -> None:
     """Find the project's list and platforms, and write unwaive.toml."""
     from unwaive.workflows.initialising import initialise
 
     setup = initialise(Path.cwd(), waivers, test_root)
+    setup.notes += _offer_driver(Project.find(Path.cwd(), waivers, test_root), merge_driver, style == "text")
     if style == "json":
         output.say_json({"path": shown(setup.path), "written": setup.written, "notes": setup.notes})
         return
@@ -24,3 +32,13 @@ def init(waivers: Path | None, test_root: Path | None, style: str) -> None:
     for note in setup.notes:
         output.say(note)
     output.say("pytest now applies the list. Next, `unwaive sweep` finds the waivers that can go.")
+
+
+def _offer_driver(project: Project, is_wanted: bool, may_ask: bool) -> list[str]:
+    if not is_wanted:
+        if not Repository.around(project.list_path.parent) or merging.has_driver(project):
+            return []
+        question = "Let git merge the list by entry, so that it seldom conflicts?"
+        if not (may_ask and sys.stdin.isatty() and sys.stdout.isatty() and click.confirm(question)):
+            return ["`unwaive init --merge-driver` lets git merge the list by entry, so that it seldom conflicts"]
+    return [f"git now merges the list by entry; commit {shown(merging.install_driver(project))}"]

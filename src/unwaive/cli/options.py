@@ -20,6 +20,7 @@ waivers_option = click.option(
     "--waivers", type=PATH, metavar="FILE", help="The list. Default: the settings' own, or waives.txt."
 )
 test_root_option = click.option("--test-root", type=PATH, metavar="DIR", help="The folder that ids start from.")
+platform_filter = click.option("--platform", metavar="NAME", help="Only lines that apply on this platform or stage.")
 bug_filter = click.option("--bug", metavar="BUG", help="Only lines that cite this link or bug number.")
 
 

@@ -1,77 +1,67 @@
-"""`list` and `why`."""
+"""`list`."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
 
 import click
 
 from unwaive.cli import options, output
-from unwaive.cli.stages import qa_json, say_qa, stage_json
 from unwaive.files import shown
+from unwaive.history import Origin
 from unwaive.project import Project
-from unwaive.words import count, did_you_mean
-from unwaive.workflows.editing import read_name
-from unwaive.workflows.locating import runs_of
-
-for_platform = options.text("--platform", "NAME", "Only lines that apply on this platform or stage.")
+from unwaive.words import count
+from unwaive.workflows.ages import origins
 
 
-@options.command("list", "--platform H100")
-@for_platform
+@options.command("list", "--platform H100 --older-than 90d --sort age")
+@options.platform_filter
 @options.bug_filter
+@options.duration("--older-than", "TIME", "Only waivers that git shows to be older, such as 90d.")
+@click.option("--sort", type=click.Choice(["line", "age"]), default="line", help="By age, the oldest come first.")
 @options.formats()
 @options.in_project
-def list_waivers(project: Project, platform: str | None, bug: str | None, style: str) -> None:
+def list_waivers(
+    project: Project, platform: str | None, bug: str | None, older_than: float | None, sort: str, style: str
+) -> None:
     """Show the waivers."""
-    document = options.read_list(project)
+    document, now = options.read_list(project), time.time()
     found = [w for w in project.fleet.applying(document.waivers, platform) if not bug or project.cites(w, bug)]
+    ages = origins(project, found)
+    born = {waiver: origin.commit.time if origin.commit else now for waiver, origin in ages.items()}
+    if (older_than or sort == "age") and (unknown := sum(not origin.is_known for origin in ages.values())):
+        output.tell("warning", f"the age of {count(unknown, 'waiver')} is unknown; that needs a full clone of the list")
+    found = [waiver for waiver in found if not older_than or now - born[waiver] > older_than]
+    if sort == "age":
+        found.sort(key=born.__getitem__)
     if style == "json":
-        output.say_json({"waivers": [output.waiver_json(waiver) for waiver in found]})
+        output.say_json({"waivers": [output.waiver_json(waiver) | origin_json(ages[waiver]) for waiver in found]})
         return
     if found:
-        rows = [(w.line, w.scope or "all", w.marker, w.test, w.reason or w.comment) for w in found]
-        output.say_table(("line", "where", "marker", "test", "reason"), rows)
+        rows = [(w.line, w.scope or "all", w.marker, _age(ages[w], now), w.test, w.reason or w.comment) for w in found]
+        output.say_table(("line", "where", "marker", "age", "test", "reason"), rows)
     share = "" if len(found) == len(document.waivers) else f"{len(found):,} of "
     output.say(f"{share}{count(len(document.waivers), 'waiver')} in {shown(document.path)}")
 
 
-@options.command("why", "'tests/test_io.py::test_load[big]'")
-@click.argument("test")
-@for_platform
-@options.formats()
-@options.in_project
-def why(project: Project, test: str, platform: str | None, style: str) -> None:
-    """Show every line that switches a test off, and where.
+def _age(origin: Origin, now: float) -> str:
+    again = f" (#{origin.times_before + 1})" if origin.times_before else ""
+    return f"{origin.days(now)}d{again}" if origin.is_known else "unknown"
 
-    TEST is a test id, or a function, class, file or folder.
-    """
-    document = options.read_list(project)
-    test, platform = read_name(test, platform)
-    covering = project.fleet.applying(project.matcher(document).covering(test), platform)
-    inside = [w for w in project.fleet.applying(project.overlapping(document, test), platform) if w not in covering]
-    placements = project.matrix.placements(test) if project.matrix.is_declared else []
-    runs = [
-        run for run in runs_of(project, document, placements) if platform in (None, run.stage.platform, run.stage.name)
-    ]
-    running = {run.stage.name: run.stage for run in runs if not run.waiver}
-    waived = {run.stage.name: run.stage for run in runs if run.stage.name not in running}
-    if style == "json":
-        stages = [stage_json(stage) | {"waived": name in waived} for name, stage in (running | waived).items()]
-        where = {"test": test, "stages": stages, "qa": qa_json(placements)}
-        groups = {"waivers": [entry for entry in covering if entry.applies], "within": inside}
-        output.say_json(where | {key: list(map(output.waiver_json, lines)) for key, lines in groups.items()})
-        return
-    for entry in covering + inside:
-        effect = {"SKIP": "skips", "XFAIL": "xfails"}.get(entry.marker or "", "cancels the lines below for")
-        scope = f"on {entry.scope}" if entry.scope else "everywhere"
-        what = "part of it" if entry in inside else "it"
-        output.say(f"{output.paint(f'{shown(document.path)}:{entry.line}', bold=True)}: {effect} {what} {scope}")
-        output.say(f"    {output.paint(document.text_of(entry))}")
-        if document.dialect == "plain" and entry.reason and not entry.comment:
-            output.say(f"    {output.paint(f'# {entry.reason}')}")
-    if not covering + inside:
-        advice = did_you_mean(test, {waiver.test for waiver in document.waivers} - {test})
-        output.say(output.paint(f"no line covers {test}{f' on {platform}' if platform else ''}{advice}"))
-    for title, found in (("runs in", running), ("waived in", waived)):
-        if found:
-            output.say(output.paint(f"{title}: {', '.join(dict.fromkeys(stage.family for stage in found.values()))}"))
-    say_qa(placements)
-    if project.matrix.is_declared and not placements:
-        output.say("it is in no test list")
+
+def origin_json(origin: Origin) -> dict[str, Any]:
+    commit = origin.commit
+    return {
+        "added": commit and datetime.fromtimestamp(commit.time, UTC).isoformat(),
+        "commit": commit and commit.id,
+        "age_days": origin.days(time.time()),
+        "times_before": origin.times_before,
+    }
+
+
+def origin_text(origin: Origin) -> str:
+    before = f"; waived {count(origin.times_before, 'time')} before" if origin.times_before else ""
+    if not (commit := origin.commit):
+        return f"not committed yet{before}" if origin.is_known else "age unknown: that needs a full clone"
+    day = datetime.fromtimestamp(commit.time, UTC).date()
+    return f"since {day} ({count(origin.days(time.time()) or 0, 'day')}), {commit.id[:7]}: {commit.subject}{before}"

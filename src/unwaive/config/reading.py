@@ -17,7 +17,7 @@ from unwaive.errors import UnwaiveError
 from unwaive.words import did_you_mean
 
 FILE_NAME = "unwaive.toml"
-_UNITS = {"h": 3600, "m": 60, "s": 1}
+_UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _KINDS = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false"}
 
 
@@ -73,12 +73,12 @@ def _line_of(key: tuple[str, ...], text: str) -> str:
 
 def parse_duration(value: object) -> Seconds:
     text = str(value).strip().lower()
-    if re.fullmatch(r"(\d+(\.\d+)?\s*[hms]\s*)+", text):
-        seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)\s*([hms])", text))
+    if re.fullmatch(r"(\d+(\.\d+)?\s*[wdhms]\s*)+", text):
+        seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)\s*([wdhms])", text))
     else:
         seconds = float(text) if re.fullmatch(r"\d*\.?\d+", text) else 0
     if not 0 < seconds < math.inf:
-        raise ValueError(f"{value!r} is not a length of time; write it like 90s, 30m or 1h30m")
+        raise ValueError(f"{value!r} is not a length of time; write it like 90s, 30m, 1h30m or 14d")
     return Seconds(seconds)
 
 

@@ -83,7 +83,18 @@ class ProofSettings:
 @dataclass(frozen=True)
 class CheckSettings:
     sorted: bool | None = None
+    max_age: Seconds | None = None
     severity: dict[str, Literal["error", "warning", "note", "off"]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ReviewSettings:
+    passes: int | None = None
+    title_pattern: re.Pattern[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.passes is not None and self.passes < 1:
+            raise ValueError("passes must be at least 1")
 
 
 @dataclass(frozen=True)
@@ -102,6 +113,7 @@ class Settings:
     durations: str | None = None
     plan: PlanSettings = field(default_factory=PlanSettings)
     bot: BotSettings = field(default_factory=BotSettings)
+    review: ReviewSettings = field(default_factory=ReviewSettings)
     check: CheckSettings = field(default_factory=CheckSettings)
     sweep: SweepSettings = field(default_factory=SweepSettings)
     proof: ProofSettings = field(default_factory=ProofSettings)

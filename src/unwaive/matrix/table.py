@@ -131,11 +131,14 @@ class Matrix:
         """The line that switches the whole entry off, or else its subject."""
         return matcher.deciding(placement.entry.test, in_scope) or matcher.deciding(placement.subject, in_scope)
 
+    def recorded_seconds(self, name: str) -> float | None:
+        exact, summed = self._durations
+        return exact.get(self.rules.canonical(name), summed.get(name))
+
     def seconds_of(self, entries: Sequence[Placement]) -> list[float] | None:
         """As pytest-split has it, an entry with no record takes the mean. None if there is no record at all."""
-        exact, summed = self._durations
-        taken = [exact.get(self.rules.canonical(p.entry.test), summed.get(p.entry.test)) for p in entries]
-        known = [seconds for seconds in taken if seconds is not None] or list(exact.values())
+        taken = [self.recorded_seconds(placement.entry.test) for placement in entries]
+        known = [seconds for seconds in taken if seconds is not None] or list(self._durations[0].values())
         mean = sum(known) / len(known) if known else 0
         return [mean if seconds is None else seconds for seconds in taken] if known else None
 

@@ -31,6 +31,8 @@ class Preset:
     timeout = 600.0
     pins_unlinked = False
     title_prefix = ""
+    title_pattern: str | None = None
+    title_form = ""
     test_lists: tuple[str, ...] = ()
     qa_folder: str | None = None
     # The test function that is run once for each entry that `is_wrapped`.

@@ -1,5 +1,6 @@
 """Settings in, the parts of one project out."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -107,9 +108,9 @@ class Project:
         scopes = {entry.scope for entry in waivers.entries}
         return machine.identify(self.fleet, name, any(scope and "sm" in traits_in(scope) for scope in scopes))
 
-    def parse_list(self, data: bytes) -> WaiverList:
+    def parse_list(self, data: bytes, path: Path | None = None) -> WaiverList:
         dialect = self.settings.format or self.preset.dialect
-        return document.parse(data, self.list_path, dialect, self.settings.plain_marker.upper())
+        return document.parse(data, path or self.list_path, dialect, self.settings.plain_marker.upper())
 
     def read_list(self) -> WaiverList:
         if not self.list_path.exists():
@@ -144,6 +145,10 @@ class Project:
         """The file as ids spell it; None if it lies outside the test root."""
         root = self.preset.root_of(file, self.test_root)
         return file.relative_to(root).as_posix() if file.is_relative_to(root) else None
+
+    def is_in_test_folder(self, path: Path) -> bool:
+        folders = path.relative_to(self.root).parts[:-1] if path.is_relative_to(self.root) else ()
+        return any(re.fullmatch(r"(.*[-_])?(tests?|testing)", folder) for folder in folders)
 
     def text_of(self, file: Path) -> str | None:
         data = self.tree.read(file)

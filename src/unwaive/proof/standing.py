@@ -1,7 +1,7 @@
 """Where one test stands on one platform."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from itertools import takewhile
@@ -56,6 +56,13 @@ class Judge:
     settings: ProofSettings
     hardware_skips: Sequence[re.Pattern[str]] = ()
     wants_neighbours: bool = False
+    # Commits that differ from the revision's only in the list.
+    twins: Collection[str] = ()
+
+    def is_present(self, revision: Revision) -> bool:
+        return revision == self.revision or (
+            revision.changes == self.revision.changes and revision.commit in self.twins
+        )
 
     def standing(self, history: Sequence[Outcome], environment: str | None = None) -> Standing:
         """`history` is oldest first. `environment` is the platform's present one, where that is known."""
@@ -63,7 +70,7 @@ class Judge:
         if not history:
             return Standing(State.NOT_RUN, needed=rule.demand([], self.settings).passes)
         last = history[-1]
-        is_current = last.run.revision == self.revision and environment in (None, last.run.environment)
+        is_current = self.is_present(last.run.revision) and environment in (None, last.run.environment)
         tried = [o for o in history if o.status is Status.PASSED or o.status.is_failure]
         # A failure among neighbours is one of order, which more passes apart would not rule out.
         record = [o.status is Status.PASSED for o in tried if o.run.setting is not Setting.NEIGHBOURS]
@@ -78,7 +85,7 @@ class Judge:
         unbroken = takewhile(lambda outcome: outcome.status is Status.PASSED, reversed(tried))
         carried = [outcome for outcome in unbroken if self._carries_over(outcome, last, environment)]
         passes = sum(outcome.run.setting is not Setting.NEIGHBOURS for outcome in carried)
-        confirmed = any(o.run.setting is not Setting.APART and o.run.revision == self.revision for o in carried)
+        confirmed = any(o.run.setting is not Setting.APART and self.is_present(o.run.revision) for o in carried)
         lack = None
         if needed > self.settings.max_passes:
             lack = Lack.HIGHER_LIMIT

@@ -64,3 +64,7 @@ class Outcome(NamedTuple):
     @property
     def summary(self) -> str:
         return self.detail.partition("\n")[0]
+
+    @property
+    def counts_against(self) -> bool:
+        return self.status.is_failure

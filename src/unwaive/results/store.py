@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import insert
 
+from unwaive.lists import ids
 from unwaive.results.database import Database
 from unwaive.results.outcome import Outcome, Revision, Run, Setting, Status
 from unwaive.results.schema import expansions, outcomes, runs, series
@@ -83,9 +84,15 @@ class Store:
                     statement, [{**where, "name": name, "tests": tests} for name, tests in cases.items()]
                 )
 
-    def expansions(self, revision: Revision) -> dict[tuple[str, str], list[str]]:
+    def tests_within(self, name: str, platform: str) -> list[str]:
+        query = sa.select(series.c.test).where(series.c.platform == platform, series.c.test.between(name, f"{name}\\"))
+        with self._database.reading() as connection:
+            return [test for test in connection.scalars(query) if ids.contains(name, test)]
+
+    def expansions(self, commits: Sequence[str], changes: str) -> dict[tuple[str, str], list[str]]:
         """The tests behind each name, by name and platform."""
-        query = sa.select(*expansions.c["name", "platform", "tests"]).filter_by(**revision._asdict())
+        query = sa.select(*expansions.c["name", "platform", "tests"]).filter_by(changes=changes)
+        query = query.where(expansions.c.commit.in_(commits))
         with self._database.reading() as connection:
             return {(name, platform): tests for name, platform, tests in connection.execute(query)}
 

@@ -17,6 +17,7 @@ from unwaive.lists import edit, tidy
 from unwaive.lists.document import WaiverList
 from unwaive.project import Project
 from unwaive.words import did_you_mean
+from unwaive.workflows.ages import too_old
 from unwaive.workflows.existence import look_up
 
 
@@ -83,6 +84,7 @@ def _lint(project: Project, document: WaiverList, only: set[str | None] | None =
     yield from entries.shadowed(document, rules, project.fleet)
     yield from scopes.scopes(document, project.fleet)
     yield from entries.without_bugs(document)
+    yield from too_old(project, document)
     yield from project.preset.lint(document)
     if _sorts(project):
         yield from entries.unsorted(document)

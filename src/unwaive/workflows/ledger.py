@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from unwaive.git import Repository
@@ -23,9 +24,12 @@ def code_folders(project: Project) -> list[Path]:
     return [project.root, project.test_root] if own else [project.test_root]
 
 
+def _aside(project: Project) -> list[Path]:
+    return [project.list_path, project.root / "unwaive.toml"]
+
+
 def revisions(project: Project, folders: Sequence[Path], *, python_only: bool = False) -> list[Revision]:
-    aside = [project.list_path, project.root / "unwaive.toml"]
-    return [revision_of(folder, aside, python_only=python_only) for folder in folders]
+    return [revision_of(folder, _aside(project), python_only=python_only) for folder in folders]
 
 
 class Ledger:
@@ -36,7 +40,10 @@ class Ledger:
         self.store = Store(Database(settings.database or str(project.state_folder() / "results.sqlite"), project.root))
         self._repository = Repository.around(self.folders[0])
         sweep = settings.sweep
-        self.judge = Judge(self.revision, self._is_ancestor, settings.proof, sweep.hardware_skips, sweep.neighbours)
+        twins = self._repository.same_as_head(_aside(project)) if self._repository and self.revision.commit else []
+        self.judge = Judge(
+            self.revision, self._is_ancestor, settings.proof, sweep.hardware_skips, sweep.neighbours, twins
+        )
         self._depth = max(_MOST_HISTORY, 3 * settings.proof.max_passes)
         self._history: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
         self._loaded: set[str] = set()
@@ -64,6 +71,11 @@ class Ledger:
         if test not in self._loaded:
             self.load([test])
         return self._history[test, platform]
+
+    @cached_property
+    def expansions(self) -> dict[tuple[str, str], list[str]]:
+        """The tests behind each name, by name and platform, as collected from the present code."""
+        return self.store.expansions([*self.judge.twins, self.revision.commit], self.revision.changes)
 
     def standing(self, test: str, platform: str, environment: str | None = None) -> Standing:
         return self.judge.standing(self.history(test, platform), environment)

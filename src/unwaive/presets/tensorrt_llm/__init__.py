@@ -44,6 +44,8 @@ class TensorRtLlm(Preset):
     timeout = 3600.0
     pins_unlinked = True
     title_prefix = "[None][test] "
+    title_pattern = r"\[(None|[A-Z0-9]+-\d+|#\d+|https://nvbugs/\d+)\] *\[[a-z0-9]+\] \S(.*\S)?"
+    title_form = "[TICKET or None][type] Summary"
     test_lists = ("tests/integration/test_lists",)
     qa_folder = "tests/integration/test_lists/qa"
     wrapper = "test_unittests_v2"

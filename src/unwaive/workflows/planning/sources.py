@@ -10,7 +10,6 @@ from unwaive.discovery import definitions
 from unwaive.files import shown
 from unwaive.project import Project
 
-_TEST_FOLDER = re.compile(r"(.*[-_])?(tests?|testing)")
 # An import statement, or a string that could name a module or a script.
 _MENTION = re.compile(
     r"""^[ \t]*(?:from[ \t]+\S+[ \t]+import[ \t]*\([^)]*|(?:from|import)[ \t](?:.*\\\n)*.*)"""
@@ -35,7 +34,7 @@ class Sources:
         """Names of tests, each with the reason."""
         if path.suffix != ".py":
             raise Doubt("any test may depend on it")
-        if not (_is_test_file(path) or path.name == "conftest.py" or self._is_in_test_folder(path)):
+        if not (_is_test_file(path) or path.name == "conftest.py" or self._project.is_in_test_folder(path)):
             raise Doubt("it is not a test source, so any test may depend on it")
         names = self._changed_parts(path)
         if not names:
@@ -53,10 +52,6 @@ class Sources:
                 yield str(name), reason
             elif _is_test_file(file):
                 yield from ((f"{name}::{part}".rstrip(":"), reason) for part in (names if file == path else [""]))
-
-    def _is_in_test_folder(self, path: Path) -> bool:
-        root = self._project.root
-        return path.is_relative_to(root) and any(map(_TEST_FOLDER.fullmatch, path.relative_to(root).parts[:-1]))
 
     def _changed_parts(self, path: Path) -> list[str]:
         """Tests and classes, or "" for the whole file. Comments and layout are no change."""
@@ -96,5 +91,5 @@ class Sources:
         return {
             path: set(re.findall(r"\w+", " ".join(_MENTION.findall(project.text_of(path) or ""))))
             for path in paths
-            if _is_test_file(path) or path.name == "conftest.py" or self._is_in_test_folder(path)
+            if _is_test_file(path) or path.name == "conftest.py" or project.is_in_test_folder(path)
         }

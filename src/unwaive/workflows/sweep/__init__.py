@@ -16,7 +16,9 @@ from unwaive.proof.verdict import Verdict
 from unwaive.runners.launch import Launcher, Limits, recover
 from unwaive.runners.local import LocalRunner
 from unwaive.words import did_you_mean, some
+from unwaive.workflows.ages import origins
 from unwaive.workflows.ledger import Ledger, revisions
+from unwaive.workflows.loosening import Loosening
 from unwaive.workflows.reach import Surveyor
 from unwaive.workflows.sweep import candidates
 from unwaive.workflows.sweep.judging import Bench
@@ -53,8 +55,9 @@ def sweep(
         with closing(Launcher(LocalRunner(), runs_folder, limits)) as launcher:
             trial = Trial(project, ledger, launcher, machine, request.pytest_arguments, on_progress)
             surveyor = _try(project, waivers, [w for w in chosen if w not in pins], pins, request, trial)
-        bench = Bench(surveyor, ledger, trial)
+        bench = Bench(surveyor, ledger, {machine.name: trial})
         findings = [Finding(w, Verdict.NOT_RUN, [pins[w]]) if w in pins else bench.finding(w) for w in chosen]
+    _warn_of_loosening(project, findings)
     result = SweepResult(findings, machine.name, ledger.revision, trial.rounds.count, trial.rounds.attempts)
     result.notes += trial.warnings
     if not (project.fleet.declared or project.matrix.is_declared):
@@ -69,6 +72,15 @@ def sweep(
         result.applied = True
         result.notes += edit.orphan_notes(waivers, edited)
     return result
+
+
+def _warn_of_loosening(project: Project, findings: list[Finding]) -> None:
+    proven = [finding for finding in findings if finding.verdict in (Verdict.FIXED, Verdict.NARROW)]
+    watch, ages = Loosening(project), origins(project, [finding.waiver for finding in proven])
+    for finding in proven:
+        if commit := ages[finding.waiver].commit:
+            finding.loosened.extend(watch.since([commit.id], finding.waiver.test))
+            finding.evidence.extend(f"warning: unwaived while loosened: {each}" for each in finding.loosened)
 
 
 def _limits(project: Project, request: Request) -> Limits:

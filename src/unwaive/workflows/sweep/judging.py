@@ -1,7 +1,7 @@
-"""Gives each waiver its verdict, from this sweep's results and from what other platforms have on record."""
+"""Gives each waiver its verdict, from this sweep's results and from what is on record."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from unwaive.lists import ids
 from unwaive.lists.waiver import Waiver
@@ -19,16 +19,16 @@ from unwaive.workflows.sweep.trial import Trial
 class Bench:
     surveyor: Surveyor
     ledger: Ledger
-    trial: Trial
+    trials: Mapping[str, Trial] = field(default_factory=dict)  # by platform
 
     def finding(self, waiver: Waiver) -> Finding:
         project, reach = self.surveyor.project, self.surveyor.reach(waiver)
-        standings = {platform: self._needed(waiver.test, platform) for platform in reach.platforms}
+        standings = {platform: self.standings(waiver.test, platform) for platform in reach.platforms}
         verdict = verdict_of(standings)
         sentences = evidence(standings, project.settings.proof)
         is_proven = verdict in (Verdict.FIXED, Verdict.NARROW)
-        if reach.gap:
-            return Finding(waiver, Verdict.UNPROVEN if is_proven else verdict, [*sentences, reach.gap], standings)
+        if gap := reach.gap or (is_proven and self._uncollected(waiver.test, standings)):
+            return Finding(waiver, Verdict.UNPROVEN if is_proven else verdict, [*sentences, gap], standings)
         if not is_proven:
             return Finding(waiver, verdict, sentences, standings)
         no_split = reach.no_split or "a plain list cannot name platforms" * (self.surveyor.waivers.dialect == "plain")
@@ -37,30 +37,36 @@ class Bench:
             return Finding(waiver, verdict, [*sentences, f"the line stays: {reach.hold or no_split}"], standings)
         return Finding(waiver, verdict, sentences, standings, rest)
 
-    def _needed(self, name: str, platform: str) -> dict[str, Standing]:
+    def standings(self, name: str, platform: str) -> dict[str, Standing]:
+        """Of the tests behind a name, those that this platform runs."""
         cases = self._standings(name, platform)
         return {test: each for test, each in cases.items() if self.surveyor.is_needed(test, platform)} or cases
 
     def _standings(self, name: str, platform: str) -> dict[str, Standing]:
-        local = self.trial.cases_of(name)
-        if platform == self.trial.platform.name and local is not None:
-            return self.trial.standings(name)
-        cases = self._recorded_cases(name, platform)
+        if platform in self.trials and self.trials[platform].cases_of(name) is not None:
+            return self.trials[platform].standings(name)
+        cases = self._collected(name, platform)
         if cases == []:
             return {name: Standing(State.MISSING, note="no such test")}
-        cases = cases or local or [self.surveyor.project.preset.rules.canonical(name)]
+        own = self.surveyor.project.preset.rules.canonical(name)
+        cases = cases or self.ledger.store.tests_within(own, platform) or [own]
         self.ledger.load(cases)
         return {test: self.ledger.standing(test, platform) for test in cases}
 
-    def _recorded_cases(self, name: str, platform: str) -> list[str] | None:
-        """What that platform collected for this name, or for the wider name that it was narrowed from."""
-        if (name, platform) in self._expansions:
-            return self._expansions[name, platform]
-        for wider in ids.enclosing(name):
-            if cases := [test for test in self._expansions.get((wider, platform), ()) if ids.contains(name, test)]:
-                return cases
-        return None
+    def _uncollected(self, name: str, standings: Mapping[str, Mapping[str, Standing]]) -> str:
+        """Reports show some of a name's cases. Only a collection shows that there are no others."""
+        own = self.surveyor.project.preset.rules.canonical(name)
+        for platform, cases in standings.items():
+            if own not in cases and any(s.is_cleared for s in cases.values()) and not self._collected(name, platform):
+                return f"it may have more cases than are on record; a sweep on {platform} would collect them"
+        return ""
 
-    @cached_property
-    def _expansions(self) -> dict[tuple[str, str], list[str]]:
-        return self.ledger.store.expansions(self.ledger.revision)
+    def _collected(self, name: str, platform: str) -> list[str] | None:
+        """What that platform collected for this name or a wider one; failing that, what this sweep did elsewhere."""
+        expansions = self.ledger.expansions
+        if (name, platform) in expansions:
+            return expansions[name, platform]
+        for wider in ids.enclosing(name):
+            if cases := [test for test in expansions.get((wider, platform), ()) if ids.contains(name, test)]:
+                return cases
+        return next(filter(None, (trial.cases_of(name) for trial in self.trials.values())), None)

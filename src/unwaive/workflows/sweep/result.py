@@ -8,6 +8,7 @@ from unwaive.lists.waiver import Waiver, scoped
 from unwaive.proof.verdict import Standings, Verdict
 from unwaive.results.outcome import Revision
 from unwaive.words import count
+from unwaive.workflows.loosening.weakening import Weakening
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Finding:
     standings: Standings = field(default_factory=dict)
     # The lines that take its place: none to remove it; None to leave it as it is.
     replacement: list[Name] | None = None
+    loosened: list[Weakening] = field(default_factory=list)
 
 
 @dataclass

@@ -1,0 +1,89 @@
+"""One exact review of a change, computed offline."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from unwaive.diagnostics import Severity
+from unwaive.history import History, waiver_on
+from unwaive.lists.changes import Kind
+from unwaive.lists.document import WaiverList
+from unwaive.project import Project
+from unwaive.words import count, some
+from unwaive.workflows import checking, planning
+from unwaive.workflows.ages import history_of
+from unwaive.workflows.comparing import Compared, compare
+from unwaive.workflows.ledger import Ledger
+from unwaive.workflows.loosening import Loosening
+from unwaive.workflows.review import people, wording
+from unwaive.workflows.review.proofs import proofs_of
+from unwaive.workflows.review.result import Remark, Review
+
+
+def review(project: Project, base: str, title: str | None = None, description: str | None = None) -> Review:
+    repository = project.repository
+    start = repository.merge_base(base)
+    before, after = project.at_commit(start).list_or_empty(), project.list_or_empty()
+    changes = compare(project, before, after)
+    freed = [each for each in changes if each.change.kind in (Kind.REMOVED, Kind.NARROWED)]
+    with closing(Ledger(project)) as ledger:
+        proofs = list(proofs_of(project, after, freed, ledger))
+    history = history_of(project, repository.commit_of(base)) or History()
+    subjects = (
+        [title] if title is not None else (repository.ask("log", "--format=%s", f"{start}..HEAD") or "").splitlines()
+    )
+    lints = checking.check(project, base=base).diagnostics if project.list_path.exists() else []
+    remarks = [
+        *_resurrections(project, changes, history, project.at_commit(repository.commit_of(base)).list_or_empty()),
+        *(
+            Remark(d.code, d.severity, d.message, d.test, d.path, d.line)
+            for d in lints
+            if d.severity is not Severity.NOTE
+        ),
+        *(remark for proof in proofs if (remark := proof.remark)),
+        *_loosened(project, freed, history, start),
+        *_left_behind(project, freed, after),
+        *wording.unkept_promises(project, subjects, after),
+        *wording.of_title(project, title, description or ""),
+        *wording.of_description(description),
+    ]
+    related = people.related(project, changes, history)
+    reviewers = people.reviewers(project, project.at_commit(start), changes, related, start)
+    return Review(changes, proofs, remarks, planning.plan(project, base), related, reviewers)
+
+
+def _resurrections(project: Project, changes: list[Compared], history: History, target: WaiverList) -> Iterator[Remark]:
+    """A waiver that comes back under another bug is a new one."""
+    present = {waiver.name for waiver in target.waivers}
+    for waiver in (waiver for each in changes for waiver in each.change.new if waiver.name not in present):
+        for span in reversed(history.by_test.get(waiver.test, [])):
+            old = waiver_on(span.lines[-1])
+            if old and old.name == waiver.name and span.end is not None:
+                bugs, own = (set(map(project.preset.bug_key, each.bugs)) for each in (old, waiver))
+                # A plain list's reason stands on another line, so its old bug is not known.
+                if own & bugs or (not bugs and (not own or target.dialect == "plain")):
+                    commit = history.commits[span.end]
+                    message = (
+                        f"commit {commit.id[:7]} ({commit.subject}) removed this waiver, and it is back; "
+                        "drop the line, or cite a new bug if the test fails again"
+                    )
+                    yield Remark("resurrected", Severity.ERROR, message, waiver.test, project.list_path, waiver.line)
+                break
+
+
+def _loosened(project: Project, freed: list[Compared], history: History, start: str) -> Iterator[Remark]:
+    watch = Loosening(project)
+    for waiver in {each.change.waiver.test: each.change.waiver for each in freed}.values():
+        came = history.origin(waiver, committed=True).commit
+        for found in watch.since([start, *([came.id] if came else [])], waiver.test):
+            message = f"unwaived while loosened: {found.what}"
+            yield Remark(
+                "loosened", Severity.WARNING, message, waiver.test, found.path, found.line, (found.old, found.new)
+            )
+
+
+def _left_behind(project: Project, freed: list[Compared], after: WaiverList) -> Iterator[Remark]:
+    kept = {waiver for each in freed for waiver in each.change.new}
+    for bug in {project.preset.bug_key(bug): bug for each in freed for bug in each.change.waiver.bugs}.values():
+        if rest := [waiver for waiver in after.waivers if project.cites(waiver, bug) and waiver not in kept]:
+            message = f"{bug} still has {count(len(rest), 'waiver')}: {some([waiver.name for waiver in rest])}"
+            yield Remark("left-behind", Severity.NOTE, message, rest[0].test, project.list_path, rest[0].line)

@@ -1,0 +1,89 @@
+"""The evidence for each removal, on each platform that it frees."""
+
+import math
+from collections.abc import Iterator
+
+from unwaive.lists.document import WaiverList
+from unwaive.lists.waiver import Waiver
+from unwaive.matrix.platforms import UNNAMED, Platform
+from unwaive.project import Project
+from unwaive.proof import rule
+from unwaive.proof.evidence import evidence
+from unwaive.proof.standing import Standing, State
+from unwaive.results.outcome import Status
+from unwaive.words import count
+from unwaive.workflows.comparing import Compared
+from unwaive.workflows.existence import look_up
+from unwaive.workflows.ledger import Ledger
+from unwaive.workflows.reach import Surveyor
+from unwaive.workflows.review.result import Proof
+from unwaive.workflows.sweep.judging import Bench
+
+
+def proofs_of(project: Project, after: WaiverList, freed: list[Compared], ledger: Ledger) -> Iterator[Proof]:
+    """The removal of a line that matched nothing, or that another line makes up for, needs no proof."""
+    surveyor = Surveyor(project, after, Platform(UNNAMED))
+    bench, matcher = Bench(surveyor, ledger), project.matcher(after)
+    freed = [each for each in freed if each.effect and not each.effect.is_none]
+    answers = (
+        look_up(project, {(each.change.waiver.test, None) for each in freed}) if project.test_root.is_dir() else {}
+    )
+    for each in freed:
+        waiver = each.change.waiver
+        if (answer := answers.get((waiver.test, None))) and answer.existence == "missing":
+            yield Proof(waiver, "all", "accepted", f"needs no proof, as it names no test: {answer.reason}")
+            continue
+        reach = surveyor.reach(waiver)
+        for platform in reach.platforms:
+            in_scope = project.fleet.resolve(platform).in_scope
+            standings = bench.standings(waiver.test, platform)
+            cases = {test: standing for test, standing in standings.items() if not matcher.deciding(test, in_scope)}
+            if cases and not (reach.gap and platform == UNNAMED):
+                yield _proof(project, ledger, waiver, platform, cases)
+        if reach.gap or reach.hold:
+            yield Proof(waiver, "others", "not run", reach.gap or reach.hold)
+
+
+def _proof(project: Project, ledger: Ledger, waiver: Waiver, platform: str, cases: dict[str, Standing]) -> Proof:
+    settings, bar = project.settings.proof, project.settings.review.passes
+    present = {
+        test: [o for o in ledger.history(test, platform) if ledger.judge.is_present(o.run.revision)] for test in cases
+    }
+    for test, outcomes in present.items():
+        if failure := next((outcome for outcome in outcomes if outcome.counts_against), None):
+            failed = {platform: {test: Standing(State.FAILING, failure)}}
+            return Proof(waiver, platform, "failed", "; ".join(evidence(failed, settings)))
+    said = "; ".join(evidence({platform: cases}, settings))
+    if all(standing.is_cleared for standing in cases.values()):
+        return Proof(waiver, platform, "proven", said)
+
+    lacking = {}
+    for test, standing in cases.items():
+        is_fresh = any(outcome.status is Status.PASSED for outcome in present[test])
+        wanted = min(bar or math.inf, standing.needed or rule.demand([], settings).passes)
+        passes = standing.passes if standing.state is State.UNPROVEN else 0
+        lacking[test] = 0 if standing.is_cleared else int(max(wanted - passes, not (is_fresh and bar)))
+    if not any(lacking.values()):
+        passes = min(standing.passes for standing in cases.values() if not standing.is_cleared)
+        rate = math.ceil(100 * rule.rate_ruled_out(passes, 1, settings))
+        shown = f"that meets this project's bar, and rules out only a failure rate of {rate}% or more"
+        return Proof(waiver, platform, "accepted", f"passed {count(passes, 'time')}: {shown}")
+    costs = [_gpu_seconds(project, test, platform, cases[test]) for test in lacking]
+    total = None if None in costs else sum((cost or 0) * n for cost, n in zip(costs, lacking.values(), strict=True))
+    if not any(standing.last and standing.state is not State.NOT_RUN for standing in cases.values()):
+        said = (
+            said
+            if any(standing.last for standing in cases.values())
+            else "not run" + f" on {platform}" * (platform != UNNAMED)
+        )
+        return Proof(waiver, platform, "not run", said, sum(lacking.values()), total)
+    return Proof(waiver, platform, "unproven", said, sum(lacking.values()), total)
+
+
+def _gpu_seconds(project: Project, test: str, platform: str, standing: Standing) -> float | None:
+    matrix = project.matrix
+    gpus = min((s.gpus for p in matrix.placements(test) for s in p.stages if s.platform == platform), default=1)
+    if standing.last and standing.last.status is Status.PASSED:
+        return standing.last.duration * gpus
+    seconds = matrix.recorded_seconds(test)
+    return None if seconds is None else seconds * gpus

@@ -1,0 +1,97 @@
+import subprocess
+
+import pytest
+from support import BUG
+
+
+def diff(project, old, new):
+    project.write({"old.txt": "".join(f"{line}\n" for line in old), "new.txt": "".join(f"{line}\n" for line in new)})
+    return [(row["kind"], row["test"], row["message"]) for row in project.json("diff", "old.txt", "new.txt")["changes"]]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (["a.py SKIP", "b.py SKIP"], ["b.py  skip", "./a.py SKIP"], []),
+        (["a.py SKIP", "b.py SKIP"], ["b.py SKIP"], [("removed", "a.py", "starts running everywhere")]),
+        ([], ["full:A/a.py XFAIL"], [("added", "a.py", "may fail on A")]),
+        (["a.py SKIP"], ["full:A/a.py SKIP"], [("narrowed", "a.py", "starts running everywhere but on A")]),
+        (["a.py SKIP"], ["a.py::t SKIP"], [("narrowed", "a.py", "starts running everywhere, except a.py::t")]),
+        (["full:A/a.py SKIP"], ["a.py SKIP"], [("widened", "a.py", "stops running everywhere but on A")]),
+        (
+            ["a.py SKIP", "a.py::t SKIP"],
+            ["a.py SKIP"],
+            [("removed", "a.py::t", "enables nothing: line 1 still covers it")],
+        ),
+        (["a.py SKIP", "a.py SKIP"], ["a.py SKIP"], [("removed", "a.py", "enables nothing: line 1 still covers it")]),
+        (
+            ["a.py SKIP (http://b/1)"],
+            ["a.py SKIP (http://b/2)"],
+            [("bug-changed", "a.py", "http://b/1 becomes http://b/2")],
+        ),
+        (["a.py SKIP"], ["a.py XFAIL"], [("marker-changed", "a.py", "SKIP becomes XFAIL")]),
+    ],
+)
+def test_changes_and_their_effect(project, old, new, expected):
+    assert diff(project, old, new) == expected
+
+
+def test_the_effect_names_declared_platforms(repo):
+    repo.commit("start", {"unwaive.toml": 'platforms = ["A", "B", "C"]', "waives.txt": "a.py SKIP\nfull:B/a.py SKIP\n"})
+    repo.write({"waives.txt": "full:B/a.py SKIP\n"})
+    assert [row["platforms"] for row in repo.json("diff", "HEAD")["changes"]] == [["A", "C"]]
+    assert "there is no file nope, and there is no revision nope" in repo.run("diff", "nope").err
+
+
+def on(repo, day, *names, file="waives.txt"):
+    repo.waive(*names, file=file)
+    return repo.commit(f"day {day}", None, f"--date=2020-01-{day:02}T12:00:00Z")
+
+
+def ages(project, *arguments):
+    rows = project.json("list", *arguments)["waivers"]
+    return {row["test"]: (row["added"] and int(row["added"][8:10]), row["times_before"]) for row in rows}
+
+
+def test_ages_survive_sorting_respelling_narrowing_and_renaming(repo):
+    first = on(repo, 1, "z.py", "back.py", "wide.py", file="old.txt")
+    on(repo, 2, "z.py", "wide.py", file="old.txt")
+    repo.git("mv", "old.txt", "waives.txt")
+    on(repo, 3, "z.py", "wide.py")
+    on(repo, 4, "z.py", "wide.py", "back.py")
+    assert ages(repo) == {"z.py": (1, 0), "wide.py": (1, 0), "back.py": (4, 1)}
+    repo.commit("tidy", {"waives.txt": f"back.py SKIP ({BUG})\r\nfull:A/wide.py::t SKIP\r\n./z.py  skip (other)\r\n"})
+    repo.write({"waives.txt": repo.read() + "new.py SKIP\n"})
+    expected = {"z.py": (1, 0), "wide.py::t": (1, 0), "back.py": (4, 1), "new.py": (None, 0)}
+    assert ages(repo) == ages(repo) == expected
+    assert list(ages(repo, "--sort", "age", "--older-than", "30d")) == ["wide.py::t", "z.py", "back.py"]
+    assert f"{first[:7]}: day 1" in repo.run("why", "z.py").out
+
+
+def test_a_merged_waiver_dates_from_its_own_commit(repo):
+    on(repo, 1, "a.py", "m.py", "n.py", "z.py")
+    repo.git("checkout", "-qb", "topic")
+    on(repo, 2, "a.py", "b.py", "m.py", "n.py", "z.py")
+    repo.git("checkout", "-q", "main")
+    on(repo, 3, "a.py", "m.py", "n.py", "y.py", "z.py")
+    assert "b.py" not in ages(repo)
+    repo.git("merge", "-q", "--no-commit", "topic")
+    on(repo, 4, *repo.waived(), "zz.py")
+    assert {test: day for test, (day, _) in ages(repo).items() if day > 1} == {"b.py": 2, "y.py": 3, "zz.py": 4}
+
+
+def test_a_shallow_clone_knows_only_what_it_saw_come(repo, monkeypatch):
+    for day, names in enumerate([["a.py"], ["a.py", "b.py"], ["a.py", "b.py", "c.py"]], 1):
+        on(repo, day, *names)
+    subprocess.run(["git", "clone", "-q", "--depth=2", repo.root.as_uri(), "../clone"], check=True)
+    monkeypatch.chdir("../clone")
+    assert ages(repo) == {"a.py": (None, None), "b.py": (None, None), "c.py": (3, None)}
+    assert "unknown" in repo.run("list").out
+
+
+def test_a_maximum_age_is_a_lint(repo):
+    repo.write({"unwaive.toml": 'check.max_age = "90d"', "test_a.py": "def test_a(): pass\ndef test_b(): pass"})
+    on(repo, 1, "test_a.py::test_a")
+    repo.waive("test_a.py::test_a", "test_a.py::test_b")
+    repo.commit()
+    assert [(row["code"], row["line"]) for row in repo.json("check")["diagnostics"]] == [("too-old", 1)]
