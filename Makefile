@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo
+.PHONY: test test-services lint demo
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -10,6 +10,10 @@ BIN := .venv/bin
 
 test: .venv/installed
 	$(BIN)/python -m pytest -q -n auto
+
+test-services: .venv/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[services]'
+	$(BIN)/python -m pytest -q tests/services/test_*.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

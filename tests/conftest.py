@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from fakes import Server
 from hypothesis import settings
 from support import Workspace
 
@@ -12,7 +13,7 @@ settings.load_profile("seeded")
 def own_environment(monkeypatch):
     """Nothing about the machine that runs these tests reaches the projects that they make."""
     for name in list(os.environ):
-        if name.startswith(("GIT_", "GITHUB_", "UNWAIVE_", "PYTEST_XDIST")) or name in ("CI", "VIRTUAL_ENV"):
+        if name.startswith(("GIT_", "GITHUB_", "UNWAIVE_", "PYTEST_XDIST", "CI", "BUILDKITE")) or name == "VIRTUAL_ENV":
             monkeypatch.delenv(name)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
@@ -36,3 +37,10 @@ def repo(project):
     project.git("init", "-q", "-b", "main")
     project.write({".git/info/exclude": "__pycache__\n"})
     return project
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with Server() as running:
+        yield running

@@ -108,3 +108,23 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
+
+
+def stale(project, links):
+    """What `list --stale` says of each link."""
+    project.write({"waives.txt": "".join(f"test_{n}.py SKIP ({link})\n" for n, link in enumerate(links))})
+    said = {row["bugs"][0]: row["stale"] for row in project.json("list", "--stale")["waivers"]}
+    return {link: said.get(link) for link in links}
+
+
+def junit(*cases, timestamp=None):
+    """Each case is a class name, a name, and what is inside the element."""
+    body = "".join(
+        f"<testcase classname='{a}' name='{b}' time='0.5'>{''.join(rest)}</testcase>" for a, b, *rest in cases
+    )
+    stamp = f" timestamp='{timestamp}'" if timestamp else ""
+    return f"<testsuites><testsuite name='pytest'{stamp}>{body}</testsuite></testsuites>"
+
+
+def failure(message="AssertionError: no"):
+    return f"<failure message='{message}'>text</failure>"

@@ -5,6 +5,7 @@ import pytest
 import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from writers import check_concurrent_writers
 
 from unwaive.errors import UnwaiveError
 from unwaive.results import schema
@@ -27,8 +28,8 @@ def test_an_outcome_delivered_twice_counts_once(tmp_path):
     for _ in range(2):
         with closing(Store(Database("s.db", tmp_path))) as store:
             store.record(results)
-            assert store.history(["t", "u"], 10) == {("t", "A"): results}
-            assert store.history(["t"], 2) == {("t", "A"): results[1:]}
+            assert store.records(["t", "u"], 10) == {("t", "A"): (results, [], False)}
+            assert store.records(["t"], 2, 5) == {("t", "A"): (results[1:], [False], True)}
 
 
 def test_a_newer_or_damaged_store_is_refused_untouched(tmp_path):
@@ -41,3 +42,7 @@ def test_a_newer_or_damaged_store_is_refused_untouched(tmp_path):
         with pytest.raises(UnwaiveError, match=message):
             Database(name, tmp_path)
         assert (tmp_path / name).read_bytes() == before
+
+
+def test_concurrent_writers_lose_and_double_nothing(tmp_path):
+    check_concurrent_writers("s.db", tmp_path)

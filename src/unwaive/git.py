@@ -1,9 +1,10 @@
 """The git commands that the rest of the program needs."""
 
 import os
+import re
 import subprocess
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +18,7 @@ _MOST_PATHS = 200
 @dataclass(frozen=True)
 class Repository:
     root: Path
+    env: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
@@ -26,11 +28,14 @@ class Repository:
     def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
         command = ["git", "-c", "core.quotePath=false", "--no-optional-locks", *arguments]
         try:
-            done = subprocess.run(command, cwd=self.root, input=stdin, capture_output=True, check=False)
+            env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", **self.env}
+            done = subprocess.run(command, cwd=self.root, env=env, input=stdin, capture_output=True, check=False)
         except OSError as error:
             raise UnwaiveError(f"cannot run git in {self.root}: {error.strerror}; is git installed?") from None
         if done.returncode:
-            raise UnwaiveError(f"git {arguments[0]} failed in {self.root}: {os.fsdecode(done.stderr).strip()}")
+            verb = next(word for word in arguments if word[0] != "-" and "=" not in word)
+            complaint = re.sub(r"(?<=://)[^/@\s]+@", "", os.fsdecode(done.stderr).strip())  # A URL may hold a token.
+            raise UnwaiveError(f"git {verb} failed in {self.root}: {complaint}")
         return done.stdout
 
     def ask(self, *arguments: str) -> str | None:

@@ -18,6 +18,8 @@ LINTS = {
     "malformed-scope": Severity.WARNING,
     "stage-scope": Severity.WARNING,
     "no-bug": Severity.WARNING,
+    "closed-bug": Severity.WARNING,
+    "unknown-bug": Severity.NOTE,
     "too-old": Severity.WARNING,
     "unsorted": Severity.WARNING,
     "not-portable": Severity.WARNING,

@@ -15,7 +15,7 @@ _GROUPS = {
     "Keep it true": {"check": "checking", "fmt": "checking"},
     "Review a change": {"diff": "changes", "review": "review", "merge": "changes"},
     "Know what runs where": {"stages": "stages", "plan": "plan"},
-    "Prove that waivers can go": {"sweep": "sweep"},
+    "Prove that waivers can go": {"sweep": "sweep", "ingest": "results", "prune": "results"},
 }
 _MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
 

@@ -58,3 +58,5 @@ def _report(project: Project, result: editing.Edit, verb: str, style: str) -> No
             output.say(output.paint(f"{shown(project.list_path)}:{waiver.line}: {verb} {waiver.name}"))
     for warning in result.warnings:
         output.tell("warning", warning)
+    for note in result.notes:
+        output.tell("note", note)

@@ -21,6 +21,7 @@ waivers_option = click.option(
 )
 test_root_option = click.option("--test-root", type=PATH, metavar="DIR", help="The folder that ids start from.")
 platform_filter = click.option("--platform", metavar="NAME", help="Only lines that apply on this platform or stage.")
+reports = click.argument("paths", nargs=-1, type=PATH, metavar="FILE...", required=True)
 bug_filter = click.option("--bug", metavar="BUG", help="Only lines that cite this link or bug number.")
 
 
@@ -36,8 +37,8 @@ def text(name: str, metavar: str, meaning: str, *, required: bool = False) -> De
     return click.option(name, metavar=metavar, help=meaning, required=required)
 
 
-def duration(name: str, metavar: str, meaning: str) -> Decorator:
-    return click.option(name, metavar=metavar, type=parse_duration, help=meaning)
+def duration(name: str, metavar: str, meaning: str, *, required: bool = False) -> Decorator:
+    return click.option(name, metavar=metavar, type=parse_duration, help=meaning, required=required)
 
 
 def formats(*others: str) -> Decorator:

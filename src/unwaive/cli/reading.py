@@ -11,6 +11,7 @@ from unwaive.files import shown
 from unwaive.history import Origin
 from unwaive.project import Project
 from unwaive.words import count
+from unwaive.workflows import bugs
 from unwaive.workflows.ages import origins
 
 
@@ -18,15 +19,27 @@ from unwaive.workflows.ages import origins
 @options.platform_filter
 @options.bug_filter
 @options.duration("--older-than", "TIME", "Only waivers that git shows to be older, such as 90d.")
+@options.flag("--stale", "Only waivers whose bug is closed, or said in a commit to be fixed.")
 @click.option("--sort", type=click.Choice(["line", "age"]), default="line", help="By age, the oldest come first.")
 @options.formats()
 @options.in_project
 def list_waivers(
-    project: Project, platform: str | None, bug: str | None, older_than: float | None, sort: str, style: str
+    project: Project,
+    platform: str | None,
+    bug: str | None,
+    older_than: float | None,
+    stale: bool,
+    sort: str,
+    style: str,
 ) -> None:
     """Show the waivers."""
     document, now = options.read_list(project), time.time()
     found = [w for w in project.fleet.applying(document.waivers, platform) if not bug or project.cites(w, bug)]
+    known = bugs.states(project, found) if stale else {}
+    for problem in dict.fromkeys(bug.problem for bug in known.values() if bug.problem):
+        output.tell("warning", f"a bug's state is unknown: {problem}")
+    hints = bugs.hints(project, found, known=known) if stale else {}
+    found = [waiver for waiver in found if waiver in hints or not stale]
     ages = origins(project, found)
     born = {waiver: origin.commit.time if origin.commit else now for waiver, origin in ages.items()}
     if (older_than or sort == "age") and (unknown := sum(not origin.is_known for origin in ages.values())):
@@ -35,10 +48,14 @@ def list_waivers(
     if sort == "age":
         found.sort(key=born.__getitem__)
     if style == "json":
-        output.say_json({"waivers": [output.waiver_json(waiver) | origin_json(ages[waiver]) for waiver in found]})
+        extras = {waiver: {"stale": hint} for waiver, hint in hints.items()}
+        output.say_json({"waivers": [output.waiver_json(w) | origin_json(ages[w]) | extras.get(w, {}) for w in found]})
         return
     if found:
-        rows = [(w.line, w.scope or "all", w.marker, _age(ages[w], now), w.test, w.reason or w.comment) for w in found]
+        rows = [
+            (w.line, w.scope or "all", w.marker, _age(ages[w], now), w.test, hints.get(w) or w.reason or w.comment)
+            for w in found
+        ]
         output.say_table(("line", "where", "marker", "age", "test", "reason"), rows)
     share = "" if len(found) == len(document.waivers) else f"{len(found):,} of "
     output.say(f"{share}{count(len(document.waivers), 'waiver')} in {shown(document.path)}")

@@ -1,8 +1,12 @@
 """`sweep`."""
 
+from pathlib import Path
+from typing import Any
+
 import click
 
-from unwaive.cli import options, output
+from unwaive.cli import options, output, sweep_report
+from unwaive.cli.progress import showing_progress
 from unwaive.project import Project
 from unwaive.workflows.editing import read_name
 
@@ -10,35 +14,30 @@ from unwaive.workflows.editing import read_name
 @options.command("sweep", "--platform H100 --budget 30m --apply -- --my-pytest-flag")
 @click.argument("tests", nargs=-1, metavar="[TEST]... [-- PYTEST_ARGS]")
 @options.flag("--apply", "Remove or narrow the proven lines.")
-@options.text("--platform", "NAME", "The platform that this machine is.")
+@options.text("--platform", "NAME", "The platform that this machine is, or the one runner to use.")
+@options.bug_filter
+@options.text("--fixed-by", "REF", "The commit that fixed the bug. Its waivers go first, and the evidence names it.")
 @options.duration("--timeout", "SECONDS", "The limit for one attempt of one test.")
 @options.duration("--budget", "TIME", "Stop after this long, such as 30m.")
+@options.flag("--no-run", "Judge by the results on record alone.")
+@click.option("--export", type=options.PATH, metavar="FILE.json", help="Write the outcomes here, for `unwaive ingest`.")
 @options.formats()
 @options.in_project
 def sweep(
-    project: Project,
-    tests: tuple[str, ...],
-    apply: bool,
-    platform: str | None,
-    timeout: float | None,
-    budget: float | None,
-    style: str,
+    project: Project, tests: tuple[str, ...], no_run: bool, export: Path | None, style: str, **wishes: Any
 ) -> None:
     """Run the waived tests, and prove which waivers can go."""
-    from unwaive.cli import sweep_report
-    from unwaive.cli.progress import showing_progress
     from unwaive.workflows import sweep as workflow
 
+    if export and export.suffix != ".json":
+        raise click.BadParameter("the name must end with .json", param_hint="--export")
     names = [read_name(test, None)[0] for test in tests]
-    document = options.read_list(project)
+    request = workflow.Request(
+        names, pytest_arguments=options.pytest_arguments(), run=not no_run, export=export, **wishes
+    )
     try:
         with showing_progress() as progress:
-            result = workflow.sweep(
-                project,
-                document,
-                workflow.Request(names, platform, timeout, budget, options.pytest_arguments(), apply),
-                progress,
-            )
+            result = workflow.sweep(project, options.read_list(project), request, progress)
     except KeyboardInterrupt:
         output.tell("note", "interrupted; the finished results are kept, and the next sweep continues from them")
         raise

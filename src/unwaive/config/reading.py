@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, Union, get_args, get_origin
 
 from unwaive import files
-from unwaive.config.schema import Command, Seconds, Settings
+from unwaive.config.schema import Command, Seconds, Settings, Url
 from unwaive.errors import UnwaiveError
 from unwaive.words import did_you_mean
 
@@ -99,9 +99,16 @@ def _pattern(value: object) -> re.Pattern[str]:
         raise ValueError(f"{value!r} is not a regular expression ({error}); put \\ before a literal ( [ or *") from None
 
 
+def _url(value: object) -> str:
+    if not (isinstance(value, str) and re.fullmatch(r"https?://[\w.\[\]:-]+(/[^\s?#]*)?", value)):
+        raise ValueError('must be an address such as "https://github.com", without a password')
+    return value.rstrip("/")
+
+
 _PARSERS: dict[object, Callable[[object], object]] = {
     Seconds: parse_duration,
     Command: _command,
+    Url: _url,
     re.Pattern[str]: _pattern,
 }
 

@@ -3,10 +3,43 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NewType
 
 Seconds = NewType("Seconds", float)
+Url = NewType("Url", str)
 Command = NewType("Command", tuple[str, ...])
+
+
+# Faults of the device or the cluster. Out of memory and illegal accesses are nearly always the code's.
+_INFRASTRUCTURE = (
+    "cudaError(MapBufferObjectFailed|NvlinkUncorrectable)",
+    "CUDA_ERROR_(SYSTEM_NOT_READY|ECC_UNCORRECTABLE|DEVICE_UNAVAILABLE|UNKNOWN: 999)",
+    "mapping of buffer object failed",
+    "uncorrectable (NVLink|ECC) error",
+    "has fallen off the bus",
+    "GPU is lost",
+    "Unable to determine the device handle for GPU",
+    "RmInitAdapter failed",
+    "Failed to initialize NVML",
+    "couldn't communicate with the NVIDIA driver",
+    "no CUDA-capable device is detected",
+    "CUDA unknown error",
+    "is/are busy or unavailable",
+    "AgentOfflineException",
+    "is no longer active",
+    "Slurm backup controller in standby mode",
+)
+
+
+@dataclass(frozen=True)
+class SlurmSettings:
+    partition: str | None = None
+    constraint: str | None = None
+    gpus: int = 0
+    gpu_type: str | None = None
+    options: tuple[str, ...] = ()
+    wait: Seconds = Seconds(3600)
 
 
 @dataclass(frozen=True)
@@ -15,6 +48,7 @@ class PlatformSettings:
     gpu: str | None = None
     os: Literal["linux", "macos", "windows"] | None = None
     python: str | None = None
+    slurm: SlurmSettings | None = None
     env: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -98,6 +132,38 @@ class ReviewSettings:
 
 
 @dataclass(frozen=True)
+class ResultsSettings:
+    ref: str | None = None
+    remote: str = "origin"
+    infrastructure: tuple[re.Pattern[str], ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.ref and not re.fullmatch(r"refs/(?!heads/|tags/|remotes/)[\w-]+(/[\w-]+)+", self.ref):
+            raise ValueError('ref must be neither a branch nor a tag; write "refs/unwaive/results"')
+        if self.remote.startswith("-"):
+            raise ValueError("remote must be the name or URL of a git remote")
+
+    @cached_property
+    def signatures(self) -> tuple[re.Pattern[str], ...]:
+        stated = self.infrastructure
+        return tuple(re.compile(each, re.IGNORECASE) for each in _INFRASTRUCTURE) if stated is None else stated
+
+
+@dataclass(frozen=True)
+class TrackerSettings:
+    kind: Literal["github", "gitea", "jira", "command"]
+    url: Url
+    api: Url | None = None
+    token_env: str | None = None
+    user: str | None = None
+    command: Command | None = None
+
+    def __post_init__(self) -> None:
+        if (self.kind == "command") != bool(self.command):
+            raise ValueError('`command` and kind = "command" go together')
+
+
+@dataclass(frozen=True)
 class Settings:
     waivers: str | None = None
     test_root: str | None = None
@@ -114,6 +180,8 @@ class Settings:
     plan: PlanSettings = field(default_factory=PlanSettings)
     bot: BotSettings = field(default_factory=BotSettings)
     review: ReviewSettings = field(default_factory=ReviewSettings)
+    results: ResultsSettings = field(default_factory=ResultsSettings)
+    tracker: tuple[TrackerSettings, ...] = ()
     check: CheckSettings = field(default_factory=CheckSettings)
     sweep: SweepSettings = field(default_factory=SweepSettings)
     proof: ProofSettings = field(default_factory=ProofSettings)

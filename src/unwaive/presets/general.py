@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from unwaive.config.schema import PlatformSettings
 from unwaive.diagnostics import Diagnostic
+from unwaive.lists import bugs
 from unwaive.lists.document import WaiverList
 from unwaive.lists.match import Rules, Selection
 from unwaive.lists.waiver import Dialect
@@ -54,6 +55,10 @@ class Preset:
     def is_wrapped(self, name: str) -> bool:
         return False
 
+    def other_roots(self, test_root: Path) -> list[Path]:
+        """Folders with tests that lie outside the test root."""
+        return []
+
     def stages(self, root: Path, tree: Tree, fleet: Fleet) -> list[Stage]:
         return []
 
@@ -66,4 +71,4 @@ class Preset:
 
     def bug_key(self, link: str) -> str:
         """The same text for every spelling of one bug's link."""
-        return link.lower().partition("://")[2].partition("#")[0].removeprefix("www.").rstrip("/")
+        return bugs.key_of(link)

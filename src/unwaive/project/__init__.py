@@ -34,6 +34,7 @@ class Project:
     test_root: Path
     tree: Tree = field(default_factory=Tree)
     caches: bool = True
+    is_online: bool = True  # whether trackers may be asked
 
     @classmethod
     def find(cls, start: Path, waivers: Path | None = None, test_root: Path | None = None) -> "Project":
@@ -69,6 +70,9 @@ class Project:
     @property
     def is_past(self) -> bool:
         return isinstance(self.tree, CommitTree)
+
+    def offline(self) -> "Project":
+        return replace(self, is_online=False)
 
     def without_cache(self) -> "Project":
         return replace(self, caches=False)
@@ -165,6 +169,11 @@ class Project:
         """Whether the waiver links to the bug, given as a link or as the end of one (`123`, `org/repo/issues/123`)."""
         wanted = self.preset.bug_key(bug) if "://" in bug else bug.lower().strip("#/")
         return any(f"/{self.preset.bug_key(link)}".endswith((f"/{wanted}", f"={wanted}")) for link in waiver.bugs)
+
+    @property
+    def secrets(self) -> set[str]:
+        """Variables that tests never see."""
+        return {tracker.token_env for tracker in self.settings.tracker if tracker.token_env}
 
     def cache_folder(self) -> Path | None:
         """None where nothing can be written: a cache is never needed."""

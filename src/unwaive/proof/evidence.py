@@ -62,6 +62,8 @@ def _sentence(standing: Standing, platform: str, settings: ProofSettings) -> str
     where = f"on {platform}" + (f" at {last.run.revision}" if last.run.revision.commit else "")
     if last.status is Status.BLOCKED:
         return f"not run on {platform}: {last.summary}"
+    if last.status is Status.INFRASTRUCTURE:
+        return f"its last run {where} met an infrastructure fault, which ended its streak: {last.summary}"
     if last.status is Status.SKIPPED:
         excuse = ", so it needs no proof there" if standing.state is State.EXEMPT else ""
         return f"skipped itself {where} ({last.summary or 'no reason given'}){excuse}"
@@ -74,7 +76,7 @@ def _sentence(standing: Standing, platform: str, settings: ProofSettings) -> str
     return (
         f"{standing.passes} of {standing.passes} passed {where}: rules out a failure rate of {rate}% or more, "
         f"at {100 * settings.confidence:g}% confidence; {company}"
-    )
+    ) + (f"; {last.summary}" if last.summary else "")
 
 
 def _failure(standing: Standing, last: Outcome, where: str) -> str:

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from unwaive.config.schema import ProofSettings
 from unwaive.proof import rule
-from unwaive.results.outcome import Outcome, Revision, Setting, Status
+from unwaive.results.outcome import Outcome, Revision, Run, Setting, Status
 
 
 class State(StrEnum):
@@ -64,20 +64,23 @@ class Judge:
             revision.changes == self.revision.changes and revision.commit in self.twins
         )
 
-    def standing(self, history: Sequence[Outcome], environment: str | None = None) -> Standing:
-        """`history` is oldest first. `environment` is the platform's present one, where that is known."""
-        history = [o for o in history if o.status is not Status.STOPPED and self._descent(o) is not False]
+    def standing(
+        self, history: Sequence[Outcome], environment: str | None = None, earlier: Sequence[bool] = ()
+    ) -> Standing:
+        """`history` is oldest first, and comes after `earlier`. `environment` is the present one, if it is known."""
+        history = [o for o in history if o.status is not Status.STOPPED and self._descent(o.run) is not False]
         if not history:
-            return Standing(State.NOT_RUN, needed=rule.demand([], self.settings).passes)
+            return Standing(State.NOT_RUN, needed=rule.demand(earlier, self.settings).passes)
         last = history[-1]
-        is_current = self.is_present(last.run.revision) and environment in (None, last.run.environment)
+        environment = environment or next((o.run.environment for o in reversed(history) if o.run.environment), "")
+        is_current = self.is_present(last.run.revision) and last.run.environment in ("", environment)
         tried = [o for o in history if o.status is Status.PASSED or o.status.is_failure]
         # A failure among neighbours is one of order, which more passes apart would not rule out.
-        record = [o.status is Status.PASSED for o in tried if o.run.setting is not Setting.NEIGHBOURS]
-        needed, streak, flakes = rule.demand(record, self.settings)
+        rated = (o for o in tried if o.run.setting is not Setting.NEIGHBOURS and o.status is not Status.INFRASTRUCTURE)
+        needed, streak, flakes = rule.demand([*earlier, *(o.status is Status.PASSED for o in rated)], self.settings)
         if last.status is Status.SKIPPED and is_current and any(p.search(last.detail) for p in self.hardware_skips):
             return Standing(State.EXEMPT, last)
-        if last.status in (Status.SKIPPED, Status.BLOCKED):
+        if last.status in (Status.SKIPPED, Status.BLOCKED, Status.INFRASTRUCTURE):
             return Standing(State.NOT_RUN, last, needed=needed)
         if last.status.is_failure:
             return self._after_failure(tried, needed, flakes)
@@ -108,15 +111,19 @@ class Judge:
         )
         return Standing(State.FLAKY if is_flaky else State.FAILING, last, passes, needed)
 
-    def _descent(self, outcome: Outcome) -> bool | None:
-        commit = outcome.run.revision.commit
+    def counts(self, run: Run) -> bool:
+        """Whether its results bear on the failure rate."""
+        return run.setting is not Setting.NEIGHBOURS and self._descent(run) is not False
+
+    def _descent(self, run: Run) -> bool | None:
+        commit = run.revision.commit
         return commit == self.revision.commit or (self.is_ancestor(commit) if commit else None)
 
-    def _carries_over(self, outcome: Outcome, last: Outcome, environment: str | None) -> bool:
+    def _carries_over(self, outcome: Outcome, last: Outcome, environment: str) -> bool:
         """Changes that were never committed are no ancestor of anything."""
         return (
-            self._descent(outcome) is True
+            self._descent(outcome.run) is True
             and outcome.run.revision.changes in ("", self.revision.changes)
             and outcome.source == last.source
-            and outcome.run.environment == (environment or last.run.environment)
+            and outcome.run.environment in ("", environment)
         )

@@ -13,13 +13,17 @@ class Status(StrEnum):
     XFAILED = "xfailed"
     TIMED_OUT = "timed-out"
     CRASHED = "crashed"
+    INFRASTRUCTURE = "infrastructure"  # ends a streak, but says nothing about the test
     SKIPPED = "skipped"
     STOPPED = "stopped"  # by the budget
     BLOCKED = "blocked"  # by something that is not the test's fault; never stored
 
     @property
     def is_failure(self) -> bool:
-        return self not in (Status.PASSED, Status.SKIPPED, Status.STOPPED, Status.BLOCKED)
+        return self not in _NO_FAILURES
+
+
+_NO_FAILURES = frozenset([Status.PASSED, Status.SKIPPED, Status.STOPPED, Status.BLOCKED])
 
 
 class Setting(StrEnum):
@@ -27,6 +31,7 @@ class Setting(StrEnum):
 
     APART = "apart"
     NEIGHBOURS = "neighbours"
+    SUITE = "suite"  # known from a report
 
 
 class Revision(NamedTuple):
@@ -48,7 +53,7 @@ class Run:
     key: str
     platform: str
     revision: Revision
-    environment: str
+    environment: str  # "" if it is not known
     setting: Setting = Setting.APART
 
 
@@ -67,4 +72,4 @@ class Outcome(NamedTuple):
 
     @property
     def counts_against(self) -> bool:
-        return self.status.is_failure
+        return self.status.is_failure and self.status is not Status.INFRASTRUCTURE

@@ -16,7 +16,11 @@ runs = sa.Table(
     sa.Column("changes", sa.Text, nullable=False),
     sa.Column("environment", sa.Text, nullable=False),
     sa.Column("setting", sa.Text, nullable=False),
+    sa.Column("is_shared", sa.Boolean, nullable=False),  # on the git ref
 )
+
+# The reports and exports that have been read.
+sources = sa.Table("sources", metadata, sa.Column("key", sa.Text, primary_key=True))
 
 # One test on one platform.
 series = sa.Table(

@@ -12,6 +12,9 @@ class Process(Protocol):
     def stop(self) -> None:
         """End it and everything that it started."""
 
+    def check_machine(self) -> None:
+        """After a failure: raises NoMachine if the machine was taken away."""
+
 
 class Runner(Protocol):
     def start(self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path) -> Process:

@@ -6,16 +6,18 @@ import os
 import shutil
 import signal
 import socket
+import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
+from unwaive.errors import NoMachine
 from unwaive.results.outcome import Outcome, Run, Status
 from unwaive.runners.base import Process, Runner
 from unwaive.runners.transcript import Transcript, Trouble, printable
@@ -45,9 +47,11 @@ class Limits:
     test: float
     collection: float
     deadline: float = math.inf  # on the monotonic clock
+    # Set from another thread, it ends the run as the deadline would.
+    interrupted: threading.Event = field(default_factory=threading.Event)
 
     def remaining(self) -> float:
-        return self.deadline - time.monotonic()
+        return 0 if self.interrupted.is_set() else self.deadline - time.monotonic()
 
 
 class Ending(NamedTuple):
@@ -97,6 +101,9 @@ class Launcher:
         try:
             status, what = self._watch(process, transcript, listener)
             suspect = transcript.running, transcript.collecting
+        except NoMachine:
+            transcript.forget()  # What a job says as it is killed is no evidence.
+            raise
         finally:
             process.stop()
             listener(transcript.read())
@@ -108,14 +115,19 @@ class Launcher:
     def _watch(self, process: Process, transcript: Transcript, listener: Listener) -> tuple[Status, str]:
         while True:
             code = process.wait(_POLL_SECONDS)
-            listener(transcript.read())
+            outcomes = transcript.read()
+            is_silent = time.monotonic() - transcript.last_heard > self._allowed_silence(transcript)
+            if (not transcript.finished and (code is not None or is_silent)) or any(
+                o.status.is_failure for o in outcomes
+            ):
+                process.check_machine()
+            listener(outcomes)
             if code is not None:
                 return Status.CRASHED, f"pytest {_how_it_ended(code)}"
             if self.limits.remaining() <= 0:
                 return Status.STOPPED, "out of budget"
-            allowed = self._allowed_silence(transcript)
-            if time.monotonic() - transcript.last_heard > allowed:
-                return Status.TIMED_OUT, f"no result after {allowed:g} s"
+            if is_silent:
+                return Status.TIMED_OUT, f"no result after {self._allowed_silence(transcript):g} s"
 
     def _allowed_silence(self, transcript: Transcript) -> float:
         if transcript.finished:

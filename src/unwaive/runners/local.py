@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,11 @@ from unwaive.errors import BrokenEnvironment
 from unwaive.runners import reaper
 
 # A group of its own keeps Ctrl-C from reaching a test, and a test's signals from reaching us.
-_DETACHED: dict[str, Any]
+DETACHED: dict[str, Any]
 if sys.platform == "win32":
-    _DETACHED = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    DETACHED = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 else:
-    _DETACHED = {"start_new_session": True}
+    DETACHED = {"start_new_session": True}
 
 
 @dataclass
@@ -39,9 +39,14 @@ class LocalProcess:
         self.process.kill()
         self.wait(10)  # One that is stuck in a driver may never go.
 
+    def check_machine(self) -> None:
+        pass
+
 
 class LocalRunner:
-    def __init__(self) -> None:
+    def __init__(self, hidden: Collection[str] = ()) -> None:
+        """The `hidden` variables are kept from all that it starts."""
+        self._hidden = hidden
         self._tag = uuid.uuid4().hex
         self._guard: subprocess.Popen[bytes] | None = None
 
@@ -52,9 +57,9 @@ class LocalRunner:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            **_DETACHED,
+            **DETACHED,
         )
-        env = {**os.environ, **env, reaper.TAG: self._tag}
+        env = {**{k: v for k, v in os.environ.items() if k not in self._hidden}, **env, reaper.TAG: self._tag}
         program = shutil.which(command[0], path=env.get("PATH")) or command[0]
         try:
             with log.open("wb") as output:
@@ -65,7 +70,7 @@ class LocalRunner:
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=subprocess.STDOUT,
-                    **_DETACHED,
+                    **DETACHED,
                 )
         except OSError as error:
             raise BrokenEnvironment(

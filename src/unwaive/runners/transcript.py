@@ -54,6 +54,8 @@ class Transcript:
 
     def read(self) -> list[Outcome]:
         """The tests that have ended since the last call."""
+        if not self.path.exists():
+            return []
         with self.path.open("rb") as file:
             file.seek(self._offset)
             whole_lines = b"".join(file.read().rpartition(b"\n")[:2])
@@ -61,6 +63,9 @@ class Transcript:
         if whole_lines:
             self.last_heard = time.monotonic()
         return [outcome for line in whole_lines.splitlines() if (outcome := self._hear(line))]
+
+    def forget(self) -> None:
+        self.path.unlink()
 
     def outcome(self, test: str, status: Status, detail: str) -> Outcome:
         """An outcome that the probe could not report itself."""

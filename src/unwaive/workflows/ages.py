@@ -24,7 +24,7 @@ def history_of(project: Project, commit: str | None = None) -> History | None:
 
 
 def origins(project: Project, waivers: list[Waiver]) -> dict[Waiver, Origin]:
-    history = history_of(project)
+    history = history_of(project) if waivers else None
     if not history:
         return dict.fromkeys(waivers, UNKNOWN)
     found = {waiver: history.origin(waiver) for waiver in waivers}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from unwaive.check import entries, scopes
-from unwaive.check.catalog import LINTS
+from unwaive.check.catalog import LINTS, finding
 from unwaive.check.existence import existence
 from unwaive.check.placement import misplaced
 from unwaive.check.testlists import ListLinter
@@ -17,6 +17,7 @@ from unwaive.lists import edit, tidy
 from unwaive.lists.document import WaiverList
 from unwaive.project import Project
 from unwaive.words import did_you_mean
+from unwaive.workflows import bugs
 from unwaive.workflows.ages import too_old
 from unwaive.workflows.existence import look_up
 
@@ -42,7 +43,7 @@ def check(project: Project, *, base: str | None = None, strict: bool = False, fi
         document = edited
         found = _graded(_lint(project, document), severities)
         fixed = len(fixable) - sum(diagnostic.fixable for diagnostic in found)
-    new = _introduced(project.at_base(base), found) if base else found
+    new = _introduced(project, project.at_base(base), found) if base else found
     listed = sum(len(block.entries) for each in project.lenient_matrix.lists for block in each.blocks)
     return Checked(new, len(document.waivers), fixed, len(found) - len(new), listed)
 
@@ -63,8 +64,10 @@ def _graded(diagnostics: Iterator[Diagnostic], severities: dict[str, str]) -> li
     return sorted(graded, key=lambda found: (found.path, found.line, found.column))
 
 
-def _lint(project: Project, document: WaiverList, only: set[str | None] | None = None) -> Iterator[Diagnostic]:
-    """`only` spares looking up the tests that are not in it."""
+def _lint(
+    project: Project, document: WaiverList, only: set[str | None] | None = None, today: Project | None = None
+) -> Iterator[Diagnostic]:
+    """`only` spares looking up the tests that are not in it. A past version's bugs are looked up as of `today`."""
     rules = project.preset.rules
     asked = [w for w in document.waivers if not entries.annotation_in(w.test) and (only is None or w.test in only)]
     matrix = project.lenient_matrix
@@ -85,9 +88,21 @@ def _lint(project: Project, document: WaiverList, only: set[str | None] | None =
     yield from scopes.scopes(document, project.fleet)
     yield from entries.without_bugs(document)
     yield from too_old(project, document)
+    yield from _of_bugs(today or project, document)
     yield from project.preset.lint(document)
     if _sorts(project):
         yield from entries.unsorted(document)
+
+
+def _of_bugs(project: Project, document: WaiverList) -> Iterator[Diagnostic]:
+    waivers = [waiver for waiver in document.waivers if not waiver.kept]
+    known = bugs.states(project, waivers)
+    for waiver, hint in bugs.hints(project, waivers, known=known).items():
+        yield finding("closed-bug", document, waiver, f"{hint}; `unwaive sweep` shows whether the line can go")
+    for waiver in waivers if known else ():
+        for link in waiver.bugs:
+            if (bug := known.get(project.preset.bug_key(link))) and bug.problem:
+                yield finding("unknown-bug", document, waiver, f"the bug's state is unknown: {bug.problem}", link)
 
 
 def _sorts(project: Project) -> bool:
@@ -112,7 +127,7 @@ def _fixed(document: WaiverList, codes: set[str]) -> WaiverList:
         return document
 
 
-def _introduced(before: Project, found: list[Diagnostic]) -> list[Diagnostic]:
+def _introduced(project: Project, before: Project, found: list[Diagnostic]) -> list[Diagnostic]:
     """The base is checked with its own tests, so a rename that orphans an untouched line counts as new."""
 
     def identity(diagnostic: Diagnostic) -> tuple[object, ...]:
@@ -121,7 +136,7 @@ def _introduced(before: Project, found: list[Diagnostic]) -> list[Diagnostic]:
 
     document = before.list_or_empty()
     looked_up = {diagnostic.test for diagnostic in found if diagnostic.code != "no-bug"}
-    old = Counter(map(identity, _lint(before, document, only=looked_up)))
+    old = Counter(map(identity, _lint(before, document, looked_up, project)))
     new = []
     for diagnostic in found:
         old[identity(diagnostic)] -= 1

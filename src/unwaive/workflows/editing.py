@@ -1,5 +1,6 @@
 """Add and remove waivers by hand."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from unwaive.errors import UnwaiveError
@@ -11,6 +12,7 @@ from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import is_trait_scope
 from unwaive.project import Project
 from unwaive.words import did_you_mean
+from unwaive.workflows.bugs import last_gone
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Edit:
     waivers: list[Waiver]
     changed: bool
     warnings: list[str]
+    notes: Sequence[str] = ()
 
 
 def read_name(name: str, platform: str | None) -> tuple[str, str | None]:
@@ -76,7 +79,9 @@ def remove(project: Project, name: str | None, platform: str | None, bug: str | 
     edited = edit.rewrite(waivers, dict.fromkeys(going, ()))
     project.save_list(edited, waivers)
     warnings = [warning for w in going for warning in _still_off(project, edited, w.test, w.scope)]
-    return Edit(going, True, [*dict.fromkeys(warnings), *edit.orphan_notes(waivers, edited)])
+    return Edit(
+        going, True, [*dict.fromkeys(warnings), *edit.orphan_notes(waivers, edited)], last_gone(project, going, edited)
+    )
 
 
 def _still_off(project: Project, waivers: WaiverList, test: str, scope: str | None) -> list[str]:

@@ -1,19 +1,23 @@
 """The evidence on a project's tests, as it bears on the code that is checked out."""
 
+import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from unwaive.errors import UnwaiveError
 from unwaive.git import Repository
 from unwaive.project import Project
-from unwaive.proof.standing import Judge, Standing
+from unwaive.proof.standing import Judge, Lack, Standing
 from unwaive.results.database import Database
-from unwaive.results.outcome import Outcome, Revision
+from unwaive.results.outcome import Outcome, Revision, Status
 from unwaive.results.revision import revision_of
-from unwaive.results.store import Store
+from unwaive.results.shared_ref import SharedRef
+from unwaive.results.store import Record, Store
 
-_MOST_HISTORY = 1000
+_RECENT, _EARLIER = 100, 900
 
 
 def code_folders(project: Project) -> list[Path]:
@@ -33,44 +37,76 @@ def revisions(project: Project, folders: Sequence[Path], *, python_only: bool = 
 
 
 class Ledger:
+    """Platforms that run at the same time share one."""
+
     def __init__(self, project: Project) -> None:
-        settings = project.settings
+        settings = self._settings = project.settings
         self.folders = code_folders(project)
         self.revision, *self.other_revisions = revisions(project, self.folders)
         self.store = Store(Database(settings.database or str(project.state_folder() / "results.sqlite"), project.root))
-        self._repository = Repository.around(self.folders[0])
+        self.repository = Repository.around(self.folders[0])
+        twins = self.repository.same_as_head(_aside(project)) if self.repository and self.revision.commit else []
         sweep = settings.sweep
-        twins = self._repository.same_as_head(_aside(project)) if self._repository and self.revision.commit else []
         self.judge = Judge(
             self.revision, self._is_ancestor, settings.proof, sweep.hardware_skips, sweep.neighbours, twins
         )
-        self._depth = max(_MOST_HISTORY, 3 * settings.proof.max_passes)
-        self._history: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
-        self._loaded: set[str] = set()
+        self.recorded: list[Outcome] = []
+        # Why the shared ref could not be read or written.
+        self.troubles: list[str] = []
+        self._records: dict[tuple[str, str], Record] = defaultdict(lambda: Record([]))
+        self._depths: dict[str, int] = {}
+        self._lock = threading.RLock()
+        ref = settings.results.ref
+        self.shared = SharedRef(project.repository, settings.results.remote, ref, self.store) if ref else None
+        with self._noting_trouble("read"):
+            self.shared_tip = self.shared.pull() if self.shared else None
 
     def close(self) -> None:
         self.store.close()
 
-    def _is_ancestor(self, commit: str) -> bool | None:
-        if not self._repository:
-            return None
-        return commit in self._repository.ancestors or (None if self._repository.is_shallow else False)
+    def share(self) -> None:
+        with self._noting_trouble("written"):
+            if self.shared:
+                self.shared.push()
 
-    def load(self, tests: Iterable[str]) -> None:
-        wanted = set(tests) - self._loaded
-        self._history |= self.store.history(wanted, self._depth) if wanted else {}
-        self._loaded |= wanted
+    @contextmanager
+    def _noting_trouble(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except UnwaiveError as error:
+            self.troubles.append(f"{self._settings.results.ref} could not be {verb}, so results stay local: {error}")
+
+    def _is_ancestor(self, commit: str) -> bool | None:
+        if not self.repository:
+            return None
+        return commit in self.repository.ancestors or (None if self.repository.is_shallow else False)
+
+    def load(self, tests: Iterable[str], depth: int = _RECENT) -> None:
+        with self._lock:
+            if wanted := {test for test in tests if self._depths.get(test, 0) < depth}:
+                self._records |= self.store.records(wanted, depth, _EARLIER, self.judge.counts)
+                self._depths |= dict.fromkeys(wanted, depth)
 
     def record(self, outcomes: list[Outcome]) -> None:
-        self.load(outcome.test for outcome in outcomes)
-        self.store.record(outcomes)
-        for outcome in outcomes:
-            self._history[outcome.test, outcome.run.platform].append(outcome)
+        signatures = self._settings.results.signatures
+        outcomes = [
+            each._replace(status=Status.INFRASTRUCTURE)
+            if each.status.is_failure and any(pattern.search(each.detail) for pattern in signatures)
+            else each
+            for each in outcomes
+        ]
+        with self._lock:
+            self.load(outcome.test for outcome in outcomes)
+            self.store.record(outcomes)
+            self.recorded += outcomes
+            for outcome in outcomes:
+                self._records[outcome.test, outcome.run.platform].recent.append(outcome)
 
     def history(self, test: str, platform: str) -> Sequence[Outcome]:
-        if test not in self._loaded:
+        """The latest outcomes, oldest first."""
+        if test not in self._depths:
             self.load([test])
-        return self._history[test, platform]
+        return self._records[test, platform].recent
 
     @cached_property
     def expansions(self) -> dict[tuple[str, str], list[str]]:
@@ -78,4 +114,13 @@ class Ledger:
         return self.store.expansions([*self.judge.twins, self.revision.commit], self.revision.changes)
 
     def standing(self, test: str, platform: str, environment: str | None = None) -> Standing:
-        return self.judge.standing(self.history(test, platform), environment)
+        recent = self.history(test, platform)
+        record = self._records[test, platform]
+        standing = self.judge.standing(recent, environment, record.earlier)
+        depth = max(_RECENT + _EARLIER, 3 * self._settings.proof.max_passes)
+        is_short = record.is_cut and self._depths[test] < depth and (standing.lack is Lack.PASSES or not standing.last)
+        # The streak may have begun before the latest outcomes.
+        if is_short and not any(each.status.is_failure and self.judge.counts(each.run) for each in recent):
+            self.load([test], depth)
+            return self.standing(test, platform, environment)
+        return standing

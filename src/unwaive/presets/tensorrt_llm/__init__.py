@@ -83,6 +83,9 @@ class TensorRtLlm(Preset):
     def is_wrapped(self, name: str) -> bool:
         return name.startswith(INNER)
 
+    def other_roots(self, test_root: Path) -> list[Path]:
+        return [_tests_folder(test_root) / INNER]
+
     def stages(self, root: Path, tree: Tree, fleet: Fleet) -> list[Stage]:
         """A revision with the JSON table still keeps its sanity checks in the Groovy."""
         from unwaive.presets.tensorrt_llm import stage_tables

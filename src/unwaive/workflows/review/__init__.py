@@ -31,7 +31,7 @@ def review(project: Project, base: str, title: str | None = None, description: s
     subjects = (
         [title] if title is not None else (repository.ask("log", "--format=%s", f"{start}..HEAD") or "").splitlines()
     )
-    lints = checking.check(project, base=base).diagnostics if project.list_path.exists() else []
+    lints = checking.check(project.offline(), base=base).diagnostics if project.list_path.exists() else []
     remarks = [
         *_resurrections(project, changes, history, project.at_commit(repository.commit_of(base)).list_or_empty()),
         *(

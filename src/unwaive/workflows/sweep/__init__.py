@@ -1,139 +1,106 @@
 """Run the waived tests, judge each waiver, and remove or narrow those that are proven."""
 
-import math
-import time
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, replace
 
+from unwaive import files
 from unwaive.errors import UnwaiveError
-from unwaive.lists import edit, ids
+from unwaive.lists import edit
 from unwaive.lists.document import WaiverList
-from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.project import Project
 from unwaive.proof.verdict import Verdict
-from unwaive.runners.launch import Launcher, Limits, recover
-from unwaive.runners.local import LocalRunner
-from unwaive.words import did_you_mean, some
+from unwaive.results.export import Export
+from unwaive.runners.launch import recover
+from unwaive.workflows import bugs, running
 from unwaive.workflows.ages import origins
 from unwaive.workflows.ledger import Ledger, revisions
 from unwaive.workflows.loosening import Loosening
 from unwaive.workflows.reach import Surveyor
 from unwaive.workflows.sweep import candidates
+from unwaive.workflows.sweep.campaign import Campaign
 from unwaive.workflows.sweep.judging import Bench
+from unwaive.workflows.sweep.request import Request
 from unwaive.workflows.sweep.result import Finding, SweepResult
 from unwaive.workflows.sweep.rounds import Progress
-from unwaive.workflows.sweep.trial import Trial
 
-_LEAST_SECONDS_TO_IMPORT = 20
-
-
-@dataclass(frozen=True)
-class Request:
-    tests: Sequence[str] = ()
-    platform: str | None = None
-    timeout: float | None = None
-    budget: float | None = None
-    pytest_arguments: Sequence[str] = ()
-    apply: bool = False
+__all__ = ["Request", "sweep"]
 
 
 def sweep(
     project: Project, waivers: WaiverList, request: Request, on_progress: Callable[[Progress], None] = lambda _: None
 ) -> SweepResult:
     project.require_test_root()
-    limits = _limits(project, request)
-    machine = _machine(project, waivers, request.platform)
-    chosen = candidates.chosen(project, waivers, request.tests)
+    if request.apply:
+        require_memory(project)
+    platforms = running.platforms_at_hand(project, waivers, request.platform) if request.run else []
+    chosen = candidates.chosen(project, waivers, request.tests, request.bug)
     named = set(chosen) if request.tests else set()
     pins = {w: pin for w in waivers.waivers if (pin := candidates.pin_of(project, w, w in named))}
-    runs_folder = project.state_folder() / "runs"
+    hints = bugs.hints(project, chosen, request.fixed_by)
     with closing(Ledger(project)) as ledger:
-        recover(runs_folder, ledger.store.record)
+        recover(project.state_folder() / "runs", ledger.store.record)
         code_at_start = revisions(project, ledger.folders, python_only=True) if request.apply else None
-        with closing(Launcher(LocalRunner(), runs_folder, limits)) as launcher:
-            trial = Trial(project, ledger, launcher, machine, request.pytest_arguments, on_progress)
-            surveyor = _try(project, waivers, [w for w in chosen if w not in pins], pins, request, trial)
-        bench = Bench(surveyor, ledger, {machine.name: trial})
+        campaign = Campaign(project, waivers, ledger, request, [w for w in chosen if w not in pins], pins, list(hints))
+        try:
+            campaign.run(platforms, on_progress)
+        finally:
+            _hand_on(campaign, ledger, request)
+        trials = campaign.trials
+        machine = next((t.platform for name, t in trials.items() if name not in running.on_cluster(project)), None)
+        bench = Bench(Surveyor(project, waivers, machine or Platform(UNNAMED)), ledger, trials)
+        ledger.load(waiver.test for waiver in chosen)
         findings = [Finding(w, Verdict.NOT_RUN, [pins[w]]) if w in pins else bench.finding(w) for w in chosen]
-    _warn_of_loosening(project, findings)
-    result = SweepResult(findings, machine.name, ledger.revision, trial.rounds.count, trial.rounds.attempts)
-    result.notes += trial.warnings
+    _annotate(project, findings, hints)
+    rounds = [trial.rounds for trial in trials.values()]
+    result = SweepResult(findings, machine.name if machine else None, ledger.revision)
+    result.rounds, result.attempts = max((r.count for r in rounds), default=0), sum(r.attempts for r in rounds)
+    result.notes += [*campaign.notes, *ledger.troubles]
     if not (project.fleet.declared or project.matrix.is_declared):
         result.notes.append("no platforms are declared, so this machine counts as the only one")
-    if trial.rounds.out_of_budget:
+    if any(each.out_of_budget for each in rounds):
         result.notes.append("the budget ran out; the next sweep continues from here")
     if request.apply and result.edits:
+        require_memory(project, ledger.troubles)
         if code_at_start != revisions(project, ledger.folders, python_only=True):
             raise UnwaiveError("the code changed during the sweep, so the list was left alone; sweep again")
         edited = edit.rewrite(waivers, result.edits)
         project.save_list(edited, waivers)
         result.applied = True
-        result.notes += edit.orphan_notes(waivers, edited)
+        result.notes += [*edit.orphan_notes(waivers, edited), *bugs.last_gone(project, list(result.edits), edited)]
     return result
 
 
-def _warn_of_loosening(project: Project, findings: list[Finding]) -> None:
+def require_memory(project: Project, troubles: list[str] | None = None) -> None:
+    if os.environ.get("CI", "").lower() in ("", "0", "false"):
+        return
+    why = "CI machines forget, and without the earlier failures a flaky test gets lucky in the end"
+    if troubles:
+        raise UnwaiveError(f"{troubles[0]}\n{why}, so the list was left alone; mend that and sweep again")
+    if not (project.settings.database or project.settings.results.ref):
+        raise UnwaiveError(
+            f'{why}; before changing the list in CI, set `database`, or ref = "refs/unwaive/results" under [results]'
+        )
+
+
+def _hand_on(campaign: Campaign, ledger: Ledger, request: Request) -> None:
+    """Even after an interruption: a failure that is lost makes the next proof too cheap."""
+    if not request.export:
+        ledger.share()
+        return
+    expansions = {(name, ledger.revision): trial.expansions for name, trial in campaign.trials.items()}
+    old = request.export.read_bytes() if request.export.is_file() else None
+    files.replace(request.export, Export(ledger.recorded, expansions).to_bytes(), old)
+
+
+def _annotate(project: Project, findings: list[Finding], hints: bugs.Hints) -> None:
     proven = [finding for finding in findings if finding.verdict in (Verdict.FIXED, Verdict.NARROW)]
     watch, ages = Loosening(project), origins(project, [finding.waiver for finding in proven])
-    for finding in proven:
-        if commit := ages[finding.waiver].commit:
+    for finding in findings:
+        if hint := hints.get(finding.waiver):
+            still_fails = finding.verdict in (Verdict.FAILING, Verdict.FLAKY)
+            finding.evidence.append(hint + ", but the test still fails: reopen it, or cite another" * still_fails)
+        if finding.waiver in ages and (commit := ages[finding.waiver].commit):
             finding.loosened.extend(watch.since([commit.id], finding.waiver.test))
             finding.evidence.extend(f"warning: unwaived while loosened: {each}" for each in finding.loosened)
-
-
-def _limits(project: Project, request: Request) -> Limits:
-    settings = project.settings.sweep
-    timeout = request.timeout or settings.timeout or project.preset.timeout
-    budget = request.budget or settings.budget or math.inf
-    return Limits(
-        timeout, settings.collect_timeout or max(timeout, _LEAST_SECONDS_TO_IMPORT), time.monotonic() + budget
-    )
-
-
-def _machine(project: Project, waivers: WaiverList, name: str | None) -> Platform:
-    machine = project.this_machine(name, waivers)
-    declared = list(project.fleet.declared)
-    is_known = machine.name in declared
-    if not declared and project.matrix.is_declared:  # QA runs on platforms that no table names.
-        declared, is_known = project.matrix.platforms, machine.name != UNNAMED
-    if declared and not is_known:
-        problem = (
-            "this machine's platform is not known" if machine.name == UNNAMED else f"{machine.name} is not declared"
-        )
-        raise UnwaiveError(
-            f"{problem}: give --platform or UNWAIVE_PLATFORM one of {some(declared, 12)}"
-            + (did_you_mean(machine.name, declared) if machine.name != UNNAMED else "")
-        )
-    return replace(machine, stage=None)
-
-
-def _try(
-    project: Project, waivers: WaiverList, chosen: list[Waiver], pins: dict[Waiver, str], request: Request, trial: Trial
-) -> Surveyor:
-    def here(waiver: Waiver, platform: Platform) -> bool:
-        """Before collection the tests' system and Python are not known, and a scope that may hold counts."""
-        scope = waiver.scope
-        return not scope or platform.in_scope(scope) is not False or project.fleet.resolve(scope).name == platform.name
-
-    trial.collect(waiver for waiver in chosen if here(waiver, trial.platform))
-    surveyor = Surveyor(project, waivers, trial.platform)
-    matcher = project.matcher(waivers)
-    wanted = [project.preset.rules.canonical(test) for test in request.tests]
-    named = {waiver.test for waiver in chosen if waiver.scope}
-    asked_whole = any(ids.has_arguments(test) or ids.regexp_of(test) for test in wanted)
-
-    def excuse(test: str) -> str | None:
-        for line in matcher.covering(test):
-            if line in pins and here(line, trial.platform):
-                return f"pinned by line {line.line}"
-        if wanted and not asked_whole and not any(ids.contains(w, test) or ids.contains(test, w) for w in wanted):
-            return "not asked for"
-        if test not in named and not surveyor.is_needed(test, trial.platform.name):
-            return "no stage runs it here"
-        return None
-
-    ready = [w for w in chosen if trial.cases_of(w.test) and trial.platform.name in surveyor.reach(w).platforms]
-    trial.run(ready, excuse, matcher)
-    return surveyor

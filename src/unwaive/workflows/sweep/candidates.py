@@ -17,14 +17,17 @@ from unwaive.words import did_you_mean
 Collector = Callable[[Layer, Sequence[str], Sequence[str]], harness.Collection]
 
 
-def chosen(project: Project, waivers: WaiverList, tests: Sequence[str]) -> list[Waiver]:
+def chosen(project: Project, waivers: WaiverList, tests: Sequence[str], bug: str | None = None) -> list[Waiver]:
     found: set[Waiver] = set()
     for test in tests:
         if not (lines := project.overlapping(waivers, test)):
             advice = did_you_mean(test, (waiver.test for waiver in waivers.waivers)) or "; see `unwaive list`"
             raise UnwaiveError(f"no line of {shown(waivers.path)} waives {test}{advice}")
         found.update(lines)
-    return [waiver for waiver in waivers.waivers if waiver in found or not tests]
+    lines = [w for w in waivers.waivers if (w in found or not tests) and (not bug or project.cites(w, bug))]
+    if bug and not lines:
+        raise UnwaiveError(f"no such line of {shown(waivers.path)} cites {bug}; `unwaive list` shows the bugs")
+    return lines
 
 
 def pin_of(project: Project, waiver: Waiver, asked_by_name: bool) -> str | None:

@@ -25,7 +25,7 @@ class Finding:
 @dataclass
 class SweepResult:
     findings: list[Finding]
-    platform: str
+    platform: str | None  # this machine's, if it ran tests
     revision: Revision
     rounds: int = 0
     attempts: int = 0

@@ -1,7 +1,8 @@
 """Runs the candidates together, round after round, until each is proven or out."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -36,9 +37,17 @@ class Rounds:
     def standing(self, test: str) -> Standing:
         return self.ledger.standing(test, self.run.platform, self.environments.get(self.layer_of(test)))
 
-    def prove(self, tests: Sequence[str]) -> None:
-        """Those tried longest ago go first, so that sweeps with a small budget take turns."""
-        active = sorted((t for t in tests if not self._is_proven(t)), key=self._last_tried)
+    def prove(self, tests: Sequence[str], first: Collection[str] = ()) -> None:
+        """After `first`, those tried longest ago go first, so that sweeps with a small budget take turns."""
+        active = sorted(
+            (t for t in tests if not self._is_proven(t)), key=lambda t: (t not in first, self._last_tried(t))
+        )
+        if self.launcher.limits.deadline < math.inf:
+            self._in_rounds([test for test in active if test in first])
+            active = [test for test in active if test not in first]
+        self._in_rounds(active)
+
+    def _in_rounds(self, active: list[str]) -> None:
         while active := self._affordable(active):
             self.count += 1
             passed = self._once(active, Setting.APART, f"round {self.count}")

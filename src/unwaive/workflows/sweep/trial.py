@@ -1,7 +1,7 @@
 """The part of a sweep that runs on one platform: collect the waived tests, and try them."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from unwaive.errors import BrokenEnvironment
@@ -18,8 +18,8 @@ from unwaive.runners import harness
 from unwaive.runners.launch import Launcher, Suite
 from unwaive.runners.transcript import Trouble
 from unwaive.workflows.ledger import Ledger
+from unwaive.workflows.running import suite_for
 from unwaive.workflows.sweep.candidates import Expansion
-from unwaive.workflows.sweep.command import suite_for
 from unwaive.workflows.sweep.rounds import Progress, Rounds
 
 _DESELECTED = Trouble(Status.BLOCKED, "deselected by the pytest arguments or by a plugin")
@@ -37,6 +37,7 @@ class Trial:
     ) -> None:
         self.platform = platform
         self.warnings: list[str] = []
+        self.cut_short = "out of budget before it ran"
         self._project, self._ledger, self._launcher, self._arguments = project, ledger, launcher, arguments
         self._run = Run("", platform.name, ledger.revision, repr(ledger.other_revisions))
         self._environments: dict[Layer, str] = {}
@@ -69,9 +70,16 @@ class Trial:
             )
         self.warnings += [f"nothing was recorded for {name}: {detail}" for detail, name in blocked.items()]
         self.rounds.out_of_budget = any(trouble.status is Status.STOPPED for _, trouble in troubles)
-        self._ledger.store.record_expansions(self.platform.name, self._ledger.revision, self._expansion.cases)
+        with self._ledger.store.writing() as writer:
+            writer.add_expansions(self.platform.name, self._ledger.revision, self.expansions)
 
-    def run(self, waivers: Iterable[Waiver], excuse: Callable[[str], str | None], matcher: Matcher) -> None:
+    def run(
+        self,
+        waivers: Iterable[Waiver],
+        excuse: Callable[[str], str | None],
+        matcher: Matcher,
+        first: Collection[Waiver] = (),
+    ) -> None:
         """Try the tests of these waivers, except those for which there is an excuse."""
         cases = dict.fromkeys(test for waiver in waivers for test in self._expansion.cases[waiver.test])
         self._excuses = {test: why for test in cases if (why := excuse(test))}
@@ -80,7 +88,7 @@ class Trial:
         runnable = dict.fromkeys(test for collection in self._expansion.collections for test in collection.tests)
         self._ledger.record([self._without_running(test) for test in wanted if test not in runnable])
         tests = [test for test in wanted if test in runnable]
-        self.rounds.prove(tests)
+        self.rounds.prove(tests, {test for waiver in first for test in self.expansions.get(waiver.test, ())})
         if self._project.settings.sweep.neighbours:
             tried = set(tests)
             company = [t for t in runnable if t in tried or not matcher.deciding(t, self.platform.in_scope)]
@@ -91,6 +99,10 @@ class Trial:
         status, detail = collection.trouble_of(test) or _DESELECTED
         run = collection.transcript.run if collection.transcript else replace(self._run, key="not started")
         return Outcome(test, status, run, time.time(), detail=detail)
+
+    @property
+    def expansions(self) -> dict[str, list[str]]:
+        return self._expansion.cases
 
     def cases_of(self, name: str) -> list[str] | None:
         return self._expansion.cases.get(name)
@@ -106,7 +118,7 @@ class Trial:
         standing = self.rounds.standing(test)
         if test in self._excuses and not standing.is_cleared:
             return Standing(State.NOT_RUN, note=self._excuses[test])
-        return standing if standing.last else replace(standing, note="out of budget before it ran")
+        return standing if standing.last else replace(standing, note=self.cut_short)
 
     def _why_missing(self, name: str) -> str:
         path = next(iter(self._project.preset.selection(name).paths), name)

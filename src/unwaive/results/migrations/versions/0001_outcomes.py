@@ -18,8 +18,10 @@ def upgrade() -> None:
         "runs",
         sa.Column("id", sa.Integer, primary_key=True),
         *_texts("key", "platform", "commit", "changes", "environment", "setting"),
+        sa.Column("is_shared", sa.Boolean, nullable=False),
         sa.UniqueConstraint("key"),
     )
+    op.create_table("sources", sa.Column("key", sa.Text, primary_key=True))
     op.create_table(
         "series",
         sa.Column("id", sa.Integer, primary_key=True),

@@ -1,0 +1,1 @@
+"""Bug trackers and forges: one HTTP client, one adapter each."""

@@ -1,0 +1,193 @@
+"""Put CI's reports and other machines' exports into the store."""
+
+import hashlib
+import os
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+
+from unwaive.errors import UnwaiveError
+from unwaive.lists import ids
+from unwaive.project import Project
+from unwaive.results import export, junit, reports
+from unwaive.results.junit import Case
+from unwaive.results.outcome import Revision, Run, Setting, Status
+from unwaive.results.writer import Row, Writer
+from unwaive.words import count
+from unwaive.workflows.ingest.cases import Interpreter, Reading
+from unwaive.workflows.ledger import Ledger
+
+_COMMIT_VARIABLES = ("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT", "CIRCLE_SHA1")
+_MOST_NAMED = 100
+LEAST_IN_A_BROKEN_RUN, SHARE_IN_A_BROKEN_RUN = 20, 0.9
+
+
+@dataclass
+class Ingested:
+    counts: Counter[str] = field(default_factory=Counter)
+    reports: int = 0
+    repeated: int = 0
+    stored: int = 0
+    unmapped: int = 0
+    unmapped_names: list[str] = field(default_factory=list)
+    platforms: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+
+def is_broken(ran: int, failed: int) -> bool:
+    return ran >= LEAST_IN_A_BROKEN_RUN and failed >= SHARE_IN_A_BROKEN_RUN * ran
+
+
+def revision_named(ledger: Ledger, commit: str | None) -> Revision:
+    name = commit or next(filter(None, map(os.environ.get, _COMMIT_VARIABLES)), None)
+    if not name:
+        return ledger.revision
+    if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name) or not ledger.repository:
+        return Revision(name, "")
+    return Revision(ledger.repository.commit_of(name), "")
+
+
+def ingest(project: Project, paths: Iterable[Path], platform: str | None, commit: str | None) -> Ingested:
+    """All or nothing."""
+    with closing(Ledger(project)) as ledger:
+        with ledger.store.writing() as writer:
+            intake = _Intake(project, ledger, writer, Interpreter(project, platform), revision_named(ledger, commit))
+            for bundle in reports.bundles(paths):
+                intake.take(bundle)
+        ledger.share()
+    intake.result.notes += ledger.troubles
+    return intake.result
+
+
+class _Intake:
+    def __init__(
+        self, project: Project, ledger: Ledger, writer: Writer, interpreter: Interpreter, revision: Revision
+    ) -> None:
+        self._project, self._ledger, self._writer = project, ledger, writer
+        self._interpreter, self._revision = interpreter, revision
+        self._matcher = project.matcher(project.list_or_empty())
+        self._source = cache(self._hash_of)
+        self._retried: set[tuple[str | None, str]] = set()
+        self.result = Ingested()
+
+    def take(self, bundle: list[reports.Report]) -> None:
+        self._retried.clear()
+        for report in bundle:
+            self.result.reports += 1
+            (self._take_export if report.is_export else self._take_junit)(report)
+
+    def _take_export(self, report: reports.Report) -> None:
+        with reports.reading(report.name), report.open() as stream:
+            data = stream.read(export.MOST_BYTES)
+        parsed = export.parse_export(data, report.name)
+        for each in parsed.outcomes:
+            plain = each.status in (Status.PASSED, Status.ERRORED)
+            self.result.counts[each.status.value if plain else "failed" if each.status.is_failure else "skipped"] += 1
+            self.result.platforms.add(each.run.platform)
+        is_new = self._writer.is_new(hashlib.sha256(data).hexdigest())
+        self._writer.add_export(parsed if is_new else export.Export([], {}))
+        self.result.stored += len(parsed.outcomes) * is_new
+        self.result.repeated += not is_new
+
+    def _take_junit(self, report: reports.Report) -> None:
+        with reports.reading(report.name), report.open() as stream:
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+        reader, now = junit.Reader(report.name), time.time()
+        runs: dict[str, Run | None] = {}
+        ran: Counter[str] = Counter()
+        failed: Counter[str] = Counter()
+        when = 0.0
+        for cases in self._interpreter.batches(report, reader):
+            for stage, rows in self._rows(cases, report).items():
+                platform, when = self._interpreter.platform_of(stage), when or min(reader.time or now, now)
+                if platform not in runs:
+                    # Without a time in it, the same bytes may well come from two commits.
+                    key = f"{digest[:32]}-{platform}-{'' if reader.time else self._revision.commit}"
+                    runs[platform] = (
+                        Run(key, platform, self._revision, "", Setting.SUITE) if self._writer.is_new(key) else None
+                    )
+                if run := runs[platform]:
+                    self._writer.add_reported(run, when, rows)
+                    self.result.stored += len(rows)
+                    counted = [row for row in rows if row[1] != "passed"]
+                    bad = [row for row in counted if row[1] != "skipped" and not self._matcher.covering(row[0])]
+                    ran[platform] += len(rows) - len(counted) + len(bad)
+                    failed[platform] += len(bad)
+        self.result.platforms.update(runs)
+        self.result.repeated += bool(runs) and not any(runs.values())
+        for platform, run in runs.items():
+            if run and not report.holds_retries and is_broken(ran[platform], failed[platform]):
+                self._writer.excuse(run)
+                share = f"{failed[platform]:,} of {count(ran[platform], 'test')} failed"
+                self.result.notes.append(f"{report.name}: {share}, so the run is left out of the failure rates")
+
+    def _rows(self, cases: list[Case], report: reports.Report) -> dict[str | None, list[Row]]:
+        """By stage. Nearly every case is a plain pass, and those take the short way."""
+        rows: dict[str | None, list[Row]] = defaultdict(list)
+        places: dict[str | None, tuple[list[Row], str, str] | None] = {}
+        is_simple = not (self._retried or report.holds_retries)
+        wrapper = self._project.preset.wrapper or "\0"
+        others = []
+        for case in cases:
+            classname, name = case.get("classname"), case.get("name")
+            if classname not in places:
+                stage, path, prefix = self._interpreter.mapper.place(classname or "")
+                places[classname] = (rows[stage or report.stage], prefix, self._source(path)) if path else None
+            place = places[classname]
+            if place and name and is_simple and junit.NOTED not in case and not name.startswith(wrapper):
+                place[0].append((place[1] + name, "passed", junit.seconds_of(case), place[2], ""))
+                continue
+            others.append(case.get(junit.VERDICT, "passed"))
+            reading = self._interpreter.read(case, report)
+            if not reading.test:
+                self._note_unmapped(case)
+            elif self._is_evidence(reading, reading.test, report):
+                source = self._source(ids.path_of(reading.test))
+                rows[reading.stage].append(
+                    (reading.test, reading.status.value, junit.seconds_of(case), source, reading.detail)
+                )
+        self.result.counts.update(others, passed=len(cases) - len(others))
+        return {stage: found for stage, found in rows.items() if found}
+
+    def _is_evidence(self, reading: Reading, test: str, report: reports.Report) -> bool:
+        """A skip may be the waiver's own, or stand for a reused pass. A wrapper only repeats its inner run."""
+        if report.holds_retries:
+            self._retried.add((reading.stage, test))
+        elif (reading.stage, test) in self._retried:
+            return False
+        if reading.status is Status.SKIPPED:
+            excuses = self._project.settings.sweep.hardware_skips
+            is_waived = any(w.reason and w.reason in reading.detail for w in self._matcher.covering(test))
+            return not is_waived and any(pattern.search(reading.detail) for pattern in excuses)
+        return "::" in test and (not reading.is_wrapper or reading.status in (Status.TIMED_OUT, Status.CRASHED))
+
+    def _note_unmapped(self, case: Case) -> None:
+        self.result.unmapped += 1
+        if len(self.result.unmapped_names) < _MOST_NAMED:
+            self.result.unmapped_names.append(f"{case.get('classname', '')} {case.get('name', '')}".strip())
+
+    def _hash_of(self, path: str) -> str:
+        """Of the test's file as it was in that run, in the way that the probe takes it."""
+        project, file = self._project, self._project.file_of(path)
+        if self._changed_files is None:
+            return ""
+        data = (self._as_it_was if file in self._changed_files else project).tree.read(file)
+        return hashlib.sha256(data).hexdigest()[:16] if data is not None else ""
+
+    @cached_property
+    def _as_it_was(self) -> Project:
+        return self._project.at_commit(self._revision.commit)
+
+    @cached_property
+    def _changed_files(self) -> set[Path] | None:
+        """Since the run. None if this clone does not have its commit."""
+        try:
+            is_same = self._revision == self._ledger.revision
+            return set() if is_same else set(self._project.repository.changed_since(self._revision.commit))
+        except UnwaiveError:
+            return None

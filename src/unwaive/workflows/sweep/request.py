@@ -1,0 +1,19 @@
+"""What a sweep is asked to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Request:
+    tests: Sequence[str] = ()
+    platform: str | None = None
+    timeout: float | None = None
+    budget: float | None = None
+    pytest_arguments: Sequence[str] = ()
+    apply: bool = False
+    run: bool = True
+    export: Path | None = None
+    bug: str | None = None
+    fixed_by: str | None = None

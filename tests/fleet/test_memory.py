@@ -1,0 +1,81 @@
+"""Evidence from machines that forget."""
+
+import shutil
+import subprocess
+
+import pytest
+from support import COUNTER, QUICK
+
+REF = '[results]\nref = "refs/unwaive/results"\n'
+
+
+@pytest.fixture
+def clones(repo, monkeypatch):
+    """Gives a function that moves into a fresh clone of the project as it is."""
+    origin, home = repo.root.parent / "origin.git", repo.root
+
+    def fresh(name="clone"):
+        if not origin.exists():
+            subprocess.run(["git", "clone", "-q", "--bare", home, origin], check=True)
+        repo.root = home.parent / name
+        monkeypatch.chdir(home)
+        shutil.rmtree(repo.root, ignore_errors=True)
+        subprocess.run(["git", "clone", "-q", origin, repo.root], check=True)
+        monkeypatch.chdir(repo.root)
+
+    monkeypatch.setenv("CI", "true")
+    return fresh
+
+
+def test_exports_from_each_platform_are_judged_by_a_final_job(repo, clones):
+    source = "import os, pytest\n@pytest.mark.parametrize('n', [1, 2])\ndef test_a(n): pass\n"
+    source += "def test_b(): assert os.environ['UNWAIVE_PLATFORM'] == 'A'\n"
+    repo.waive("test_x.py::test_a", "test_x.py::test_b")
+    repo.commit("start", {"test_x.py": source, "unwaive.toml": f'platforms = ["A", "B"]\n{QUICK}{REF}'})
+    for platform in "AB":
+        clones()
+        assert repo.run("sweep", "--platform", platform, "--export", f"../out/{platform}.json").status == 0
+    clones()
+    assert repo.json("ingest", "../out")["cases"] == 21
+    clones()
+    assert repo.verdicts("--no-run", "--apply") == {"test_a": "fixed", "test_b": "narrow"}
+    assert repo.waived() == ["full:B/test_x.py::test_b"]
+
+
+def test_thirty_nights_do_not_free_a_flaky_test(repo, clones):
+    """Its lucky streak on the fourth night would satisfy a sweep that had forgotten the first three."""
+    source = f"{COUNTER}\ndef test_flaky():\n    n = attempt('n')\n    assert 6 < n < 12 or n % 2\n"
+    repo.waive("test_x.py::test_flaky")
+    repo.commit("start", {"test_x.py": source, "unwaive.toml": QUICK + REF})
+    verdicts = set()
+    for _ in range(30):
+        clones()
+        verdicts |= set(repo.verdicts("--apply").values())
+    assert (verdicts, repo.waived(), repo.attempts("n")) == ({"flaky"}, ["test_x.py::test_flaky"], 64)
+
+
+def test_writers_at_the_same_time_keep_each_others_results(repo, clones):
+    repo.waive("test_x.py::test_a")
+    names = [f"P{n}" for n in range(4)]
+    repo.commit("start", {"test_x.py": "def test_a(): pass", "unwaive.toml": f"platforms = {names}\n{QUICK}{REF}"})
+    sweeps = []
+    for name in names:
+        clones(name)
+        sweeps.append(repo.start("sweep", "--platform", name))
+    assert ["could not be" in sweep.communicate()[0] for sweep in sweeps] == [False] * 4
+    clones()
+    assert repo.run("prune", "--older-than", "1d").status == 0
+    clones()
+    assert repo.verdicts("--no-run") == {"test_a": "fixed"}
+    assert repo.git("rev-list", "--count", "refs/unwaive/results") == "1"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"), [("", "set `database`"), (f'{REF}remote = "gone"', "could not be read")]
+)
+def test_ci_does_not_apply_without_a_lasting_store(repo, monkeypatch, settings, message):
+    monkeypatch.setenv("CI", "true")
+    repo.waive("test_x.py::test_a")
+    repo.commit("start", {"test_x.py": "def test_a(): pass", "unwaive.toml": QUICK + settings})
+    result = repo.run("sweep", "--apply")
+    assert (result.status, message in result.err, repo.waived()) == (2, True, ["test_x.py::test_a"])

@@ -1,0 +1,49 @@
+"""Helpers for the tests against real servers."""
+
+import json
+import os
+import shutil
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+
+SERVICES = Path("/opt/unwaive-services")
+NOBODY = {"user": "nobody", "group": "nogroup", "extra_groups": []}
+
+
+def installed(name, *folders):
+    path = os.pathsep.join(map(str, [*folders, SERVICES / "env/bin", os.environ["PATH"], "/usr/sbin"]))
+    found = shutil.which(name, path=path)
+    assert found, f"{name} is not installed; run .ci/install-services"
+    return Path(found)
+
+
+class Gitea(NamedTuple):
+    url: str
+    tokens: dict
+
+    def call(self, user, method, path, **body):
+        headers = {"Authorization": f"Bearer {self.tokens[user]}"}
+        response = httpx.request(method, f"{self.url}/api/v1/{path}", json=body or None, headers=headers, timeout=60)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+
+@cache
+def _github():
+    from openapi_core import Config, OpenAPI
+
+    description = json.loads((SERVICES / "github-api.json").read_text())
+    return OpenAPI.from_dict(description, config=Config(spec_validator_cls=None))
+
+
+def validate_for_github(requests):
+    from openapi_core.testing import MockRequest
+
+    assert requests
+    for method, path, query, _, body in requests:
+        data = None if body is None else json.dumps(body).encode()
+        request = MockRequest("https://api.github.com", method, path.removeprefix("/api/v3"), args=query, data=data)
+        _github().validate_request(request)
