@@ -15,7 +15,7 @@ from unwaive.results.database import Database
 from unwaive.results.outcome import Revision, Run, Setting
 from unwaive.results.store import Store
 
-TESTS = [(f"test_{n % 100}", f"test_output[case={n}]") for n in range(10_000)]
+TESTS = [(f"test_{n // 100}", f"test_output[case={n}]") for n in range(10_000)]
 IDS = [f"{module}.py::TestModel::{name}" for module, name in TESTS]
 FAILURE = '<failure message="AssertionError: 1 != 2">a traceback</failure>'
 READ = """
@@ -54,7 +54,7 @@ def judging(root, runs):
     with closing(Store(Database(".unwaive/results.sqlite", root))) as store, store.writing() as writer:
         for number in range(runs):
             rows = [(test, "failed" if rng.random() < 0.05 else "passed", 1.0, "", "") for test in IDS]
-            writer.add_reported(Run(str(number), "local", Revision("", ""), "", Setting.SUITE), number, rows)
+            writer.add_reported(Run(str(number), "local", Revision("", ""), "", Setting.SUITE), number, rows, set())
     return partial(seconds, [*UNWAIVE, "sweep", "--no-run"], root)
 
 

@@ -123,7 +123,7 @@ def gitea():
         sections = {
             "server": f"HTTP_ADDR=127.0.0.1\nHTTP_PORT={port}\nROOT_URL=http://127.0.0.1:{port}/\nDISABLE_SSH=true\nOFFLINE_MODE=true",
             "database": "DB_TYPE=sqlite3\nSQLITE_JOURNAL_MODE=WAL",
-            "security": "INSTALL_LOCK=true\nPASSWORD_HASH_ALGO=dummy",
+            "security": "INSTALL_LOCK=true",
             "cron.update_checker": "ENABLED=false",
             "picture": "DISABLE_GRAVATAR=true\nENABLE_FEDERATED_AVATAR=false",
             "webhook": "ALLOWED_HOST_LIST=loopback",

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that each starts quickly."""
 
+import gc
 import io
 import os
 import signal
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 
 from unwaive.errors import UnwaiveError
 
-_WITH_PYTEST_ARGUMENTS = ("sweep",)
+_WITH_PYTEST_ARGUMENTS = ("sweep", "bisect", "repair")
 
 
 def main() -> None:
@@ -17,6 +18,8 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     # A CI system cancels with SIGTERM; that should clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Commands make many small objects and few cycles, so the collector's usual pace only costs time.
+    gc.set_threshold(50_000)
     sys.exit(run(sys.argv[1:]))
 
 

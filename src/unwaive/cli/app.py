@@ -16,6 +16,7 @@ _GROUPS = {
     "Review a change": {"diff": "changes", "review": "review", "merge": "changes"},
     "Know what runs where": {"stages": "stages", "plan": "plan"},
     "Prove that waivers can go": {"sweep": "sweep", "ingest": "results", "prune": "results"},
+    "From a red pipeline to a fix": {"triage": "triage", "bisect": "mending", "repair": "mending"},
 }
 _MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
 

@@ -31,7 +31,7 @@ def as_json(project: Project, result: SweepResult) -> dict[str, Any]:
         "rounds": result.rounds,
         "attempts": result.attempts,
         "applied": result.applied,
-        "commit_message": result.commit_message(project.preset.title_prefix) if result.applied else None,
+        "commit_message": result.commit_message(project) if result.applied else None,
         "notes": result.notes,
     }
 
@@ -64,6 +64,6 @@ def say(project: Project, result: SweepResult) -> None:
         output.say(paint(f"note: {note}"))
     if result.applied:
         output.say(f"\nUpdated {shown(project.list_path)}. A commit message:\n")
-        output.say(paint(result.commit_message(project.preset.title_prefix).rstrip()))
+        output.say(paint(result.commit_message(project).rstrip()))
     elif result.edits:
         output.say(f"Run this again with --apply to {result.headline()}; what is proven is not run again.")

@@ -124,6 +124,7 @@ class CheckSettings:
 @dataclass(frozen=True)
 class ReviewSettings:
     passes: int | None = None
+    title_prefix: str | None = None
     title_pattern: re.Pattern[str] | None = None
 
     def __post_init__(self) -> None:
@@ -164,6 +165,23 @@ class TrackerSettings:
 
 
 @dataclass(frozen=True)
+class BuildSettings:
+    command: Command | None = None
+    timeout: Seconds = Seconds(7200)
+
+
+@dataclass(frozen=True)
+class RepairSettings:
+    command: Command | None = None
+    attempts: int = 3
+    budget: Seconds = Seconds(7200)
+
+    def __post_init__(self) -> None:
+        if self.attempts < 1:
+            raise ValueError("attempts must be at least 1")
+
+
+@dataclass(frozen=True)
 class Settings:
     waivers: str | None = None
     test_root: str | None = None
@@ -182,6 +200,8 @@ class Settings:
     review: ReviewSettings = field(default_factory=ReviewSettings)
     results: ResultsSettings = field(default_factory=ResultsSettings)
     tracker: tuple[TrackerSettings, ...] = ()
+    build: BuildSettings = field(default_factory=BuildSettings)
+    repair: RepairSettings = field(default_factory=RepairSettings)
     check: CheckSettings = field(default_factory=CheckSettings)
     sweep: SweepSettings = field(default_factory=SweepSettings)
     proof: ProofSettings = field(default_factory=ProofSettings)

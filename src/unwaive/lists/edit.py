@@ -15,23 +15,29 @@ Name = tuple[str, str | None]
 
 
 def add(document: WaiverList, test: str, scope: str | None, marker: str | None, reason: str | None) -> WaiverList:
+    return add_all(document, [(test, scope)], marker, reason)
+
+
+def add_all(document: WaiverList, names: Sequence[Name], marker: str | None, reason: str | None) -> WaiverList:
+    edited = document
     if document.dialect == "plain":
-        if scope or marker not in (None, document.plain_marker):
-            what = "a platform" if scope else f"the marker {marker}"
-            raise UnwaiveError(f"{shown(document.path)} is a plain list, which cannot hold {what}; leave it out")
-        lines = _add_plain(document, test, reason)
+        for test, scope in names:
+            if scope or marker not in (None, document.plain_marker):
+                what = "a platform" if scope else f"the marker {marker}"
+                raise UnwaiveError(f"{shown(document.path)} is a plain list, which cannot hold {what}; leave it out")
+            edited = edited.with_lines(_add_plain(edited, test, reason))
     else:
-        text = f"{scoped(test, scope)} {marker or 'SKIP'}" + (f" ({reason})" if reason else "")
-        index = _place(document, text)
-        lines = [*document.lines[:index], text, *document.lines[index:]]
-    edited = document.with_lines(lines)
-    wanted = (test, scope, reason)
-    if len(edited.waivers) != len(document.waivers) + 1 or all(
-        (waiver.test, waiver.scope, reason and waiver.reason) != wanted for waiver in edited.waivers
-    ):
-        raise UnwaiveError(
-            f"{scoped(test, scope)!r} would not read back as written; give one test id and a reason of one line"
-        )
+        additions = defaultdict(list)
+        for text in sorted(f"{scoped(*name)} {marker or 'SKIP'}" + f" ({reason})" * bool(reason) for name in names):
+            additions[_place(document, text)].append(text)
+        lines = [each for index, line in enumerate(document.lines) for each in (*additions[index], line)]
+        edited = document.with_lines(lines + additions[len(document.lines)])
+    read_back = {(waiver.test, waiver.scope) for waiver in edited.waivers if not reason or waiver.reason == reason}
+    for name in names:
+        if name not in read_back or len(edited.waivers) != len(document.waivers) + len(names):
+            raise UnwaiveError(
+                f"{scoped(*name)!r} would not read back as written; give one test id and a reason of one line"
+            )
     return edited
 
 

@@ -1,5 +1,6 @@
 """The pytest plugin. It loads in every run of every project, so it only declares options until one asks for it."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,13 @@ def pytest_configure(config: pytest.Config) -> None:
         register(config, by_flag)
     except UnwaiveError as error:
         raise pytest.UsageError(f"unwaive: {error}") from None
+
+
+def pytest_runtest_teardown(item: pytest.Item) -> None:
+    """A score from `unwaive.testing` becomes a property of the test, and so reaches JUnit reports."""
+    if scores := getattr(sys.modules.get("unwaive.testing.accuracy"), "pending", None):
+        item.user_properties.append(("unwaive.scores", ", ".join(scores)))
+        scores.clear()
 
 
 def _may_have_settings(*starts: Path) -> bool:

@@ -31,13 +31,13 @@ class Preset:
     platforms: Mapping[str, PlatformSettings] = MappingProxyType({})
     timeout = 600.0
     pins_unlinked = False
-    title_prefix = ""
     title_pattern: str | None = None
     title_form = ""
     test_lists: tuple[str, ...] = ()
     qa_folder: str | None = None
     # The test function that is run once for each entry that `is_wrapped`.
     wrapper: str | None = None
+    wrapper_file: str | None = None
 
     def recognises(self, root: Path) -> bool:
         return False
@@ -54,6 +54,9 @@ class Preset:
 
     def is_wrapped(self, name: str) -> bool:
         return False
+
+    def title(self, summary: str, kind: str, bug: str | None) -> str:
+        return summary
 
     def other_roots(self, test_root: Path) -> list[Path]:
         """Folders with tests that lie outside the test root."""

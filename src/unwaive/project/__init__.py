@@ -24,6 +24,10 @@ from unwaive.tree import CommitTree, Tree
 if TYPE_CHECKING:
     from unwaive.matrix.table import Matrix
 
+_USUAL_TOKENS = (
+    "GITHUB_TOKEN GH_TOKEN GH_ENTERPRISE_TOKEN GITEA_TOKEN ACTIONS_RUNTIME_TOKEN ACTIONS_ID_TOKEN_REQUEST_TOKEN".split()
+)
+
 
 @dataclass(frozen=True)
 class Project:
@@ -33,6 +37,7 @@ class Project:
     list_path: Path
     test_root: Path
     tree: Tree = field(default_factory=Tree)
+    home: Path | None = None  # of a scratch checkout: the root of the project that it was made from
     caches: bool = True
     is_online: bool = True  # whether trackers may be asked
 
@@ -70,6 +75,21 @@ class Project:
     @property
     def is_past(self) -> bool:
         return isinstance(self.tree, CommitTree)
+
+    def moved_to(self, top: Path) -> "Project":
+        """The same settings and store, over another checkout of the repository."""
+        old = self.repository.root
+        root, list_path, test_root = (
+            top / path.relative_to(old) if path.is_relative_to(old) else path
+            for path in (self.root, self.list_path, self.test_root)
+        )
+        return replace(
+            self, root=root, list_path=list_path, test_root=test_root, home=self.home or self.root, caches=False
+        )
+
+    def title(self, summary: str, kind: str = "test", bug: str | None = None) -> str:
+        prefix = self.settings.review.title_prefix
+        return self.preset.title(summary, kind, bug) if prefix is None else prefix + summary
 
     def offline(self) -> "Project":
         return replace(self, is_online=False)
@@ -173,7 +193,7 @@ class Project:
     @property
     def secrets(self) -> set[str]:
         """Variables that tests never see."""
-        return {tracker.token_env for tracker in self.settings.tracker if tracker.token_env}
+        return {*_USUAL_TOKENS, *(tracker.token_env for tracker in self.settings.tracker if tracker.token_env)}
 
     def cache_folder(self) -> Path | None:
         """None where nothing can be written: a cache is never needed."""
@@ -183,7 +203,7 @@ class Project:
             return None
 
     def state_folder(self) -> Path:
-        folder = self.root / ".unwaive"
+        folder = (self.home or self.root) / ".unwaive"
         try:
             folder.mkdir(exist_ok=True)
             if not (folder / ".gitignore").exists():

@@ -8,13 +8,13 @@ _MOST_CHARACTERS = 500
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def _flat(value: object) -> str:
+def _flat(value: object, most: int = _MOST_CHARACTERS) -> str:
     flat = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value)).split())
-    return flat if len(flat) <= _MOST_CHARACTERS else flat[:_MOST_CHARACTERS] + "…"
+    return flat if len(flat) <= most else flat[:most] + "…"
 
 
-def text(value: object) -> str:
-    escaped = _SPECIAL.sub(r"\\\g<0>", _flat(value)).replace("&", "&amp;").replace("<", "&lt;")
+def text(value: object, most: int = _MOST_CHARACTERS) -> str:
+    escaped = _SPECIAL.sub(r"\\\g<0>", _flat(value, most)).replace("&", "&amp;").replace("<", "&lt;")
     return re.sub(r"[@#](?=\w)", r"\g<0>&#8203;", escaped)
 
 

@@ -4,7 +4,9 @@ import codecs
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
+from operator import itemgetter
 from typing import IO
 from xml.parsers import expat
 
@@ -16,7 +18,7 @@ MOST_DEPTH = 100
 MOST_TAG_BYTES = 32 << 20
 _MOST_TEXT = 1 << 20
 _MOST_DETAIL = 4000
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16  # The cases of one chunk stay in the processor's cache.
 _RANKS = {"passed": 0, "skipped": 1, "failed": 2, "errored": 3}
 _VERDICTS = {"error": "errored", "failure": "failed", "skipped": "skipped"}
 _RETRIES = frozenset(["flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun"])
@@ -42,7 +44,7 @@ class Reader:
     def batches(self, stream: IO[bytes]) -> Iterator[list[Case]]:
         chunk = stream.read(_CHUNK)
         decoder = codecs.getincrementaldecoder(_encoding(chunk))("replace")
-        self._parser = parser = expat.ParserCreate("utf-8")
+        self._parser = parser = expat.ParserCreate("utf-8", intern=None)
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start_root, self._end
         parser.EntityDeclHandler = lambda *_: self._refuse("declares an entity, and those are never expanded")
@@ -73,12 +75,15 @@ class Reader:
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self._depth += 1
-        if self._case is None and tag == "testcase":
+        if tag == "testcase" and self._case is None:
             self._case, self._case_depth = attributes, self._depth
-            if not _FLAGS.isdisjoint(attributes):
-                attributes[NOTED] = ""
-                if attributes.get("status") in _NOT_RUN or attributes.get("result") in _NOT_RUN:
-                    attributes[VERDICT] = "skipped"
+            if (
+                len(attributes) != 3
+                or "classname" not in attributes
+                or "time" not in attributes
+                or "name" not in attributes
+            ):
+                self._note_attributes(attributes)
         elif self._depth > MOST_DEPTH:
             self._refuse(f"is nested more than {MOST_DEPTH} levels deep")
         elif self._case is None:
@@ -88,6 +93,12 @@ class Reader:
         elif tag in _WITH_TEXT and self._depth == self._case_depth + 1:
             self._child, self._text = attributes, ""
             self._parser.CharacterDataHandler = self._hear
+
+    def _note_attributes(self, case: Case) -> None:
+        if not (_FLAGS.isdisjoint(case) and "classname" in case and "name" in case and "time" in case):
+            case[NOTED] = ""
+        if case.get("status") in _NOT_RUN or case.get("result") in _NOT_RUN:
+            case[VERDICT] = "skipped"
 
     def _hear(self, text: str) -> None:
         self._text += text
@@ -120,12 +131,13 @@ class Reader:
             case[VERDICT], case[KIND], case[DETAIL] = _VERDICTS[tag], self._child.get("type", ""), detail
 
 
-def seconds_of(case: Case) -> float:
-    try:
-        seconds = float(case["time"])
-    except (KeyError, ValueError):
-        return 0.0
-    return seconds if 0 <= seconds < math.inf else 0.0
+def seconds_of(cases: list[Case]) -> list[float]:
+    """0 for a case whose time makes no sense."""
+    with suppress(KeyError, ValueError):
+        taken = list(map(float, map(itemgetter("time"), cases)))
+        if math.isfinite(sum(taken)) and min(taken, default=0) >= 0:
+            return taken
+    return [0.0] if len(cases) == 1 else [seconds_of([case])[0] for case in cases]
 
 
 def _encoding(start: bytes) -> str:

@@ -1,5 +1,7 @@
 """One attempt of one test, and what was being tested."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -73,3 +75,8 @@ class Outcome(NamedTuple):
     @property
     def counts_against(self) -> bool:
         return self.status.is_failure and self.status is not Status.INFRASTRUCTURE
+
+    def excused(self, signatures: Sequence[re.Pattern[str]]) -> "Outcome":
+        """As an infrastructure fault, if it looks like one."""
+        is_foreign = self.status.is_failure and any(pattern.search(self.detail) for pattern in signatures)
+        return self._replace(status=Status.INFRASTRUCTURE) if is_foreign else self

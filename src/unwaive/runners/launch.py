@@ -40,6 +40,8 @@ class Suite:
     arguments: tuple[str, ...]
     env: Mapping[str, str]
     pythonpath: tuple[Path, ...] = ()
+    # Python would take a file that changes within a second, and keeps its size, for the one that it compiled.
+    changes_quickly: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ class Launcher:
         process = self._runner.start(
             [*command, "-p", _PROBE, *arguments, *suite.arguments],
             suite.root,
-            {**suite.env, "PYTHONPATH": pythonpath},
+            {**suite.env, "PYTHONPATH": pythonpath}
+            | ({"PYTHONDONTWRITEBYTECODE": "1"} if suite.changes_quickly else {}),
             log,
         )
         try:
@@ -111,6 +114,20 @@ class Launcher:
         if suspect != (transcript.running, transcript.collecting):  # It moved on just as we stopped it.
             transcript.running = transcript.collecting = None
         return Ending(transcript, Trouble(status, f"{what}\n{_tail(log)}"))
+
+    def execute(self, command: Sequence[str], folder: Path, env: Mapping[str, str], seconds: float) -> tuple[bool, str]:
+        """Any other command: whether it succeeded, and the end of its output with the reason if it did not."""
+        log, deadline = self._folder / "command.log", time.monotonic() + seconds
+        process = self._runner.start(command, folder, env, log)
+        try:
+            while (code := process.wait(_POLL_SECONDS)) is None:
+                if time.monotonic() > deadline or self.limits.remaining() <= 0:
+                    return False, f"ran out of time\n{_tail(log)}".strip()
+            if code:
+                process.check_machine()
+        finally:
+            process.stop()
+        return not code, f"{_how_it_ended(code)}\n{_tail(log)}".strip() if code else _tail(log, 100 * _LOG_BYTES)
 
     def _watch(self, process: Process, transcript: Transcript, listener: Listener) -> tuple[Status, str]:
         while True:
@@ -164,8 +181,8 @@ def _how_it_ended(code: int) -> str:
     return f"exited with status {code}"
 
 
-def _tail(log: Path) -> str:
+def _tail(log: Path, size: int = _LOG_BYTES) -> str:
     with suppress(OSError), log.open("rb") as file:
-        file.seek(max(log.stat().st_size - _LOG_BYTES, 0))
+        file.seek(max(log.stat().st_size - size, 0))
         return printable(file.read().decode(errors="replace")).strip()
     return ""

@@ -74,7 +74,8 @@ class LocalRunner:
                 )
         except OSError as error:
             raise BrokenEnvironment(
-                f"cannot start {command[0]}: {error.strerror}; set `command` under [sweep] to what runs your pytest"
+                f"cannot start {command[0]}: {error.strerror}; "
+                "correct `command` in the settings (for pytest, under [sweep])"
             ) from None
         return LocalProcess(process, self._tag, since)
 

@@ -25,6 +25,7 @@ _MISSING_IMPORT = re.compile(
     r"^(?:E\s+)?(ModuleNotFoundError: .*|ImportError: .*(?:cannot open shared object|DLL load failed|not loaded).*)",
     re.M,
 )
+_ABOUT_SCORES = re.compile(r"^.{0,200}(?:accuracy|Threshold|Task: ).{0,100}", re.M)
 _MOST_DETAIL = 4000
 # Tests patch these, and a test that forks must not report twice.
 _write, _now, _clock, _getpid, _dumps, _PID = os.write, time.time, time.perf_counter, os.getpid, json.dumps, os.getpid()
@@ -103,7 +104,10 @@ class Probe:
         outcome = yield
         if not outcome.excinfo:
             status, detail = self.judge()
-            _emit("ended", status=status, detail=detail, duration=_clock() - start)
+            scores = [value for name, value in item.user_properties if name == "unwaive.scores"]
+            output = "\n".join(text for report in self.reports[-1:] for _, text in report.sections)
+            log = _ABOUT_SCORES.findall(output)[-200:] if "Evaluated accuracy" in output else []
+            _emit("ended", status=status, detail=detail, duration=_clock() - start, scores=scores, log=log)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unwaive.results.outcome import Outcome, Revision, Run, Setting, Status
+from unwaive.results.scores import scores_in
 
 _UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
@@ -92,7 +93,8 @@ class Transcript:
                 self.running, self._source = event["test"], event["source"]
             case {"event": "ended"} if self.running:
                 test, self.running = self.running, None
-                status, detail = Status(event["status"]), printable(event["detail"])
+                scores = ", ".join(event["scores"]) or scores_in("\n".join(event["log"]))
+                status, detail = Status(event["status"]), printable(event["detail"] or scores)
                 return Outcome(test, status, self.run, event["time"], event["duration"], self._source, detail)
             case {"event": "finished"}:
                 self.finished = True

@@ -12,7 +12,7 @@ from unwaive.git import Repository
 from unwaive.project import Project
 from unwaive.proof.standing import Judge, Lack, Standing
 from unwaive.results.database import Database
-from unwaive.results.outcome import Outcome, Revision, Status
+from unwaive.results.outcome import Outcome, Revision
 from unwaive.results.revision import revision_of
 from unwaive.results.shared_ref import SharedRef
 from unwaive.results.store import Record, Store
@@ -41,9 +41,10 @@ class Ledger:
 
     def __init__(self, project: Project) -> None:
         settings = self._settings = project.settings
+        home = project.home or project.root
         self.folders = code_folders(project)
         self.revision, *self.other_revisions = revisions(project, self.folders)
-        self.store = Store(Database(settings.database or str(project.state_folder() / "results.sqlite"), project.root))
+        self.store = Store(Database(settings.database or str(project.state_folder() / "results.sqlite"), home))
         self.repository = Repository.around(self.folders[0])
         twins = self.repository.same_as_head(_aside(project)) if self.repository and self.revision.commit else []
         sweep = settings.sweep
@@ -57,7 +58,11 @@ class Ledger:
         self._depths: dict[str, int] = {}
         self._lock = threading.RLock()
         ref = settings.results.ref
-        self.shared = SharedRef(project.repository, settings.results.remote, ref, self.store) if ref else None
+        self.shared = (
+            SharedRef(Repository.around(home) or project.repository, settings.results.remote, ref, self.store)
+            if ref
+            else None
+        )
         with self._noting_trouble("read"):
             self.shared_tip = self.shared.pull() if self.shared else None
 
@@ -88,13 +93,7 @@ class Ledger:
                 self._depths |= dict.fromkeys(wanted, depth)
 
     def record(self, outcomes: list[Outcome]) -> None:
-        signatures = self._settings.results.signatures
-        outcomes = [
-            each._replace(status=Status.INFRASTRUCTURE)
-            if each.status.is_failure and any(pattern.search(each.detail) for pattern in signatures)
-            else each
-            for each in outcomes
-        ]
+        outcomes = [each.excused(self._settings.results.signatures) for each in outcomes]
         with self._lock:
             self.load(outcome.test for outcome in outcomes)
             self.store.record(outcomes)

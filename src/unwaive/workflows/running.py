@@ -67,15 +67,26 @@ def suite_for(project: Project, layer: Layer, platform: str, arguments: Sequence
     env = {**project.settings.sweep.env, **project.fleet.environment_of(platform)}
     if platform != UNNAMED:
         env[PLATFORM_VARIABLE] = platform
-    return Suite(layer.root, _command(project), tuple(arguments), env, layer.pythonpath)
+    # An editable install leads to the user's own checkout, so a scratch one must come before it.
+    own = [folder for folder in (project.root / "src", project.root) if project.home and folder.is_dir()]
+    return Suite(
+        layer.root, pytest_command(project), tuple(arguments), env, (*layer.pythonpath, *own), bool(project.home)
+    )
 
 
-def _command(project: Project) -> tuple[str, ...]:
+def from_root(project: Project, command: Sequence[str]) -> tuple[str, ...]:
+    """A program that the settings give as a path starts from their folder."""
+    places = (
+        root / command[0] for root in (project.root, project.home) if root and Path(command[0]).name != command[0]
+    )
+    return (str(next((place for place in places if place.exists()), command[0])), *command[1:])
+
+
+def pytest_command(project: Project) -> tuple[str, ...]:
     if command := project.settings.sweep.command:
-        program = project.root / command[0]
-        return (str(program), *command[1:]) if Path(command[0]).name != command[0] and program.exists() else command
+        return from_root(project, command)
     # unwaive itself may live in an environment of its own, without the project's packages.
-    for environment in filter(None, [os.environ.get("VIRTUAL_ENV"), project.root / ".venv"]):
+    for environment in filter(None, [os.environ.get("VIRTUAL_ENV"), (project.home or project.root) / ".venv"]):
         scripts = Path(environment, "Scripts" if os.name == "nt" else "bin")
         if shutil.which("pytest", path=scripts) and (python := shutil.which("python", path=scripts)):
             return (python, "-m", "pytest")

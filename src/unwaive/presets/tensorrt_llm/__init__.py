@@ -43,12 +43,12 @@ class TensorRtLlm(Preset):
     )
     timeout = 3600.0
     pins_unlinked = True
-    title_prefix = "[None][test] "
     title_pattern = r"\[(None|[A-Z0-9]+-\d+|#\d+|https://nvbugs/\d+)\] *\[[a-z0-9]+\] \S(.*\S)?"
     title_form = "[TICKET or None][type] Summary"
     test_lists = ("tests/integration/test_lists",)
     qa_folder = "tests/integration/test_lists/qa"
     wrapper = "test_unittests_v2"
+    wrapper_file = "test_unittests.py"
 
     def recognises(self, root: Path) -> bool:
         return (root / self.waivers).is_file() and (root / self.test_root).is_dir()
@@ -82,6 +82,10 @@ class TensorRtLlm(Preset):
 
     def is_wrapped(self, name: str) -> bool:
         return name.startswith(INNER)
+
+    def title(self, summary: str, kind: str, bug: str | None) -> str:
+        found = _NVBUG.match(bug or "")
+        return f"[{f'https://nvbugs/{found[1]}' if found else None}][{kind}] {summary}"
 
     def other_roots(self, test_root: Path) -> list[Path]:
         return [_tests_folder(test_root) / INNER]

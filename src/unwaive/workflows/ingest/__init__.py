@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from unwaive.errors import UnwaiveError
@@ -71,7 +71,7 @@ class _Intake:
         self._project, self._ledger, self._writer = project, ledger, writer
         self._interpreter, self._revision = interpreter, revision
         self._matcher = project.matcher(project.list_or_empty())
-        self._source = cache(self._hash_of)
+        self._source, self._short_way = cache(self._hash_of), lru_cache(100_000)(self._find_short_way)
         self._retried: set[tuple[str | None, str]] = set()
         self.result = Ingested()
 
@@ -95,24 +95,24 @@ class _Intake:
         self.result.repeated += not is_new
 
     def _take_junit(self, report: reports.Report) -> None:
-        with reports.reading(report.name), report.open() as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+        digest = self._interpreter.digest_of(report)
         reader, now = junit.Reader(report.name), time.time()
         runs: dict[str, Run | None] = {}
         ran: Counter[str] = Counter()
         failed: Counter[str] = Counter()
+        seen: dict[str, set[int]] = defaultdict(set)
         when = 0.0
         for cases in self._interpreter.batches(report, reader):
             for stage, rows in self._rows(cases, report).items():
                 platform, when = self._interpreter.platform_of(stage), when or min(reader.time or now, now)
                 if platform not in runs:
                     # Without a time in it, the same bytes may well come from two commits.
-                    key = f"{digest[:32]}-{platform}-{'' if reader.time else self._revision.commit}"
+                    key = f"{digest}-{platform}-{'' if reader.time else self._revision.commit}"
                     runs[platform] = (
                         Run(key, platform, self._revision, "", Setting.SUITE) if self._writer.is_new(key) else None
                     )
                 if run := runs[platform]:
-                    self._writer.add_reported(run, when, rows)
+                    self._writer.add_reported(run, when, rows, seen[platform])
                     self.result.stored += len(rows)
                     counted = [row for row in rows if row[1] != "passed"]
                     bad = [row for row in counted if row[1] != "skipped" and not self._matcher.covering(row[0])]
@@ -129,30 +129,38 @@ class _Intake:
     def _rows(self, cases: list[Case], report: reports.Report) -> dict[str | None, list[Row]]:
         """By stage. Nearly every case is a plain pass, and those take the short way."""
         rows: dict[str | None, list[Row]] = defaultdict(list)
-        places: dict[str | None, tuple[list[Row], str, str] | None] = {}
-        is_simple = not (self._retried or report.holds_retries)
-        wrapper = self._project.preset.wrapper or "\0"
+        plain = [] if self._retried or report.holds_retries else [case for case in cases if junit.NOTED not in case]
+        rest = [case for case in cases if junit.NOTED in case] if plain else cases
+        usual_stage = self._interpreter.stage_of(report)
+        places = {name: self._short_way(name, usual_stage) for name in {case["classname"] for case in plain}}
+        for stage in {place[0] for place in places.values() if place}:
+            own = {name: place[1:] for name, place in places.items() if place and place[0] == stage}
+            known = plain if len(own) == len(places) else [case for case in plain if case["classname"] in own]
+            rows[stage] = [
+                (place[0] + case["name"], "passed", seconds, place[1], "")
+                for case, seconds in zip(known, junit.seconds_of(known), strict=True)
+                for place in (own[case["classname"]],)
+            ]
+        if not all(places.values()):
+            rest += [case for case in plain if not places[case["classname"]]]
         others = []
-        for case in cases:
-            classname, name = case.get("classname"), case.get("name")
-            if classname not in places:
-                stage, path, prefix = self._interpreter.mapper.place(classname or "")
-                places[classname] = (rows[stage or report.stage], prefix, self._source(path)) if path else None
-            place = places[classname]
-            if place and name and is_simple and junit.NOTED not in case and not name.startswith(wrapper):
-                place[0].append((place[1] + name, "passed", junit.seconds_of(case), place[2], ""))
-                continue
+        for case, seconds in zip(rest, junit.seconds_of(rest), strict=True):
             others.append(case.get(junit.VERDICT, "passed"))
             reading = self._interpreter.read(case, report)
             if not reading.test:
                 self._note_unmapped(case)
             elif self._is_evidence(reading, reading.test, report):
                 source = self._source(ids.path_of(reading.test))
-                rows[reading.stage].append(
-                    (reading.test, reading.status.value, junit.seconds_of(case), source, reading.detail)
-                )
+                rows[reading.stage].append((reading.test, reading.status.value, seconds, source, reading.detail))
         self.result.counts.update(others, passed=len(cases) - len(others))
         return {stage: found for stage, found in rows.items() if found}
+
+    def _find_short_way(self, classname: str, usual_stage: str | None) -> tuple[str | None, str, str] | None:
+        """The stage, the start of the ids, and the file's hash; None where each case must be looked at."""
+        stage, path, prefix = self._interpreter.mapper.place(classname)
+        if not path or path == self._project.preset.wrapper_file:
+            return None
+        return stage or usual_stage, prefix, self._source(path)
 
     def _is_evidence(self, reading: Reading, test: str, report: reports.Report) -> bool:
         """A skip may be the waiver's own, or stand for a reused pass. A wrapper only repeats its inner run."""

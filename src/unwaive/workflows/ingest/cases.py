@@ -1,8 +1,10 @@
 """What each case of a report means: which test, on which platform, with what outcome."""
 
+import hashlib
 import os
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from unwaive.errors import UnwaiveError
@@ -30,11 +32,16 @@ class Interpreter:
     def __init__(self, project: Project, platform: str | None) -> None:
         self.mapper = Mapper(project)
         self._project, self._stated = project, platform
-        self.platform_of = cache(self._platform_of)
+        self.platform_of, self.stage_of = cache(self._platform_of), lru_cache(1)(self._stage_of)
 
     def batches(self, report: reports.Report, reader: junit.Reader) -> Iterator[list[Case]]:
         with reports.reading(report.name), report.open() as stream:
             yield from reader.batches(stream)
+
+    def digest_of(self, report: reports.Report) -> str:
+        """The keys of its runs start with this."""
+        with reports.reading(report.name), report.open() as stream:
+            return str(hashlib.file_digest(stream, "sha256").hexdigest()[:32])  # type: ignore[call-overload]
 
     def read(self, case: Case, report: reports.Report) -> Reading:
         stage, path, prefix = self.mapper.place(case.get("classname", ""))
@@ -46,7 +53,13 @@ class Interpreter:
         if status.is_failure and report.is_superseded:
             status = Status.INFRASTRUCTURE
         canonical = test and self._project.preset.rules.canonical(test)
-        return Reading(canonical, stage or report.stage, status, detail, canonical != test)
+        return Reading(canonical, stage or self.stage_of(report), status, detail, canonical != test)
+
+    def _stage_of(self, report: reports.Report) -> str | None:
+        """By its archive; or by a folder or file that is named after a platform, as in `H100/junit.xml`."""
+        fleet, path = self._project.fleet, PurePosixPath(report.name)
+        names = (name for name in (path.stem, path.parent.name) if fleet.resolve(name).name in fleet.declared)
+        return report.stage or next(names, None)
 
     def _outcome(self, case: Case) -> tuple[Status, str]:
         status, detail = Status(case.get(junit.VERDICT, "passed")), case.get(junit.DETAIL, "")

@@ -25,7 +25,7 @@ from unwaive.workflows.sweep.request import Request
 from unwaive.workflows.sweep.result import Finding, SweepResult
 from unwaive.workflows.sweep.rounds import Progress
 
-__all__ = ["Request", "sweep"]
+__all__ = ["Request", "candidates", "require_memory", "sweep"]
 
 
 def sweep(
@@ -54,7 +54,7 @@ def sweep(
         findings = [Finding(w, Verdict.NOT_RUN, [pins[w]]) if w in pins else bench.finding(w) for w in chosen]
     _annotate(project, findings, hints)
     rounds = [trial.rounds for trial in trials.values()]
-    result = SweepResult(findings, machine.name if machine else None, ledger.revision)
+    result = SweepResult(findings, machine.name if machine else None, ledger.revision, list(trials))
     result.rounds, result.attempts = max((r.count for r in rounds), default=0), sum(r.attempts for r in rounds)
     result.notes += [*campaign.notes, *ledger.troubles]
     if not (project.fleet.declared or project.matrix.is_declared):

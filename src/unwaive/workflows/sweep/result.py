@@ -1,10 +1,12 @@
 """What a sweep found, and the commit message for its edits."""
 
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from unwaive.lists.edit import Name
 from unwaive.lists.waiver import Waiver, scoped
+from unwaive.project import Project
 from unwaive.proof.verdict import Standings, Verdict
 from unwaive.results.outcome import Revision
 from unwaive.words import count
@@ -27,6 +29,7 @@ class SweepResult:
     findings: list[Finding]
     platform: str | None  # this machine's, if it ran tests
     revision: Revision
+    tried: Sequence[str] = ()  # the platforms that ran tests
     rounds: int = 0
     attempts: int = 0
     applied: bool = False
@@ -41,8 +44,11 @@ class SweepResult:
         numbers = {"remove": removed, "narrow": len(self.edits) - removed}
         return " and ".join(f"{verb} {count(number, 'waiver')}" for verb, number in numbers.items() if number)
 
-    def commit_message(self, title_prefix: str) -> str:
-        paragraphs = [title_prefix + self.headline().capitalize()]
+    def commit_message(self, project: Project) -> str:
+        return f"{project.title(self.headline().capitalize())}\n\n{self.account()}"
+
+    def account(self) -> str:
+        paragraphs = []
         for finding in self.findings:
             if finding.replacement is None:
                 continue

@@ -1,0 +1,89 @@
+"""`triage`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unwaive.cli import options, output
+from unwaive.cli.output import paint
+from unwaive.errors import UnwaiveError
+from unwaive.files import shown
+from unwaive.lists.waiver import links_in
+from unwaive.matrix.platforms import UNNAMED
+from unwaive.project import Project
+from unwaive.report.triage import headline, render
+from unwaive.workflows.triage.result import Label, Triage
+
+_MOST_SHOWN = 3
+
+
+@options.command("triage", "results/ --apply --group 1 --bug https://example.com/bug/7")
+@options.reports
+@options.text("--platform", "NAME", "Where they ran. Default: as for `ingest`.")
+@options.text("--base", "REF", "The target branch. Default: origin's main branch.")
+@options.flag("--apply", "Add the narrowest waivers that cover the failures.")
+@options.text("--bug", "URL", "The bug that the new waivers cite.")
+@click.option("--group", "groups", type=int, multiple=True, metavar="N", help="Waive only this group.")
+@click.option("--test", "tests", multiple=True, metavar="TEST", help="Waive only this test, or those within it.")
+@options.formats("markdown")
+@options.in_project
+def triage(
+    project: Project,
+    paths: tuple[Path, ...],
+    platform: str | None,
+    base: str | None,
+    apply: bool,
+    bug: str | None,
+    groups: tuple[int, ...],
+    tests: tuple[str, ...],
+    style: str,
+) -> None:
+    """Explain a failed run: its failures by cause, and which of them are new."""
+    from unwaive.workflows.triage import triage as explain
+    from unwaive.workflows.triage.waiving import waive
+
+    if apply and not links_in(bug or ""):
+        raise UnwaiveError("a waiver needs its bug; add --bug URL")
+    original = project.read_list() if project.list_path.exists() else None
+    result = explain(project, paths, platform, base)
+    if apply and bug:
+        edited = waive(project, result, bug, groups, tests)
+        if result.added:
+            project.save_list(edited, original)
+    if style == "json":
+        output.say_json(_as_json(result))
+    elif style == "markdown":
+        output.say(render(result).rstrip())
+    else:
+        _say(project, result)
+
+
+def _as_json(result: Triage) -> dict[str, Any]:
+    fields = ("test", "platform", "status", "label", "evidence")
+    groups = [
+        {"number": number, "label": group.label, "signature": group.signature, "message": group.message}
+        | {
+            "evidence": group.evidence,
+            "failures": [{name: getattr(f, name) for name in fields} for f in group.failures],
+        }
+        for number, group in enumerate(result.groups, 1)
+    ]
+    added = list(map(output.waiver_json, result.added))
+    return {"cases": result.cases, "groups": groups, "added": added, "notes": result.notes}
+
+
+def _say(project: Project, result: Triage) -> None:
+    for number, group in enumerate(result.groups, 1):
+        label = paint(group.label, "red" if group.label is Label.NEW else "yellow", bold=True)
+        output.say(f"{number}. {label}: {paint(group.message)}")
+        for failure in group.failures[:_MOST_SHOWN]:
+            where = "" if failure.platform == UNNAMED else f" on {failure.platform}"
+            output.say(f"    {paint(failure.test + where)}: {paint(failure.evidence, 'dim')}")
+        if len(group.failures) > _MOST_SHOWN:
+            output.say(f"    and {len(group.failures) - _MOST_SHOWN:,} more")
+    output.say(headline(result))
+    for waiver in result.added:
+        output.say(paint(f"{shown(project.list_path)}:{waiver.line}: added {waiver.name}"))
+    for note in result.notes:
+        output.say(paint(f"note: {note}"))

@@ -1,0 +1,6 @@
+"""Assertions for tests of models: honest by default, and light to import."""
+
+from unwaive.testing.accuracy import Gate, Reference, assert_accuracy, read_reference
+from unwaive.testing.text import assert_similar, similarity
+
+__all__ = ["Gate", "Reference", "assert_accuracy", "assert_similar", "read_reference", "similarity"]

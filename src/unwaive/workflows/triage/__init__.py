@@ -1,0 +1,57 @@
+"""Explain a failed run: its failures by cause, and what is known of each."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from unwaive.lists import ids
+from unwaive.project import Project
+from unwaive.results import junit, reports
+from unwaive.results.outcome import Status
+from unwaive.results.signature import signature_of
+from unwaive.workflows.ingest.cases import Interpreter
+from unwaive.workflows.ledger import Ledger
+from unwaive.workflows.triage.labels import Labeller
+from unwaive.workflows.triage.result import Failure, Group, Label, Triage
+
+
+def triage(project: Project, paths: Iterable[Path], platform: str | None = None, base: str | None = None) -> Triage:
+    interpreter, result = Interpreter(project, platform), Triage()
+    failures: dict[tuple[str, str, bool], Failure] = {}
+    digests = set()
+    for bundle in reports.bundles(paths):
+        for report in (report for report in bundle if not report.is_export):
+            digests.add(interpreter.digest_of(report))
+            for cases in interpreter.batches(report, junit.Reader(report.name)):
+                result.cases += len(cases)
+                for case in cases:
+                    test, stage, status, detail, is_wrapper = interpreter.read(case, report)
+                    name = test or f"{case.get('classname', '')} {case.get('name', '')}".strip()
+                    key = name, interpreter.platform_of(stage), is_wrapper and status in (Status.FAILED, Status.ERRORED)
+                    if status in (Status.PASSED, Status.RETRIED) and not is_wrapper:
+                        result.passed[name].add(key[1])
+                    if status.is_failure and status is not Status.XFAILED:
+                        failures.setdefault(key, Failure(name, key[1], status, detail, bool(test)))
+    found = _without_wrappers(project, failures)
+    with closing(Ledger(project)) as ledger:
+        Labeller(project, ledger, base, digests, result.passed).label(found)
+    groups = defaultdict(list)
+    for failure in found:
+        groups[signature_of(failure.detail, failure.test), failure.label is Label.INFRASTRUCTURE].append(failure)
+    order = list(Label)
+    result.groups = [Group(signature, members) for (signature, _), members in groups.items()]
+    result.groups.sort(key=lambda group: (order.index(group.label), -len(group.failures), group.signature))
+    return result
+
+
+def _without_wrappers(project: Project, failures: dict[tuple[str, str, bool], Failure]) -> list[Failure]:
+    """A wrapper fails because its inner test did, and that is one fault."""
+    inner = {
+        (name, platform) for test, platform, is_wrapper in failures if not is_wrapper for name in ids.enclosing(test)
+    }
+    return [
+        failure
+        for (test, platform, is_wrapper), failure in failures.items()
+        if not (is_wrapper and any((path, platform) in inner for path in project.preset.selection(test).paths))
+    ]

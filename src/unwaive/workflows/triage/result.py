@@ -1,0 +1,60 @@
+"""What triage found."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from unwaive.lists.waiver import Waiver
+from unwaive.results.outcome import Status
+from unwaive.results.signature import summary_of
+
+
+class Label(StrEnum):
+    """Most urgent first."""
+
+    NEW = "new"
+    FAILING_ON_TARGET = "failing-on-target"
+    FLAKY = "flaky"
+    WAIVED_ELSEWHERE = "waived-elsewhere"
+    INFRASTRUCTURE = "infrastructure"
+
+
+@dataclass
+class Failure:
+    test: str
+    platform: str
+    status: Status
+    detail: str
+    is_mapped: bool
+    label: Label = Label.NEW
+    evidence: str = ""
+
+
+@dataclass
+class Group:
+    signature: str
+    failures: list[Failure]
+
+    @property
+    def label(self) -> Label:
+        labels = {failure.label for failure in self.failures}
+        return next(label for label in Label if label in labels)
+
+    @property
+    def message(self) -> str:
+        return summary_of(self.failures[0].detail) or self.signature
+
+    @property
+    def evidence(self) -> str:
+        label = self.label
+        return next(failure.evidence for failure in self.failures if failure.label is label)
+
+
+@dataclass
+class Triage:
+    groups: list[Group] = field(default_factory=list)
+    cases: int = 0
+    # By test: the platforms on which it passed.
+    passed: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    added: list[Waiver] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
