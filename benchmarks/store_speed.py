@@ -44,7 +44,7 @@ def ingesting(root):
 
     ingest()
     print(f"ingest, peak memory {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MB:")
-    show(best_of(3, junitparser=partial(seconds, [sys.executable, "-c", READ], root), ingest=ingest), "junitparser")
+    show(best_of(7, junitparser=partial(seconds, [sys.executable, "-c", READ], root), ingest=ingest), "junitparser")
 
 
 def judging(root, runs):

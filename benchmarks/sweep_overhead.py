@@ -23,7 +23,7 @@ def compare(root, seconds_each):
         return taken
 
     print(f"tests of {seconds_each} s:")
-    show(best_of(3, pytest=lambda: sum(seconds(PYTEST, root) for _ in range(ROUNDS)), sweep=sweep), "pytest")
+    show(best_of(5, pytest=lambda: sum(seconds(PYTEST, root) for _ in range(ROUNDS)), sweep=sweep), "pytest")
 
 
 for seconds_each in (0, 0.01):
