@@ -1,6 +1,8 @@
 import os
 
+import forge_project
 import pytest
+from fake_github import GitHub
 from fakes import Server
 from hypothesis import settings
 from support import Workspace
@@ -44,3 +46,14 @@ def server(monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with Server() as running:
         yield running
+
+
+@pytest.fixture
+def github(repo, server, monkeypatch):
+    """A project with stages, on a stand-in for GitHub."""
+    forge = GitHub(server, repo)
+    for name in ("GITHUB_TOKEN", "COPY_OF_IT"):
+        monkeypatch.setenv(name, "a-token-that-is-long-enough")
+    repo.commit("start", forge_project.files(forge.settings))
+    repo.git("push", "-q", "origin", "main")
+    return forge

@@ -12,7 +12,7 @@ ONE = "GET /api/v3/repos/o/r/issues/1"
 
 
 @pytest.fixture
-def github(project, server, monkeypatch):
+def issue(project, server, monkeypatch):
     monkeypatch.setenv("TOKEN", "s3cret")
     project.write({"unwaive.toml": f'[[tracker]]\nkind = "github"\nurl = "{server.url}"\ntoken_env = "TOKEN"\n{QUICK}'})
     return f"{server.url}/o/r/issues/1"
@@ -35,7 +35,7 @@ def test_spellings_of_one_bug(links):
     assert key_of("https://b.example/show?id=1") != key_of("https://b.example/show?id=2")
 
 
-def test_github_states_are_told_apart_and_cached(project, server, github):
+def test_github_states_are_told_apart_and_cached(project, server, issue):
     expected = github_issues(server)
     said = stale(project, expected)
     assert {link: said[link] and said[link][-len(end) :] for link, end in expected.items()} == expected
@@ -45,30 +45,30 @@ def test_github_states_are_told_apart_and_cached(project, server, github):
     assert [request.path[-1] for request in server.requests] == ["6"]
 
 
-def test_look_ups_are_concurrent(project, server, github):
+def test_look_ups_are_concurrent(project, server, issue):
     both = threading.Barrier(2, timeout=15)
     server.fallback = lambda request: FIXED if both.wait() >= 0 else None
-    assert all(stale(project, [github, github + "0"]).values())
+    assert all(stale(project, [issue, issue + "0"]).values())
 
 
-def test_a_rate_limit_is_waited_out_unless_it_is_long(project, server, github):
+def test_a_rate_limit_is_waited_out_unless_it_is_long(project, server, issue):
     server.routes[ONE] = in_turn(Answer(429, {}, (("Retry-After", "0"),)), Answer(502), FIXED)
-    assert stale(project, [github])[github]
+    assert stale(project, [issue])[issue]
     server.requests.clear()
     server.fallback = Answer(
         403, {"message": "s3cret"}, (("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "9" * 11))
     )
-    assert stale(project, [github + "0"]) == {github + "0": None}
+    assert stale(project, [issue + "0"]) == {issue + "0": None}
     assert len(server.requests) == 1
     result = project.run("list", "--stale")
     assert ("state is unknown" in result.err, "s3cret" in result.err) == (True, False)
 
 
-def test_nothing_reaches_a_host_that_the_settings_do_not_name(project, server, github):
+def test_nothing_reaches_a_host_that_the_settings_do_not_name(project, server, issue):
     with Server() as other:
         server.routes[ONE] = Answer(301, {}, (("Location", f"{other.url}/x"),))
         links = [
-            github,
+            issue,
             f"{other.url}/o/r/issues/1",
             f"{server.url}@{other.url[7:]}/o/r/issues/1",
             f"{server.url}/../../issues/1",
@@ -79,7 +79,7 @@ def test_nothing_reaches_a_host_that_the_settings_do_not_name(project, server, g
 
 @pytest.mark.parametrize(("user", "proof"), [("", "Bearer t"), ('user = "a@b"', "Basic YUBiOnQ=")])
 def test_jira(project, server, monkeypatch, user, proof):
-    def issue(key, category, resolution=None, links=()):
+    def ticket(key, category, resolution=None, links=()):
         fields = {"summary": "s", "status": {"statusCategory": {"key": category}}, "issuelinks": links}
         server.routes[f"GET /rest/api/2/issue/{key}"] = {
             "fields": fields | {"resolution": resolution and {"name": resolution}}
@@ -89,8 +89,8 @@ def test_jira(project, server, monkeypatch, user, proof):
     monkeypatch.setenv("TOKEN", "t")
     project.write({"unwaive.toml": f'[[tracker]]\nkind = "jira"\nurl = "{server.url}"\ntoken_env = "TOKEN"\n{user}'})
     duplicates = [{"type": {"name": "Duplicate"}, "outwardIssue": {"key": "AB-1"}}]
-    links = [issue("AB-1", "indeterminate"), issue("AB-2", "done", "Fixed"), issue("AB-3", "done", "Won't Do")]
-    said = stale(project, [*links, issue("AB-4", "done", "Duplicate", duplicates)])
+    links = [ticket("AB-1", "indeterminate"), ticket("AB-2", "done", "Fixed"), ticket("AB-3", "done", "Won't Do")]
+    said = stale(project, [*links, ticket("AB-4", "done", "Duplicate", duplicates)])
     assert [text and text.partition(" is ")[2] for text in said.values()] == [
         None,
         "closed as fixed",
@@ -125,7 +125,7 @@ def test_git_gives_the_hint_only_for_a_fix_after_the_waiver(repo):
     assert "is not part of HEAD" in repo.run("sweep", "--fixed-by", fix).err
 
 
-def test_tests_do_not_see_the_token(project, github):
+def test_tests_do_not_see_the_token(project, issue):
     project.waive("test_x.py::test_a")
     project.write({"test_x.py": "import os\ndef test_a(): assert 'TOKEN' not in os.environ"})
     assert project.verdicts() == {"test_a": "fixed"}

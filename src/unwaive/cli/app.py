@@ -13,7 +13,7 @@ _GROUPS = {
     "Read the list": {"list": "reading", "why": "why"},
     "Change the list": {"add": "editing", "remove": "editing"},
     "Keep it true": {"check": "checking", "fmt": "checking"},
-    "Review a change": {"diff": "changes", "review": "review", "merge": "changes"},
+    "Review a change": {"diff": "changes", "review": "review", "merge": "changes", "bot": "bot"},
     "Know what runs where": {"stages": "stages", "plan": "plan"},
     "Prove that waivers can go": {"sweep": "sweep", "ingest": "results", "prune": "results"},
     "From a red pipeline to a fix": {"triage": "triage", "bisect": "mending", "repair": "mending"},

@@ -15,15 +15,18 @@ from unwaive.workflows import merging
 
 @options.command("init", "--waivers ci/xfails.txt")
 @options.flag("--merge-driver", "Also let git merge the list by entry, in this clone.")
+@options.flag("--workflows", "Also write GitHub Actions workflows for the review, the bot and a nightly sweep.")
 @options.formats()
 @options.waivers_option
 @options.test_root_option
-def init(waivers: Path | None, test_root: Path | None, merge_driver: bool, style: str) -> None:
+def init(waivers: Path | None, test_root: Path | None, merge_driver: bool, workflows: bool, style: str) -> None:
     """Find the project's list and platforms, and write unwaive.toml."""
-    from unwaive.workflows.initialising import initialise
+    from unwaive.workflows.initialising import initialise, write_workflows
 
     setup = initialise(Path.cwd(), waivers, test_root)
-    setup.notes += _offer_driver(Project.find(Path.cwd(), waivers, test_root), merge_driver, style == "text")
+    project = Project.find(Path.cwd(), waivers, test_root)
+    setup.notes += _offer_driver(project, merge_driver, style == "text")
+    setup.notes += write_workflows(project) if workflows else []
     if style == "json":
         output.say_json({"path": shown(setup.path), "written": setup.written, "notes": setup.notes})
         return

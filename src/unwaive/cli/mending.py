@@ -55,22 +55,33 @@ def bisect(project: Project, test: str, platform: str | None, style: str, **wish
 @options.command("repair", "https://example.com/bug/7 --platform H100")
 @click.argument("bug", metavar="BUG [-- PYTEST_ARGS]")
 @options.flag("--apply", "Also move the current branch forward to the repair.")
+@options.open_pr
 @_question
 @options.formats()
 @options.in_project
-def repair(project: Project, bug: str, apply: bool, style: str, **wishes: Any) -> int:
+def repair(project: Project, bug: str, apply: bool, open_pr: bool, style: str, **wishes: Any) -> int:
     """Let your fixer mend a waived test, prove the result, and leave a branch."""
     from unwaive.report.proposals import of_repair
     from unwaive.workflows import repair as workflow
 
-    with showing_progress() as progress:
+    with options.proposing(project, open_pr) as proposer, showing_progress() as progress:
         result = workflow.repair(project, bug, _asked("", **wishes), progress)
-    description = of_repair(result) if result.branch else None
+        description = of_repair(result) if result.branch else None
+        if proposer and result.branch and description:
+            commit = project.repository.commit_of(result.branch)
+            proposer.propose(proposer.branch_for("unwaive/repair", result.bug), commit, result.title, description)
     if result.branch and apply:
         project.repository.run("merge", "--quiet", "--ff-only", result.branch)
     if style == "json":
         outcome = {"repaired": bool(result.branch), "branch": result.branch, "rejections": result.rejections}
-        output.say_json(outcome | {"title": result.title or None, "description": description})
+        output.say_json(
+            outcome
+            | {
+                "title": result.title or None,
+                "description": description,
+                "pull_requests": proposer.opened if proposer else [],
+            }
+        )
     else:
         for why in result.rejections:
             output.say(output.paint(why))

@@ -1,9 +1,10 @@
 """Options that mean the same on every command."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +12,9 @@ from unwaive.cli import output
 from unwaive.config.reading import parse_duration
 from unwaive.lists.document import WaiverList
 from unwaive.project import Project
+
+if TYPE_CHECKING:
+    from unwaive.bot.proposing import Proposer
 
 Command = Callable[..., int | None]
 Decorator = Callable[[Command], Command]
@@ -22,6 +26,7 @@ waivers_option = click.option(
 test_root_option = click.option("--test-root", type=PATH, metavar="DIR", help="The folder that ids start from.")
 platform_filter = click.option("--platform", metavar="NAME", help="Only lines that apply on this platform or stage.")
 reports = click.argument("paths", nargs=-1, type=PATH, metavar="FILE...", required=True)
+open_pr = click.option("--open-pr", is_flag=True, help="Push the change as a branch, and open its pull request.")
 bug_filter = click.option("--bug", metavar="BUG", help="Only lines that cite this link or bug number.")
 
 
@@ -54,6 +59,22 @@ def in_project(function: Command) -> Command:
         return function(Project.find(Path.cwd(), waivers, test_root), **options)
 
     return waivers_option(test_root_option(with_project))
+
+
+@contextmanager
+def proposing(project: Project, is_wanted: bool) -> Iterator["Proposer | None"]:
+    """For --open-pr. What it opened is said on stderr, after the command's own result."""
+    if not is_wanted:
+        yield None
+        return
+    from unwaive.bot.connection import connected
+    from unwaive.bot.proposing import Proposer
+
+    with connected(project) as forge:
+        proposer = Proposer(project, forge)
+        yield proposer
+    for note in (*(f"the pull request is {url}" for url in proposer.opened), *proposer.notes):
+        output.tell("note", note)
 
 
 def pytest_arguments() -> list[str]:

@@ -5,7 +5,6 @@ from typing import Any
 
 from unwaive.cli import options, output
 from unwaive.cli.output import paint
-from unwaive.cli.stages import stage_json
 from unwaive.project import Project
 from unwaive.words import count, some, span
 from unwaive.workflows import planning
@@ -23,7 +22,7 @@ def plan(project: Project, base: str, style: str) -> None:
     if style == "json":
         output.say_json(as_json(result))
     elif style == "matrix":
-        print(json.dumps({"include": [stage_json(stage) for stage in result.stages]}))
+        print(json.dumps({"include": [stage.as_json() for stage in result.stages]}))
     else:
         _say(result)
 
@@ -36,7 +35,7 @@ def as_json(result: planning.Plan) -> dict[str, Any]:
         ]
 
     return {
-        "stages": [stage_json(stage) | {"tests": tests(stage.family)} for stage in result.stages],
+        "stages": [stage.as_json() | {"tests": tests(stage.family)} for stage in result.stages],
         "command": result.command,
         "labels": result.labels,
         "gpu_seconds": result.gpu_seconds,

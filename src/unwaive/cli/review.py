@@ -9,6 +9,7 @@ from unwaive import files
 from unwaive.cli import options, output
 from unwaive.cli.changes import change_json
 from unwaive.cli.plan import as_json as plan_json
+from unwaive.errors import UnwaiveError
 from unwaive.project import Project
 from unwaive.report.review import render
 from unwaive.workflows import review as workflow
@@ -16,20 +17,50 @@ from unwaive.workflows.review.result import Review
 
 
 @options.command("review", "--base origin/main --title '[None][test] Unwaive test_load'")
-@options.text("--base", "REF", "The branch or commit that this change is against.", required=True)
+@options.text("--base", "REF", "The branch or commit that this change is against.")
 @options.text("--title", "TEXT", "The pull request's title.")
 @options.text("--body", "TEXT", "Its description.")
 @click.option("--body-file", type=options.PATH, metavar="FILE", help="Its description, from a file.")
+@options.flag("--post", "Review a pull request on the forge, keep one comment up to date, and set a status.")
+@click.option("--pr", type=int, metavar="N", help="With --post: its number. Default: that of the CI job's event.")
 @options.formats("markdown")
 @options.in_project
-def review(project: Project, base: str, title: str | None, body: str | None, body_file: Path | None, style: str) -> int:
+def review(
+    project: Project,
+    base: str | None,
+    title: str | None,
+    body: str | None,
+    body_file: Path | None,
+    post: bool,
+    pr: int | None,
+    style: str,
+) -> int:
     """Review a change to the waivers: ready, needs follow-up, or blocked."""
-    result = workflow.review(project, base, title, files.read_text(body_file) if body_file else body)
+    if post:
+        result, text = _post(project, base, pr)
+    elif base:
+        result = workflow.review(project, base, title, files.read_text(body_file) if body_file else body)
+        text = render(result)
+    else:
+        raise UnwaiveError("say what the change is against, with --base REF")
     if style == "json":
         output.say_json(as_json(result))
     else:
-        output.say(render(result).rstrip())
+        output.say(text.rstrip())
     return result.verdict != "ready"
+
+
+def _post(project: Project, base: str | None, number: int | None) -> tuple[Review, str]:
+    from unwaive.bot.connection import connected, trusted
+    from unwaive.bot.event import current_event
+    from unwaive.bot.posting import post_review
+
+    event = current_event()
+    if not (number := number or (event.number if event else None)):
+        raise UnwaiveError("say which pull request to review, with --pr N")
+    project = trusted(project, base or (event.trusted_branch if event else None))
+    with connected(project) as forge:
+        return post_review(project, forge, forge.pull(number))
 
 
 def as_json(result: Review) -> dict[str, Any]:

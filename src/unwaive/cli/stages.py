@@ -39,7 +39,7 @@ def stages(project: Project, tests: tuple[str, ...], names: tuple[str, ...], sty
         runs[run.stage.name].append(run)
     found = [stage for stage in matrix.stages if stage.name in runs or not tests]
     if style == "json":
-        rows = [stage_json(stage) | {"tests": list(map(_run_json, runs[stage.name]))} for stage in found]
+        rows = [stage.as_json() | {"tests": list(map(_run_json, runs[stage.name]))} for stage in found]
         output.say_json({"stages": rows, "qa": qa_json(placements)})
         return
     if found:
@@ -52,11 +52,6 @@ def stages(project: Project, tests: tuple[str, ...], names: tuple[str, ...], sty
         output.say("no stages are declared, so each platform counts as one that runs every test")
     elif tests and not found:
         output.say(output.paint(f"no stage runs {some(tests)}{'' if placements else ': it is in no test list'}"))
-
-
-def stage_json(stage: Stage) -> dict[str, Any]:
-    fields = ("name", "platform", "family", "shard", "shards", "gpus", "nodes", "when")
-    return {name: getattr(stage, name) for name in fields} | {"list": stage.source}
 
 
 def _run_json(run: Run) -> dict[str, Any]:
@@ -104,7 +99,7 @@ def _say_tests(project: Project, chosen: list[Stage], style: str) -> None:
     runs = runs_of(project, project.list_or_empty(), placements)
     if style == "json":
         tests = [_run_json(run) | {"stage": run.stage.family} for run in runs]
-        output.say_json({"stages": list(map(stage_json, chosen)), "tests": tests})
+        output.say_json({"stages": list(map(Stage.as_json, chosen)), "tests": tests})
         return
     for run in runs:
         test = "(every test)" if run.placement.subject == EVERYTHING else run.placement.subject

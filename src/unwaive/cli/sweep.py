@@ -14,6 +14,8 @@ from unwaive.workflows.editing import read_name
 @options.command("sweep", "--platform H100 --budget 30m --apply -- --my-pytest-flag")
 @click.argument("tests", nargs=-1, metavar="[TEST]... [-- PYTEST_ARGS]")
 @options.flag("--apply", "Remove or narrow the proven lines.")
+@options.open_pr
+@options.flag("--per-bug", "With --open-pr: one for each bug, instead of one for all.")
 @options.text("--platform", "NAME", "The platform that this machine is, or the one runner to use.")
 @options.bug_filter
 @options.text("--fixed-by", "REF", "The commit that fixed the bug. Its waivers go first, and the evidence names it.")
@@ -24,7 +26,14 @@ from unwaive.workflows.editing import read_name
 @options.formats()
 @options.in_project
 def sweep(
-    project: Project, tests: tuple[str, ...], no_run: bool, export: Path | None, style: str, **wishes: Any
+    project: Project,
+    tests: tuple[str, ...],
+    no_run: bool,
+    open_pr: bool,
+    per_bug: bool,
+    export: Path | None,
+    style: str,
+    **wishes: Any,
 ) -> None:
     """Run the waived tests, and prove which waivers can go."""
     from unwaive.workflows import sweep as workflow
@@ -35,15 +44,23 @@ def sweep(
     request = workflow.Request(
         names, pytest_arguments=options.pytest_arguments(), run=not no_run, export=export, **wishes
     )
-    try:
-        with showing_progress() as progress:
-            result = workflow.sweep(project, options.read_list(project), request, progress)
-    except KeyboardInterrupt:
-        output.tell("note", "interrupted; the finished results are kept, and the next sweep continues from them")
-        raise
-    if style == "json":
-        output.say_json(sweep_report.as_json(project, result))
-        for note in result.notes:
-            output.tell("note", note)
-    else:
-        sweep_report.say(project, result)
+    waivers = options.read_list(project)
+    with options.proposing(project, open_pr) as proposer:
+        if proposer:
+            workflow.require_memory(project)
+        try:
+            with showing_progress() as progress:
+                result = workflow.sweep(project, waivers, request, progress)
+        except KeyboardInterrupt:
+            output.tell("note", "interrupted; the finished results are kept, and the next sweep continues from them")
+            raise
+        if proposer:
+            proposer.propose_sweep(waivers, result, per_bug=per_bug)
+        if style == "json":
+            output.say_json(
+                sweep_report.as_json(project, result) | {"pull_requests": proposer.opened if proposer else []}
+            )
+            for note in result.notes:
+                output.tell("note", note)
+        else:
+            sweep_report.say(project, result, suggest=not proposer)

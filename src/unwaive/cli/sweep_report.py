@@ -46,7 +46,7 @@ def _finding_json(finding: Finding) -> dict[str, Any]:
     }
 
 
-def say(project: Project, result: SweepResult) -> None:
+def say(project: Project, result: SweepResult, *, suggest: bool) -> None:
     order = list(Verdict)
     findings = sorted(result.findings, key=lambda finding: order.index(finding.verdict))
     if findings:
@@ -65,5 +65,5 @@ def say(project: Project, result: SweepResult) -> None:
     if result.applied:
         output.say(f"\nUpdated {shown(project.list_path)}. A commit message:\n")
         output.say(paint(result.commit_message(project).rstrip()))
-    elif result.edits:
+    elif result.edits and suggest:
         output.say(f"Run this again with --apply to {result.headline()}; what is proven is not run again.")

@@ -13,6 +13,7 @@ from unwaive.lists.waiver import links_in
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project import Project
 from unwaive.report.triage import headline, render
+from unwaive.words import count
 from unwaive.workflows.triage.result import Label, Triage
 
 _MOST_SHOWN = 3
@@ -23,6 +24,7 @@ _MOST_SHOWN = 3
 @options.text("--platform", "NAME", "Where they ran. Default: as for `ingest`.")
 @options.text("--base", "REF", "The target branch. Default: origin's main branch.")
 @options.flag("--apply", "Add the narrowest waivers that cover the failures.")
+@options.open_pr
 @options.text("--bug", "URL", "The bug that the new waivers cite.")
 @click.option("--group", "groups", type=int, multiple=True, metavar="N", help="Waive only this group.")
 @click.option("--test", "tests", multiple=True, metavar="TEST", help="Waive only this test, or those within it.")
@@ -34,6 +36,7 @@ def triage(
     platform: str | None,
     base: str | None,
     apply: bool,
+    open_pr: bool,
     bug: str | None,
     groups: tuple[int, ...],
     tests: tuple[str, ...],
@@ -43,16 +46,22 @@ def triage(
     from unwaive.workflows.triage import triage as explain
     from unwaive.workflows.triage.waiving import waive
 
-    if apply and not links_in(bug or ""):
+    if (apply or open_pr) and not links_in(bug or ""):
         raise UnwaiveError("a waiver needs its bug; add --bug URL")
     original = project.read_list() if project.list_path.exists() else None
-    result = explain(project, paths, platform, base)
-    if apply and bug:
-        edited = waive(project, result, bug, groups, tests)
-        if result.added:
+    with options.proposing(project, open_pr) as proposer:
+        result = explain(project, paths, platform, base)
+        edited = waive(project, result, bug, groups, tests) if bug and (apply or proposer) else None
+        if edited and result.added and proposer:
+            title = project.title(
+                f"Waive {count(len({waiver.test for waiver in result.added}), 'failed test')}", "infra", bug
+            )
+            account = "\n".join(map(edited.text_of, result.added))
+            proposer.propose_list(proposer.branch_for("unwaive/waive", bug), edited, title, render(result), account)
+        if edited and result.added and apply:
             project.save_list(edited, original)
     if style == "json":
-        output.say_json(_as_json(result))
+        output.say_json(_as_json(result) | {"pull_requests": proposer.opened if proposer else []})
     elif style == "markdown":
         output.say(render(result).rstrip())
     else:

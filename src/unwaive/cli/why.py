@@ -7,7 +7,7 @@ import click
 from unwaive.cli import options, output
 from unwaive.cli.output import paint
 from unwaive.cli.reading import origin_json, origin_text
-from unwaive.cli.stages import qa_json, say_qa, stage_json
+from unwaive.cli.stages import qa_json, say_qa
 from unwaive.files import shown
 from unwaive.lists.waiver import Waiver
 from unwaive.project import Project
@@ -41,7 +41,7 @@ def why(project: Project, test: str, platform: str | None, style: str) -> None:
         return [output.waiver_json(waiver) | origin_json(ages[waiver]) for waiver in waivers if waiver.applies]
 
     if style == "json":
-        stages = [stage_json(stage) | {"waived": name in waived} for name, stage in (running | waived).items()]
+        stages = [stage.as_json() | {"waived": name in waived} for name, stage in (running | waived).items()]
         lines = {"waivers": rows(covering), "within": rows(inside)}
         output.say_json({"test": test, **lines, "stages": stages, "qa": qa_json(placements)})
         return

@@ -87,6 +87,36 @@ class BotSettings:
     word: str = "/bot"
     multi_gpu_label: str = "ci: full pre-merge approved"
     post_merge_label: str = "ci: post-merge approved"
+    allow: tuple[str, ...] = ()
+    approvers: tuple[str, ...] = ()
+    check: str = "unwaive/tests"
+    pipeline: Command | None = None
+    pass_flags: tuple[str, ...] | None = None
+    run_forks: bool = False
+    triggers: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    backend_paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    budget: Seconds = Seconds(5 * 3600)
+    poll: Seconds = Seconds(30)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[/@!]?[\w-]+", self.word):
+            raise ValueError('word must be one word, such as "/bot"')
+        for flag in (flag for flag in self.pass_flags or () if not re.fullmatch(r"--\w[\w-]*=?", flag)):
+            raise ValueError(f'pass_flags cannot hold {flag!r}; write "--name", or "--name=" if it takes a value')
+
+
+@dataclass(frozen=True)
+class ForgeSettings:
+    kind: Literal["github", "gitea"] | None = None
+    url: Url | None = None
+    api: Url | None = None
+    repository: str | None = None
+    token_env: str = "GITHUB_TOKEN"
+    login: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.repository and not re.fullmatch(r"[\w.-]+/[\w.-]+", self.repository):
+            raise ValueError('repository must look like "owner/name"')
 
 
 @dataclass(frozen=True)
@@ -202,6 +232,7 @@ class Settings:
     tracker: tuple[TrackerSettings, ...] = ()
     build: BuildSettings = field(default_factory=BuildSettings)
     repair: RepairSettings = field(default_factory=RepairSettings)
+    forge: ForgeSettings = field(default_factory=ForgeSettings)
     check: CheckSettings = field(default_factory=CheckSettings)
     sweep: SweepSettings = field(default_factory=SweepSettings)
     proof: ProofSettings = field(default_factory=ProofSettings)

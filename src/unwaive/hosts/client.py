@@ -35,6 +35,8 @@ class Client:
         # Shared by all threads: when the host may be asked again, or why it is not worth asking.
         self._not_before = 0.0
         self._outage: HostError | None = None
+        # For many look-ups that can do without an answer: after one outage, the rest are not tried.
+        self.gives_up = False
 
     def close(self) -> None:
         self._http.close()
@@ -90,7 +92,7 @@ class Client:
                 break
             with self._lock:
                 self._not_before = max(self._not_before, time.time() + pause * (attempt < _MOST_TRIES - 1))
-        if method == "GET" and error.status in (None, 403, 429, 503):
+        if self.gives_up and error.status in (None, 403, 429, 503):
             self._outage = error
         raise error
 

@@ -132,6 +132,8 @@ def look_up(links: Collection[str], trackers: Sequence[Tracker], key_of: Callabl
         clients = [each.client for each in trackers if each.settings.kind != "command"]
     except HostError as error:
         return dict.fromkeys(links, Bug("unknown", problem=str(error)))
+    for client in clients:
+        client.gives_up = True
     try:
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             return dict(zip(links, pool.map(follow, links), strict=True))

@@ -20,6 +20,7 @@ class Stage(NamedTuple):
     nodes: int = 1
     when: str = "pre-merge"  # or "post-merge", or "on-demand"
     backend: str | None = None
+    checks_package: bool = False  # so it runs even when tests are skipped
 
     @property
     def family(self) -> str:
@@ -29,6 +30,10 @@ class Stage(NamedTuple):
     @property
     def runs_by_default(self) -> bool:
         return self.when == "pre-merge" and self.gpus <= 1
+
+    def as_json(self) -> dict[str, object]:
+        fields = ("name", "platform", "family", "shard", "shards", "gpus", "nodes", "when")
+        return {name: getattr(self, name) for name in fields} | {"list": self.source}
 
 
 def from_settings(stated: StageSettings, gpu: str | None) -> Iterator[Stage]:

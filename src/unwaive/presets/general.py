@@ -32,6 +32,7 @@ class Preset:
     timeout = 600.0
     pins_unlinked = False
     title_pattern: str | None = None
+    pipeline_flags: tuple[str, ...] = ()
     title_form = ""
     test_lists: tuple[str, ...] = ()
     qa_folder: str | None = None

@@ -1,5 +1,6 @@
 """Settings in, the parts of one project out."""
 
+import os
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unwaive import files
-from unwaive.config.reading import find_settings
+from unwaive.config.reading import FILE_NAME, find_settings, parse_settings
 from unwaive.config.schema import PlatformSettings, Settings
 from unwaive.errors import UnwaiveError
 from unwaive.git import Repository
@@ -22,8 +23,10 @@ from unwaive.presets.general import Layer, Preset
 from unwaive.tree import CommitTree, Tree
 
 if TYPE_CHECKING:
+    from unwaive.hosts.address import Address
     from unwaive.matrix.table import Matrix
 
+_SHORTEST_TOKEN = 16
 _USUAL_TOKENS = (
     "GITHUB_TOKEN GH_TOKEN GH_ENTERPRISE_TOKEN GITEA_TOKEN ACTIONS_RUNTIME_TOKEN ACTIONS_ID_TOKEN_REQUEST_TOKEN".split()
 )
@@ -192,8 +195,31 @@ class Project:
 
     @property
     def secrets(self) -> set[str]:
-        """Variables that tests never see."""
-        return {*_USUAL_TOKENS, *(tracker.token_env for tracker in self.settings.tracker if tracker.token_env)}
+        """Variables that tests and fixers never see: the tokens, and any other that holds one."""
+        stated = [self.settings.forge.token_env, *(tracker.token_env for tracker in self.settings.tracker)]
+        names = {*_USUAL_TOKENS, *filter(None, stated)}
+        tokens = [token for name in names if len(token := os.environ.get(name, "")) >= _SHORTEST_TOKEN]
+        return names | {name for name, value in os.environ.items() if any(token in value for token in tokens)}
+
+    @cached_property
+    def forge_address(self) -> "Address | None":
+        from unwaive.hosts.address import address_of
+
+        return address_of(self.settings.forge, Repository(self.home or self.root).ask("remote", "get-url", "origin"))
+
+    @property
+    def connected_repository(self) -> Repository:
+        """The user's own, with the forge's token at hand."""
+        repository = Repository.around(self.home or self.root) or self.repository
+        return replace(repository, env=self.forge_address.git_env) if self.forge_address else repository
+
+    def with_settings_of(self, commit: str) -> "Project":
+        past = self.at_commit(commit)
+        for path in (self.root / FILE_NAME, self.root / "pyproject.toml"):
+            text = past.text_of(path)
+            if text is not None and (settings := parse_settings(text, path)) is not None:
+                return Project.at(self.root, settings, path, None, None)
+        return Project.at(self.root, Settings(), None, None, None)
 
     def cache_folder(self) -> Path | None:
         """None where nothing can be written: a cache is never needed."""

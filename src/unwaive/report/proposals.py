@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from unwaive.lists.waiver import scoped
 from unwaive.report.markdown import code, table, text
 from unwaive.workflows.repair.result import Repair
-from unwaive.workflows.sweep.result import Finding
+from unwaive.workflows.sweep.result import Finding, SweepResult
 
 
 def evidence_table(findings: Sequence[Finding]) -> str:
@@ -22,6 +22,11 @@ def evidence_table(findings: Sequence[Finding]) -> str:
         if finding.replacement is not None
     ]
     return table(("Waiver", "Change", "Reason", "Evidence"), rows)
+
+
+def of_sweep(result: SweepResult) -> str:
+    lead = f"These tests pass again at {result.revision}, often enough to rule out luck."
+    return f"## Description\n\n{lead}\n\n## Evidence\n\n{evidence_table(result.findings)}\n"
 
 
 def of_repair(repair: Repair) -> str:

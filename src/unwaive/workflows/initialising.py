@@ -13,9 +13,10 @@ from unwaive.git import Repository
 from unwaive.lists import document, ids
 from unwaive.lists.document import WaiverList
 from unwaive.matrix.actions import ci_platforms
-from unwaive.matrix.platforms import is_trait_scope
+from unwaive.matrix.platforms import UNNAMED, is_trait_scope
 from unwaive.presets import PRESETS
 from unwaive.presets.general import Preset
+from unwaive.project import Project
 from unwaive.words import count, some
 
 _LIST_NAME = re.compile(
@@ -60,6 +61,23 @@ def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> 
     files.replace(setup.path, setup.text.encode(), None)
     setup.written = True
     return setup
+
+
+def write_workflows(project: Project) -> list[str]:
+    """One that is there already is left alone."""
+    platforms = [name for name in project.matrix.platforms if name != UNNAMED]
+    notes = []
+    for template in sorted(Path(__file__).with_name("templates").glob("*.yml")):
+        path = project.repository.root / ".github/workflows" / template.name
+        text = template.read_text(encoding="utf-8").replace("[H100, B200]", json.dumps(platforms or [UNNAMED]))
+        text = text if platforms else text.replace('[self-hosted, "${{ matrix.platform }}"]', "self-hosted")
+        text = text.replace("'/bot'", f"'{project.settings.bot.word}'")
+        is_new = not path.exists()
+        if is_new:
+            files.replace(path, text.encode(), None)
+        notes.append(f"wrote {files.shown(path)}" if is_new else f"{files.shown(path)} is there, and was left alone")
+    advice = 'set the repository variable UNWAIVE_SOURCE, and ref = "refs/unwaive/results" under [results]'
+    return [*notes, f"next, {advice}, and check `runs-on` in each"]
 
 
 def _relative(path: Path, folder: Path) -> str:

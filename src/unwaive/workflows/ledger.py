@@ -58,11 +58,7 @@ class Ledger:
         self._depths: dict[str, int] = {}
         self._lock = threading.RLock()
         ref = settings.results.ref
-        self.shared = (
-            SharedRef(Repository.around(home) or project.repository, settings.results.remote, ref, self.store)
-            if ref
-            else None
-        )
+        self.shared = SharedRef(project.connected_repository, settings.results.remote, ref, self.store) if ref else None
         with self._noting_trouble("read"):
             self.shared_tip = self.shared.pull() if self.shared else None
 

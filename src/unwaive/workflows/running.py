@@ -35,14 +35,15 @@ def on_cluster(project: Project) -> list[str]:
     return [name for name, stated in project.settings.platform.items() if stated.slurm]
 
 
-def runner_for(project: Project, platform: str, limits: Limits) -> Runner:
+def runner_for(project: Project, platform: str, limits: Limits, gpus: int = 0) -> Runner:
     if (stated := project.settings.platform.get(platform)) and stated.slurm:
-        return SlurmRunner(stated.slurm, limits.remaining, project.secrets)
+        wishes = replace(stated.slurm, gpus=max(stated.slurm.gpus, gpus * (gpus > 1)))
+        return SlurmRunner(wishes, limits.remaining, project.secrets)
     return LocalRunner(project.secrets)
 
 
-def launcher_for(project: Project, platform: str, limits: Limits) -> Launcher:
-    return Launcher(runner_for(project, platform, limits), project.state_folder() / "runs", limits)
+def launcher_for(project: Project, platform: str, limits: Limits, gpus: int = 0) -> Launcher:
+    return Launcher(runner_for(project, platform, limits, gpus), project.state_folder() / "runs", limits)
 
 
 def platforms_at_hand(project: Project, waivers: WaiverList, name: str | None) -> list[Platform]:

@@ -12,6 +12,7 @@ from unwaive.project import Project
 from unwaive.runners.launch import Launcher
 from unwaive.workflows import running
 
+TRAILER = "Made-by: unwaive"
 _NOBODY = {"name": "unwaive", "email": "unwaive@example.invalid"}
 
 
@@ -35,8 +36,9 @@ class Scratch:
         self.git.run("checkout", "--quiet", "--force", "--detach", commit)
         self.git.run("clean", "-ffdq")
 
-    def commit(self, message: str) -> str:
-        self.git.run("add", "--all")
+    def commit(self, message: str, only: Path | None = None) -> str:
+        message = f"{message.strip()}\n\n{TRAILER}\n"
+        self.git.run("add", "--all", *([f":(literal){only}"] if only else []))
         self.git.run(
             "commit",
             "--quiet",
@@ -67,7 +69,7 @@ class Scratch:
 
 
 @contextmanager
-def scratch(project: Project, commit: str) -> Iterator[Scratch]:
+def scratch(project: Project, commit: str, *, with_links: bool = True) -> Iterator[Scratch]:
     """Away from the project, whose pytest settings would be found from within it; but a cluster must see it."""
     repository = project.repository
     parent = project.state_folder() if running.on_cluster(project) else None
@@ -85,5 +87,7 @@ def scratch(project: Project, commit: str) -> Iterator[Scratch]:
         (copy.top / ".git/info/exclude").write_text("__pycache__\n.pytest_cache\n.unwaive\n")
         for key, default in _NOBODY.items():
             copy.git.run("config", f"user.{key}", repository.ask("config", f"user.{key}") or default)
+        if not with_links:  # A stranger's link could lead a reader to any file of this machine.
+            copy.git.run("config", "core.symlinks", "false")
         copy.go_to(commit)
         yield copy

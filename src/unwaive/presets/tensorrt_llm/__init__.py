@@ -44,6 +44,7 @@ class TensorRtLlm(Preset):
     timeout = 3600.0
     pins_unlinked = True
     title_pattern = r"\[(None|[A-Z0-9]+-\d+|#\d+|https://nvbugs/\d+)\] *\[[a-z0-9]+\] \S(.*\S)?"
+    pipeline_flags = ("--detailed-log", "--high-priority", "--debug")
     title_form = "[TICKET or None][type] Summary"
     test_lists = ("tests/integration/test_lists",)
     qa_folder = "tests/integration/test_lists/qa"

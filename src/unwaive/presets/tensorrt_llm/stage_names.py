@@ -33,4 +33,16 @@ def stage_of(row: Row, gpu: str | None) -> Stage:
         query["gpu"] = platform if row.uses_sbatch else gpu or _PROBED_NAMES.get(platform, platform)
     query["system_gpu_count"] = str(count)
     when = "on-demand" if "-OnDemand-" in name else query["stage"].replace("_", "-")
-    return Stage(name, platform, row.context, query, row.shard, row.shards, count, row.nodes, when, backend)
+    return Stage(
+        name,
+        platform,
+        row.context,
+        query,
+        row.shard,
+        row.shards,
+        count,
+        row.nodes,
+        when,
+        backend,
+        "SanityCheck" in name,
+    )

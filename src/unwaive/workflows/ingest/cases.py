@@ -58,7 +58,8 @@ class Interpreter:
     def _stage_of(self, report: reports.Report) -> str | None:
         """By its archive; or by a folder or file that is named after a platform, as in `H100/junit.xml`."""
         fleet, path = self._project.fleet, PurePosixPath(report.name)
-        names = (name for name in (path.stem, path.parent.name) if fleet.resolve(name).name in fleet.declared)
+        known = {*fleet.declared, *self._project.lenient_matrix.platforms}
+        names = (name for name in (path.stem, path.parent.name) if fleet.resolve(name).name in known)
         return report.stage or next(names, None)
 
     def _outcome(self, case: Case) -> tuple[Status, str]:

@@ -163,7 +163,7 @@ class _Workshop:
             self._link, self.rejections, _branch_for(self.copy.source, self._link), title, account, proof, related_tests
         )
         sections = f"Root cause: {account.root_cause}\n\nFix: {account.fix}\n\n{proof.account()}\n{related_tests}"
-        self.copy.commit(f"{tidy}\n\n{sections}")
+        self.copy.commit(f"{tidy}\n\n{sections}", project.list_path)
         self.copy.hand_over(result.branch or "")
         return result
 

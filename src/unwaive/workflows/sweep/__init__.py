@@ -1,7 +1,7 @@
 """Run the waived tests, judge each waiver, and remove or narrow those that are proven."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from unwaive import files
@@ -34,7 +34,9 @@ def sweep(
     project.require_test_root()
     if request.apply:
         require_memory(project)
-    platforms = running.platforms_at_hand(project, waivers, request.platform) if request.run else []
+    platforms = list(map(project.fleet.resolve, request.platforms or ()))
+    if request.run and request.platforms is None:
+        platforms = running.platforms_at_hand(project, waivers, request.platform)
     chosen = candidates.chosen(project, waivers, request.tests, request.bug)
     named = set(chosen) if request.tests else set()
     pins = {w: pin for w in waivers.waivers if (pin := candidates.pin_of(project, w, w in named))}
@@ -57,6 +59,7 @@ def sweep(
     result = SweepResult(findings, machine.name if machine else None, ledger.revision, list(trials))
     result.rounds, result.attempts = max((r.count for r in rounds), default=0), sum(r.attempts for r in rounds)
     result.notes += [*campaign.notes, *ledger.troubles]
+    result.troubles = ledger.troubles
     if not (project.fleet.declared or project.matrix.is_declared):
         result.notes.append("no platforms are declared, so this machine counts as the only one")
     if any(each.out_of_budget for each in rounds):
@@ -72,7 +75,7 @@ def sweep(
     return result
 
 
-def require_memory(project: Project, troubles: list[str] | None = None) -> None:
+def require_memory(project: Project, troubles: Sequence[str] = ()) -> None:
     if os.environ.get("CI", "").lower() in ("", "0", "false"):
         return
     why = "CI machines forget, and without the earlier failures a flaky test gets lucky in the end"

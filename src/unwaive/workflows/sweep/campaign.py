@@ -33,9 +33,8 @@ class Campaign:
     notes: list[str] = field(default_factory=list)
 
     def run(self, platforms: Sequence[Platform], on_progress: Callable[[Progress], None]) -> None:
-        limits = running.limits_for(
-            self.project, self.request.timeout, self.request.budget or self.project.settings.sweep.budget
-        )
+        request, usual = self.request, self.project.settings.sweep.budget
+        limits = request.limits or running.limits_for(self.project, request.timeout, request.budget or usual)
         if len(platforms) == 1:
             self._on(platforms[0], limits, on_progress)
             return
@@ -50,8 +49,9 @@ class Campaign:
         with ThreadPoolExecutor(len(platforms) or 1) as pool:
             try:
                 list(pool.map(one_of_many, platforms))
-            finally:
+            except BaseException:
                 limits.interrupted.set()
+                raise
 
     def _on(self, platform: Platform, limits: Limits, on_progress: Callable[[Progress], None]) -> None:
         with closing(running.launcher_for(self.project, platform.name, limits)) as launcher:

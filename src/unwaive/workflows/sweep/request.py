@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from unwaive.runners.launch import Limits
+
 
 @dataclass(frozen=True)
 class Request:
@@ -17,3 +19,5 @@ class Request:
     export: Path | None = None
     bug: str | None = None
     fixed_by: str | None = None
+    platforms: Sequence[str] | None = None  # exactly these, in place of `platform`
+    limits: Limits | None = None  # in place of `timeout` and `budget`

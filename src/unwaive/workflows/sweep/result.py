@@ -33,6 +33,7 @@ class SweepResult:
     rounds: int = 0
     attempts: int = 0
     applied: bool = False
+    troubles: Sequence[str] = ()  # with the shared store
     notes: list[str] = field(default_factory=list)
 
     @property

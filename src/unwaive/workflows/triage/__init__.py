@@ -1,9 +1,10 @@
 """Explain a failed run: its failures by cause, and what is known of each."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from unwaive.lists import ids
 from unwaive.project import Project
@@ -16,23 +17,42 @@ from unwaive.workflows.triage.labels import Labeller
 from unwaive.workflows.triage.result import Failure, Group, Label, Triage
 
 
+class Sighting(NamedTuple):
+    test: str
+    platform: str
+    status: Status
+    detail: str = ""
+    stage: str | None = None
+    is_mapped: bool = True
+    is_wrapper: bool = False
+    origin: str = ""  # what the key of its run starts with
+
+
 def triage(project: Project, paths: Iterable[Path], platform: str | None = None, base: str | None = None) -> Triage:
-    interpreter, result = Interpreter(project, platform), Triage()
+    return explain(project, sightings_in(project, paths, platform), base)
+
+
+def sightings_in(project: Project, paths: Iterable[Path], platform: str | None) -> Iterator[Sighting]:
+    interpreter = Interpreter(project, platform)
+    for report in (report for bundle in reports.bundles(paths) for report in bundle if not report.is_export):
+        digest = interpreter.digest_of(report)
+        for case in (case for cases in interpreter.batches(report, junit.Reader(report.name)) for case in cases):
+            test, stage, status, detail, is_wrapper = interpreter.read(case, report)
+            name = test or f"{case.get('classname', '')} {case.get('name', '')}".strip()
+            yield Sighting(name, interpreter.platform_of(stage), status, detail, stage, bool(test), is_wrapper, digest)
+
+
+def explain(project: Project, sightings: Iterable[Sighting], base: str | None) -> Triage:
+    result, digests = Triage(), set()
     failures: dict[tuple[str, str, bool], Failure] = {}
-    digests = set()
-    for bundle in reports.bundles(paths):
-        for report in (report for report in bundle if not report.is_export):
-            digests.add(interpreter.digest_of(report))
-            for cases in interpreter.batches(report, junit.Reader(report.name)):
-                result.cases += len(cases)
-                for case in cases:
-                    test, stage, status, detail, is_wrapper = interpreter.read(case, report)
-                    name = test or f"{case.get('classname', '')} {case.get('name', '')}".strip()
-                    key = name, interpreter.platform_of(stage), is_wrapper and status in (Status.FAILED, Status.ERRORED)
-                    if status in (Status.PASSED, Status.RETRIED) and not is_wrapper:
-                        result.passed[name].add(key[1])
-                    if status.is_failure and status is not Status.XFAILED:
-                        failures.setdefault(key, Failure(name, key[1], status, detail, bool(test)))
+    for test, platform, status, detail, _, is_mapped, is_wrapper, origin in sightings:
+        result.cases += 1
+        digests.add(origin)
+        if status in (Status.PASSED, Status.RETRIED) and not is_wrapper:
+            result.passed[test].add(platform)
+        if status.is_failure and status is not Status.XFAILED:
+            key = test, platform, is_wrapper and status in (Status.FAILED, Status.ERRORED)
+            failures.setdefault(key, Failure(test, platform, status, detail, is_mapped))
     found = _without_wrappers(project, failures)
     with closing(Ledger(project)) as ledger:
         Labeller(project, ledger, base, digests, result.passed).label(found)

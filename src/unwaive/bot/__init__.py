@@ -1,0 +1,1 @@
+"""On the forge: comment commands, posted reviews and opened pull requests."""

@@ -1,0 +1,62 @@
+"""The forge, and a pull request's code under settings that the pull request cannot change."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from unwaive.errors import UnwaiveError
+from unwaive.hosts.forge import Forge, PullRequest
+from unwaive.project import Project
+
+
+@contextmanager
+def connected(project: Project) -> Iterator[Forge]:
+    address = project.forge_address
+    if not address:
+        raise UnwaiveError("the forge is not known; set `kind`, `url` and `repository` under [forge]")
+    if not address.token:
+        raise UnwaiveError(f"there is no token for {address.url}; put one in {project.settings.forge.token_env}")
+    forge = Forge(address, project.settings.forge.login)
+    try:
+        yield forge
+    finally:
+        forge.close()
+
+
+def trusted(project: Project, branch: str | None) -> Project:
+    """The checkout may be the pull request's own, and then even the forge's address must not come from it."""
+    for ref in (f"origin/{branch}", branch) if branch else ():
+        if commit := project.repository.ask(
+            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"
+        ):
+            return project.with_settings_of(commit)
+    if branch:
+        raise UnwaiveError(f"the settings must come from {branch}, which this clone lacks; fetch it (`fetch-depth: 0`)")
+    return project
+
+
+def fetch(project: Project, forge: Forge, ref: str) -> str:
+    """Into this clone, as FETCH_HEAD would be, but safe beside other fetches."""
+    repository, local = project.connected_repository, f"refs/unwaive/fetched/{ref.removeprefix('refs/')}"
+    deepen = ["--unshallow"] if repository.is_shallow else []
+    repository.run(
+        "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", *deepen, forge.address.git_url, f"+{ref}:{local}"
+    )
+    return repository.commit_of(local)
+
+
+def fetch_pull(project: Project, forge: Forge, pull: PullRequest) -> tuple[Project, str]:
+    """The project with the base branch's settings, and that branch's tip."""
+    tip = fetch(project, forge, f"refs/heads/{pull.base}")
+    if not project.repository.ask("rev-parse", "--verify", "--quiet", f"{pull.head}^{{commit}}"):
+        fetch(project, forge, f"refs/pull/{pull.number}/head" if pull.is_fork else f"refs/heads/{pull.branch}")
+    return project.with_settings_of(tip), tip
+
+
+def refuse_stored_token(project: Project) -> None:
+    settings = project.repository.ask("config", "--local", "--includes", "--list") or ""
+    token = project.forge_address.token if project.forge_address else ""
+    if ".extraheader=authorization" in settings.lower() or (token and token in settings):
+        raise UnwaiveError(
+            "this checkout's git settings hold a token, which tests could read; "
+            "give actions/checkout `persist-credentials: false`, or take it out of the remote's URL"
+        )

@@ -1,0 +1,163 @@
+"""Runs stages: through unwaive's own runners, or by handing them to the team's pipeline."""
+
+import json
+import math
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from unwaive.errors import BrokenEnvironment, NoMachine
+from unwaive.hosts.forge import PullRequest
+from unwaive.lists.document import WaiverList
+from unwaive.matrix.stages import Stage
+from unwaive.project import Project
+from unwaive.results.outcome import Outcome, Setting, Status
+from unwaive.runners.launch import Launcher, Limits
+from unwaive.runners.local import LocalRunner
+from unwaive.workflows import running
+from unwaive.workflows.ingest import ingest
+from unwaive.workflows.ledger import Ledger
+from unwaive.workflows.triage import Sighting, sightings_in
+from unwaive.workflows.tryout import Tryout
+
+PASSED, FAILED = "passed", "failed"
+
+
+@dataclass
+class Executed:
+    # By stage: PASSED, FAILED, or why it is incomplete.
+    states: dict[str, str] = field(default_factory=dict)
+    sightings: list[Sighting] = field(default_factory=list)
+
+
+def _state_of(sightings: Sequence[Sighting]) -> str:
+    passed = {each.test for each in sightings if each.status in (Status.PASSED, Status.RETRIED)}
+    statuses = {each.status for each in sightings if each.test not in passed} - {Status.XFAILED, Status.SKIPPED}
+    if statuses - {Status.INFRASTRUCTURE, Status.STOPPED}:
+        return FAILED
+    return "it was cut short by the infrastructure" if statuses else PASSED
+
+
+@dataclass
+class Executor:
+    project: Project  # over the pull request's files
+    source: Project  # over the trusted checkout
+    pull: PullRequest
+    waivers: WaiverList
+    platforms: Sequence[str]
+    limits: Limits
+
+    def run(self, stages: Sequence[Stage], *, fail_fast: bool, flags: Mapping[str, str | bool]) -> Executed:
+        if not stages:
+            return Executed()
+        if self.project.settings.bot.pipeline:
+            return self.hand_over(stages, {"fail_fast": fail_fast, "flags": flags})
+        done = Executed()
+        families = {stage.family: stage for stage in stages}.values()
+        with closing(Ledger(self.project)) as ledger:
+            # Stages with several GPUs are the dear ones, so they wait for the rest.
+            for is_dear in (False, True):
+                by_platform = defaultdict(list)
+                for stage in (stage for stage in families if (stage.gpus > 1) == is_dear):
+                    by_platform[stage.platform].append(stage)
+                self._at_once(lambda own: self._on_platform(own, ledger, done, fail_fast), list(by_platform.values()))
+            ledger.share()
+        done.states = {stage.name: done.states[stage.family] for stage in stages}
+        return done
+
+    def _at_once(self, work: Callable[[list[Stage]], None], groups: list[list[Stage]]) -> None:
+        with ThreadPoolExecutor(len(groups) or 1) as pool:
+            try:
+                list(pool.map(work, groups))
+            except BaseException:
+                self.limits.interrupted.set()
+                raise
+
+    def _on_platform(self, stages: list[Stage], ledger: Ledger, done: Executed, fail_fast: bool) -> None:
+        for stage in stages:
+            if stage.platform not in self.platforms:
+                state = f"there is no runner for {stage.platform} here"
+            elif stage.nodes > 1:
+                state = "it needs several nodes, which only a pipeline can give"
+            elif self.limits.remaining() <= 0 or (fail_fast and FAILED in done.states.values()):
+                state = "it was not started"
+            else:
+                try:
+                    state = self._stage(stage, ledger, done)
+                except (NoMachine, BrokenEnvironment) as error:
+                    state = str(error).partition("\n")[0]
+            done.states[stage.family] = state
+
+    def _stage(self, stage: Stage, ledger: Ledger, done: Executed) -> str:
+        project, matrix = self.project, self.project.matrix
+        matcher, in_scope = project.matcher(self.waivers), matrix.platform_of(stage).in_scope
+
+        def marker_of(test: str) -> str | None:
+            return waiver.marker if (waiver := matcher.deciding(test, in_scope)) else None
+
+        entries = [each.entry for each in matrix.entries_of(stage) if marker_of(each.entry.test) != "SKIP"]
+        limits = replace(self.limits, test=max([self.limits.test, *(60 * (entry.minutes or 0) for entry in entries)]))
+        with closing(running.launcher_for(project, stage.platform, limits, stage.gpus)) as launcher:
+            tryout = Tryout(project, launcher, stage.platform, revision=ledger.revision)
+            tests, outcomes = tryout.cases([entry.test for entry in entries])
+            outcomes += tryout.once([test for test in tests if marker_of(test) != "SKIP"])
+        outcomes = [outcome for outcome in outcomes if marker_of(outcome.test) != "SKIP"]
+        ledger.record(
+            [_as_reported(each) for each in outcomes if each.status is not Status.SKIPPED and "::" in each.test]
+        )
+        sightings = [
+            Sighting(each.test, stage.platform, status, each.detail, origin=each.run.key)
+            for each in outcomes
+            for failed in [Status.ERRORED if each.status is Status.BLOCKED else each.status]
+            for status in [Status.XFAILED if failed.is_failure and marker_of(each.test) else failed]
+        ]
+        done.sightings += sightings
+        if entries and not (tests or outcomes):
+            return "none of its tests was found"
+        state = _state_of(sightings)
+        return "it was cut short" if state == PASSED and self.limits.remaining() <= 0 else state
+
+    def hand_over(
+        self, stages: Sequence[Stage], wishes: Mapping[str, object], tests: Mapping[str, list[str]] | None = None
+    ) -> Executed:
+        """`tests`, by platform, narrows the stages to those."""
+        project, pull = self.project, self.pull
+        with tempfile.TemporaryDirectory() as name:
+            request, waivers, results = (Path(name, each) for each in ("request.json", "waives.txt", "results"))
+            results.mkdir()
+            waivers.write_bytes(self.waivers.to_bytes())
+            rows = [stage.as_json() | {"tests": tests and tests[stage.platform]} for stage in stages]
+            about = {"pull_request": pull.number, "commit": pull.head, "base": pull.base, "is_fork": pull.is_fork}
+            request.write_text(json.dumps({**about, **wishes, "waivers": str(waivers), "stages": rows}, indent=2))
+            env = {"UNWAIVE_REQUEST": str(request), "UNWAIVE_RESULTS": str(results)}
+            command = running.from_root(self.source, project.settings.bot.pipeline or ())
+            with closing(
+                Launcher(LocalRunner(project.secrets), project.state_folder() / "runs", self.limits)
+            ) as launcher:
+                is_done, said = launcher.execute(command, self.source.root, env, math.inf)
+            only = stages[0].platform if len({stage.platform for stage in stages}) == 1 else None
+            sightings = list(sightings_in(project, [results], only)) if any(results.rglob("*.*")) else []
+            if sightings:
+                ingest(project, [results], only, pull.head)
+        by_stage = defaultdict(list)
+        for each in sightings:
+            by_stage[
+                (each.stage or "").removesuffix("-cbts") if each.stage or len(stages) > 1 else stages[0].name
+            ].append(each)
+        states = {
+            s.name: _state_of(by_stage[s.name]) if by_stage[s.name] else "the pipeline left no report of it"
+            for s in stages
+        }
+        # Its output may hold anything, so only the way in which it ended is repeated.
+        if not is_done and FAILED not in states.values():
+            states = dict.fromkeys(states, f"the pipeline {said.splitlines()[0]}")
+        return Executed(states, sightings)
+
+
+def _as_reported(outcome: Outcome) -> Outcome:
+    """A stage's result counts as CI's reports do, whatever a sweep's environment is."""
+    return outcome._replace(run=replace(outcome.run, environment="", setting=Setting.SUITE))

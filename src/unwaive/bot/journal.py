@@ -1,0 +1,69 @@
+"""The bot's memory: its own comments, each of which starts with a hidden record."""
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from unwaive.errors import UnwaiveError
+from unwaive.hosts.forge import Forge
+
+_MARK = "<!-- unwaive:bot "
+_CANCELLING = ("run", "kill", "reuse-pipeline")
+
+
+class Note(NamedTuple):
+    job: int  # the id of the comment that asked
+    verb: str
+    commit: str
+    status: str = ""  # "" until it has ended
+    is_full: bool = False
+    passed: tuple[str, ...] = ()  # stages
+
+
+class Journal:
+    def __init__(self, forge: Forge, number: int) -> None:
+        self._forge, self._number = forge, number
+
+    def read(self) -> dict[int, Note]:
+        """By the id of the bot's comment, oldest first."""
+        notes = {}
+        for comment in self._forge.own_comments(self._number, _MARK):
+            with suppress(ValueError, TypeError):
+                fields = json.loads(comment.body[len(_MARK) :].partition(" -->")[0])
+                notes[comment.id] = Note(**{key: fields[key] for key in Note._fields if key in fields})
+        return notes
+
+    def write(self, note: Note, text: str) -> int:
+        record = json.dumps(note._asdict()).replace(">", "\\u003e")
+        return self._forge.comment(self._number, f"{_MARK}{record} -->\n{text}")
+
+    def claim(self, note: Note, text: str) -> bool:
+        """False if the same event has been taken up, even a moment ago by another job."""
+        if any(other.job == note.job for other in self.read().values()):
+            return False
+        own = self.write(note, text)
+        if any(other.job == note.job and comment < own for comment, other in self.read().items()):
+            self._forge.delete_comment(own)
+            return False
+        return True
+
+    @contextmanager
+    def watching(self, job: int, cancelled: threading.Event, seconds: float) -> Iterator[None]:
+        """Sets `cancelled` when the bot takes up a later command that ends running jobs."""
+        done = threading.Event()
+
+        def watch() -> None:
+            while not done.wait(seconds):
+                with suppress(UnwaiveError):
+                    if any(note.job > job and note.verb in _CANCELLING for note in self.read().values()):
+                        cancelled.set()
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()

@@ -1,0 +1,33 @@
+"""A review as one comment that is kept up to date, and a commit status."""
+
+from contextlib import chdir
+
+from unwaive.bot.connection import fetch_pull
+from unwaive.hosts.forge import Forge, PullRequest
+from unwaive.project import Project
+from unwaive.report.review import render
+from unwaive.workflows.review import review
+from unwaive.workflows.review.result import Review
+from unwaive.workflows.scratch import scratch
+
+CONTEXT = "unwaive/review"
+_MARK = "<!-- unwaive:review -->"
+_STATES = {"ready": "success", "needs follow-up": "pending", "blocked": "failure"}
+
+
+def post_review(project: Project, forge: Forge, pull: PullRequest) -> tuple[Review, str]:
+    """The pull request's files are read, and never run."""
+    project, tip = fetch_pull(project, forge, pull)
+    with scratch(project, pull.head, with_links=False) as copy, chdir(copy.top):  # Paths are shown from there.
+        result = review(copy.project, tip, pull.title, pull.body)
+        text = render(result)
+    body = f"{_MARK}\n{text}\nCommit: {pull.head[:7]}"
+    earlier = forge.own_comments(pull.number, _MARK)
+    # A slow review of an older commit must not replace that of a newer one.
+    if forge.pull(pull.number).head == pull.head:
+        if earlier and earlier[0].body != body:
+            forge.edit_comment(earlier[0].id, body)
+        elif not earlier and (result.changes or result.remarks):
+            forge.comment(pull.number, body)
+    forge.set_status(pull.head, CONTEXT, _STATES[result.verdict], result.verdict)
+    return result, text

@@ -1,0 +1,99 @@
+"""Pushes a branch and opens its pull request, or brings both up to date."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from unwaive.bot.connection import fetch, refuse_stored_token
+from unwaive.errors import UnwaiveError
+from unwaive.hosts.forge import Forge, PullRequest
+from unwaive.lists import edit
+from unwaive.lists.document import WaiverList
+from unwaive.project import Project
+from unwaive.proof.verdict import Verdict
+from unwaive.report import proposals
+from unwaive.report.markdown import code
+from unwaive.workflows.review import wording
+from unwaive.workflows.scratch import TRAILER, scratch
+from unwaive.workflows.sweep import require_memory
+from unwaive.workflows.sweep.result import SweepResult
+
+_SWEEP = "unwaive/sweep"
+
+
+@dataclass
+class Proposer:
+    project: Project
+    forge: Forge
+    opened: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        """All that can go wrong is tried before any hardware is used."""
+        project, repository = self.project, self.project.repository
+        refuse_stored_token(project)
+        self._head = repository.commit_of("HEAD")
+        self._base = repository.ask("symbolic-ref", "--short", "--quiet", "HEAD") or self.forge.default_branch()
+        if not repository.is_ancestor(self._head, fetch(project, self.forge, f"refs/heads/{self._base}")):
+            raise UnwaiveError(
+                f"HEAD is not on the forge's {self._base}, so a pull request would carry more; push first"
+            )
+        for path in repository.changed_since(self._head):
+            raise UnwaiveError(
+                f"{path.name} has uncommitted changes, which a pull request would lack; commit them first"
+            )
+        if form := wording.breaks_pattern(project, project.title("Remove 1 waiver")):
+            raise UnwaiveError(f"titles must have the form {form}; set `title_prefix` under [review] to fit it")
+
+    @cached_property
+    def _open(self) -> dict[str, PullRequest]:
+        return {pull.branch: pull for pull in self.forge.open_pulls() if not pull.is_fork and pull.base == self._base}
+
+    def branch_for(self, stem: str, bug: str | None) -> str:
+        words = re.findall(r"[a-z0-9]+", self.project.preset.bug_key(bug))[-3:] if bug else []
+        base = [] if self._base in ("main", "master") else re.findall(r"\w+", self._base)
+        return "-".join([stem, *base, *words])
+
+    def propose_sweep(self, waivers: WaiverList, result: SweepResult, *, per_bug: bool) -> None:
+        groups = defaultdict(list)
+        for finding in (finding for finding in result.findings if finding.replacement is not None):
+            groups[self.branch_for(_SWEEP, next(iter(finding.waiver.bugs), None) if per_bug else None)].append(finding)
+        if groups:
+            require_memory(self.project, result.troubles)
+        for branch, findings in groups.items():
+            part = replace(result, findings=findings)
+            bug = next(iter(findings[0].waiver.bugs), None) if per_bug else None
+            title = self.project.title(part.headline().capitalize(), "test", bug)
+            self.propose_list(
+                branch, edit.rewrite(waivers, part.edits), title, proposals.of_sweep(part), part.account()
+            )
+        failing = [f.waiver.name for f in result.findings if f.verdict in (Verdict.FAILING, Verdict.FLAKY)]
+        for branch, pull in self._open.items():
+            again = [name for name in failing if code(name).replace("|", "\\|") in pull.body]
+            if branch.startswith(_SWEEP) and branch not in groups and again:
+                self.forge.comment(pull.number, f"Closed, because {code(again[0])} has failed since.")
+                self.forge.close_pull(pull.number)
+                self.notes.append(f"closed {pull.url}: {again[0]} has failed since")
+
+    def propose_list(self, branch: str, edited: WaiverList, title: str, body: str, account: str) -> None:
+        with scratch(self.project, self._head) as copy:
+            path = copy.project.list_path
+            path.write_bytes(edited.to_bytes())
+            commit = copy.commit(f"{title}\n\n{account}", path.resolve())
+            self.project.repository.run("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", str(copy.top), "HEAD")
+        self.propose(branch, commit, title, body)
+
+    def propose(self, branch: str, commit: str, title: str, body: str) -> None:
+        repository, url, ref = self.project.connected_repository, self.forge.address.git_url, f"refs/heads/{branch}"
+        old = fetch(self.project, self.forge, ref) if repository.run("ls-remote", url, ref) else ""
+        pull = self._open.get(branch)
+        if pull and old and TRAILER not in (repository.ask("log", "-1", "--format=%B", old) or ""):
+            self.notes.append(f"someone has added to {branch}, so {pull.url} was left alone")
+            return
+        # Pushing the same change again would only throw its checks away.
+        if not old or len({repository.ask("rev-parse", f"{each}^{{tree}}", f"{each}^") for each in (old, commit)}) > 1:
+            repository.run("push", "--quiet", "--no-verify", f"--force-with-lease={ref}:{old}", url, f"{commit}:{ref}")
+        if pull:
+            self.forge.edit_pull(pull.number, title, body)
+        self.opened.append((pull or self.forge.open_pull(branch, self._base, title, body)).url)

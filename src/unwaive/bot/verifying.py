@@ -1,0 +1,74 @@
+"""`verify`: exactly the tests that a change unwaives, on the platforms that need it, until they are proven or fail."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
+
+from unwaive.bot.execution import Executor
+from unwaive.lists.changes import Kind
+from unwaive.matrix.stages import Stage
+from unwaive.project import Project
+from unwaive.workflows import planning
+from unwaive.workflows.comparing import Compared, compare
+from unwaive.workflows.ledger import Ledger
+from unwaive.workflows.review.proofs import proofs_of
+from unwaive.workflows.review.result import Proof
+from unwaive.workflows.sweep import Request, sweep
+
+
+def freed_by(project: Project, base: str) -> list[Compared]:
+    changes = compare(project, project.at_base(base).list_or_empty(), project.list_or_empty())
+    return [each for each in changes if each.change.kind in (Kind.REMOVED, Kind.NARROWED)]
+
+
+def proofs(project: Project, freed: list[Compared]) -> list[Proof]:
+    with closing(Ledger(project)) as ledger:
+        return list(proofs_of(project, project.list_or_empty(), freed, ledger))
+
+
+def lacking(found: Iterable[Proof]) -> list[Proof]:
+    return [proof for proof in found if proof.state in ("unproven", "not run") and proof.passes_needed]
+
+
+def stages_for(project: Project, base: str, wanted: list[Proof]) -> list[Stage]:
+    """The cheapest that run these tests, one shard of each."""
+    plan, platforms = planning.plan(project, base), {proof.platform for proof in wanted}
+    families = {family for family, needs in plan.needs.items() if any(n.reason.startswith("unwaived") for n in needs)}
+    return [
+        stage for stage in plan.stages if stage.family in families and stage.platform in platforms and stage.shard == 1
+    ]
+
+
+def verify(executor: Executor, freed: list[Compared], stages: list[Stage]) -> list[str]:
+    """Gives notes; the results go to the store."""
+    project = executor.project
+    wanted = lacking(proofs(project, freed))
+    if project.settings.bot.pipeline:
+        _through_pipeline(executor, freed, stages, wanted)
+        return []
+    platforms = list(dict.fromkeys(proof.platform for proof in wanted))
+    notes = [f"there is no runner for {name} here" for name in platforms if name not in executor.platforms]
+    if not (here := [name for name in platforms if name in executor.platforms]):
+        return notes
+    # As a list of its own: the removed lines, and the remaining ones pinned, so that nothing still waived is run.
+    after, removed = project.list_or_empty(), dict.fromkeys(proof.waiver for proof in wanted)
+    entries = [w._replace(reason=None, comment="") for w in removed] + [
+        w._replace(comment="keep") for w in after.waivers
+    ]
+    request = Request([waiver.test for waiver in removed], platforms=here, limits=executor.limits)
+    return notes + sweep(project, replace(after, entries=entries), request).notes
+
+
+def _through_pipeline(executor: Executor, freed: list[Compared], stages: list[Stage], wanted: list[Proof]) -> None:
+    """One run of each test a time, for as long as that brings a proof nearer."""
+    while wanted and executor.limits.remaining() > 0:
+        tests = defaultdict(list)
+        for proof in wanted:
+            tests[proof.platform].append(proof.waiver.test)
+        if not (chosen := [stage for stage in stages if stage.platform in tests]):
+            return
+        executor.hand_over(chosen, {"fail_fast": False, "flags": {}}, tests)
+        before = {(proof.waiver, proof.platform): proof.passes_needed for proof in wanted}
+        now = lacking(proofs(executor.project, freed))
+        wanted = [proof for proof in now if proof.passes_needed < before.get((proof.waiver, proof.platform), 0)]

@@ -1,0 +1,73 @@
+import pytest
+from miniature import TREE
+
+A10, LATE, B200 = {"A10-PyTorch"}, {"A10-PyTorch-Post-Merge"}, {"B200_PCIe-PyTorch"}
+H100, NODES = {"DGX_H100-4_GPUs-PyTorch"}, {"GB200-8_GPUs-2_Nodes-PyTorch-Post-Merge"}
+SANITY = {"A10-PackageSanityCheck-PY312"}
+USUAL = A10 | B200 | SANITY
+MULTI, POST = "ci: full pre-merge approved", "ci: post-merge approved"
+
+
+@pytest.mark.parametrize(
+    ("flags", "families", "partial", "labels"),
+    [
+        ("", USUAL, False, []),
+        ("--disable-fail-fast --reuse-test --detailed-log\nthanks, it's fine", USUAL, False, []),
+        ('--stage-list "A10-PyTorch-1, B200\\_PCIe*"', A10 | B200, True, []),
+        ('--stage-list ""', set(), True, []),
+        ("--stage-list A10-PyTorch-Post-Merge-*", LATE, True, []),
+        ("--extra-stage **Post-Merge*", USUAL | LATE | NODES, False, [MULTI, POST]),
+        ("--gpu-type A10 --extra-stage B200*", USUAL, True, []),
+        ("--gpu-type A10 --stage-list B200*", B200, True, []),
+        ("--test-backend PyTorch --add-multi-gpu-test", USUAL | H100, True, [MULTI]),
+        ("--skip-test", SANITY, True, []),
+        ("--only-multi-gpu-test", H100, True, [MULTI]),
+        ("--only-multi-gpu-test --post-merge", NODES, True, [MULTI, POST]),
+        ("--post-merge", USUAL | H100 | LATE | NODES, False, [MULTI, POST]),
+        ("--post-merge --disable-multi-gpu-test", USUAL | LATE | NODES, True, [MULTI, POST]),
+    ],
+)
+def test_flags(project, flags, families, partial, labels):
+    project.write(TREE)
+    result = project.json("bot", "--explain", f"/bot run {flags}")
+    assert ({stage["family"] for stage in result["stages"]}, result["partial"], result["labels_needed"]) == (
+        families,
+        partial,
+        labels,
+    )
+
+
+@pytest.mark.parametrize(
+    ("comment", "message"),
+    [
+        ("/bot run --stage-list A10-Pytorch-1", "did you mean A10-PyTorch-1?"),
+        ("/bot run --gpu-type H100", "no stage has the GPU type H100"),
+        ("/bot run --debug", "exactly one stage"),
+        ("/bot run --nope; id", "unrecognized arguments"),
+        ('/bot run --stage-list "A', "close each quote"),
+        ("/bot skip", "needs its reason"),
+        (" /bot run", "first character"),
+        ("/bottle run", "starts with /bot"),
+    ],
+)
+def test_what_cannot_be_obeyed(project, comment, message):
+    project.write(TREE)
+    result = project.run("bot", "--explain", comment)
+    assert (result.status, message in result.err) == (2, True)
+
+
+def test_the_change_adds_and_subtracts(repo):
+    settings = (
+        'preset = "tensorrt-llm"\n[bot]\nword = "/ci"\npass_flags = ["--queue="]\ntriggers = {"comm/*" = ["*_GPUs*"]}\n'
+    )
+    repo.commit("start", TREE | {"unwaive.toml": settings})
+
+    def families(flags=""):
+        result = repo.json("bot", "--explain", f"/ci run --queue fast {flags}", "--base", "HEAD~")
+        assert result["flags"] == {"--queue": "fast"}
+        return {stage["family"] for stage in result["stages"]}
+
+    repo.commit("a test", {"tests/unittest/models/test_qwen.py": "def test_one(): assert 1\n"})
+    assert (families(), families("--disable-cbts")) == (B200, USUAL)
+    repo.commit("the product", {"comm/ring.cc": ""})
+    assert families() == USUAL | H100 | {"GB200-12_GPUs-3_Nodes-PyTorch-OnDemand"}
