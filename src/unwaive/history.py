@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -202,3 +202,18 @@ def waiver_on(line: str) -> Waiver | None:
         return parse_line(line, 0)[0] if line and line[0] != "#" else None
     except BadLine:
         return None
+
+
+def blame(repository: Repository, path: Path, lines: Iterable[int], commit: str | None) -> dict[int, Origin]:
+    """When each line last changed, blanks and moves aside."""
+    ranges = [f"-L{line},{line}" for line in set(lines)]
+    output = repository.ask(
+        "blame", "--line-porcelain", "--root", "-w", "-M", *ranges, *filter(None, [commit]), "--", str(path)
+    )
+    edges = (repository.ask("rev-list", "--max-parents=0", "HEAD") or "").split() if repository.is_shallow else []
+    found = {}
+    for name, line, details in re.findall(r"(?ms)^([0-9a-f]{40,64}) \d+ (\d+).*?\n(.*?)^\t", f"{output}\n\t"):
+        said = {key: value for key, _, value in (row.partition(" ") for row in details.split("\n"))}
+        who = Commit(name, int(said["author-time"]), said["author"], said["author-mail"].strip("<>"), said["summary"])
+        found[int(line)] = UNKNOWN if name in edges else Origin(who if name.strip("0") else None, True, None)
+    return found

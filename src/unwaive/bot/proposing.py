@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from unwaive.bot.connection import fetch, refuse_stored_token
 from unwaive.errors import UnwaiveError
 from unwaive.hosts.forge import Forge, PullRequest
-from unwaive.lists import edit
 from unwaive.lists.document import WaiverList
 from unwaive.project import Project
 from unwaive.proof.verdict import Verdict
@@ -65,9 +66,8 @@ class Proposer:
             part = replace(result, findings=findings)
             bug = next(iter(findings[0].waiver.bugs), None) if per_bug else None
             title = self.project.title(part.headline().capitalize(), "test", bug)
-            self.propose_list(
-                branch, edit.rewrite(waivers, part.edits), title, proposals.of_sweep(part), part.account()
-            )
+            contents = {path: new for path, (_, new) in part.new_contents(waivers).items()}
+            self.propose_files(branch, contents, title, proposals.of_sweep(part), part.account())
         failing = [f.waiver.name for f in result.findings if f.verdict in (Verdict.FAILING, Verdict.FLAKY)]
         for branch, pull in self._open.items():
             again = [name for name in failing if code(name).replace("|", "\\|") in pull.body]
@@ -76,11 +76,11 @@ class Proposer:
                 self.forge.close_pull(pull.number)
                 self.notes.append(f"closed {pull.url}: {again[0]} has failed since")
 
-    def propose_list(self, branch: str, edited: WaiverList, title: str, body: str, account: str) -> None:
+    def propose_files(self, branch: str, contents: Mapping[Path, bytes], title: str, body: str, account: str) -> None:
         with scratch(self.project, self._head) as copy:
-            path = copy.project.list_path
-            path.write_bytes(edited.to_bytes())
-            commit = copy.commit(f"{title}\n\n{account}", path.resolve())
+            for path, data in contents.items():
+                (copy.top / path.resolve().relative_to(self.project.repository.root)).write_bytes(data)
+            commit = copy.commit(f"{title}\n\n{account}")
             self.project.repository.run("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", str(copy.top), "HEAD")
         self.propose(branch, commit, title, body)
 

@@ -10,7 +10,7 @@ from unwaive.lists.changes import Kind
 from unwaive.matrix.stages import Stage
 from unwaive.project import Project
 from unwaive.workflows import planning
-from unwaive.workflows.comparing import Compared, compare
+from unwaive.workflows.comparing import Compared, compare, versions_since
 from unwaive.workflows.ledger import Ledger
 from unwaive.workflows.review.proofs import proofs_of
 from unwaive.workflows.review.result import Proof
@@ -18,7 +18,7 @@ from unwaive.workflows.sweep import Request, sweep
 
 
 def freed_by(project: Project, base: str) -> list[Compared]:
-    changes = compare(project, project.at_base(base).list_or_empty(), project.list_or_empty())
+    changes = compare(project, *versions_since(project, project.repository.merge_base(base)))
     return [each for each in changes if each.change.kind in (Kind.REMOVED, Kind.NARROWED)]
 
 

@@ -36,9 +36,9 @@ LINTS = {
 
 def finding(code: str, document: WaiverList, entry: Waiver, message: str, part: str = "", **details: Any) -> Diagnostic:
     """About an entry. The caret points at `part` of its line, or else at its name."""
-    source = document.lines[entry.line - 1].rstrip("\r\n")
+    source = entry.mark.source if entry.mark else document.lines[entry.line - 1].rstrip("\r\n")
     found = source.find(part, entry.start) if part else -1
     start, length = (found, len(part)) if found >= 0 else (entry.start, entry.end - entry.start)
     severity = details.pop("severity", LINTS[code])
-    place = (document.path, entry.line, start + 1)
+    place = (document.path_of(entry), entry.line, start + 1)
     return Diagnostic(code, severity, *place, message, length, source, entry.test, entry.scope, **details)

@@ -67,8 +67,8 @@ def shadowed(document: WaiverList, rules: Rules, fleet: Fleet) -> Iterator[Diagn
 
 
 def without_bugs(document: WaiverList) -> Iterator[Diagnostic]:
-    severity = Severity.NOTE if document.dialect == "plain" else Severity.WARNING
     for waiver in document.waivers:
+        severity = Severity.NOTE if document.dialect == "plain" or waiver.mark else Severity.WARNING
         if not (waiver.bugs or waiver.kept):
             message = "no bug link; put one in the reason, or end the line with `# keep` if it is meant to stay"
             yield finding("no-bug", document, waiver, message, severity=severity)

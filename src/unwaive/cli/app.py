@@ -11,7 +11,7 @@ from unwaive.words import did_you_mean
 _GROUPS = {
     "Get started": {"init": "init"},
     "Read the list": {"list": "reading", "why": "why"},
-    "Change the list": {"add": "editing", "remove": "editing"},
+    "Change the list": {"add": "editing", "remove": "editing", "import": "editing"},
     "Keep it true": {"check": "checking", "fmt": "checking"},
     "Review a change": {"diff": "changes", "review": "review", "merge": "changes", "bot": "bot"},
     "Know what runs where": {"stages": "stages", "plan": "plan"},

@@ -3,6 +3,7 @@
 import click
 
 from unwaive.cli import options, output
+from unwaive.errors import UnwaiveError
 from unwaive.files import shown
 from unwaive.project import Project
 from unwaive.workflows import editing
@@ -60,3 +61,32 @@ def _report(project: Project, result: editing.Edit, verb: str, style: str) -> No
         output.tell("warning", warning)
     for note in result.notes:
         output.tell("note", note)
+
+
+@options.command("import", "tests/test_io.py")
+@click.argument("tests", nargs=-1, metavar="[TEST]...")
+@options.bug_filter
+@options.flag("--all", "Every mark that can be moved.", "everything")
+@options.formats()
+@options.in_project
+def import_marks(project: Project, tests: tuple[str, ...], bug: str | None, everything: bool, style: str) -> int:
+    """Move skip and xfail marks from the code into the list."""
+    from unwaive.workflows import importing
+
+    if not (tests or bug or everything):
+        raise UnwaiveError("say which marks to move: give tests, --bug or --all")
+    result = importing.import_marks(project, [editing.read_name(test, None)[0] for test in tests], bug)
+    if style == "json":
+        declined = [output.waiver_json(waiver) | {"why": why} for waiver, why in result.declined.items()]
+        output.say_json({"waivers": list(map(output.waiver_json, result.moved)), "declined": declined})
+    else:
+        for waiver in (*result.moved, *result.declined):
+            fate = (
+                f"left, as {result.declined[waiver]}"
+                if waiver in result.declined
+                else f"moved to {shown(project.list_path)}"
+            )
+            output.say(output.paint(f"{output.place_of(waiver)}: {waiver.test}: {fate}"))
+    for note in result.notes:
+        output.tell("note", note)
+    return bool(result.declined)

@@ -12,6 +12,7 @@ from unwaive.cli import output
 from unwaive.config.reading import parse_duration
 from unwaive.lists.document import WaiverList
 from unwaive.project import Project
+from unwaive.workflows.marks import with_marks
 
 if TYPE_CHECKING:
     from unwaive.bot.proposing import Proposer
@@ -56,7 +57,9 @@ def in_project(function: Command) -> Command:
 
     @wraps(function)
     def with_project(waivers: Path | None, test_root: Path | None, **options: Any) -> int | None:
-        return function(Project.find(Path.cwd(), waivers, test_root), **options)
+        project = Project.find(Path.cwd(), waivers, test_root)
+        click.get_current_context().meta[output.LIST_PATH] = project.list_path
+        return function(project, **options)
 
     return waivers_option(test_root_option(with_project))
 
@@ -82,8 +85,8 @@ def pytest_arguments() -> list[str]:
 
 
 def read_list(project: Project) -> WaiverList:
-    """The list, after reporting its bad lines."""
+    """The list and any marks, after reporting its bad lines."""
     waivers = project.read_list()
     for problem in waivers.problems:
         output.tell_problem(problem)
-    return waivers
+    return with_marks(project, waivers)

@@ -13,6 +13,7 @@ from unwaive.diagnostics import Diagnostic
 from unwaive.files import shown
 from unwaive.lists.waiver import Waiver
 
+LIST_PATH = "unwaive.list_path"
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -50,12 +51,18 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     say("\n".join([paint(lines[0], bold=True), *lines[1:]]))
 
 
+def place_of(waiver: Waiver) -> str:
+    """A line of the list needs only its number."""
+    return f"{shown(waiver.mark.path)}:{waiver.line}" if waiver.mark else str(waiver.line)
+
+
 def waiver_json(waiver: Waiver) -> dict[str, Any]:
     return {
+        "path": shown(waiver.mark.path if waiver.mark else click.get_current_context().meta[LIST_PATH]),
         "line": waiver.line,
         "test": waiver.test,
         "scope": waiver.scope,
         "marker": waiver.marker,
         "reason": waiver.reason,
         "bugs": list(waiver.bugs),
-    }
+    } | ({"condition": waiver.mark.condition or None} if waiver.mark else {})

@@ -15,16 +15,21 @@ def showing_progress() -> Iterator[Callable[[Progress], None]]:
         return
     from rich import progress as bars
     from rich.console import Console
+    from rich.markup import escape
 
     columns = bars.SpinnerColumn(), "{task.description}", bars.BarColumn(), bars.MofNCompleteColumn()
-    with bars.Progress(*columns, bars.TimeElapsedColumn(), console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("starting", total=None)
+    bar = bars.Progress(*columns, bars.TimeElapsedColumn(), console=Console(stderr=True), transient=True)
+    task = bar.add_task("starting", total=None)
 
-        def update(now: Progress) -> None:
-            bar.update(task, description=now.stage, completed=now.done, total=now.total)
-            bar.tasks[0].finished_time = None  # The clock runs on from round to round.
+    def update(now: Progress) -> None:
+        bar.start()  # Only now, as a question may come first.
+        bar.update(task, description=escape(now.stage), completed=now.done, total=now.total)
+        bar.tasks[0].finished_time = None  # The clock runs on from round to round.
 
+    try:
         yield update
+    finally:
+        bar.stop()
 
 
 def _logger() -> Callable[[Progress], None]:

@@ -53,12 +53,20 @@ def list_waivers(
         return
     if found:
         rows = [
-            (w.line, w.scope or "all", w.marker, _age(ages[w], now), w.test, hints.get(w) or w.reason or w.comment)
+            (
+                output.place_of(w),
+                w.scope or "all",
+                w.marker,
+                _age(ages[w], now),
+                w.test,
+                hints.get(w) or w.reason or w.comment,
+            )
             for w in found
         ]
         output.say_table(("line", "where", "marker", "age", "test", "reason"), rows)
+    places = [shown(document.path)] * document.path.exists() + ["the code"] * project.uses_marks
     share = "" if len(found) == len(document.waivers) else f"{len(found):,} of "
-    output.say(f"{share}{count(len(document.waivers), 'waiver')} in {shown(document.path)}")
+    output.say(f"{share}{count(len(document.waivers), 'waiver')} in {' and '.join(places)}")
 
 
 def _age(origin: Origin, now: float) -> str:

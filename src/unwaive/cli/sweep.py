@@ -1,5 +1,7 @@
 """`sweep`."""
 
+import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,10 @@ import click
 
 from unwaive.cli import options, output, sweep_report
 from unwaive.cli.progress import showing_progress
+from unwaive.errors import UnwaiveError
+from unwaive.lists.waiver import Waiver
 from unwaive.project import Project
+from unwaive.words import count
 from unwaive.workflows.editing import read_name
 
 
@@ -21,6 +26,7 @@ from unwaive.workflows.editing import read_name
 @options.text("--fixed-by", "REF", "The commit that fixed the bug. Its waivers go first, and the evidence names it.")
 @options.duration("--timeout", "SECONDS", "The limit for one attempt of one test.")
 @options.duration("--budget", "TIME", "Stop after this long, such as 30m.")
+@options.flag("--yes", "Run the tests that marks in the code skip, without asking.")
 @options.flag("--no-run", "Judge by the results on record alone.")
 @click.option("--export", type=options.PATH, metavar="FILE.json", help="Write the outcomes here, for `unwaive ingest`.")
 @options.formats()
@@ -29,6 +35,7 @@ def sweep(
     project: Project,
     tests: tuple[str, ...],
     no_run: bool,
+    yes: bool,
     open_pr: bool,
     per_bug: bool,
     export: Path | None,
@@ -44,6 +51,7 @@ def sweep(
     request = workflow.Request(
         names, pytest_arguments=options.pytest_arguments(), run=not no_run, export=export, **wishes
     )
+    request = request if yes else replace(request, confirm=_ask)
     waivers = options.read_list(project)
     with options.proposing(project, open_pr) as proposer:
         if proposer:
@@ -64,3 +72,11 @@ def sweep(
                 output.tell("note", note)
         else:
             sweep_report.say(project, result, suggest=not proposer)
+
+
+def _ask(marks: list[Waiver]) -> None:
+    for waiver in marks:
+        click.echo(output.paint(f"{output.place_of(waiver)}: {waiver.test}: {waiver.reason or 'no reason'}"), err=True)
+    risk = f"this would lift {count(len(marks), 'mark')}, and a skipped test may be destructive or need a network"
+    if not (sys.stdin.isatty() and click.confirm(f"{risk.capitalize()}. Run them?", err=True)):
+        raise UnwaiveError(f"{risk}; pin any that must not run with `# keep`, then give --yes")

@@ -30,8 +30,8 @@ def as_json(project: Project, result: SweepResult) -> dict[str, Any]:
         "waivers": [_finding_json(finding) for finding in result.findings],
         "rounds": result.rounds,
         "attempts": result.attempts,
-        "applied": result.applied,
-        "commit_message": result.commit_message(project) if result.applied else None,
+        "applied": bool(result.written),
+        "commit_message": result.commit_message(project) if result.written else None,
         "notes": result.notes,
     }
 
@@ -62,8 +62,8 @@ def say(project: Project, result: SweepResult, *, suggest: bool) -> None:
     output.say(f"\n{count(len(findings), 'waiver')}{f': {tally}' if tally else ''} ({effort})")
     for note in result.notes:
         output.say(paint(f"note: {note}"))
-    if result.applied:
-        output.say(f"\nUpdated {shown(project.list_path)}. A commit message:\n")
+    if result.written:
+        output.say(f"\nUpdated {some(list(map(shown, result.written)))}. A commit message:\n")
         output.say(paint(result.commit_message(project).rstrip()))
     elif result.edits and suggest:
         output.say(f"Run this again with --apply to {result.headline()}; what is proven is not run again.")

@@ -57,7 +57,8 @@ def triage(
                 f"Waive {count(len({waiver.test for waiver in result.added}), 'failed test')}", "infra", bug
             )
             account = "\n".join(map(edited.text_of, result.added))
-            proposer.propose_list(proposer.branch_for("unwaive/waive", bug), edited, title, render(result), account)
+            contents = {edited.path: edited.to_bytes()}
+            proposer.propose_files(proposer.branch_for("unwaive/waive", bug), contents, title, render(result), account)
         if edited and result.added and apply:
             project.save_list(edited, original)
     if style == "json":

@@ -9,6 +9,7 @@ from unwaive.cli.output import paint
 from unwaive.cli.reading import origin_json, origin_text
 from unwaive.cli.stages import qa_json, say_qa
 from unwaive.files import shown
+from unwaive.lists import ids
 from unwaive.lists.waiver import Waiver
 from unwaive.project import Project
 from unwaive.words import did_you_mean
@@ -31,6 +32,13 @@ def why(project: Project, test: str, platform: str | None, style: str) -> None:
     test, platform = read_name(test, platform)
     covering = project.fleet.applying(project.matcher(document).covering(test), platform)
     inside = [w for w in project.fleet.applying(project.overlapping(document, test), platform) if w not in covering]
+    # Of a parameter's mark, only a part of the id may be known.
+    function = ids.split(test).function
+    covering += [
+        w
+        for w in document.waivers
+        if w.mark and w.test.startswith(f"{function}[*") and w not in inside and w.test[len(function) + 2 : -2] in test
+    ]
     ages = origins(project, covering + inside)
     placements = project.matrix.placements(test) if project.matrix.is_declared else []
     runs = [r for r in runs_of(project, document, placements) if platform in (None, r.stage.platform, r.stage.name)]
@@ -48,10 +56,13 @@ def why(project: Project, test: str, platform: str | None, style: str) -> None:
     for entry in covering + inside:
         effect = {"SKIP": "skips", "XFAIL": "xfails"}.get(entry.marker or "", "cancels the lines below for")
         where = f"on {entry.scope}" if entry.scope else "everywhere"
+        where = f"if {entry.mark.condition}" if entry.mark and entry.mark.condition else where
         what = "part of it" if entry in inside else "it"
-        output.say(f"{paint(f'{shown(document.path)}:{entry.line}', bold=True)}: {effect} {what} {where}")
+        output.say(
+            f"{paint(f'{shown(document.path_of(entry))}:{entry.line}', bold=True)}: {effect} {what} {paint(where)}"
+        )
         output.say(f"    {paint(document.text_of(entry))}")
-        if document.dialect == "plain" and entry.reason and not entry.comment:
+        if document.dialect == "plain" and entry.reason and not (entry.comment or entry.mark):
             output.say(f"    {paint(f'# {entry.reason}')}")
         output.say(f"    {paint(origin_text(ages[entry]), 'dim')}")
     if not covering + inside:

@@ -216,6 +216,7 @@ class Settings:
     waivers: str | None = None
     test_root: str | None = None
     format: Literal["waives", "plain"] | None = None
+    marks: bool | None = None
     plain_marker: Literal["skip", "xfail"] = "skip"
     preset: Literal["tensorrt-llm"] | None = None
     database: str | None = None

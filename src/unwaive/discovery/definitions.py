@@ -2,6 +2,8 @@
 
 import ast
 import copy
+import io
+import tokenize
 import warnings
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
@@ -14,6 +16,15 @@ def parse(source: bytes | str) -> ast.Module | None:
             return ast.parse(source)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None
+
+
+def encoding_of(source: bytes) -> str:
+    return tokenize.detect_encoding(io.BytesIO(source).readline)[0]
+
+
+def decoded(source: bytes) -> str:
+    """Of a file that parses. Its line ends stay as they are."""
+    return source.decode(encoding_of(source))
 
 
 def parts_of(scope: ast.Module | ast.ClassDef, name: str = "") -> dict[str, str]:

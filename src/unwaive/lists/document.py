@@ -1,8 +1,8 @@
 """A whole list: its entries and problems, and every byte needed to write it back."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 
@@ -53,7 +53,14 @@ class WaiverList:
         return cache(partial(Matcher, self.entries))
 
     def text_of(self, entry: Waiver) -> str:
-        return trimmed(self.lines[entry.line - 1])
+        return trimmed(entry.mark.source if entry.mark else self.lines[entry.line - 1])
+
+    def path_of(self, entry: Waiver) -> Path:
+        return entry.mark.path if entry.mark else self.path
+
+    def with_marks(self, marks: Sequence[Waiver]) -> "WaiverList":
+        """These in place of any that it had. Only a list without marks can be edited."""
+        return replace(self, entries=[*(entry for entry in self.entries if not entry.mark), *marks])
 
     def comment_above(self, entry: Waiver) -> range:
         """The indexes of the comment lines directly above the entry."""

@@ -1,10 +1,12 @@
 """One entry of a list."""
 
 import re
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 Dialect = Literal["waives", "plain"]
 
+MARK_AT = "::@"
 _LINK = re.compile(r"""https?://(?:[^\s<>"'(),;]|\([^\s()]*\)|[,;](?!\s|https?://|$))+""", re.IGNORECASE)
 _KEEP = re.compile(r"(?:^|#)\s*keep\s*(?:$|[:#(,-])", re.IGNORECASE)
 
@@ -21,6 +23,19 @@ def scoped(test: str, scope: str | None) -> str:
     return f"full:{scope}/{test}" if scope else test
 
 
+class Mark(NamedTuple):
+    """Where a waiver stands in the source, and what a list could not say of it."""
+
+    path: Path
+    file: str  # as ids spell it
+    span: tuple[int, int, int, int]  # first line and column, last line and column, as `ast` counts
+    source: str  # the first line's text
+    place: Literal["decorator", "pytestmark", "param", "loose-param", "variable"]
+    reach: str  # a real name that takes in all of its tests in that file
+    condition: str = ""
+    extras: tuple[str, ...] = ()  # such as `strict`
+
+
 class Waiver(NamedTuple):
     line: int
     test: str
@@ -31,6 +46,16 @@ class Waiver(NamedTuple):
     # Where the scope and name stand in the line, so that an edit can keep all around them.
     start: int = 0
     end: int = 0
+    mark: Mark | None = None
+
+    @property
+    def subject(self) -> str:
+        """What its tests are found by. A mark's are those that pytest gives it to, whatever their names."""
+        return f"{self.mark.file}{MARK_AT}{self.line}:{self.mark.span[1]}" if self.mark else self.test
+
+    @property
+    def reach(self) -> str:
+        return self.mark.reach if self.mark else self.test
 
     @property
     def applies(self) -> bool:

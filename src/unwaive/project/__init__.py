@@ -71,6 +71,11 @@ class Project:
             raise UnwaiveError(f"{files.shown(self.list_path)} is not in a git repository, and this needs its history")
         return repository
 
+    @cached_property
+    def head(self) -> str | None:
+        """None outside git, or before the first commit."""
+        return Repository(self.root).head()
+
     def at_commit(self, commit: str) -> "Project":
         """The same settings, over the files as they were."""
         return replace(self, tree=CommitTree(self.repository, commit), caches=False)
@@ -141,17 +146,33 @@ class Project:
 
     def read_list(self) -> WaiverList:
         if not self.list_path.exists():
+            if self.uses_marks and self._has_usual_list:
+                return self.parse_list(b"")
             raise UnwaiveError(
                 f"there is no list at {files.shown(self.list_path)}; "
                 "name it with --waivers or the `waivers` setting, or run `unwaive init`"
             )
         return self.parse_list(files.read_bytes(self.list_path))
 
+    @property
+    def _has_usual_list(self) -> bool:
+        return self.list_path == self.root / Preset.waivers and not (self.settings.waivers or self.settings.preset)
+
+    @cached_property
+    def uses_marks(self) -> bool:
+        """By the setting; else where there is no list, and nothing says that there should be."""
+        stated = self.settings.marks
+        return self._has_usual_list and not self.list_path.exists() if stated is None else stated
+
     def list_or_empty(self) -> WaiverList:
         return self.parse_list(self.tree.read(self.list_path) or b"")
 
     def save_list(self, edited: WaiverList, original: WaiverList | None) -> None:
-        files.replace(self.list_path, edited.to_bytes(), original.to_bytes() if original else None)
+        files.replace(
+            self.list_path,
+            edited.to_bytes(),
+            original.to_bytes() if original and (original.lines or self.list_path.exists()) else None,
+        )
 
     def matcher(self, waivers: WaiverList) -> Matcher:
         return waivers.matcher(self.preset.rules)

@@ -19,6 +19,7 @@ class Collection:
     tests: list[str] = field(default_factory=list)
     deselected: list[str] = field(default_factory=list)
     troubles: dict[str, Trouble] = field(default_factory=dict)
+    marked: dict[str, list[str]] = field(default_factory=dict)  # the tests of each lifted mark
     # Of a process that got as far as collecting, if any did.
     transcript: Transcript | None = None
 
@@ -42,6 +43,7 @@ def collect(
         if transcript.tests is not None and (transcript.tests or transcript.troubles or not _is_usage_error(ending)):
             found.tests += transcript.tests
             found.deselected += transcript.deselected
+            found.marked |= {name: found.marked.get(name, []) + tests for name, tests in transcript.marked.items()}
             found.transcript = transcript
         elif ending.blame.status is Status.STOPPED:
             found.troubles |= dict.fromkeys(batch, ending.blame)

@@ -42,6 +42,8 @@ class Suite:
     pythonpath: tuple[Path, ...] = ()
     # Python would take a file that changes within a second, and keeps its size, for the one that it compiled.
     changes_quickly: bool = False
+    # The marks to lift, by their waivers' subjects: the file from `root`, and the span.
+    marks: Mapping[str, tuple[str, tuple[int, int, int, int]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Launcher:
         self._runner = runner
         self._folder = runs_folder / f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
         self._folder.mkdir(parents=True)
-        shutil.copyfile(Path(__file__).with_name("probe.py"), self._folder / f"{_PROBE}.py")
+        for name in ("probe", "lifter"):
+            shutil.copyfile(Path(__file__).with_name(f"{name}.py"), self._folder / f"unwaive_{name}.py")
 
     def close(self) -> None:
         self._runner.close()
@@ -87,6 +90,7 @@ class Launcher:
             "root": _relative(suite.root, self._folder),
             "events": transcript.path.name,
             "tests": tests,
+            "marks": suite.marks,
             "salt": [run.environment, suite.command[1:], suite.arguments, sorted(suite.env.items())],
         }
         (self._folder / "job.json").write_text(json.dumps(job), encoding="utf-8")

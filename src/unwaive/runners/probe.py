@@ -7,6 +7,7 @@ and nothing newer than Python 3.8 and pytest 7. PYTEST_DONT_REWRITE
 from __future__ import annotations
 
 import hashlib
+import importlib
 import json
 import os
 import platform
@@ -21,6 +22,7 @@ import pytest
 _JOB = json.loads(Path(__file__).with_name("job.json").read_text(encoding="utf-8"))
 _ROOT = Path(__file__).parent.joinpath(_JOB["root"]).resolve()
 _EVENTS = os.open(Path(__file__).with_name(_JOB["events"]), os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0))
+_LIFTER = importlib.import_module("unwaive_lifter").Lifter(_ROOT, _JOB["marks"]) if _JOB["marks"] else None
 _MISSING_IMPORT = re.compile(
     r"^(?:E\s+)?(ModuleNotFoundError: .*|ImportError: .*(?:cannot open shared object|DLL load failed|not loaded).*)",
     re.M,
@@ -86,13 +88,15 @@ class Probe:
         outcome = yield
         if outcome.excinfo:
             return
+        marked = _LIFTER.lift(list(self.ids)) if _LIFTER else {}
         selected = {self.ids.setdefault(item, self.id_of(item)): item for item in items}
         if _JOB["tests"] is None:
             deselected = [test for test in self.ids.values() if test not in selected]
-            _emit("collected", tests=list(selected), deselected=deselected)
+            names = {subject: [self.ids[item] for item in group] for subject, group in marked.items()}
+            _emit("collected", tests=list(selected), deselected=deselected, marked=names)
         items[:] = [selected[test] for test in _JOB["tests"] or () if test in selected]
         if _JOB["tests"] is not None:
-            _emit("collected", tests=[self.ids[item] for item in items], deselected=[])
+            _emit("collected", tests=[self.ids[item] for item in items], deselected=[], marked={})
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Any:

@@ -33,6 +33,7 @@ class Transcript:
     troubles: dict[str, Trouble] = field(default_factory=dict)
     tests: list[str] | None = None
     deselected: list[str] = field(default_factory=list)
+    marked: dict[str, list[str]] = field(default_factory=dict)
     running: str | None = None
     finished: bool = False
     last_heard: float = field(default_factory=time.monotonic)
@@ -88,7 +89,7 @@ class Transcript:
                 self.troubles[event["name"]] = Trouble(Status(event["status"]), printable(event["detail"]))
                 self.collecting = None
             case {"event": "collected"}:
-                self.tests, self.deselected = event["tests"], event["deselected"]
+                self.tests, self.deselected, self.marked = event["tests"], event["deselected"], event["marked"]
             case {"event": "started"}:
                 self.running, self._source = event["test"], event["source"]
             case {"event": "ended"} if self.running:

@@ -1,12 +1,15 @@
 """How old each waiver is."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
+from unwaive import cache
 from unwaive.check.catalog import finding
 from unwaive.diagnostics import Diagnostic
 from unwaive.errors import UnwaiveError
-from unwaive.history import UNKNOWN, History, Origin, read_history, waiver_on
+from unwaive.history import UNKNOWN, Commit, History, Origin, blame, read_history, waiver_on
 from unwaive.lists.document import WaiverList, split_lines
 from unwaive.lists.waiver import Waiver
 from unwaive.project import Project
@@ -24,6 +27,38 @@ def history_of(project: Project, commit: str | None = None) -> History | None:
 
 
 def origins(project: Project, waivers: list[Waiver]) -> dict[Waiver, Origin]:
+    found = _of_lines(project, [waiver for waiver in waivers if not waiver.mark])
+    by_path = defaultdict(list)
+    for waiver in waivers:
+        if waiver.mark:
+            by_path[waiver.mark.path].append(waiver)
+    for path, group in by_path.items():
+        blamed = _blame(project, path, [waiver.line for waiver in group], None)
+        found |= {waiver: blamed.get(waiver.line, UNKNOWN) for waiver in group}
+    return {waiver: found[waiver] for waiver in waivers}
+
+
+def origin_of_mark(project: Project, waiver: Waiver, commit: str) -> Origin:
+    return (
+        _blame(project, waiver.mark.path, [waiver.line], commit).get(waiver.line, UNKNOWN) if waiver.mark else UNKNOWN
+    )
+
+
+def _blame(project: Project, path: Path, lines: list[int], commit: str | None) -> dict[int, Origin]:
+    if not (head := commit or project.head):
+        return {}
+    folder = None if commit or project.repository.is_shallow else project.cache_folder()
+    file, key = (
+        folder and folder / f"blame-{cache.digest(bytes(path))}",
+        (head, cache.digest(project.tree.read(path)), lines),
+    )
+    rows = cache.load(file, key)
+    if rows is None:
+        cache.save(file, key, rows := list(blame(project.repository, path, lines, commit).items()))
+    return {line: Origin(who and Commit(*who), is_known, None) for line, (who, is_known, _) in rows}
+
+
+def _of_lines(project: Project, waivers: list[Waiver]) -> dict[Waiver, Origin]:
     history = history_of(project) if waivers else None
     if not history:
         return dict.fromkeys(waivers, UNKNOWN)

@@ -20,6 +20,7 @@ from unwaive.words import did_you_mean
 from unwaive.workflows import bugs
 from unwaive.workflows.ages import too_old
 from unwaive.workflows.existence import look_up
+from unwaive.workflows.marks import with_marks
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def check(project: Project, *, base: str | None = None, strict: bool = False, fi
         fixed = len(fixable) - sum(diagnostic.fixable for diagnostic in found)
     new = _introduced(project, project.at_base(base), found) if base else found
     listed = sum(len(block.entries) for each in project.lenient_matrix.lists for block in each.blocks)
-    return Checked(new, len(document.waivers), fixed, len(found) - len(new), listed)
+    return Checked(new, len(with_marks(project, document).waivers), fixed, len(found) - len(new), listed)
 
 
 def _severities(project: Project, strict: bool) -> dict[str, str]:
@@ -86,9 +87,10 @@ def _lint(
     yield from entries.duplicates(document, rules)
     yield from entries.shadowed(document, rules, project.fleet)
     yield from scopes.scopes(document, project.fleet)
-    yield from entries.without_bugs(document)
-    yield from too_old(project, document)
-    yield from _of_bugs(today or project, document)
+    everything = with_marks(project, document)
+    yield from entries.without_bugs(everything)
+    yield from too_old(today or project, everything)
+    yield from _of_bugs(today or project, everything)
     yield from project.preset.lint(document)
     if _sorts(project):
         yield from entries.unsorted(document)

@@ -11,6 +11,7 @@ from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import Platform, is_trait_scope
 from unwaive.project import Project
 from unwaive.words import some
+from unwaive.workflows import marks
 
 _ELSEWHERE = Platform("")
 
@@ -74,6 +75,15 @@ def version(project: Project, name: str | None) -> WaiverList:
     return project.at_commit(commit).list_or_empty()
 
 
+def versions_since(project: Project, commit: str) -> tuple[WaiverList, WaiverList]:
+    """The waivers at that commit and now. Of the marks, those in the files that changed."""
+    past = project.at_commit(commit)
+    changed = project.repository.changed_since(commit) if project.uses_marks else []
+    paths = [path for path in changed if marks.is_test_source(project, path)]
+    before, after = (each.list_or_empty().with_marks(marks.marks_of(each, paths)) for each in (past, project))
+    return before, after
+
+
 def compare(project: Project, before: WaiverList, after: WaiverList) -> list[Compared]:
     rules, fleet = project.preset.rules, project.fleet
     found = changes(
@@ -106,7 +116,7 @@ def _effect(project: Project, waiver: Waiver, other: WaiverList, inside: list[Wa
 def _platforms(project: Project, waiver: Waiver) -> tuple[list[Platform], bool]:
     """Those on which the line applies and the test runs; and whether it is in no list."""
     matrix, fleet, scope = project.matrix, project.fleet, waiver.scope
-    placements = matrix.waived_by(waiver.test) if matrix.is_declared else []
+    placements = matrix.waived_by(waiver.reach) if matrix.is_declared else []
     is_named = scope and (scope in fleet.declared or not is_trait_scope(scope))
     if any(each.group.gap for each in placements) or not (matrix.is_declared or (fleet.declared and not is_named)):
         return [fleet.resolve(scope) if scope else _ELSEWHERE], False

@@ -43,6 +43,8 @@ def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> 
     if list_path or not preset:
         waivers = _choose_list(folder, list_path and list_path.absolute(), setup.notes)
         settings |= {"waivers": _relative(waivers.path, folder), "format": waivers.dialect}
+        if not waivers.entries:
+            settings["marks"] = True
         if waivers.dialect == "plain":
             settings["plain_marker"] = "xfail" if "fail" in waivers.path.name.lower() else "skip"
     if not preset:

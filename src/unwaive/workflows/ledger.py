@@ -39,7 +39,9 @@ def revisions(project: Project, folders: Sequence[Path], *, python_only: bool = 
 class Ledger:
     """Platforms that run at the same time share one."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, at: str | None = None) -> None:
+        """With `at`, that commit is judged in place of what is checked out."""
+        self.is_of_the_past = bool(at)
         settings = self._settings = project.settings
         home = project.home or project.root
         self.folders = code_folders(project)
@@ -47,6 +49,8 @@ class Ledger:
         self.store = Store(Database(settings.database or str(project.state_folder() / "results.sqlite"), home))
         self.repository = Repository.around(self.folders[0])
         twins = self.repository.same_as_head(_aside(project)) if self.repository and self.revision.commit else []
+        if at:
+            self.revision, twins = Revision(at, ""), [at]
         sweep = settings.sweep
         self.judge = Judge(
             self.revision, self._is_ancestor, settings.proof, sweep.hardware_skips, sweep.neighbours, twins

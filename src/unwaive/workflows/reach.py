@@ -29,7 +29,7 @@ class Surveyor:
         fleet, scope = self.project.fleet, waiver.scope
         if scope and (scope in fleet.declared or not is_trait_scope(scope)):
             return Reach((fleet.resolve(scope).name,))
-        platforms, gap = self._running(waiver.test)
+        platforms, gap = self._running(waiver.reach)
         answers = {name: platform.in_scope(scope) if scope else True for name, platform in platforms.items()}
         covered = tuple(name for name, answer in answers.items() if answer is not False)
         unsure = [name for name, answer in answers.items() if answer is None]

@@ -1,29 +1,18 @@
 """The tests that a change to a Python file may affect."""
 
 import ast
-import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 from unwaive.discovery import definitions
+from unwaive.discovery.imports import importers, is_test_file, mentioned_in
 from unwaive.files import shown
 from unwaive.project import Project
-
-# An import statement, or a string that could name a module or a script.
-_MENTION = re.compile(
-    r"""^[ \t]*(?:from[ \t]+\S+[ \t]+import[ \t]*\([^)]*|(?:from|import)[ \t](?:.*\\\n)*.*)"""
-    r"""|["'][\w./{}-]*\.py["']|["']\w+(?:\.\w+)+["']|(?:import_module|importorskip|pytest_plugins).*""",
-    re.MULTILINE,
-)
 
 
 class Doubt(Exception):
     """The effect of a change is not known."""
-
-
-def _is_test_file(path: Path) -> bool:
-    return path.stem.lstrip("_").startswith("test") or path.stem.endswith("_test")
 
 
 class Sources:
@@ -34,23 +23,23 @@ class Sources:
         """Names of tests, each with the reason."""
         if path.suffix != ".py":
             raise Doubt("any test may depend on it")
-        if not (_is_test_file(path) or path.name == "conftest.py" or self._project.is_in_test_folder(path)):
+        if not (is_test_file(path) or path.name == "conftest.py" or self._project.is_in_test_folder(path)):
             raise Doubt("it is not a test source, so any test may depend on it")
         names = self._changed_parts(path)
         if not names:
             return
-        users = self._importers(path)
-        if not (users or _is_test_file(path) or path.name in ("conftest.py", "__init__.py")):
+        users = importers(path, self._mentions)
+        if not (users or is_test_file(path) or path.name in ("conftest.py", "__init__.py")):
             raise Doubt("no test imports it, so its use is not known")
         for file in (path, *users):
             reason = f"{shown(path)} changed" if file == path else f"it imports {shown(path)}, which changed"
             is_shared = file.name in ("conftest.py", "__init__.py")
             name = self._project.id_of(file.parent if is_shared else file)
-            if (is_shared or _is_test_file(file)) and name in (None, "."):
+            if (is_shared or is_test_file(file)) and name in (None, "."):
                 raise Doubt(f"any test may depend on {'it' if file == path else f'{shown(file)}, which imports it'}")
             if is_shared:
                 yield str(name), reason
-            elif _is_test_file(file):
+            elif is_test_file(file):
                 yield from ((f"{name}::{part}".rstrip(":"), reason) for part in (names if file == path else [""]))
 
     def _changed_parts(self, path: Path) -> list[str]:
@@ -71,25 +60,12 @@ class Sources:
             names.add("" if is_shared else "::".join(parts))
         return [""] if "" in names else sorted(names)
 
-    def _importers(self, path: Path) -> list[Path]:
-        """By the module's last name alone, which may take in too many but misses none."""
-        found = {path: None}
-        pending = [path]
-        while pending:
-            module = pending.pop()
-            name = module.parent.name if module.name == "__init__.py" else module.stem
-            for file, words in self._mentions.items():
-                if name in words and file not in found and (name != "conftest" or file.is_relative_to(module.parent)):
-                    found[file] = None
-                    pending.append(file)
-        return list(found)[1:]
-
     @cached_property
     def _mentions(self) -> dict[Path, set[str]]:
         project = self._project
         paths = [project.repository.root / name for name in project.repository.files("*.py")]
         return {
-            path: set(re.findall(r"\w+", " ".join(_MENTION.findall(project.text_of(path) or ""))))
+            path: mentioned_in(project.text_of(path) or "")
             for path in paths
-            if _is_test_file(path) or path.name == "conftest.py" or project.is_in_test_folder(path)
+            if is_test_file(path) or path.name == "conftest.py" or project.is_in_test_folder(path)
         }

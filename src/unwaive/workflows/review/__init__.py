@@ -9,29 +9,30 @@ from unwaive.lists.changes import Kind
 from unwaive.lists.document import WaiverList
 from unwaive.project import Project
 from unwaive.words import count, some
-from unwaive.workflows import checking, planning
-from unwaive.workflows.ages import history_of
-from unwaive.workflows.comparing import Compared, compare
-from unwaive.workflows.ledger import Ledger
+from unwaive.workflows import checking, marks, planning
+from unwaive.workflows.ages import history_of, origin_of_mark
+from unwaive.workflows.comparing import Compared, compare, versions_since
 from unwaive.workflows.loosening import Loosening
 from unwaive.workflows.review import people, wording
-from unwaive.workflows.review.proofs import proofs_of
+from unwaive.workflows.review.proofs import ledger_for, proofs_of
 from unwaive.workflows.review.result import Remark, Review
 
 
 def review(project: Project, base: str, title: str | None = None, description: str | None = None) -> Review:
     repository = project.repository
     start = repository.merge_base(base)
-    before, after = project.at_commit(start).list_or_empty(), project.list_or_empty()
+    before, after = versions_since(project, start)
     changes = compare(project, before, after)
     freed = [each for each in changes if each.change.kind in (Kind.REMOVED, Kind.NARROWED)]
-    with closing(Ledger(project)) as ledger:
+    with closing(ledger_for(project, start, freed)) as ledger:
         proofs = list(proofs_of(project, after, freed, ledger))
     history = history_of(project, repository.commit_of(base)) or History()
     subjects = (
         [title] if title is not None else (repository.ask("log", "--format=%s", f"{start}..HEAD") or "").splitlines()
     )
-    lints = checking.check(project.offline(), base=base).diagnostics if project.list_path.exists() else []
+    has_waivers = project.list_path.exists() or before.waivers or after.waivers
+    everything = marks.with_marks(project, after) if project.uses_marks and marks.test_sources(project) else after
+    lints = checking.check(project.offline(), base=base).diagnostics if has_waivers else []
     remarks = [
         *_resurrections(project, changes, history, project.at_commit(repository.commit_of(base)).list_or_empty()),
         *(
@@ -41,8 +42,8 @@ def review(project: Project, base: str, title: str | None = None, description: s
         ),
         *(remark for proof in proofs if (remark := proof.remark)),
         *_loosened(project, freed, history, start),
-        *_left_behind(project, freed, after),
-        *wording.unkept_promises(project, subjects, after),
+        *_left_behind(project, freed, everything),
+        *wording.unkept_promises(project, subjects, everything),
         *wording.of_title(project, title, description or ""),
         *wording.of_description(description),
     ]
@@ -73,8 +74,10 @@ def _resurrections(project: Project, changes: list[Compared], history: History, 
 def _loosened(project: Project, freed: list[Compared], history: History, start: str) -> Iterator[Remark]:
     watch = Loosening(project)
     for waiver in {each.change.waiver.test: each.change.waiver for each in freed}.values():
-        came = history.origin(waiver, committed=True).commit
-        for found in watch.since([start, *([came.id] if came else [])], waiver.test):
+        came = (
+            origin_of_mark(project, waiver, start) if waiver.mark else history.origin(waiver, committed=True)
+        ).commit
+        for found in watch.since([start, *([came.id] if came else [])], waiver.reach):
             message = f"unwaived while loosened: {found.what}"
             yield Remark(
                 "loosened", Severity.WARNING, message, waiver.test, found.path, found.line, (found.old, found.new)
@@ -86,4 +89,4 @@ def _left_behind(project: Project, freed: list[Compared], after: WaiverList) -> 
     for bug in {project.preset.bug_key(bug): bug for each in freed for bug in each.change.waiver.bugs}.values():
         if rest := [waiver for waiver in after.waivers if project.cites(waiver, bug) and waiver not in kept]:
             message = f"{bug} still has {count(len(rest), 'waiver')}: {some([waiver.name for waiver in rest])}"
-            yield Remark("left-behind", Severity.NOTE, message, rest[0].test, project.list_path, rest[0].line)
+            yield Remark("left-behind", Severity.NOTE, message, rest[0].test, after.path_of(rest[0]), rest[0].line)

@@ -20,6 +20,21 @@ from unwaive.workflows.review.result import Proof
 from unwaive.workflows.sweep.judging import Bench
 
 
+def ledger_for(project: Project, start: str, freed: list[Compared]) -> Ledger:
+    """A change that only takes marks out is judged by the code before it, which a sweep ran with them lifted."""
+    removed = [each.change.waiver for each in freed if each.change.waiver.mark]
+    if not removed:
+        return Ledger(project)
+    from unwaive.marks.removal import without_marks
+
+    past = project.at_commit(start).tree
+    for path in set(project.repository.changed_since(start)) - {project.list_path}:
+        own = [waiver for waiver in removed if waiver.mark and waiver.mark.path == path]
+        if not own or without_marks(past.read(path) or b"", own)[0] != project.tree.read(path):
+            return Ledger(project)
+    return Ledger(project, start)
+
+
 def proofs_of(project: Project, after: WaiverList, freed: list[Compared], ledger: Ledger) -> Iterator[Proof]:
     """The removal of a line that matched nothing, or that another line makes up for, needs no proof."""
     surveyor = Surveyor(project, after, Platform(UNNAMED))
@@ -30,14 +45,23 @@ def proofs_of(project: Project, after: WaiverList, freed: list[Compared], ledger
     )
     for each in freed:
         waiver = each.change.waiver
-        if (answer := answers.get((waiver.test, None))) and answer.existence == "missing":
+        if waiver.mark and not ledger.is_of_the_past:  # Now that it is gone, its tests can be found only by name.
+            waiver = waiver._replace(
+                test=waiver.test if "[*" not in waiver.test and waiver.mark.place != "variable" else waiver.reach,
+                mark=None,
+            )
+        if not waiver.mark and (answer := answers.get((waiver.test, None))) and answer.existence == "missing":
             yield Proof(waiver, "all", "accepted", f"needs no proof, as it names no test: {answer.reason}")
             continue
         reach = surveyor.reach(waiver)
         for platform in reach.platforms:
             in_scope = project.fleet.resolve(platform).in_scope
-            standings = bench.standings(waiver.test, platform)
-            cases = {test: standing for test, standing in standings.items() if not matcher.deciding(test, in_scope)}
+            standings = bench.standings(waiver, platform)
+            cases = {
+                test: standing
+                for test, standing in standings.items()
+                if not ((rest := matcher.deciding(test, in_scope)) and not (rest.mark and rest.mark.condition))
+            }
             if cases and not (reach.gap and platform == UNNAMED):
                 yield _proof(project, ledger, waiver, platform, cases)
         if reach.gap or reach.hold:

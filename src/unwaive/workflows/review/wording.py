@@ -67,5 +67,10 @@ def unkept_promises(project: Project, titles: list[str], after: WaiverList) -> I
             names = some([waiver.name for waiver in staying])
             message = f"this says that it fixes {bug}, but leaves its {count(len(staying), 'waiver')}: {names}"
             yield Remark(
-                "fixed-but-waived", Severity.WARNING, message, staying[0].test, project.list_path, staying[0].line
+                "fixed-but-waived",
+                Severity.WARNING,
+                message,
+                staying[0].test,
+                after.path_of(staying[0]),
+                staying[0].line,
             )

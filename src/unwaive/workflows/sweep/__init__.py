@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 from unwaive import files
 from unwaive.errors import UnwaiveError
@@ -13,7 +14,7 @@ from unwaive.project import Project
 from unwaive.proof.verdict import Verdict
 from unwaive.results.export import Export
 from unwaive.runners.launch import recover
-from unwaive.workflows import bugs, running
+from unwaive.workflows import bugs, marks, running
 from unwaive.workflows.ages import origins
 from unwaive.workflows.ledger import Ledger, revisions
 from unwaive.workflows.loosening import Loosening
@@ -40,6 +41,9 @@ def sweep(
     chosen = candidates.chosen(project, waivers, request.tests, request.bug)
     named = set(chosen) if request.tests else set()
     pins = {w: pin for w in waivers.waivers if (pin := candidates.pin_of(project, w, w in named))}
+    if platforms and (new := marks.unapproved(project, (waiver for waiver in chosen if waiver not in pins))):
+        request.confirm(new)
+        marks.approve(project, new)
     hints = bugs.hints(project, chosen, request.fixed_by)
     with closing(Ledger(project)) as ledger:
         recover(project.state_folder() / "runs", ledger.store.record)
@@ -54,6 +58,7 @@ def sweep(
         bench = Bench(Surveyor(project, waivers, machine or Platform(UNNAMED)), ledger, trials)
         ledger.load(waiver.test for waiver in chosen)
         findings = [Finding(w, Verdict.NOT_RUN, [pins[w]]) if w in pins else bench.finding(w) for w in chosen]
+    findings = _without_stuck_marks(findings)
     _annotate(project, findings, hints)
     rounds = [trial.rounds for trial in trials.values()]
     result = SweepResult(findings, machine.name if machine else None, ledger.revision, list(trials))
@@ -68,11 +73,24 @@ def sweep(
         require_memory(project, ledger.troubles)
         if code_at_start != revisions(project, ledger.folders, python_only=True):
             raise UnwaiveError("the code changed during the sweep, so the list was left alone; sweep again")
-        edited = edit.rewrite(waivers, result.edits)
-        project.save_list(edited, waivers)
-        result.applied = True
-        result.notes += [*edit.orphan_notes(waivers, edited), *bugs.last_gone(project, list(result.edits), edited)]
+        _apply(project, waivers, result)
     return result
+
+
+def _apply(project: Project, waivers: WaiverList, result: SweepResult) -> None:
+    contents = result.new_contents(waivers)
+    for path, (old, new) in contents.items():
+        files.replace(path, new, old)
+    result.written = list(contents)
+    before, after = waivers.with_marks(()), project.list_or_empty()
+    rest = after.with_marks([waiver for waiver in waivers.waivers if waiver.mark and waiver not in result.edits])
+    result.notes += [*edit.orphan_notes(before, after), *bugs.last_gone(project, list(result.edits), rest)]
+
+
+def _without_stuck_marks(findings: list[Finding]) -> list[Finding]:
+    stuck = marks.rewritten(finding.waiver for finding in findings if finding.replacement == [])[1]
+    why = "the mark stays: it cannot be taken out without changing more, so remove it by hand"
+    return [replace(f, evidence=[*f.evidence, why], replacement=None) if f.waiver in stuck else f for f in findings]
 
 
 def require_memory(project: Project, troubles: Sequence[str] = ()) -> None:
@@ -105,5 +123,5 @@ def _annotate(project: Project, findings: list[Finding], hints: bugs.Hints) -> N
             still_fails = finding.verdict in (Verdict.FAILING, Verdict.FLAKY)
             finding.evidence.append(hint + ", but the test still fails: reopen it, or cite another" * still_fails)
         if finding.waiver in ages and (commit := ages[finding.waiver].commit):
-            finding.loosened.extend(watch.since([commit.id], finding.waiver.test))
+            finding.loosened.extend(watch.since([commit.id], finding.waiver.reach))
             finding.evidence.extend(f"warning: unwaived while loosened: {each}" for each in finding.loosened)

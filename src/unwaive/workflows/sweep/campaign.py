@@ -79,15 +79,21 @@ class Campaign:
         surveyor, matcher = Surveyor(project, self.waivers, trial.platform), project.matcher(self.waivers)
         wanted = [project.preset.rules.canonical(test) for test in self.request.tests]
         asked_whole = any(ids.has_arguments(test) or ids.regexp_of(test) for test in wanted)
+        marked = {test for waiver in mine if waiver.mark for test in trial.cases_of(waiver.subject) or ()}
         scoped = {waiver.test for waiver in mine if waiver.scope}
 
         def excuse(test: str) -> str | None:
             for line in matcher.covering(test):
                 if line in self.pins and is_here(line):
                     return f"pinned by line {line.line}"
-            if wanted and not asked_whole and not any(ids.contains(w, test) or ids.contains(test, w) for w in wanted):
+            if (
+                wanted
+                and not asked_whole
+                and test not in marked
+                and not any(ids.contains(w, test) or ids.contains(test, w) for w in wanted)
+            ):
                 return "not asked for"
             return None if test in scoped or surveyor.is_needed(test, name) else "no stage runs it here"
 
-        ready = [w for w in mine if trial.cases_of(w.test) and name in surveyor.reach(w).platforms]
+        ready = [w for w in mine if trial.cases_of(w.subject) and name in surveyor.reach(w).platforms]
         trial.run(ready, excuse, matcher, self.first)

@@ -1,7 +1,7 @@
 """Which waivers a sweep considers, and which tests stand behind each."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from unwaive.errors import UnwaiveError
 from unwaive.files import shown
@@ -44,7 +44,15 @@ def pin_of(project: Project, waiver: Waiver, asked_by_name: bool) -> str | None:
 class Expansion:
     """The tests behind each name on this machine, from real collections."""
 
-    def __init__(self, project: Project, names: Collection[str], collect: Collector) -> None:
+    def __init__(
+        self,
+        project: Project,
+        names: Collection[str],
+        collect: Collector,
+        users: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        """`users` gives, for each mark among the names, the files in which it may show."""
+        self._users = users = users or {}
         self.cases: dict[str, list[str]] = {name: [] for name in names}
         # Every test in the files that were collected, and the collection that it is in.
         self.found_in: dict[str, harness.Collection] = {}
@@ -54,7 +62,8 @@ class Expansion:
             groups[project.layer_of(name), project.preset.selection(name).arguments or ()].append(name)
         for (layer, arguments), group in groups.items():
             selections = [project.preset.selection(name) for name in group]
-            paths = [path for selection in selections for path in selection.paths if _exists(layer, path)]
+            wanted = (users.get(name, selection.paths) for name, selection in zip(group, selections, strict=True))
+            paths = [path for each in wanted for path in each if _exists(layer, path)]
             if not paths:
                 continue
             collection = collect(layer, paths, arguments)
@@ -72,6 +81,11 @@ class Expansion:
             for waiver in matcher.covering(test):
                 self.cases[waiver.test].append(test)
         for name in names:
+            if name in self._users:  # A file that could not be imported may hold more of its tests.
+                unread = [path for path in self._users[name] if collection.trouble_of(path)]
+                self.cases[name] = list(dict.fromkeys([*collection.marked.get(name, ()), *unread]))
+                self.found_in |= dict.fromkeys(unread, collection)
+                continue
             # Where collection failed, the name stands in for whatever it would have covered.
             test = rules.canonical(name)
             if not self.cases[name] and collection.trouble_of(test) and _exists(layer, ids.path_of(test)):

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from unwaive.lists import ids
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.waiver import Mark, Waiver
 from unwaive.proof.evidence import evidence
 from unwaive.proof.standing import Standing, State
-from unwaive.proof.verdict import Verdict, verdict_of
+from unwaive.proof.verdict import Standings, Verdict, verdict_of
 from unwaive.workflows.ledger import Ledger
 from unwaive.workflows.reach import Surveyor
 from unwaive.workflows.sweep.narrowing import remainder
@@ -23,23 +23,32 @@ class Bench:
 
     def finding(self, waiver: Waiver) -> Finding:
         project, reach = self.surveyor.project, self.surveyor.reach(waiver)
-        standings = {platform: self.standings(waiver.test, platform) for platform in reach.platforms}
+        standings = {platform: self.standings(waiver, platform) for platform in reach.platforms}
         verdict = verdict_of(standings)
         sentences = evidence(standings, project.settings.proof)
         is_proven = verdict in (Verdict.FIXED, Verdict.NARROW)
-        if gap := reach.gap or (is_proven and self._uncollected(waiver.test, standings)):
+        if gap := reach.gap or (is_proven and self._uncollected(waiver.subject, standings)):
             return Finding(waiver, Verdict.UNPROVEN if is_proven else verdict, [*sentences, gap], standings)
         if not is_proven:
             return Finding(waiver, verdict, sentences, standings)
+        if waiver.mark:
+            why = reach.hold or _why_a_mark_stays(waiver.mark, verdict, standings)
+            return Finding(
+                waiver, verdict, sentences + [f"the mark stays: {why}"] * bool(why), standings, None if why else []
+            )
         no_split = reach.no_split or "a plain list cannot name platforms" * (self.surveyor.waivers.dialect == "plain")
         rest = remainder(waiver, standings, project.preset.rules, may_scope=not no_split)
         if reach.hold or rest == [(waiver.test, waiver.scope)]:
             return Finding(waiver, verdict, [*sentences, f"the line stays: {reach.hold or no_split}"], standings)
         return Finding(waiver, verdict, sentences, standings, rest)
 
-    def standings(self, name: str, platform: str) -> dict[str, Standing]:
-        """Of the tests behind a name, those that this platform runs."""
-        cases = self._standings(name, platform)
+    def standings(self, waiver: Waiver, platform: str) -> dict[str, Standing]:
+        """Of its tests, those that this platform runs."""
+        cases = self._standings(waiver.subject, platform)
+        if waiver.mark and all(each.state is State.MISSING for each in cases.values()):
+            if waiver.mark.condition:
+                return {waiver.test: Standing(State.EXEMPT, note="its condition is false")}
+            return {waiver.test: Standing(State.NOT_RUN, note="no collected test has this mark")}
         return {test: each for test, each in cases.items() if self.surveyor.is_needed(test, platform)} or cases
 
     def _standings(self, name: str, platform: str) -> dict[str, Standing]:
@@ -57,7 +66,11 @@ class Bench:
         """Reports show some of a name's cases. Only a collection shows that there are no others."""
         own = self.surveyor.project.preset.rules.canonical(name)
         for platform, cases in standings.items():
-            if own not in cases and any(s.is_cleared for s in cases.values()) and not self._collected(name, platform):
+            if (
+                own not in cases
+                and any(s.is_cleared for s in cases.values())
+                and self._collected(name, platform) is None
+            ):
                 return f"it may have more cases than are on record; a sweep on {platform} would collect them"
         return ""
 
@@ -70,3 +83,11 @@ class Bench:
             if cases := [test for test in expansions.get((wider, platform), ()) if ids.contains(name, test)]:
                 return cases
         return next(filter(None, (trial.cases_of(name) for trial in self.trials.values())), None)
+
+
+def _why_a_mark_stays(mark: Mark, verdict: Verdict, standings: Standings) -> str:
+    functions = {ids.split(test).function for cases in standings.values() for test, each in cases.items() if each.last}
+    if verdict is not Verdict.FIXED:
+        return "it is proven only in part; `unwaive import` moves it to the list, where it can be narrowed"
+    is_shared = mark.place == "variable" or (mark.place == "loose-param" and len(functions) > 1)
+    return "it is shared, so remove it by hand" if is_shared else ""

@@ -1,9 +1,10 @@
 """What a sweep is asked to do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from unwaive.lists.waiver import Waiver
 from unwaive.runners.launch import Limits
 
 
@@ -19,5 +20,7 @@ class Request:
     export: Path | None = None
     bug: str | None = None
     fixed_by: str | None = None
+    # Is shown the marks that have never been lifted here, and raises if they may not be.
+    confirm: Callable[[list[Waiver]], None] = lambda _: None
     platforms: Sequence[str] | None = None  # exactly these, in place of `platform`
     limits: Limits | None = None  # in place of `timeout` and `budget`

@@ -3,13 +3,17 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from unwaive.lists import edit
+from unwaive.lists.document import WaiverList
 from unwaive.lists.edit import Name
 from unwaive.lists.waiver import Waiver, scoped
 from unwaive.project import Project
 from unwaive.proof.verdict import Standings, Verdict
 from unwaive.results.outcome import Revision
 from unwaive.words import count
+from unwaive.workflows import marks
 from unwaive.workflows.loosening.weakening import Weakening
 
 
@@ -32,13 +36,20 @@ class SweepResult:
     tried: Sequence[str] = ()  # the platforms that ran tests
     rounds: int = 0
     attempts: int = 0
-    applied: bool = False
+    written: Sequence[Path] = ()
     troubles: Sequence[str] = ()  # with the shared store
     notes: list[str] = field(default_factory=list)
 
     @property
     def edits(self) -> dict[Waiver, list[Name]]:
         return {finding.waiver: finding.replacement for finding in self.findings if finding.replacement is not None}
+
+    def new_contents(self, waivers: WaiverList) -> dict[Path, tuple[bytes, bytes]]:
+        """Each file before and after the edits."""
+        lines = {waiver: names for waiver, names in self.edits.items() if not waiver.mark}
+        listed = waivers.with_marks(())
+        contents = {listed.path: (listed.to_bytes(), edit.rewrite(listed, lines).to_bytes())} if lines else {}
+        return contents | marks.rewritten(self.edits)[0]
 
     def headline(self) -> str:
         removed = sum(not names for names in self.edits.values())

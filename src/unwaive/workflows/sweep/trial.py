@@ -18,6 +18,7 @@ from unwaive.runners import harness
 from unwaive.runners.launch import Launcher, Suite
 from unwaive.runners.transcript import Trouble
 from unwaive.workflows.ledger import Ledger
+from unwaive.workflows.marks import files_using
 from unwaive.workflows.running import suite_for
 from unwaive.workflows.sweep.candidates import Expansion
 from unwaive.workflows.sweep.rounds import Progress, Rounds
@@ -41,6 +42,7 @@ class Trial:
         self._project, self._ledger, self._launcher, self._arguments = project, ledger, launcher, arguments
         self._run = Run("", platform.name, ledger.revision, repr(ledger.other_revisions))
         self._environments: dict[Layer, str] = {}
+        self._marks: list[Waiver] = []
         self._excuses: dict[str, str] = {}
         self._expansion = Expansion(project, (), self._collect)
         self.rounds = Rounds(
@@ -48,7 +50,13 @@ class Trial:
         )
 
     def _suite(self, layer: Layer) -> Suite:
-        return suite_for(self._project, layer, self.platform.name, self._arguments)
+        suite = suite_for(self._project, layer, self.platform.name, self._arguments)
+        spans = {
+            w.subject: (w.mark.file, w.mark.span)
+            for w in self._marks
+            if w.mark and self._project.layer_of(w.test) == layer
+        }
+        return replace(suite, marks=spans)
 
     def _collect(self, layer: Layer, paths: Sequence[str], options: Sequence[str]) -> harness.Collection:
         collection = harness.collect(self._launcher, self._suite(layer), paths, self._run, options)
@@ -57,9 +65,12 @@ class Trial:
             self.platform = self.platform.with_traits(machine.traits(*transcript.python))
         return collection
 
-    def collect(self, waivers: Iterable[Waiver]) -> None:
+    def collect(self, waivers: Sequence[Waiver]) -> None:
         self.rounds.on_progress(Progress("collecting"))
-        self._expansion = Expansion(self._project, dict.fromkeys(waiver.test for waiver in waivers), self._collect)
+        self._marks = [waiver for waiver in waivers if waiver.mark]
+        using = files_using(self._project, self._marks)
+        users = {w.subject: [self._project.id_of(path) or "" for path in using[w.mark.path]] for w in waivers if w.mark}
+        self._expansion = Expansion(self._project, dict.fromkeys(w.subject for w in waivers), self._collect, users)
         collections = self._expansion.collections
         troubles = [(name, trouble) for collection in collections for name, trouble in collection.troubles.items()]
         blocked = {trouble.detail: name for name, trouble in troubles if trouble.status is Status.BLOCKED}
@@ -81,14 +92,14 @@ class Trial:
         first: Collection[Waiver] = (),
     ) -> None:
         """Try the tests of these waivers, except those for which there is an excuse."""
-        cases = dict.fromkeys(test for waiver in waivers for test in self._expansion.cases[waiver.test])
+        cases = dict.fromkeys(test for waiver in waivers for test in self._expansion.cases[waiver.subject])
         self._excuses = {test: why for test in cases if (why := excuse(test))}
         wanted = [test for test in self._expansion.found_in if test in cases and test not in self._excuses]
         self._ledger.load(wanted)
         runnable = dict.fromkeys(test for collection in self._expansion.collections for test in collection.tests)
         self._ledger.record([self._without_running(test) for test in wanted if test not in runnable])
         tests = [test for test in wanted if test in runnable]
-        self.rounds.prove(tests, {test for waiver in first for test in self.expansions.get(waiver.test, ())})
+        self.rounds.prove(tests, {test for waiver in first for test in self.expansions.get(waiver.subject, ())})
         if self._project.settings.sweep.neighbours:
             tried = set(tests)
             company = [t for t in runnable if t in tried or not matcher.deciding(t, self.platform.in_scope)]

@@ -1,0 +1,88 @@
+from support import BUG, QUICK
+
+SOURCE = f"""
+import os
+import unittest
+
+import pytest
+
+broken = pytest.mark.skip("shared")
+
+
+@pytest.mark.skip(reason="old")  # see the notes
+def test_skipped(): pass
+
+@pytest.mark.xfail(strict=True)
+def test_still_fails(): assert False
+
+@pytest.mark.parametrize("n", [pytest.param(1, marks=pytest.mark.xfail), pytest.param(0, marks=pytest.mark.xfail)])
+def test_params(n): assert n
+
+@pytest.mark.skip
+@pytest.mark.parametrize("n", [0, 1])
+def test_partly(n): assert n
+
+@broken
+def test_shared(): pass
+
+@pytest.mark.skipif(os.name == "none", reason="{BUG}")
+def test_elsewhere(): pass
+
+@pytest.mark.skip("wipes the disk")  # keep
+def test_pinned(): open("wiped", "w")
+
+class TestBase:
+    value = 1
+    @pytest.mark.skip
+    def test_inherited(self): assert self.value
+
+class TestOld(unittest.TestCase):
+    @unittest.skip("old")
+    def test_unit(self): pass
+"""
+
+
+def test_marks_are_lifted_judged_and_removed(project):
+    heir = "import test_a\nclass TestHeir(test_a.TestBase):\n    value = 0\n"
+    project.write({"test_a.py": SOURCE, "test_b.py": heir, "unwaive.toml": QUICK})
+    refused = project.run("sweep")
+    assert (
+        refused.status,
+        "test_a.py:9: test_a.py::test_skipped: old" in refused.err,
+        "test_pinned" in refused.err,
+    ) == (2, True, False)
+    assert project.verdicts("--yes") == {
+        "broken": "fixed",
+        "test_skipped": "fixed",
+        "test_still_fails": "failing",
+        "test_params[1]": "fixed",
+        "test_params[0]": "failing",
+        "test_partly": "narrow",
+        "test_elsewhere": "not-run",
+        "test_pinned": "not-run",
+        "test_inherited": "narrow",
+        "test_unit": "fixed",
+    }
+    assert project.read("test_a.py") == SOURCE.lstrip()
+    assert "it is shared" in project.sweep("--apply")["broken"]["evidence"]
+    expected = (
+        SOURCE.lstrip().replace('@pytest.mark.skip(reason="old")  ', "").replace('    @unittest.skip("old")\n', "")
+    )
+    assert project.read("test_a.py") == expected.replace("pytest.param(1, marks=pytest.mark.xfail)", "1")
+    assert not (project.root / "wiped").exists()
+    assert project.pytest().status == 0
+
+
+def test_a_condition_is_judged_where_it_holds_and_the_review_sees_the_proof(repo):
+    mark = f'@pytest.mark.xfail(os.environ["UNWAIVE_PLATFORM"] == "A", reason="{BUG}")'
+    source = f"import os\nimport pytest\n\n\n{mark}\ndef test_a(): pass\n"
+    repo.commit("start", {"test_a.py": source, "unwaive.toml": f'platforms = ["A", "B"]\n{QUICK}'})
+    repo.git("checkout", "-qb", "topic")
+    assert repo.verdicts("--yes", "--apply", "--platform", "A") == {"test_a": "narrow"}
+    row = repo.sweep("--apply", "--platform", "B")["test_a"]
+    assert (row["platforms"], repo.read("test_a.py")) == ({"A": "fixed", "B": "exempt"}, "def test_a(): pass\n")
+    repo.commit()
+    review = repo.json("review", "--base", "main")
+    assert (review["verdict"], [change["kind"] for change in review["changes"]]) == ("ready", ["removed"])
+    repo.commit("more", {"other.py": ""})
+    assert repo.json("review", "--base", "main")["verdict"] == "needs follow-up"
