@@ -20,7 +20,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Commands make many small objects and few cycles, so the collector's usual pace only costs time.
     gc.set_threshold(50_000)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # Nor need it walk them all once more on the way out.
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

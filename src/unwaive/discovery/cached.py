@@ -1,15 +1,24 @@
 """Answers from earlier runs, kept for as long as the files behind them are unchanged."""
 
 import gc
+import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from unwaive import cache
 from unwaive.discovery.answer import Answer
 from unwaive.lists import ids
 from unwaive.tree import Tree
+
+_MOST_PROCESSES = 4
+_LEAST_FILES_FOR_A_PROCESS = 60
+Questions = dict[str, list[str]]
+# By file: its stamp and its answers. Then the stamps of all else that was read.
+Worked = tuple[dict[str, tuple[str | None, dict[str, Answer]]], dict[str, str | None]]
 
 
 def _restored(existence: str, reason: str, suggestions: list[str], is_group: bool) -> Answer:
@@ -41,22 +50,43 @@ def discover(
     if not open_questions:
         return answers
 
+    for found, shared in _in_parallel(partial(_work_out, tree, root, search_path), open_questions):
+        kept["shared"] |= shared
+        for path, (stamp, known) in found.items():
+            answers |= known
+            kept["files"][path] = (stamp, kept["files"].get(path, (None, {}))[1] | known)
+    cache.save(file, key, kept)
+    return answers
+
+
+def _in_parallel(work: Callable[[Questions], Worked], questions: Questions) -> list[Worked]:
+    """Neighbouring files go to one process, as they share their helpers."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    shares = min(cores, _MOST_PROCESSES, len(questions) // _LEAST_FILES_FOR_A_PROCESS)
+    if shares > 1:
+        from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+
+        pairs, size = sorted(questions.items()), -(-len(questions) // shares)
+        first, *rest = (dict(pairs[start : start + size]) for start in range(0, len(pairs), size))
+        with suppress(OSError, NotImplementedError, BrokenExecutor), ProcessPoolExecutor(len(rest)) as pool:
+            others = pool.map(work, rest)
+            return [work(first), *others]
+    return [work(questions)]
+
+
+def _work_out(tree: Tree, root: Path, search_path: Sequence[Path], questions: Questions) -> Worked:
     from unwaive.discovery.finder import Finder
 
     watched = cache.Watched(tree)
-    finder = Finder(watched, root, search_path)
+    finder, found = Finder(watched, root, search_path), {}
     # Syntax trees are many small objects. Left to itself, the collector walks them again and again.
     gc.disable()
     try:
-        for path, asked in open_questions.items():
-            found = finder.answers(path, asked)
+        for path, asked in questions.items():
+            answers = finder.answers(path, asked)
             gc.collect(0)
-            answers |= found
-            stamp = watched.stamps.get(str(root / path)) or cache.stamp(tree, str(root / path))
-            kept["files"][path] = (stamp, kept["files"].get(path, (None, {}))[1] | found)
+            found[path] = watched.stamps.get(str(root / path)) or cache.stamp(tree, str(root / path)), answers
     finally:
         gc.enable()
-    own = {str(root / path) for path in open_questions} - set(map(str, finder.interpreter.consulted))
-    kept["shared"] |= {name: stamp for name, stamp in watched.stamps.items() if name not in own}
-    cache.save(file, key, kept)
-    return answers
+    own = {str(root / path) for path in questions} - set(map(str, finder.interpreter.consulted))
+    return found, {name: stamp for name, stamp in watched.stamps.items() if name not in own}
