@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from unwaive.errors import UnwaiveError
 
+MOST_BYTES = 64 << 20
 # UTF-32 comes first: its little-endian mark starts with UTF-16's.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -36,6 +37,7 @@ class Encoding(NamedTuple):
 
 def decode(data: bytes, path: Path) -> tuple[str, Encoding]:
     """The text, and the encoding that turns it back into the same bytes."""
+    require_within(len(data), MOST_BYTES, path)
     for encoding in _likely_encodings(data):
         with suppress(UnicodeDecodeError):
             text = data[len(encoding.mark) :].decode(encoding.codec)
@@ -62,9 +64,17 @@ def shown(path: Path) -> str:
 
 def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
     except OSError as error:
         raise UnwaiveError(f"cannot read {shown(path)}: {error.strerror}; check the path and its permissions") from None
+    require_within(len(data), MOST_BYTES, path)
+    return data
+
+
+def require_within(size: int, most: int, path: Path) -> None:
+    if size > most:
+        raise UnwaiveError(f"{shown(path)} is over {most >> 20} MB, the limit for its kind; is it the right file?")
 
 
 def read_text(path: Path) -> str:

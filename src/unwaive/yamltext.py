@@ -32,6 +32,15 @@ def compose(text: str) -> yaml.Node | None:
     return node
 
 
+def load(text: str) -> Any:
+    """As plain data, with every scalar as text: `3.10` is no number."""
+    compose(text)
+    try:
+        return yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    except yaml.MarkedYAMLError as error:
+        raise BadYaml(f"not valid YAML: {error.problem}; simplify it", error.problem_mark) from None
+
+
 def _measure(text: str) -> None:
     """Deep nesting would overflow the C parser's stack, and aliases of aliases would make a walk endless."""
     sizes: dict[str, int] = {}

@@ -14,9 +14,12 @@ from typing import Any, Literal, Union, get_args, get_origin
 from unwaive import files
 from unwaive.config.schema import Command, Seconds, Settings, Url
 from unwaive.errors import UnwaiveError
+from unwaive.patterns import Pattern
 from unwaive.words import did_you_mean
 
 FILE_NAME = "unwaive.toml"
+MOST_BYTES = 4 << 20
+_DEEP_KEY = re.compile(r"^[ \t[]*+(?:[^\s.=#]++[ \t]*+\.[ \t]*+){64}", re.MULTILINE)
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _KINDS = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false"}
 
@@ -43,10 +46,15 @@ def _is_readable(path: Path) -> bool:
 
 
 def parse_settings(text: str, path: Path) -> Settings | None:
+    files.require_within(len(text), MOST_BYTES, path)
+    if _DEEP_KEY.search(text):
+        raise UnwaiveError(f"{files.shown(path)} has a key of more than 64 parts; simplify it")
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise UnwaiveError(f"{files.shown(path)} is not valid TOML: {error}; correct that line") from None
+    except (RecursionError, ValueError):
+        raise UnwaiveError(f"{files.shown(path)} is nested too deeply or holds a huge number; simplify it") from None
     tool = table.get("tool")
     if isinstance(tool, dict) and "unwaive" in tool:
         if path.name == FILE_NAME:
@@ -72,7 +80,7 @@ def _line_of(key: tuple[str, ...], text: str) -> str:
 
 
 def parse_duration(value: object) -> Seconds:
-    text = str(value).strip().lower()
+    text = str(value).strip().lower()[:100]
     if re.fullmatch(r"(\d+(\.\d+)?\s*[wdhms]\s*)+", text):
         seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)\s*([wdhms])", text))
     else:
@@ -90,12 +98,12 @@ def _command(value: object) -> tuple[str, ...]:
     return tuple(value)
 
 
-def _pattern(value: object) -> re.Pattern[str]:
+def _pattern(value: object) -> Pattern:
     if not isinstance(value, str):
         raise ValueError("must be a regular expression in quotes")
     try:
-        return re.compile(value, re.IGNORECASE)
-    except re.error as error:
+        return Pattern(value, ignores_case=True).check()
+    except ValueError as error:
         raise ValueError(f"{value!r} is not a regular expression ({error}); put \\ before a literal ( [ or *") from None
 
 
@@ -109,7 +117,7 @@ _PARSERS: dict[object, Callable[[object], object]] = {
     Seconds: parse_duration,
     Command: _command,
     Url: _url,
-    re.Pattern[str]: _pattern,
+    Pattern: _pattern,
 }
 
 

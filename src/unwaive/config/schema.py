@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NewType
 
+from unwaive.patterns import Pattern
+
 Seconds = NewType("Seconds", float)
 Url = NewType("Url", str)
 Command = NewType("Command", tuple[str, ...])
@@ -126,8 +128,8 @@ class SweepSettings:
     timeout: Seconds | None = None
     collect_timeout: Seconds | None = None
     budget: Seconds | None = None
-    keep_reasons: tuple[re.Pattern[str], ...] = ()
-    hardware_skips: tuple[re.Pattern[str], ...] = ()
+    keep_reasons: tuple[Pattern, ...] = ()
+    hardware_skips: tuple[Pattern, ...] = ()
     neighbours: bool = False
 
 
@@ -155,7 +157,7 @@ class CheckSettings:
 class ReviewSettings:
     passes: int | None = None
     title_prefix: str | None = None
-    title_pattern: re.Pattern[str] | None = None
+    title_pattern: Pattern | None = None
 
     def __post_init__(self) -> None:
         if self.passes is not None and self.passes < 1:
@@ -166,7 +168,7 @@ class ReviewSettings:
 class ResultsSettings:
     ref: str | None = None
     remote: str = "origin"
-    infrastructure: tuple[re.Pattern[str], ...] | None = None
+    infrastructure: tuple[Pattern, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.ref and not re.fullmatch(r"refs/(?!heads/|tags/|remotes/)[\w-]+(/[\w-]+)+", self.ref):
@@ -175,9 +177,9 @@ class ResultsSettings:
             raise ValueError("remote must be the name or URL of a git remote")
 
     @cached_property
-    def signatures(self) -> tuple[re.Pattern[str], ...]:
+    def signatures(self) -> tuple[Pattern, ...]:
         stated = self.infrastructure
-        return tuple(re.compile(each, re.IGNORECASE) for each in _INFRASTRUCTURE) if stated is None else stated
+        return tuple(Pattern(each, ignores_case=True) for each in _INFRASTRUCTURE) if stated is None else stated
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from unwaive.lists import ids
 from unwaive.lists.waiver import Waiver
+from unwaive.patterns import Pattern
 
+MOST_CHARACTERS = 20_000
 _BLANKS = " \t\r\n\f\v\u00a0\u200b\u3000\ufeff"
 _BOUNDARY = re.compile(
     r"(?<!\s)(?<!\s-[km])\s+(?P<marker>SKIP|XFAIL|UNSTABLE)(?=$|[\s(#:])|(?<=[\s\]])#|#(?=\s|$)", re.IGNORECASE
@@ -48,6 +50,8 @@ def trimmed(text: str) -> str:
 
 def parse_line(text: str, number: int) -> tuple[Waiver, Problem | None]:
     """The entry on a line that is neither blank nor a comment, and any doubt about it. Columns count from 0."""
+    if len(text) > MOST_CHARACTERS:
+        raise BadLine(0, f"a line has at most {MOST_CHARACTERS:,} characters; shorten it")
     if common := _COMMON.fullmatch(text):
         scope, test, marker, reason = common.groups()
         return Waiver(number, test, scope, marker, reason, "", 0, common.end(2)), None
@@ -82,8 +86,8 @@ def _check_name(test: str, start: int) -> None:
         raise BadLine(start, "no test is named; put its id first on the line")
     if regexp := ids.regexp_of(test):
         try:
-            re.compile(regexp[1])
-        except (re.error, RecursionError, OverflowError) as error:
+            Pattern(regexp[1]).check()
+        except ValueError as error:
             raise BadLine(start + len(regexp[0]) + 3, f"not a regular expression ({error}); correct it") from None
     elif test.endswith("@regexp"):
         raise BadLine(start, 'a regular expression is written test[r"PATTERN"]@regexp')

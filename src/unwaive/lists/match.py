@@ -1,12 +1,12 @@
 """The one matcher: which lines cover a test, and which of them decides."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from unwaive.lists import ids
 from unwaive.lists.waiver import Waiver
+from unwaive.patterns import Pattern
 
 
 class Rules:
@@ -44,13 +44,13 @@ class Matcher:
     def __init__(self, entries: Iterable[Waiver], rules: Rules) -> None:
         self._rules = rules
         self._by_name: dict[str, list[Waiver]] = defaultdict(list)
-        self._patterns: dict[str, list[tuple[re.Pattern[str], Waiver]]] = defaultdict(list)
+        self._patterns: dict[str, list[tuple[Pattern, Waiver]]] = defaultdict(list)
         self._wider: dict[str, list[Waiver]] = {}
         for entry in entries:
             if not (entry.applies or rules.bare_line_cancels):
                 continue
             if regexp := ids.regexp_of(entry.test):
-                self._patterns[regexp[0]].insert(0, (re.compile(regexp[1]), entry))
+                self._patterns[regexp[0]].insert(0, (Pattern(regexp[1]), entry))
             else:
                 self._by_name[rules.canonical(entry.test)].insert(0, entry)
 

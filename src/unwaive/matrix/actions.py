@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from unwaive import files
+from unwaive import files, yamltext
 from unwaive.errors import UnwaiveError
 
 _RUNS_TESTS = re.compile(r"\b(pytest|tox|nox|tests?|unwaive)\b", re.IGNORECASE)
@@ -33,9 +31,8 @@ def ci_platforms(root: Path) -> list[str]:
 
 def _test_jobs(path: Path) -> Iterator[dict[str, str]]:
     try:
-        # Every scalar stays text, or Python 3.10 would read as 3.1.
-        workflow = yaml.load(files.read_text(path), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-    except (yaml.YAMLError, UnwaiveError):
+        workflow = yamltext.load(files.read_text(path))
+    except (yamltext.BadYaml, UnwaiveError):
         return  # GitHub does not run it either.
     for name, job in _mapping(_mapping(workflow).get("jobs")).items():
         job = _mapping(job)

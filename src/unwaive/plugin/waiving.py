@@ -93,7 +93,11 @@ class Waiving:
                 file, path, own = item.path, self._path_of(item), item.nodeid.partition("::")[0]
                 path = own if path == own else path
             tests.append(item.nodeid if path is own else path + item.nodeid[len(own) :])
-        waived = {items[index]: waiver for index, waiver in self._matcher.deciding_each(tests, self._in_scope).items()}
+        try:
+            decided = self._matcher.deciding_each(tests, self._in_scope)
+        except UnwaiveError as error:
+            raise pytest.UsageError(f"unwaive: {self._shown_list}: {error}") from None
+        waived = {items[index]: waiver for index, waiver in decided.items()}
         if self._only_waived:
             config.hook.pytest_deselected(items=[item for item in items if item not in waived])
             items[:] = waived

@@ -1,12 +1,12 @@
 """Where one test stands on one platform."""
 
-import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from itertools import takewhile
 
 from unwaive.config.schema import ProofSettings
+from unwaive.patterns import Pattern
 from unwaive.proof import rule
 from unwaive.results.outcome import Outcome, Revision, Run, Setting, Status
 
@@ -54,7 +54,7 @@ class Judge:
     # None where a shallow clone cannot tell.
     is_ancestor: Callable[[str], bool | None]
     settings: ProofSettings
-    hardware_skips: Sequence[re.Pattern[str]] = ()
+    hardware_skips: Sequence[Pattern] = ()
     wants_neighbours: bool = False
     # Commits that differ from the revision's only in the list.
     twins: Collection[str] = ()

@@ -1,10 +1,11 @@
 """One attempt of one test, and what was being tested."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
+
+from unwaive.patterns import Pattern
 
 
 class Status(StrEnum):
@@ -76,7 +77,7 @@ class Outcome(NamedTuple):
     def counts_against(self) -> bool:
         return self.status.is_failure and self.status is not Status.INFRASTRUCTURE
 
-    def excused(self, signatures: Sequence[re.Pattern[str]]) -> "Outcome":
+    def excused(self, signatures: Sequence[Pattern]) -> "Outcome":
         """As an infrastructure fault, if it looks like one."""
         is_foreign = self.status.is_failure and any(pattern.search(self.detail) for pattern in signatures)
         return self._replace(status=Status.INFRASTRUCTURE) if is_foreign else self

@@ -5,7 +5,6 @@ from functools import cached_property
 
 from unwaive.lists.document import WaiverList
 from unwaive.lists.waiver import Waiver
-from unwaive.matrix.actions import ci_platforms
 from unwaive.matrix.platforms import UNNAMED, Platform, is_trait_scope, traits_in
 from unwaive.project import Project
 from unwaive.words import some
@@ -82,5 +81,7 @@ class Surveyor:
     @cached_property
     def _other_platforms(self) -> list[str]:
         """Any scope counts, even this machine's: a line is scoped because there is somewhere else."""
+        from unwaive.matrix.actions import ci_platforms
+
         scopes = [waiver.scope for waiver in self.waivers.waivers if waiver.scope]
         return list(dict.fromkeys([*scopes, *ci_platforms(self.project.root)]))

@@ -10,6 +10,9 @@ from unwaive.errors import UnwaiveError
 from unwaive.matrix.reading import read_json
 
 MOST_SHARDS = 1000
+MOST_STAGES = 100_000
+MOST_TABLES = 1000
+MOST_BYTES = 4 << 20
 _NOT_CODE = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|//[^\n]*|(?<!\S)/\*(?s:.*?)(?:\*/|\Z)""")
 _TABLE = re.compile(r"^[ \t]*(?:def )?(\w*(?:Test|SBSA|SanityCheck)Configs)\s*\+?=(?!=)\s*", re.MULTILINE)
 _ROW = re.compile(r"""["']([^"'\n]+)["'](?:\.toString\(\))?\s*[:,]\s*\[([^][]*)\]""")
@@ -30,14 +33,17 @@ class Row(NamedTuple):
 
 
 def from_groovy(text: str, path: Path, *, only_sanity: bool = False) -> list[Row]:
+    files.require_within(len(text), MOST_BYTES, path)
     start = found.start() if (found := re.search(r"(?:Test|SBSA|SanityCheck)Configs\s*\+?=", text)) else 0
     start = text.rfind("\n", 0, start) + 1
     code = text[:start] + _NOT_CODE.sub(lambda part: part[1] or "\n" * part[0].count("\n"), text[start:])
     rows: list[Row] = []
     numbers = [(found.start(), found[1], found[2]) for found in _ASSIGNMENT.finditer(code, max(start - 10_000, 0))]
-    for table in _TABLE.finditer(code, start):
+    for number, table in enumerate(_TABLE.finditer(code, start)):
         known = {name: value for position, name, value in numbers if position < table.start()}
         try:
+            if number > MOST_TABLES or len(rows) > MOST_STAGES:
+                raise ValueError(f"there are over {MOST_TABLES:,} tables or {MOST_STAGES:,} stages")
             if "SanityCheck" in table[1] or not only_sanity:
                 rows += _Table(table[1], code, table.end(), known).rows()
         except (ValueError, IndexError) as error:
@@ -112,13 +118,13 @@ def _values(text: str) -> list[str]:
 
 def from_json(data: bytes, path: Path) -> list[Row]:
     table = read_json(data, path)
-    rows = []
+    rows: list[Row] = []
     number = 0
     try:
         for item in table["configs"]:
             number += 1
             shards, nodes = int(item["splits"]), int(item.get("nodeCount", 1))
-            if shards > MOST_SHARDS:
+            if shards > MOST_SHARDS or len(rows) > MOST_STAGES:
                 raise ValueError
             rest = int(item.get("gpuCount", 1)), nodes, item.get("arch") == "SBSA"
             uses_sbatch = nodes > 1 or bool(item.get("runWithSbatch"))

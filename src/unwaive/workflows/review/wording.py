@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from unwaive.diagnostics import Severity
 from unwaive.lists.document import WaiverList
@@ -26,11 +27,10 @@ def is_cut_off(title: str, description: str = "") -> bool:
 
 def breaks_pattern(project: Project, title: str) -> str:
     """The form that the title should have, if it does not."""
-    stated = project.settings.review.title_pattern
-    pattern = stated.pattern if stated else project.preset.title_pattern
-    if not pattern or (re.search if stated else re.fullmatch)(pattern, title):
-        return ""
-    return pattern if stated else project.preset.title_form
+    if stated := project.settings.review.title_pattern:
+        return stated.text if replace(stated, ignores_case=False).search(title) is None else ""
+    usual = project.preset.title_pattern
+    return project.preset.title_form if usual and not re.fullmatch(usual, title) else ""
 
 
 def of_title(project: Project, title: str | None, description: str) -> Iterator[Remark]:

@@ -34,8 +34,8 @@ def pin_of(project: Project, waiver: Waiver, asked_by_name: bool) -> str | None:
     if waiver.kept:
         return "pinned by `# keep`"
     for pattern in project.settings.sweep.keep_reasons:
-        if pattern.search(waiver.reason or ""):
-            return f"pinned: its reason matches {pattern.pattern!r} in `keep_reasons`"
+        if pattern.search(waiver.reason or "") is not None:
+            return f"pinned: its reason matches {pattern.text!r} in `keep_reasons`"
     if project.preset.pins_unlinked and not waiver.bugs and not asked_by_name:
         return "pinned: it cites no bug; name the test to sweep it"
     return None

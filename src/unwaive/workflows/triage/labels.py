@@ -46,9 +46,7 @@ class Labeller:
 
     def _judge(self, failure: Failure) -> tuple[Label, str]:
         if failure.status is Status.INFRASTRUCTURE:
-            matches = (
-                found[0] for p in self._project.settings.results.signatures if (found := p.search(failure.detail))
-            )
+            matches = (found for p in self._project.settings.results.signatures if (found := p.search(failure.detail)))
             return Label.INFRASTRUCTURE, next((f"it says {text!r}" for text in matches), "the attempt was superseded")
         if not failure.is_mapped:
             return Label.NEW, "it fits no known test, so it has no record"

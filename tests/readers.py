@@ -1,0 +1,85 @@
+"""Each reader, with samples. Whatever it is given, it must answer or raise UnwaiveError, and keep its own promise."""
+
+import io
+import json
+from pathlib import Path
+
+from miniature import GROOVY, LISTS, TREE
+
+from unwaive.bot import grammar
+from unwaive.config.reading import parse_settings
+from unwaive.config.schema import Settings
+from unwaive.lists import document, tidy
+from unwaive.lists.merge import merge
+from unwaive.marks.finding import marks_in
+from unwaive.marks.removal import without_marks
+from unwaive.matrix.reading import parse_list
+from unwaive.presets.tensorrt_llm import stage_names, stage_tables
+from unwaive.project import Project
+from unwaive.results import junit
+
+PROJECT = Project.at(Path(), Settings(preset="tensorrt-llm"), None, None, None)
+
+
+def waivers(data):
+    parsed = document.parse(data, Path("list"))
+    assert parsed.to_bytes() == data
+    names = sorted(waiver.name for waiver in parsed.waivers)
+    assert sorted(waiver.name for waiver in tidy.respelled(parsed).waivers) == names
+    sides = [parsed.with_lines(lines) for lines in (parsed.lines[1:], parsed.lines[:-1])]
+    merge(parsed, *sides)
+
+
+def entries(data):
+    for name in ("list.txt", "list.yml"):
+        for block in parse_list(data, Path(name)).blocks:
+            block.applies({"gpu": "A10", "system_gpu_count": "1"})
+
+
+def groovy(data):
+    for row in stage_tables.from_groovy(data.decode(errors="replace"), Path("g")):
+        stage_names.stage_of(row, None)
+
+
+def comment(data):
+    assert grammar.parse("/bot " + data.decode(errors="replace"), PROJECT).is_partial in (True, False)
+
+
+def settings(data):
+    parse_settings(data.decode(errors="replace"), Path("unwaive.toml"))
+
+
+def report(data):
+    for cases in junit.Reader("r").batches(io.BytesIO(data)):
+        assert all(seconds >= 0 for seconds in junit.seconds_of(cases))
+        json.dumps(cases, ensure_ascii=False).encode()
+
+
+def marks(data):
+    found = marks_in(data, Path("t.py"), "t.py")
+    if found:
+        shorter, left = without_marks(data, found)
+        assert len(marks_in(shorter, Path("t.py"), "t.py")) <= len(left)
+
+
+SAMPLES = {
+    waivers: [
+        '# why\nfull:A/a.py::T::t[x #1] SKIP (a (b) http://c/1) # keep\n\nd -k "e" XFAIL\r\n',
+        '# one\na.py::t[r"x+"]@regexp\n./b\\c.py  # two\n',
+    ],
+    entries: [TREE[f"{LISTS}/test-db/l0_a10.yml"], TREE[f"{LISTS}/qa/multi.yml"], "a: &a {b: []}\nc:\n- {<<: *a}\n"],
+    groovy: [GROOVY],
+    comment: ['run --stage-list "A, B*" --reuse-test 7 --debug\nmore', "skip --comment='a b' --commit " + "a" * 40],
+    settings: [
+        '[[stage]]\nname = "a"\nplatform = "b"\n[platform.b.slurm]\nwait = "1h2m"\n'
+        '[sweep]\nkeep_reasons = ["a+"]\ncommand = "a b"'
+    ],
+    report: [
+        '<testsuite timestamp="2020-01-01"><testcase name="a" time="1">'
+        '<failure message="m">&lt;</failure></testcase></testsuite>'
+    ],
+    marks: [
+        "import pytest\npytestmark = [pytest.mark.skip]\n"
+        "@p('a', [pytest.param(1, marks=(pytest.mark.xfail(reason=f'{a}'), b))])\ndef test(): 1\n"
+    ],
+}

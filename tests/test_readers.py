@@ -1,0 +1,64 @@
+import sys
+from contextlib import suppress
+
+import pytest
+import readers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from unwaive import files, patterns
+from unwaive.errors import UnwaiveError
+
+junk = st.binary(max_size=4) | st.text("[](){}\"'#\\\n\r\t :,/*<>&=é\0", max_size=6).map(str.encode)
+edits = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12), junk), max_size=5)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("read", readers.SAMPLES)
+@given(which=st.integers(0, 5), changes=edits)
+def test_damaged_input_is_read_or_refused(read, which, changes):
+    samples = readers.SAMPLES[read]
+    data = samples[which % len(samples)].encode()
+    read(data)
+    for share, length, new in changes:
+        at = int(share * len(data))
+        data = data[:at] + new + data[at + length :]
+    with suppress(UnwaiveError):
+        read(data)
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "message"),
+    [
+        (readers.settings, "#" * (5 << 20), "over 4 MB"),
+        (readers.settings, "a = " + "[" * 100_000, "nested too deeply"),
+        (readers.settings, "a." * 100_000 + "a = 1", "more than 64 parts"),
+        (readers.groovy, " " * (5 << 20), "over 4 MB"),
+        (readers.groovy, "xTestConfigs = (1..99999).collectEntries { i -> }", "more than 1000 shards"),
+        (readers.comment, "run " * 10_000, "at most 20,000"),
+        (readers.report, "<testsuite a='" + "a" * (33 << 20), "over 32 MB"),
+    ],
+    ids=range(7),
+)
+def test_what_is_past_a_limit_is_refused(read, text, message):
+    with pytest.raises(UnwaiveError, match=message):
+        read(text.encode())
+
+
+def test_the_limits_of_a_list(project):
+    project.write({"waives.txt": "a" * 30_000 + " SKIP\nb.py SKIP\n"})
+    result = project.run("list")
+    assert ("waives.txt:1:1: error: a line has at most 20,000" in result.err, "1 waiver" in result.out) == (True, True)
+    with (project.root / "waives.txt").open("wb") as file:
+        file.truncate(files.MOST_BYTES + 1)
+    assert "over 64 MB" in project.run("list").err
+
+
+@pytest.mark.parametrize("has_regex", [True, False])
+def test_a_pattern_cannot_hang_a_run(project, monkeypatch, has_regex):
+    monkeypatch.setattr(patterns, "MOST_SECONDS", 0.05)
+    if not has_regex:
+        monkeypatch.setitem(sys.modules, "regex", None)
+    project.write({"waives.txt": 'a.py::t[r"(a|aa)+$"]@regexp\n'})
+    result = project.run("why", f"a.py::t[{'a' * 200}b]")
+    assert (result.status, "rewrite it without a repeat inside a repeat" in result.err) == (2, True)
