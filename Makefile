@@ -18,7 +18,7 @@ test-services: .venv/installed
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	for system in linux darwin win32; do $(BIN)/mypy --platform $$system || exit; done
 	$(BIN)/lint-imports
 
 demo: .venv/installed

@@ -62,3 +62,8 @@ def test_a_pattern_cannot_hang_a_run(project, monkeypatch, has_regex):
     project.write({"waives.txt": 'a.py::t[r"(a|aa)+$"]@regexp\n'})
     result = project.run("why", f"a.py::t[{'a' * 200}b]")
     assert (result.status, "rewrite it without a repeat inside a repeat" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize(("read", "data"), [(readers.waivers, b"a## b\n"), (readers.marks, b"skip = 1  # \x8c\n")])
+def test_what_fuzzing_found(read, data):
+    assert read(data) is None

@@ -104,6 +104,11 @@ def replace(path: Path, data: bytes, expected: bytes | None) -> None:
             draft.unlink()
 
 
+def overwrite(path: Path, data: bytes) -> None:
+    """For output that is made anew each time."""
+    replace(path, data, path.read_bytes() if path.is_file() else None)
+
+
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """Keeps another writer from slipping in between the comparison and the rename, where the system can."""

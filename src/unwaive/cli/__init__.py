@@ -35,19 +35,13 @@ def run(arguments: Sequence[str]) -> int:
     arguments = list(arguments)
     cut = arguments.index("--") if "--" in arguments and arguments[0] in _WITH_PYTEST_ARGUMENTS else len(arguments)
     try:
-        try:
-            return int(app.main(arguments[:cut], "unwaive", standalone_mode=False, obj=arguments[cut + 1 :]) or 0)
-        finally:
-            sys.stdout.flush()
+        return int(app.main(arguments[:cut], "unwaive", standalone_mode=False, obj=arguments[cut + 1 :]) or 0)
     except click.ClickException as error:
         error.show()
     except SystemExit as ending:
         return int(ending.code or 0)
     except (KeyboardInterrupt, click.Abort):
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except UnwaiveError as error:
         output.tell("error", str(error))
     except OSError as error:

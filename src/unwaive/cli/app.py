@@ -1,6 +1,9 @@
 """The commands, grouped by task. Only the one that runs is imported."""
 
+import os
+import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -10,7 +13,7 @@ from unwaive.words import did_you_mean
 # Each command, and the module that holds it.
 _GROUPS = {
     "Get started": {"init": "init"},
-    "Read the list": {"list": "reading", "why": "why"},
+    "Read the list": {"list": "reading", "why": "why", "report": "report"},
     "Change the list": {"add": "editing", "remove": "editing", "import": "editing"},
     "Keep it true": {"check": "checking", "fmt": "checking"},
     "Review a change": {"diff": "changes", "review": "review", "merge": "changes", "bot": "bot"},
@@ -32,6 +35,16 @@ class _Commands(click.Group):
             return None
         members = vars(import_module(f"unwaive.cli.{_MODULES[cmd_name]}")).values()
         return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """A reader such as `head` may leave early. Click would exit 1, which here means findings."""
+        try:
+            status = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        return status
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, group in _GROUPS.items():

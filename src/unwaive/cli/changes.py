@@ -82,7 +82,7 @@ def merge(
     if target:
         data = merging.list_for_run(Project.find(Path.cwd(), waivers, test_root), target).to_bytes()
         if destination:
-            files.replace(destination, data, destination.read_bytes() if destination.exists() else None)
+            files.overwrite(destination, data)
         else:
             sys.stdout.buffer.write(data)
         return 0

@@ -13,8 +13,8 @@ def parse(source: bytes | str) -> ast.Module | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            return ast.parse(source)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return ast.parse(source if isinstance(source, str) else decoded(source))
+        except (SyntaxError, LookupError, ValueError, RecursionError, MemoryError):
             return None
 
 
@@ -23,7 +23,7 @@ def encoding_of(source: bytes) -> str:
 
 
 def decoded(source: bytes) -> str:
-    """Of a file that parses. Its line ends stay as they are."""
+    """Its line ends stay as they are."""
     return source.decode(encoding_of(source))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from unwaive.errors import UnwaiveError
 from unwaive.files import shown
 from unwaive.lists.document import WaiverList, is_comment
-from unwaive.lists.grammar import trimmed
+from unwaive.lists.grammar import BadLine, parse_line, trimmed
 from unwaive.lists.waiver import Waiver
 
 _NOTICE = re.compile(r"copyright|licen[cs]e|spdx", re.IGNORECASE)
@@ -34,10 +34,21 @@ def respelled(document: WaiverList) -> WaiverList:
     troubled = {problem.line for problem in document.problems}
     lines = list(document.lines)
     for entry in document.entries:
-        if entry.line not in troubled:
+        if entry.line not in troubled and _reads_back(document, entry):
             old = lines[entry.line - 1]
             lines[entry.line - 1] = clean_text(document, entry) + old[len(old.rstrip("\r\n")) :]
     return document.with_lines(lines)
+
+
+def _reads_back(document: WaiverList, entry: Waiver) -> bool:
+    """An odd name may mean something else once the blanks around it change."""
+    text = clean_text(document, entry)
+    try:
+        again, _ = parse_line(text, entry.line)
+    except BadLine:
+        return False
+    is_same = document.dialect == "plain" or (again.marker, again.reason) == (entry.marker, entry.reason)
+    return is_same and again.name == entry.name and not is_comment(text) and text == trimmed(text)
 
 
 def first_out_of_order(document: WaiverList) -> int | None:

@@ -111,8 +111,7 @@ def _hand_on(campaign: Campaign, ledger: Ledger, request: Request) -> None:
         ledger.share()
         return
     expansions = {(name, ledger.revision): trial.expansions for name, trial in campaign.trials.items()}
-    old = request.export.read_bytes() if request.export.is_file() else None
-    files.replace(request.export, Export(ledger.recorded, expansions).to_bytes(), old)
+    files.overwrite(request.export, Export(ledger.recorded, expansions).to_bytes())
 
 
 def _annotate(project: Project, findings: list[Finding], hints: bugs.Hints) -> None:

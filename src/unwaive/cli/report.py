@@ -1,0 +1,30 @@
+"""`report`."""
+
+from pathlib import Path
+
+import click
+
+from unwaive import files
+from unwaive.cli import options, output
+from unwaive.errors import UnwaiveError
+from unwaive.project import Project
+from unwaive.words import count
+
+
+@options.command("report", "--output waivers.html")
+@click.option("--output", "destination", type=options.PATH, metavar="FILE", required=True, help="Where to write it.")
+@options.formats()
+@options.in_project
+def report(project: Project, destination: Path, style: str) -> None:
+    """Write one HTML page that shows the whole debt."""
+    from unwaive.report.page import render
+    from unwaive.workflows.overview import overview
+
+    if destination.resolve() in (project.list_path.resolve(), project.settings_file):
+        raise UnwaiveError(f"--output {destination} is the project's own file; name another, such as waivers.html")
+    found = overview(project, options.read_list(project))
+    files.overwrite(destination, render(project, found).encode())
+    if style == "json":
+        output.say_json({"path": str(destination), "waivers": len(found.debts), "notes": found.notes})
+    else:
+        output.say(f"wrote {destination}, with {count(len(found.debts), 'waiver')}")
