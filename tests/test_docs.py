@@ -44,7 +44,7 @@ def test_every_lint_has_a_paragraph_with_its_severity():
 
 def test_the_architecture_page_names_every_part():
     parts = {path.stem for path in (ROOT / "src/unwaive").iterdir() if path.name[0] != "_" and path.name != "py.typed"}
-    cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", page("architecture.md")))
+    cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", page("architecture.md").partition("## ")[0]))
     assert set(re.findall(r"\w+", cells)) == parts
 
 

@@ -2,7 +2,6 @@
 
 import gc
 import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
