@@ -36,10 +36,17 @@ class Pattern:
 
     def search(self, subject: str) -> str | None:
         """The text that it found."""
+        if self._plain_words is not None:
+            return self.text if self._plain_words in subject.lower() else None
         return self._run("search", subject)
 
     def match(self, subject: str) -> bool:
         return self._run("match", subject) is not None
+
+    @cached_property
+    def _plain_words(self) -> str | None:
+        """Most patterns are no more than that, and are sought in every failure's text."""
+        return self.text.lower() if self.ignores_case and re.fullmatch(r"[\w :'/,-]*", self.text) else None
 
     @cached_property
     def _compiled(self) -> Any:

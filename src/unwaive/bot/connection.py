@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 from unwaive.errors import UnwaiveError
 from unwaive.hosts.forge import Forge, PullRequest
-from unwaive.project import Project
+from unwaive.project import Project, access
 
 
 @contextmanager
 def connected(project: Project) -> Iterator[Forge]:
-    address = project.forge_address
+    address = access.forge_address(project)
     if not address:
         raise UnwaiveError("the forge is not known; set `kind`, `url` and `repository` under [forge]")
     if not address.token:
@@ -36,7 +36,7 @@ def trusted(project: Project, branch: str | None) -> Project:
 
 def fetch(project: Project, forge: Forge, ref: str) -> str:
     """Into this clone, as FETCH_HEAD would be, but safe beside other fetches."""
-    repository, local = project.connected_repository, f"refs/unwaive/fetched/{ref.removeprefix('refs/')}"
+    repository, local = access.connected_repository(project), f"refs/unwaive/fetched/{ref.removeprefix('refs/')}"
     deepen = ["--unshallow"] if repository.is_shallow else []
     repository.run(
         "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", *deepen, forge.address.git_url, f"+{ref}:{local}"
@@ -54,7 +54,7 @@ def fetch_pull(project: Project, forge: Forge, pull: PullRequest) -> tuple[Proje
 
 def refuse_stored_token(project: Project) -> None:
     settings = project.repository.ask("config", "--local", "--includes", "--list") or ""
-    token = project.forge_address.token if project.forge_address else ""
+    token = address.token if (address := access.forge_address(project)) else ""
     if ".extraheader=authorization" in settings.lower() or (token and token in settings):
         raise UnwaiveError(
             "this checkout's git settings hold a token, which tests could read; "

@@ -16,8 +16,7 @@ from unwaive.lists.document import WaiverList
 from unwaive.matrix.stages import Stage
 from unwaive.project import Project
 from unwaive.results.outcome import Outcome, Setting, Status
-from unwaive.runners.launch import Launcher, Limits
-from unwaive.runners.local import LocalRunner
+from unwaive.runners.launch import Limits
 from unwaive.workflows import running
 from unwaive.workflows.ingest import ingest
 from unwaive.workflows.ledger import Ledger
@@ -135,9 +134,7 @@ class Executor:
             request.write_text(json.dumps({**about, **wishes, "waivers": str(waivers), "stages": rows}, indent=2))
             env = {"UNWAIVE_REQUEST": str(request), "UNWAIVE_RESULTS": str(results)}
             command = running.from_root(self.source, project.settings.bot.pipeline or ())
-            with closing(
-                Launcher(LocalRunner(project.secrets), project.state_folder() / "runs", self.limits)
-            ) as launcher:
+            with closing(running.local_launcher(project, self.limits)) as launcher:
                 is_done, said = launcher.execute(command, self.source.root, env, math.inf)
             only = stages[0].platform if len({stage.platform for stage in stages}) == 1 else None
             sightings = list(sightings_in(project, [results], only)) if any(results.rglob("*.*")) else []

@@ -11,7 +11,7 @@ from unwaive.bot.connection import fetch, refuse_stored_token
 from unwaive.errors import UnwaiveError
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.lists.document import WaiverList
-from unwaive.project import Project
+from unwaive.project import Project, access
 from unwaive.proof.verdict import Verdict
 from unwaive.report import proposals
 from unwaive.report.markdown import code
@@ -52,7 +52,7 @@ class Proposer:
         return {pull.branch: pull for pull in self.forge.open_pulls() if not pull.is_fork and pull.base == self._base}
 
     def branch_for(self, stem: str, bug: str | None) -> str:
-        words = re.findall(r"[a-z0-9]+", self.project.preset.bug_key(bug))[-3:] if bug else []
+        words = self.project.words_of(bug) if bug else []
         base = [] if self._base in ("main", "master") else re.findall(r"\w+", self._base)
         return "-".join([stem, *base, *words])
 
@@ -85,7 +85,11 @@ class Proposer:
         self.propose(branch, commit, title, body)
 
     def propose(self, branch: str, commit: str, title: str, body: str) -> None:
-        repository, url, ref = self.project.connected_repository, self.forge.address.git_url, f"refs/heads/{branch}"
+        repository, url, ref = (
+            access.connected_repository(self.project),
+            self.forge.address.git_url,
+            f"refs/heads/{branch}",
+        )
         old = fetch(self.project, self.forge, ref) if repository.run("ls-remote", url, ref) else ""
         pull = self._open.get(branch)
         if pull and old and TRAILER not in (repository.ask("log", "-1", "--format=%B", old) or ""):

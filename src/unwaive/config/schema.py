@@ -15,10 +15,15 @@ Command = NewType("Command", tuple[str, ...])
 
 # Faults of the device or the cluster. Out of memory and illegal accesses are nearly always the code's.
 _INFRASTRUCTURE = (
-    "cudaError(MapBufferObjectFailed|NvlinkUncorrectable)",
-    "CUDA_ERROR_(SYSTEM_NOT_READY|ECC_UNCORRECTABLE|DEVICE_UNAVAILABLE|UNKNOWN: 999)",
+    "cudaErrorMapBufferObjectFailed",
+    "cudaErrorNvlinkUncorrectable",
+    "CUDA_ERROR_SYSTEM_NOT_READY",
+    "CUDA_ERROR_ECC_UNCORRECTABLE",
+    "CUDA_ERROR_DEVICE_UNAVAILABLE",
+    "CUDA_ERROR_UNKNOWN: 999",
     "mapping of buffer object failed",
-    "uncorrectable (NVLink|ECC) error",
+    "uncorrectable NVLink error",
+    "uncorrectable ECC error",
     "has fallen off the bus",
     "GPU is lost",
     "Unable to determine the device handle for GPU",

@@ -17,7 +17,7 @@ SUFFIXES = (".txt", ".yml", ".yaml")
 
 def parse_list(data: bytes, path: Path) -> TestList:
     text = files.decode(data, path)[0]
-    if path.suffix not in (".yml", ".yaml"):
+    if path.suffix.lower() not in (".yml", ".yaml"):
         return parse_lines(text, path)
     try:
         from unwaive.matrix.yaml_lists import parse_yaml

@@ -1,6 +1,5 @@
 """Settings in, the parts of one project out."""
 
-import os
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -23,13 +22,7 @@ from unwaive.presets.general import Layer, Preset
 from unwaive.tree import CommitTree, Tree
 
 if TYPE_CHECKING:
-    from unwaive.hosts.address import Address
     from unwaive.matrix.table import Matrix
-
-_SHORTEST_TOKEN = 16
-_USUAL_TOKENS = (
-    "GITHUB_TOKEN GH_TOKEN GH_ENTERPRISE_TOKEN GITEA_TOKEN ACTIONS_RUNTIME_TOKEN ACTIONS_ID_TOKEN_REQUEST_TOKEN".split()
-)
 
 
 @dataclass(frozen=True)
@@ -214,25 +207,9 @@ class Project:
         wanted = self.preset.bug_key(bug) if "://" in bug else bug.lower().strip("#/")
         return any(f"/{self.preset.bug_key(link)}".endswith((f"/{wanted}", f"={wanted}")) for link in waiver.bugs)
 
-    @property
-    def secrets(self) -> set[str]:
-        """Variables that tests and fixers never see: the tokens, and any other that holds one."""
-        stated = [self.settings.forge.token_env, *(tracker.token_env for tracker in self.settings.tracker)]
-        names = {*_USUAL_TOKENS, *filter(None, stated)}
-        tokens = [token for name in names if len(token := os.environ.get(name, "")) >= _SHORTEST_TOKEN]
-        return names | {name for name, value in os.environ.items() if any(token in value for token in tokens)}
-
-    @cached_property
-    def forge_address(self) -> "Address | None":
-        from unwaive.hosts.address import address_of
-
-        return address_of(self.settings.forge, Repository(self.home or self.root).ask("remote", "get-url", "origin"))
-
-    @property
-    def connected_repository(self) -> Repository:
-        """The user's own, with the forge's token at hand."""
-        repository = Repository.around(self.home or self.root) or self.repository
-        return replace(repository, env=self.forge_address.git_env) if self.forge_address else repository
+    def words_of(self, bug: str) -> list[str]:
+        """Enough of its link to tell it apart in a branch's name."""
+        return re.findall(r"[a-z0-9]+", self.preset.bug_key(bug))[-3:]
 
     def with_settings_of(self, commit: str) -> "Project":
         past = self.at_commit(commit)

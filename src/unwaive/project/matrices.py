@@ -60,7 +60,7 @@ def _list_files(project: "Project") -> Iterator[Path]:
     settings, root, tree = project.settings, project.root, project.tree
     for name in settings.test_lists or project.preset.test_lists:
         if tree.names(root / name) is not None:
-            yield from (path for path in tree.files_below(root / name) if path.suffix in reading.SUFFIXES)
+            yield from (path for path in tree.files_below(root / name) if path.suffix.lower() in reading.SUFFIXES)
         elif tree.read(root / name) is not None:
             yield root / name
         elif settings.test_lists and not project.is_past:
@@ -71,7 +71,7 @@ def _list_files(project: "Project") -> Iterator[Path]:
 
 
 def _is_list(pattern: Path, name: str, project: "Project") -> bool:
-    is_named = name == pattern.name or (name.endswith(reading.SUFFIXES) and Path(name).match(pattern.name))
+    is_named = name == pattern.name or (name.lower().endswith(reading.SUFFIXES) and Path(name).match(pattern.name))
     # A bare pattern such as `*` is about the lists that are known already, not about the project's top folder.
     is_loose = pattern.parent == project.root and name != pattern.name
     return is_named and not is_loose and project.tree.names(pattern.parent / name) is None

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from unwaive.errors import UnwaiveError
 from unwaive.git import Repository
-from unwaive.project import Project
+from unwaive.project import Project, access
 from unwaive.proof.standing import Judge, Lack, Standing
 from unwaive.results.database import Database
 from unwaive.results.outcome import Outcome, Revision
@@ -62,7 +62,9 @@ class Ledger:
         self._depths: dict[str, int] = {}
         self._lock = threading.RLock()
         ref = settings.results.ref
-        self.shared = SharedRef(project.connected_repository, settings.results.remote, ref, self.store) if ref else None
+        self.shared = (
+            SharedRef(access.connected_repository(project), settings.results.remote, ref, self.store) if ref else None
+        )
         with self._noting_trouble("read"):
             self.shared_tip = self.shared.pull() if self.shared else None
 

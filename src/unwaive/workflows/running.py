@@ -14,7 +14,7 @@ from unwaive.lists.document import WaiverList
 from unwaive.matrix.machine import PLATFORM_VARIABLE
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.presets.general import Layer
-from unwaive.project import Project
+from unwaive.project import Project, access
 from unwaive.runners.base import Runner
 from unwaive.runners.launch import Launcher, Limits, Suite
 from unwaive.runners.local import LocalRunner
@@ -38,12 +38,17 @@ def on_cluster(project: Project) -> list[str]:
 def runner_for(project: Project, platform: str, limits: Limits, gpus: int = 0) -> Runner:
     if (stated := project.settings.platform.get(platform)) and stated.slurm:
         wishes = replace(stated.slurm, gpus=max(stated.slurm.gpus, gpus * (gpus > 1)))
-        return SlurmRunner(wishes, limits.remaining, project.secrets)
-    return LocalRunner(project.secrets)
+        return SlurmRunner(wishes, limits.remaining, access.secrets(project))
+    return LocalRunner(access.secrets(project))
 
 
 def launcher_for(project: Project, platform: str, limits: Limits, gpus: int = 0) -> Launcher:
     return Launcher(runner_for(project, platform, limits, gpus), project.state_folder() / "runs", limits)
+
+
+def local_launcher(project: Project, limits: Limits) -> Launcher:
+    """For the team's own commands, which run here whatever the platform."""
+    return Launcher(LocalRunner(access.secrets(project)), project.state_folder() / "runs", limits)
 
 
 def platforms_at_hand(project: Project, waivers: WaiverList, name: str | None) -> list[Platform]:

@@ -170,7 +170,7 @@ class _Workshop:
 
 def _branch_for(project: Project, link: str) -> str:
     """An earlier repair may have been built on, so its branch is never replaced."""
-    stem = "unwaive/repair-" + "-".join(re.findall(r"[a-z0-9]+", project.preset.bug_key(link))[-2:])
+    stem = "-".join(["unwaive/repair", *project.words_of(link)])
     names: Sequence[str] = [stem, *(f"{stem}-{number}" for number in range(2, 1000))]
     for name in names:
         if not project.repository.ask("rev-parse", "--verify", "--quiet", f"refs/heads/{name}"):

@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from unwaive.lists import ids
 from unwaive.lists.waiver import Waiver
 from unwaive.project import Project
-from unwaive.runners.launch import Launcher, Limits
-from unwaive.runners.local import LocalRunner
+from unwaive.runners.launch import Limits
 from unwaive.words import some
 from unwaive.workflows import running
 from unwaive.workflows.review import wording
@@ -50,7 +49,7 @@ def run_fixer(copy: Scratch, facts: Mapping[str, object], limits: Limits) -> Acc
     words = running.from_root(copy.source, project.settings.repair.command or ())
     command = [word.replace("{dossier}", str(dossier)) for word in words]
     env = {"UNWAIVE_DOSSIER": str(dossier), "UNWAIVE_ACCOUNT": str(answer)}
-    with closing(Launcher(LocalRunner(project.secrets), project.state_folder() / "runs", limits)) as launcher:
+    with closing(running.local_launcher(project, limits)) as launcher:
         is_done, said = launcher.execute(command, project.root, env, math.inf)
     if not is_done:
         return Account(failure=said)
