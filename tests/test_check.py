@@ -35,7 +35,7 @@ def test_text_shows_the_line_and_counts_the_unverified(suite):
         "waives.txt:2:12: error[missing-test]: test_a.py has no test_plian; did you mean test_plain?\n"
         f"    full:linux/test_a.py::test_plian SKIP ({BUG})\n"
         "               ^^^^^^^^^^^^^^^^^^^^^\n\n"
-        "3 waivers checked: 1 error, 1 unverified (--strict lists them)\n",
+        "3 waivers checked: 1 error, 1 unverified (the source cannot tell; --strict lists them)\n",
     )
 
 

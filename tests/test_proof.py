@@ -96,3 +96,11 @@ def test_the_evidence_says_what_was_established():
         "14 of 14 passed on H100 at 1a2b3c4: rules out a failure rate of 20% or more, at 95% confidence; "
         "run apart from the rest of the suite"
     ]
+
+
+@pytest.mark.parametrize(("seconds", "passes"), [(8, 2), (60, 1)])
+def test_a_stop_that_far_outlasts_every_pass_is_a_hang(seconds, passes):
+    run = Run("key", "A", Revision("c", ""), "env")
+    steps = [(Status.PASSED, 1), (Status.STOPPED, seconds), (Status.PASSED, 1)]
+    history = [Outcome("t", status, run, time, taken) for time, (status, taken) in enumerate(steps)]
+    assert Judge(run.revision, lambda _: True, ProofSettings()).standing(history).passes == passes

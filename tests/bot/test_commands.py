@@ -120,3 +120,24 @@ def test_stages_can_be_handed_to_a_pipeline(github, repo, tmp_path):
         ["B-unit"]
     ] * 2
     assert rest[0]["stages"][0]["tests"] == ["test_x.py::test_waived"]
+
+
+def test_a_stage_that_failed_since_is_not_reused(github, monkeypatch):
+    github.open(PRODUCT | {"test_x.py": SOURCE + "assert 'BREAK' not in os.environ\n"})
+    assert github.say("/bot run")[0] == "SUCCESS"
+    monkeypatch.setenv("BREAK", "1")
+    assert [github.say(f"/bot run {flag}")[0] for flag in ("--disable-reuse-test", "")] == ["FAILURE"] * 2
+
+
+def test_a_listed_test_that_is_gone_fails_its_stage(github):
+    github.open(PRODUCT | {"test_x.py": SOURCE.replace("test_plain", "test_other")})
+    assert "it is listed, but pytest finds no such test" in github.say("/bot run")[1]
+    assert github.checks()[-1] == "failure"
+
+
+def test_verify_needs_the_label_for_a_mark_too(github, repo):
+    marked = "import pytest\n" + SOURCE.replace("def test_multi", "@pytest.mark.skip\ndef test_multi")
+    settings = "marks = true\n" + repo.read("unwaive.toml").replace('when = "post-merge"', "gpus = 2")
+    repo.commit("mark", {"test_x.py": marked, "unwaive.toml": settings})
+    github.open({"test_x.py": SOURCE})
+    assert "Multi-GPU Label Required" in github.say("/bot verify")[1]

@@ -50,6 +50,10 @@ def test_only_the_disputed_entry_conflicts():
     assert merged(lines(one), "", lines(two)) == (f"<<<<<<< ours\n=======\n{two}\n>>>>>>> theirs\n", ["b"])
 
 
+def test_a_new_pin_against_a_removal_conflicts():
+    assert merged("a SKIP\n", "a SKIP # keep\n", "")[1] == ["a"]
+
+
 versions = st.lists(
     st.tuples(
         st.sampled_from("abcdefgh"), st.sampled_from(["", "", "# one\n", "\n# two\n", "\n"]), st.sampled_from("112")

@@ -234,3 +234,27 @@ def test_description_checks():
         "left empty in the description: Description",
         "not ticked: ran",
     ]
+
+
+@pytest.mark.parametrize(("new", "verdict"), [("def test_renamed(): pass", "needs follow-up"), ("", "ready")])
+def test_a_renamed_test_needs_proof_and_a_deleted_or_unknown_one_does_not(change, new, verdict):
+    repo = change(f"{T}a", f"{T}never")
+    repo.commit("Unwaive", {"waives.txt": "", "tests/test_x.py": TESTS.replace("def test_a(): pass", new)})
+    result = review(repo)
+    assert (result["verdict"], result["states"][1]) == (verdict, ("never", "all", "accepted"))
+
+
+def test_a_change_cannot_lower_its_own_bar(change):
+    repo = change(f"{T}a")
+    repo.sweep("--platform", "A")
+    repo.commit("Unwaive", {"waives.txt": "", "unwaive.toml": f'platforms = ["A"]\n{QUICK}'})
+    assert review(repo)["states"] == [("a", "A", "proven"), ("a", "B", "not run")]
+
+
+def test_a_test_that_is_excused_everywhere_is_not_proven(change):
+    repo = change(f"full:A/{T}a", settings='sweep.hardware_skips = ["needs"]')
+    repo.git("checkout", "-q", "main")
+    repo.commit("Skip", {"tests/test_x.py": TESTS.replace("test_a(): pass", "test_a(): pytest.skip('needs a GPU')")})
+    repo.sweep("--platform", "A")
+    repo.waive()
+    assert review(repo)["states"] == [("a", "A", "not run")]

@@ -211,3 +211,14 @@ def test_pruning_spares_waived_tests(suite):
     ingest(suite, A, (A[0], "test_b"))
     assert suite.json("prune", "--older-than", "30d") == {"deleted": 1}
     assert stored(suite) == [("tests/test_a.py::test_a", "local", "passed")]
+
+
+def test_a_case_that_only_another_platform_has_holds_the_line(suite):
+    source = "import pytest\n@pytest.mark.parametrize('n', [1])\ndef test_a(n): pass\n"
+    suite.commit("cases", {"tests/test_a.py": source, "unwaive.toml": f'platforms = ["A", "B"]\n{QUICK}'})
+    for day in range(4):
+        result = ingest(
+            suite, (A[0], "test_a[1]"), (A[0], "test_a[2]", failure()), day=day, arguments=("--platform", "B")
+        )
+    assert "is --commit missing?" in result["notes"][0]
+    assert suite.verdicts("--platform", "A", "--apply") == {"test_a": "unproven"}

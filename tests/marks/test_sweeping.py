@@ -86,3 +86,16 @@ def test_a_condition_is_judged_where_it_holds_and_the_review_sees_the_proof(repo
     assert (review["verdict"], [change["kind"] for change in review["changes"]]) == ("ready", ["removed"])
     repo.commit("more", {"other.py": ""})
     assert repo.json("review", "--base", "main")["verdict"] == "needs follow-up"
+
+
+def test_what_other_code_relies_on_is_kept_and_pytests_own_file_names_count(project):
+    source = (
+        "import pytest\nfrom os import sep\npytestmark = [pytest.mark.skip(sep)]\npytestmark.append(pytest.mark.x)\n"
+    )
+    base = "import pytest\nclass TestA:\n    n = 1\n    @pytest.mark.skip\n    def test_n(self): assert self.n\n"
+    heir = "from test_a import sep\nimport test_b\nclass TestB(test_b.TestA):\n    n = 0\n"
+    project.write({"test_a.py": f"{source}def test_a(): pass\n", "test_b.py": base, "check_c.py": heir})
+    project.write({"pytest.ini": "[pytest]\npython_files = test_* check_*", "unwaive.toml": QUICK})
+    assert project.verdicts("--yes", "--apply") == {"test_a.py": "fixed", "test_n": "narrow"}
+    assert project.read("test_a.py").startswith(source.replace("pytest.mark.skip(sep)", ""))
+    assert project.pytest().status == 0

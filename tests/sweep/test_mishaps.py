@@ -148,3 +148,9 @@ def test_an_edit_during_the_sweep_stops_apply(project, file, message):
     project.waive("test_a.py::test_a")
     result = project.run("sweep", "--apply")
     assert (result.status, message in result.err, project.waived()[0]) == (2, True, "test_a.py::test_a")
+
+
+def test_an_import_that_comes_and_goes_is_a_failure(project):
+    project.waive("test_a.py::test_a")
+    project.write({"test_a.py": f"{COUNTER}\ndef test_a():\n    if attempt('n') == 3:\n        import nowhere\n"})
+    assert project.verdicts() == {"test_a": "flaky"}

@@ -53,10 +53,5 @@ def fetch_pull(project: Project, forge: Forge, pull: PullRequest) -> tuple[Proje
 
 
 def refuse_stored_token(project: Project) -> None:
-    settings = project.repository.ask("config", "--local", "--includes", "--list") or ""
-    token = address.token if (address := access.forge_address(project)) else ""
-    if ".extraheader=authorization" in settings.lower() or (token and token in settings):
-        raise UnwaiveError(
-            "this checkout's git settings hold a token, which tests could read; "
-            "give actions/checkout `persist-credentials: false`, or take it out of the remote's URL"
-        )
+    if access.has_stored_token(project):
+        raise UnwaiveError(access.STORED_TOKEN)

@@ -114,9 +114,11 @@ class Executor:
             for failed in [Status.ERRORED if each.status is Status.BLOCKED else each.status]
             for status in [Status.XFAILED if failed.is_failure and marker_of(each.test) else failed]
         ]
+        lost = "it is listed, but pytest finds no such test"
+        sightings += [Sighting(name, stage.platform, Status.ERRORED, lost, is_mapped=False) for name in tryout.missing]
         done.sightings += sightings
-        if entries and not (tests or outcomes):
-            return "none of its tests was found"
+        if sightings and all(each.status is Status.SKIPPED for each in sightings):
+            return "all of its tests skipped themselves"
         state = _state_of(sightings)
         return "it was cut short" if state == PASSED and self.limits.remaining() <= 0 else state
 

@@ -73,7 +73,9 @@ def _finish(job: Job, note: Note) -> Handled:
     except UnwaiveError as error:
         ending = Ending("FAILURE", [f"Not done: {text(error, 2000)}"], "it could not run")
     finally:
-        note = note._replace(status="ABORTED" if cancelled.is_set() else ending.status, passed=ending.passed)
+        note = note._replace(
+            status="ABORTED" if cancelled.is_set() else ending.status, passed=ending.passed, failed=ending.failed
+        )
         reply = replies.completed(note, ending.parts)
         job.journal.write(note, reply)
         if note.is_full and note.status in _STATES:

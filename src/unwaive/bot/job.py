@@ -29,6 +29,7 @@ class Ending(NamedTuple):
     parts: list[str]
     description: str = ""
     passed: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
 
 
 @dataclass
@@ -99,11 +100,10 @@ class Job:
             done = executor.run(stages, fail_fast=not command.disable_fail_fast, flags=command.passed_on)
             states |= done.states
             triage = explain(project, done.sightings, self.base)
-            unwaived = replies.of_unwaived(
-                project, verifying.proofs(project, verifying.freed_by(project, self.base)), done
-            )
+            unwaived = replies.of_unwaived(project, verifying.proofs(project, self.base), done)
         passed = tuple(name for name, state in states.items() if state in (PASSED, "reused"))
-        status = "FAILURE" if FAILED in states.values() else "SUCCESS" if len(passed) == len(states) else "UNSTABLE"
+        failed = tuple(name for name, state in states.items() if state == FAILED)
+        status = "FAILURE" if failed else "SUCCESS" if len(passed) == len(states) else "UNSTABLE"
         spared = f"The change cannot affect {count(selection.left_out, 'other stage')}." * bool(selection.left_out)
         parts = [
             *demands,
@@ -112,26 +112,29 @@ class Job:
             triage_report.render(triage) if triage.groups else "",
             unwaived,
         ]
-        return Ending(status, parts, f"{len(passed)} of {count(len(states), 'stage')} passed", passed)
+        return Ending(status, parts, f"{len(passed)} of {count(len(states), 'stage')} passed", passed, failed)
 
     def _reusable(self) -> set[str]:
         notes = [] if self.command.disable_reuse_test else self.journal.read().values()
-        own = (note for note in notes if note.commit == self.pull.head and self.command.reuse_test in (None, note.job))
-        return {name for note in own for name in note.passed}
+        passed: set[str] = set()
+        for note in (note for note in notes if note.commit == self.pull.head):
+            passed = passed.union(note.passed if self.command.reuse_test in (None, note.job) else ()).difference(
+                note.failed
+            )
+        return passed
 
     def _verify(self) -> Ending:
         with self._checkout(will_run=True) as copy:
             project = copy.project
-            freed = verifying.freed_by(project, self.base)
-            wanted = verifying.lacking(verifying.proofs(project, freed))
-            stages = verifying.stages_for(project, self.base, wanted)
+            wanted = verifying.lacking(verifying.proofs(project, self.base))
+            stages = verifying.stages_for(project, wanted)
             if missing := self._missing(requests.labels_for(stages, self._settings)):
                 return Ending("UNSTABLE", [replies.label_required(missing[0], self._settings)])
             executor = self._executor(copy)
             if why := self._build(copy, executor, {proof.platform for proof in wanted}):
                 return Ending("FAILURE", [text(why)])
-            notes = verifying.verify(executor, freed, stages)
-            proofs = verifying.proofs(project, freed)
+            notes = verifying.verify(executor, self.base, stages)
+            proofs = verifying.proofs(project, self.base)
         post_review(self.project, self.forge, self.pull)
         states = {proof.state for proof in proofs}
         status = "FAILURE" if "failed" in states else "SUCCESS" if states <= {"proven", "accepted"} else "UNSTABLE"

@@ -20,6 +20,7 @@ class Note(NamedTuple):
     status: str = ""  # "" until it has ended
     is_full: bool = False
     passed: tuple[str, ...] = ()  # stages
+    failed: tuple[str, ...] = ()
 
 
 class Journal:

@@ -66,7 +66,7 @@ class Proposer:
             part = replace(result, findings=findings)
             bug = next(iter(findings[0].waiver.bugs), None) if per_bug else None
             title = self.project.title(part.headline().capitalize(), "test", bug)
-            contents = {path: new for path, (_, new) in part.new_contents(waivers).items()}
+            contents = {path: new for path, (_, new) in part.new_contents(self.project, waivers).items()}
             self.propose_files(branch, contents, title, proposals.of_sweep(part), part.account())
         failing = [f.waiver.name for f in result.findings if f.verdict in (Verdict.FAILING, Verdict.FLAKY)]
         for branch, pull in self._open.items():

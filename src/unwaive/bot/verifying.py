@@ -9,43 +9,45 @@ from unwaive.bot.execution import Executor
 from unwaive.lists.changes import Kind
 from unwaive.matrix.stages import Stage
 from unwaive.project import Project
-from unwaive.workflows import planning
-from unwaive.workflows.comparing import Compared, compare, versions_since
+from unwaive.workflows.comparing import compare, versions_since
 from unwaive.workflows.ledger import Ledger
+from unwaive.workflows.planning.cover import Costs, cheapest
+from unwaive.workflows.planning.needs import Need
 from unwaive.workflows.review.proofs import proofs_of
 from unwaive.workflows.review.result import Proof
 from unwaive.workflows.sweep import Request, sweep
 
 
-def freed_by(project: Project, base: str) -> list[Compared]:
-    changes = compare(project, *versions_since(project, project.repository.merge_base(base)))
-    return [each for each in changes if each.change.kind in (Kind.REMOVED, Kind.NARROWED)]
-
-
-def proofs(project: Project, freed: list[Compared]) -> list[Proof]:
+def proofs(project: Project, base: str) -> list[Proof]:
+    start = project.repository.merge_base(base)
+    changes = compare(project, *versions_since(project, start))
+    freed = [each for each in changes if each.change.kind in (Kind.REMOVED, Kind.NARROWED)]
     with closing(Ledger(project)) as ledger:
-        return list(proofs_of(project, project.list_or_empty(), freed, ledger))
+        return list(proofs_of(project, start, freed, ledger))
 
 
 def lacking(found: Iterable[Proof]) -> list[Proof]:
     return [proof for proof in found if proof.state in ("unproven", "not run") and proof.passes_needed]
 
 
-def stages_for(project: Project, base: str, wanted: list[Proof]) -> list[Stage]:
+def stages_for(project: Project, wanted: list[Proof]) -> list[Stage]:
     """The cheapest that run these tests, one shard of each."""
-    plan, platforms = planning.plan(project, base), {proof.platform for proof in wanted}
-    families = {family for family, needs in plan.needs.items() if any(n.reason.startswith("unwaived") for n in needs)}
-    return [
-        stage for stage in plan.stages if stage.family in families and stage.platform in platforms and stage.shard == 1
-    ]
+    matrix, options = project.matrix, defaultdict(set)
+    for proof in wanted:
+        for placement in matrix.placements(proof.waiver.test):
+            for stage in (stage for stage in placement.stages if stage.platform == proof.platform):
+                options[placement.subject, stage.platform].add(stage.family)
+    needs = [Need(*key, frozenset(families), "unwaived") for key, families in options.items()]
+    chosen = cheapest(needs, Costs(matrix, project.matcher(project.list_or_empty())), ())
+    return [stage for stage in matrix.stages if stage.family in chosen and stage.shard == 1]
 
 
-def verify(executor: Executor, freed: list[Compared], stages: list[Stage]) -> list[str]:
+def verify(executor: Executor, base: str, stages: list[Stage]) -> list[str]:
     """Gives notes; the results go to the store."""
     project = executor.project
-    wanted = lacking(proofs(project, freed))
+    wanted = lacking(proofs(project, base))
     if project.settings.bot.pipeline:
-        _through_pipeline(executor, freed, stages, wanted)
+        _through_pipeline(executor, base, stages, wanted)
         return []
     platforms = list(dict.fromkeys(proof.platform for proof in wanted))
     notes = [f"there is no runner for {name} here" for name in platforms if name not in executor.platforms]
@@ -60,7 +62,7 @@ def verify(executor: Executor, freed: list[Compared], stages: list[Stage]) -> li
     return notes + sweep(project, replace(after, entries=entries), request).notes
 
 
-def _through_pipeline(executor: Executor, freed: list[Compared], stages: list[Stage], wanted: list[Proof]) -> None:
+def _through_pipeline(executor: Executor, base: str, stages: list[Stage], wanted: list[Proof]) -> None:
     """One run of each test a time, for as long as that brings a proof nearer."""
     while wanted and executor.limits.remaining() > 0:
         tests = defaultdict(list)
@@ -70,5 +72,5 @@ def _through_pipeline(executor: Executor, freed: list[Compared], stages: list[St
             return
         executor.hand_over(chosen, {"fail_fast": False, "flags": {}}, tests)
         before = {(proof.waiver, proof.platform): proof.passes_needed for proof in wanted}
-        now = lacking(proofs(executor.project, freed))
+        now = lacking(proofs(executor.project, base))
         wanted = [proof for proof in now if proof.passes_needed < before.get((proof.waiver, proof.platform), 0)]

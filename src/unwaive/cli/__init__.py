@@ -37,6 +37,8 @@ def run(arguments: Sequence[str]) -> int:
         return int(app.main(arguments[:cut], "unwaive", standalone_mode=False, obj=arguments[cut + 1 :]) or 0)
     except click.ClickException as error:
         error.show()
+        if isinstance(error, click.NoSuchOption) and arguments[0] in _WITH_PYTEST_ARGUMENTS:
+            output.tell("note", "if it is for pytest, put it after --")
     except SystemExit as ending:
         return int(ending.code or 0)
     except (KeyboardInterrupt, click.Abort):

@@ -39,18 +39,14 @@ def bot(
 
 
 def _explain(project: Project, comment: str, base: str | None, style: str) -> None:
-    from unwaive.bot import grammar, selection
-    from unwaive.workflows.planning import plan
+    from unwaive.bot import grammar, selection, verifying
 
     command = grammar.parse(comment, project)
     stages, labels, _ = (
         selection.select(project, command, base) if command.verb == "run" else selection.Selection([], [])
     )
     if command.verb == "verify" and base:
-        planned = plan(project, base)
-        stages = [
-            s for s in planned.stages if any(need.reason.startswith("unwaived") for need in planned.needs[s.family])
-        ]
+        stages = verifying.stages_for(project, verifying.lacking(verifying.proofs(project, base)))
         labels = labels_for(stages, project.settings.bot)
     if style == "json":
         found = {

@@ -19,14 +19,14 @@ _COLOURS = {Kind.REMOVED: "green", Kind.NARROWED: "green", Kind.ADDED: "red", Ki
 
 
 @options.command("diff", "origin/main")
-@click.argument("old")
+@click.argument("old", default="HEAD")
 @click.argument("new", required=False)
 @options.formats()
 @options.in_project
 def diff(project: Project, old: str, new: str | None, style: str) -> None:
     """Show which waivers changed, and which tests start or stop running.
 
-    OLD and NEW are files or git revisions. NEW is by default the list as it is now.
+    OLD and NEW are files or git revisions. By default OLD is HEAD, and NEW the list as it is now.
     """
     versions = [comparing.version(project, name) for name in (old, new)]
     for problem in versions[1].problems:

@@ -26,6 +26,8 @@ def check(project: Project, base: str | None, fix: bool, strict: bool, no_cache:
             diagnostics.say_github(result.diagnostics, project.root)
         case "sarif":
             output.say_json(diagnostics.as_sarif(result.diagnostics, project.root))
+    for advice in result.advice:
+        output.tell("note", advice)
     return any(found.severity is Severity.ERROR for found in result.diagnostics)
 
 

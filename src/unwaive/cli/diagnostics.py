@@ -41,7 +41,7 @@ def say_text(result: Checked) -> None:
             )
     tally = Counter(found.severity for found in result.diagnostics if not _is_only_counted(found))
     summary = [count(tally[severity], severity) for severity in Severity if tally[severity]] or ["no problems"]
-    summary += [f"{unverified:,} unverified (--strict lists them)"] if unverified else []
+    summary += [f"{unverified:,} unverified (the source cannot tell; --strict lists them)"] if unverified else []
     summary += [f"{result.fixed:,} fixed"] if result.fixed else []
     summary += [f"{fixable:,} fixable with --fix"] if (fixable := sum(d.fixable for d in result.diagnostics)) else []
     summary += [f"{count(result.older, 'older finding')} not shown"] if result.older else []

@@ -34,7 +34,7 @@ def init(waivers: Path | None, test_root: Path | None, merge_driver: bool, workf
         output.say(f"wrote {shown(setup.path)}:\n{textwrap.indent(setup.text, '    ')}")
     for note in setup.notes:
         output.say(note)
-    output.say("pytest now applies the list. Next, `unwaive sweep` finds the waivers that can go.")
+    output.say("Next, `unwaive check` finds lines that match nothing, and `unwaive sweep` those that can go.")
 
 
 def _offer_driver(project: Project, is_wanted: bool, may_ask: bool) -> list[str]:

@@ -1,11 +1,14 @@
 """Progress on stderr: a live bar on a terminal, a line for each stage in a log."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from unwaive.words import count
 from unwaive.workflows.sweep.rounds import Progress
+
+_SECONDS_BETWEEN_LINES = 20
 
 
 @contextmanager
@@ -33,11 +36,14 @@ def showing_progress() -> Iterator[Callable[[Progress], None]]:
 
 
 def _logger() -> Callable[[Progress], None]:
-    seen: set[str] = set()
+    seen: dict[str, float] = {}
 
     def log(now: Progress) -> None:
         if now.stage not in seen:
-            seen.add(now.stage)
+            seen[now.stage] = time.monotonic()
             print(now.stage + (f": {count(now.total, 'test')}" if now.total else ""), file=sys.stderr)
+        elif time.monotonic() - seen[now.stage] > _SECONDS_BETWEEN_LINES:
+            seen[now.stage] = time.monotonic()
+            print(f"{now.stage}: {now.done} of {now.total} done", file=sys.stderr)
 
     return log

@@ -70,7 +70,7 @@ def list_waivers(
 
 
 def _age(origin: Origin, now: float) -> str:
-    again = f" (#{origin.times_before + 1})" if origin.times_before else ""
+    again = f", waived {origin.times_before + 1} times" if origin.times_before else ""
     return f"{origin.days(now)}d{again}" if origin.is_known else "unknown"
 
 

@@ -13,7 +13,7 @@ from unwaive.errors import UnwaiveError
 from unwaive.lists.waiver import Waiver
 from unwaive.project import Project
 from unwaive.words import count
-from unwaive.workflows.editing import read_name
+from unwaive.workflows.editing import completed, read_name
 
 
 @options.command("sweep", "--platform H100 --budget 30m --apply -- --my-pytest-flag")
@@ -47,12 +47,12 @@ def sweep(
 
     if export and export.suffix != ".json":
         raise click.BadParameter("the name must end with .json", param_hint="--export")
-    names = [read_name(test, None)[0] for test in tests]
+    waivers = options.read_list(project)
+    names = [completed(read_name(test, None)[0], waivers) for test in tests]
     request = workflow.Request(
         names, pytest_arguments=options.pytest_arguments(), run=not no_run, export=export, **wishes
     )
     request = request if yes else replace(request, confirm=_ask)
-    waivers = options.read_list(project)
     with options.proposing(project, open_pr) as proposer:
         if proposer:
             workflow.require_memory(project)

@@ -12,6 +12,7 @@ from unwaive.proof.verdict import Verdict, worst
 from unwaive.words import count, some
 from unwaive.workflows.sweep.result import Finding, SweepResult
 
+_MOST_ALIKE = 3
 _COLOURS = {
     Verdict.FIXED: "green",
     Verdict.NARROW: "cyan",
@@ -51,12 +52,19 @@ def say(project: Project, result: SweepResult, *, suggest: bool) -> None:
     findings = sorted(result.findings, key=lambda finding: order.index(finding.verdict))
     if findings:
         output.say(paint(f"{'verdict':8}  {'line':>4}  waiver and evidence", bold=True))
+    alike = Counter(tuple(finding.evidence) for finding in findings if finding.verdict is Verdict.NOT_RUN)
+    said: Counter[tuple[str, ...]] = Counter()
     for finding in findings:
+        said[excuse := tuple(finding.evidence)] += 1
+        if alike[excuse] > 2 * _MOST_ALIKE and said[excuse] > _MOST_ALIKE:
+            continue
         verdict = paint(f"{finding.verdict:8}", _COLOURS[finding.verdict], bold=True)
         output.say(f"{verdict}  {finding.waiver.line:>4}  {paint(finding.waiver.name)}")
         rest = [f"what stays: {some([scoped(*name) for name in finding.replacement])}"] if finding.replacement else []
         for sentence in finding.evidence + rest:
             output.say(" " * 18 + paint(sentence, "dim"))
+    if unsaid := sum(number - _MOST_ALIKE for number in alike.values() if number > 2 * _MOST_ALIKE):
+        output.say(f"and {unsaid:,} more that were not run for the same reasons; --format json has them all")
     tally = ", ".join(f"{number} {verdict}" for verdict, number in Counter(f.verdict for f in findings).items())
     effort = f"{count(result.attempts, 'test run')} in {count(result.rounds, 'round')}"
     output.say(f"\n{count(len(findings), 'waiver')}{f': {tally}' if tally else ''} ({effort})")

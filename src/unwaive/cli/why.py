@@ -14,7 +14,7 @@ from unwaive.lists.waiver import Waiver
 from unwaive.project import Project
 from unwaive.words import did_you_mean
 from unwaive.workflows.ages import origins
-from unwaive.workflows.editing import read_name
+from unwaive.workflows.editing import completed, read_name
 from unwaive.workflows.locating import runs_of
 
 
@@ -30,6 +30,7 @@ def why(project: Project, test: str, platform: str | None, style: str) -> None:
     """
     document = options.read_list(project)
     test, platform = read_name(test, platform)
+    test = completed(test, document)
     covering = project.fleet.applying(project.matcher(document).covering(test), platform)
     inside = [w for w in project.fleet.applying(project.overlapping(document, test), platform) if w not in covering]
     # Of a parameter's mark, only a part of the id may be known.

@@ -125,7 +125,7 @@ def _decide(pieces: list[_Piece | None], documents: Sequence[WaiverList]) -> lis
         return winner.lines if winner else []
     waivers = [piece.waivers if piece else [] for piece in pieces]
     if not (mine and other):
-        claims = [{(waiver.marker, waiver.bugs) for waiver in each} for each in waivers]
+        claims = [{(waiver.marker, waiver.bugs, waiver.kept) for waiver in each} for each in waivers]
         return [] if claims[1] | claims[2] <= claims[0] else None
     if max(map(len, (old, mine, other))) > 1:
         return [line for says, line in (said[2] | said[1]).items() if says not in old or says in mine & other]

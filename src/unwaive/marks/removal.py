@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from unwaive.discovery import definitions
@@ -33,12 +33,20 @@ class _Cut:
             (n for n in ast.walk(self.tree) if isinstance(n, kind) and (n.lineno, n.col_offset) == (line, column)), None
         )
 
+    def _mentions(self, name: str) -> int:
+        """An assignment counts only once, as each class may have its own."""
+        nodes = [node for node in ast.walk(self.tree) if isinstance(node, ast.Name) and node.id == name]
+        return 1 + sum(isinstance(n.ctx, ast.Load) or isinstance(self.parents[n], ast.AugAssign) for n in nodes)
+
     def remove(self, node: Any) -> str | None:
         parent, source = self.parents[node], self.source
         if isinstance(parent, definitions.Definition) and node in parent.decorator_list:
             parent.decorator_list.remove(node)
             sign = source.operator("@", 0, source.start(node), last=True)
             return None if sign is None else source.replaced(sign, source.end(node))
+        if isinstance(parent, ast.Assign | ast.AnnAssign) and self._mentions("pytestmark") > 1:
+            parent.value = ast.List([], ast.Load())  # Later lines may add to it.
+            return source.replaced(source.start(node), source.end(node), b"[]")
         if isinstance(node, ast.stmt):
             body = next(each for _, each in ast.iter_fields(parent) if isinstance(each, list) and node in each)
             is_alone = len(body) == 1 and not isinstance(parent, ast.Module)
@@ -91,7 +99,7 @@ class _Cut:
         )
 
 
-def without_marks(data: bytes, waivers: Iterable[Waiver]) -> tuple[bytes, list[Waiver]]:
+def without_marks(data: bytes, waivers: Iterable[Waiver], exported: Collection[str] = ()) -> tuple[bytes, list[Waiver]]:
     """The file, and the marks that could not be taken out safely. Going upwards keeps the other positions true."""
     text = original = definitions.decoded(data)
     left = []
@@ -99,7 +107,7 @@ def without_marks(data: bytes, waivers: Iterable[Waiver]) -> tuple[bytes, list[W
         if (shorter := _without_mark(text, waiver)) is None:
             left.append(waiver)
         text = text if shorter is None else shorter
-    return _without_idle_imports(original, text).encode(definitions.encoding_of(data)), left
+    return _without_idle_imports(original, text, exported).encode(definitions.encoding_of(data)), left
 
 
 def _without_mark(text: str, waiver: Waiver) -> str | None:
@@ -128,8 +136,8 @@ def _uses(text: str) -> set[str]:
     return words
 
 
-def _without_idle_imports(original: str, text: str) -> str:
-    for name in sorted(_uses(original) - _uses(text)):
+def _without_idle_imports(original: str, text: str, exported: Collection[str]) -> str:
+    for name in sorted(_uses(original) - _uses(text) - set(exported) if "*" not in exported else ()):
         cut = _Cut(text)
         imports = (node for node in cut.tree.body if isinstance(node, ast.Import | ast.ImportFrom))
         alias = next((each for node in imports for each in node.names if (each.asname or each.name) == name), None)

@@ -1,9 +1,11 @@
 """Which platform this machine is."""
 
 import os
+import re
 import subprocess
 import sys
 from functools import cache
+from platform import machine
 from typing import NamedTuple
 
 from unwaive.matrix.platforms import UNNAMED, Fleet, Platform
@@ -47,10 +49,16 @@ def identify(fleet: Fleet, name: str | None, needs_sm: bool) -> Platform:
         platform = fleet.resolve(name)
     else:
         fitting = [platform for platform in fleet.declared.values() if _fits(platform, len(fleet.declared) == 1)]
+        if len(fitting) > 1:  # Such as linux and linux-arm.
+            fitting = [each for each in fitting if _is_arm(each.name) == _is_arm(machine())]
         platform = fitting[0] if len(fitting) == 1 else Platform(UNNAMED)
     if needs_sm and "sm" not in platform.traits and (gpu := first_gpu()):
         return platform.with_traits({"sm": gpu.sm})
     return platform
+
+
+def _is_arm(name: str) -> bool:
+    return re.search(r"\b(arm|arm64|aarch64)\b", name.lower()) is not None
 
 
 def _fits(platform: Platform, is_only: bool) -> bool:

@@ -7,6 +7,10 @@ from unwaive.git import Repository
 from unwaive.hosts.address import Address, address_of
 from unwaive.project import Project
 
+STORED_TOKEN = (
+    "this checkout's git settings hold a token, which tests could read; "
+    "give actions/checkout `persist-credentials: false`, or take it out of the remote's URL"
+)
 _SHORTEST_TOKEN = 16
 _USUAL_TOKENS = (
     "GITHUB_TOKEN GH_TOKEN GH_ENTERPRISE_TOKEN GITEA_TOKEN ACTIONS_RUNTIME_TOKEN ACTIONS_ID_TOKEN_REQUEST_TOKEN".split()
@@ -30,3 +34,9 @@ def connected_repository(project: Project) -> Repository:
     """The user's own, with the forge's token at hand."""
     repository, address = Repository.around(project.home or project.root) or project.repository, forge_address(project)
     return replace(repository, env=address.git_env) if address else repository
+
+
+def has_stored_token(project: Project) -> bool:
+    stored = Repository(project.home or project.root).ask("config", "--local", "--includes", "--list") or ""
+    token = os.environ.get(project.settings.forge.token_env, "").strip()
+    return ".extraheader=authorization" in stored.lower() or (len(token) >= _SHORTEST_TOKEN and token in stored)

@@ -73,6 +73,7 @@ def _sentence(standing: Standing, platform: str, settings: ProofSettings) -> str
         return _shortfall(standing, where, settings)
     rate = math.ceil(100 * rule.rate_ruled_out(standing.passes, standing.streak, settings))
     company = "also passed among its neighbours" if standing.confirmed else "run apart from the rest of the suite"
+    company += f", with {last.run.flags}" * bool(last.run.flags)
     return (
         f"{standing.passes} of {standing.passes} passed {where}: rules out a failure rate of {rate}% or more, "
         f"at {100 * settings.confidence:g}% confidence; {company}"
@@ -97,4 +98,6 @@ def _shortfall(standing: Standing, where: str, settings: ProofSettings) -> str:
             return f"passed {count(standing.passes, 'time')} {where}; needs one more pass on the present code"
         case Lack.NEIGHBOURS:
             return f"passed {count(standing.passes, 'time')} {where}; needs one run among its neighbours"
+    if not standing.passes:
+        return f"needs {standing.needed} passes {where}: the earlier ones were with other code, packages or flags"
     return f"{so_far}; a sweep there continues from here"

@@ -1,5 +1,6 @@
 """Where one test stands on one platform."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
@@ -9,6 +10,8 @@ from unwaive.config.schema import ProofSettings
 from unwaive.patterns import Pattern
 from unwaive.proof import rule
 from unwaive.results.outcome import Outcome, Revision, Run, Setting, Status
+
+_HANG_FACTOR, _HANG_SECONDS = 5, 5
 
 
 class State(StrEnum):
@@ -68,7 +71,7 @@ class Judge:
         self, history: Sequence[Outcome], environment: str | None = None, earlier: Sequence[bool] = ()
     ) -> Standing:
         """`history` is oldest first, and comes after `earlier`. `environment` is the present one, if it is known."""
-        history = [o for o in history if o.status is not Status.STOPPED and self._descent(o.run) is not False]
+        history = _without_stops([o for o in history if self._descent(o.run) is not False])
         if not history:
             return Standing(State.NOT_RUN, needed=rule.demand(earlier, self.settings).passes)
         last = history[-1]
@@ -127,3 +130,15 @@ class Judge:
             and outcome.source == last.source
             and outcome.run.environment in ("", environment)
         )
+
+
+def _without_stops(history: list[Outcome]) -> list[Outcome]:
+    """An attempt that the budget stopped says nothing, unless it had outlasted every pass by far: then it hung."""
+    if all(outcome.status is not Status.STOPPED for outcome in history):
+        return history
+    longest = max((outcome.duration for outcome in history if outcome.status is Status.PASSED), default=math.inf)
+    return [
+        each._replace(status=Status.TIMED_OUT, detail=f"no result after {each.duration:.0f} s") if is_stop else each
+        for each in history
+        if not (is_stop := each.status is Status.STOPPED) or each.duration > _HANG_FACTOR * longest + _HANG_SECONDS
+    ]

@@ -59,6 +59,11 @@ class Run:
     environment: str  # "" if it is not known
     setting: Setting = Setting.APART
 
+    @property
+    def flags(self) -> str:
+        """pytest's, which follow the fingerprint. They can make a test much easier, so the evidence names them."""
+        return self.environment.partition(" ")[2]
+
 
 class Outcome(NamedTuple):
     test: str

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -91,6 +92,7 @@ class Launcher:
             "events": transcript.path.name,
             "tests": tests,
             "marks": suite.marks,
+            "flags": shlex.join(suite.arguments)[:200],
             "salt": [run.environment, suite.command[1:], suite.arguments, sorted(suite.env.items())],
         }
         (self._folder / "job.json").write_text(json.dumps(job), encoding="utf-8")

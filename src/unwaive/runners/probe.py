@@ -172,4 +172,6 @@ def pytest_cmdline_main(config: Any) -> Any:
     yield
 
 
-_emit("loaded", environment=_environment(), system=sys.platform, python=sys.version_info[:2])
+_emit(
+    "loaded", environment=f"{_environment()} {_JOB['flags']}".strip(), system=sys.platform, python=sys.version_info[:2]
+)

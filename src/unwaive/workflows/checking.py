@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from unwaive.check import entries, scopes
@@ -19,7 +19,7 @@ from unwaive.project import Project
 from unwaive.words import did_you_mean
 from unwaive.workflows import bugs
 from unwaive.workflows.ages import too_old
-from unwaive.workflows.existence import look_up
+from unwaive.workflows.existence import look_up, root_advice
 from unwaive.workflows.marks import with_marks
 
 
@@ -30,6 +30,7 @@ class Checked:
     fixed: int = 0
     older: int = 0  # findings that were there before the change
     entries: int = 0  # of test lists
+    advice: Sequence[str] = ()
 
 
 def check(project: Project, *, base: str | None = None, strict: bool = False, fix: bool = False) -> Checked:
@@ -45,8 +46,11 @@ def check(project: Project, *, base: str | None = None, strict: bool = False, fi
         found = _graded(_lint(project, document), severities)
         fixed = len(fixable) - sum(diagnostic.fixable for diagnostic in found)
     new = _introduced(project, project.at_base(base), found) if base else found
+    advice = root_advice(project, document)
+    if project.uses_marks and not project.settings_file:
+        advice.append("with no list, the marks in the code were checked; `unwaive init` looks for a list")
     listed = sum(len(block.entries) for each in project.lenient_matrix.lists for block in each.blocks)
-    return Checked(new, len(with_marks(project, document).waivers), fixed, len(found) - len(new), listed)
+    return Checked(new, len(with_marks(project, document).waivers), fixed, len(found) - len(new), listed, advice)
 
 
 def _severities(project: Project, strict: bool) -> dict[str, str]:

@@ -11,7 +11,7 @@ from unwaive.lists.grammar import BadLine, split_scope
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import is_trait_scope
 from unwaive.project import Project
-from unwaive.words import did_you_mean
+from unwaive.words import did_you_mean, some
 from unwaive.workflows.bugs import last_gone
 
 
@@ -32,6 +32,19 @@ def read_name(name: str, platform: str | None) -> tuple[str, str | None]:
     if scope and platform and scope != platform:
         raise UnwaiveError(f"{name} is scoped to {scope} but --platform says {platform}; give only one")
     return test, scope or platform
+
+
+def completed(name: str, waivers: WaiverList) -> str:
+    """A waived test may be named without its file, if only one fits."""
+    if "/" in name or ".py" in name or any(ids.contains(name, waiver.test) for waiver in waivers.waivers):
+        return name
+    endings = {wider: wider.partition("::")[2] for waiver in waivers.waivers for wider in ids.enclosing(waiver.test)}
+    fitting = [wider for wider, ending in endings.items() if f"::{ending}".endswith(f"::{name}")]
+    if len(fitting) > 1:
+        raise UnwaiveError(f"{name} could be {some(fitting)}; give the whole id")
+    if not fitting and (advice := did_you_mean(name, filter(None, endings.values()))):
+        raise UnwaiveError(f"{name} is neither a whole id nor the end of a waived one{advice}")
+    return fitting[0] if fitting else name
 
 
 def add(

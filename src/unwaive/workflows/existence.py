@@ -1,7 +1,9 @@
 """Whether the tests that names stand for exist: from a recorded collection where one holds, else from the source."""
 
-from collections import defaultdict
+import os
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 
 from unwaive.check.existence import explained
 from unwaive.discovery import suggest
@@ -12,6 +14,7 @@ from unwaive.errors import UnwaiveError
 from unwaive.files import walk
 from unwaive.git import Repository
 from unwaive.lists import ids
+from unwaive.lists.document import WaiverList
 from unwaive.lists.edit import Name
 from unwaive.lists.match import Matcher, Rules
 from unwaive.lists.waiver import Waiver, scoped
@@ -114,3 +117,28 @@ def refuse_if_missing(project: Project, name: Name) -> None:
     if answer.existence == Existence.MISSING and any(path.suffix == ".py" for path in walk(project.test_root)):
         advice = explained(answer, name[0]) if answer.suggestions else answer.reason
         raise UnwaiveError(f"{name[0]} would match nothing: {advice} (--force adds it all the same)")
+
+
+def likely_root(folder: Path, waivers: WaiverList) -> Path | None:
+    """The folder from which most of the list's files exist. It may be a submodule, or ignored by git."""
+    paths = {ids.path_of(waiver.test) for waiver in waivers.waivers if not waiver.mark}
+    names = {path.rpartition("/")[2] for path in paths}
+    votes = Counter(
+        root
+        for file in walk(folder)
+        if file.name in names
+        for root in file.parents
+        if root.is_relative_to(folder) and file.relative_to(root).as_posix() in paths
+    )
+    return max(votes, key=lambda root: (votes[root], -len(root.parts)), default=None)
+
+
+def root_advice(project: Project, waivers: WaiverList) -> list[str]:
+    """When no waived file is there, one setting is more likely wrong than every line."""
+    if not waivers.waivers or any(os.path.exists(project.file_of(waiver.test)) for waiver in waivers.waivers):  # noqa: PTH110
+        return []
+    root = likely_root(project.root, waivers)
+    advice = (
+        f'test_root = "{root.relative_to(project.root).as_posix()}"' if root else "`test_root` to where the ids start"
+    )
+    return [f"none of the list's files is below {project.test_root}; set {advice}"]

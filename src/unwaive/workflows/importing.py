@@ -43,7 +43,7 @@ def import_marks(project: Project, tests: Sequence[str], bug: str | None) -> Imp
         assert waiver.mark
         if why := _obstacle(project, original, waiver, answers[waiver.test, None], users[waiver.mark.path]):
             result.declined[waiver] = why
-    contents, left = marks.rewritten(waiver for waiver in chosen if waiver not in result.declined)
+    contents, left = marks.rewritten(project, [waiver for waiver in chosen if waiver not in result.declined])
     result.declined |= dict.fromkeys(left, "it cannot be taken out without changing more")
     result.moved = [waiver for waiver in chosen if waiver not in result.declined]
     if not result.moved:

@@ -10,7 +10,7 @@ from unwaive import files
 from unwaive.config.reading import FILE_NAME, find_settings
 from unwaive.errors import UnwaiveError
 from unwaive.git import Repository
-from unwaive.lists import document, ids
+from unwaive.lists import document
 from unwaive.lists.document import WaiverList
 from unwaive.matrix.actions import ci_platforms
 from unwaive.matrix.platforms import UNNAMED, is_trait_scope
@@ -18,6 +18,7 @@ from unwaive.presets import PRESETS
 from unwaive.presets.general import Preset
 from unwaive.project import Project
 from unwaive.words import count, some
+from unwaive.workflows.existence import likely_root
 
 _LIST_NAME = re.compile(
     r".*(waive|skip|xfail|fail|flak|quarantin|broken|disable|deselect|exclu|ignore|block).*\.(txt|tbl|lst|list)", re.I
@@ -121,14 +122,11 @@ def _lists_in(folder: Path) -> list[WaiverList]:
 
 
 def _find_test_root(folder: Path, waivers: WaiverList, notes: list[str]) -> Path | None:
-    """The folder from which most of the list's files exist."""
-    paths = {ids.path_of(waiver.test) for waiver in waivers.waivers if ids.path_of(waiver.test).endswith(".py")}
-    votes = {folder: 0}
-    for file in _project_files(folder):
-        for root in file.parents:
-            if root.is_relative_to(folder) and file.suffix == ".py" and file.relative_to(root).as_posix() in paths:
-                votes[root] = votes.get(root, 0) + 1
-    best = max(votes, key=votes.__getitem__)
-    if paths and not votes[best]:
-        notes.append(f"no file that the list names is in this folder; set `test_root` to where {min(paths)} is")
+    best = likely_root(folder, waivers)
+    if not best and waivers.waivers:
+        notes.append(
+            f"no file that the list names is here yet; set `test_root` to where {waivers.waivers[0].test} starts"
+        )
+    elif not any(path.suffix == ".py" for path in files.walk(folder)):
+        notes.append("there is no Python file in this folder; is it the project's?")
     return best

@@ -12,7 +12,7 @@ from unwaive.git import Repository
 from unwaive.project import Project, access
 from unwaive.proof.standing import Judge, Lack, Standing
 from unwaive.results.database import Database
-from unwaive.results.outcome import Outcome, Revision
+from unwaive.results.outcome import Outcome, Revision, Status
 from unwaive.results.revision import revision_of
 from unwaive.results.shared_ref import SharedRef
 from unwaive.results.store import Record, Store
@@ -98,10 +98,20 @@ class Ledger:
         outcomes = [each.excused(self._settings.results.signatures) for each in outcomes]
         with self._lock:
             self.load(outcome.test for outcome in outcomes)
+            outcomes = list(map(self._unblocked, outcomes))
             self.store.record(outcomes)
             self.recorded += outcomes
             for outcome in outcomes:
                 self._records[outcome.test, outcome.run.platform].recent.append(outcome)
+
+    def _unblocked(self, outcome: Outcome) -> Outcome:
+        """An import that was there for an earlier pass of the same code is not missing from the environment."""
+        if outcome.status is not Status.BLOCKED or not outcome.detail.startswith("an import is missing"):
+            return outcome
+        same = outcome.run.revision, outcome.run.environment
+        passes = (each for each in self.history(outcome.test, outcome.run.platform) if each.status is Status.PASSED)
+        has_passed = any((each.run.revision, each.run.environment) == same for each in passes)
+        return outcome._replace(status=Status.FAILED) if has_passed else outcome
 
     def history(self, test: str, platform: str) -> Sequence[Outcome]:
         """The latest outcomes, oldest first."""

@@ -1,16 +1,20 @@
 """A project's marks, as waivers beside those of its list."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from unwaive import cache, files
 from unwaive.discovery.imports import importers, is_test_file, mentioned_in
+from unwaive.discovery.ini import Ini, ini_in
 from unwaive.errors import UnwaiveError
 from unwaive.lists.document import WaiverList
 from unwaive.lists.waiver import Mark, Waiver
 from unwaive.project import Project
+from unwaive.tree import Tree
 
 
 def with_marks(project: Project, document: WaiverList) -> WaiverList:
@@ -25,9 +29,18 @@ def with_marks(project: Project, document: WaiverList) -> WaiverList:
     return document.with_marks(marks_of(project, sources))
 
 
+@lru_cache(maxsize=4096)
+def _pytest_settings(folder: Path) -> Ini:
+    return ini_in(Tree(), folder) or (Ini() if folder == folder.parent else _pytest_settings(folder.parent))
+
+
+def _is_collected(path: Path) -> bool:
+    return is_test_file(path) or _pytest_settings(path.parent).names_a_file(path)
+
+
 def is_test_source(project: Project, path: Path) -> bool:
     is_helper = path.name == "conftest.py" or project.is_in_test_folder(path)
-    return path.suffix == ".py" and (is_test_file(path) or is_helper) and project.id_of(path) is not None
+    return path.suffix == ".py" and (is_helper or _is_collected(path)) and project.id_of(path) is not None
 
 
 def test_sources(project: Project) -> list[Path]:
@@ -35,6 +48,9 @@ def test_sources(project: Project) -> list[Path]:
     found = (path for root in roots for path in files.walk(root))
     # What pytest does not enter by default.
     own = (path for path in found if not {"build", "dist"} & set(Path(project.id_of(path) or "").parts[:-1]))
+    # A submodule's marks are another project's.
+    nested = {path.parent for root in roots for pattern in ("*/.git", "*/*/.git") for path in root.glob(pattern)}
+    own = (path for path in own if nested.isdisjoint(path.parents))
     return [path for path in dict.fromkeys(own) if is_test_source(project, path)]
 
 
@@ -77,11 +93,20 @@ def files_using(project: Project, waivers: Collection[Waiver]) -> dict[Path, lis
             for each in mentions
             if each.is_relative_to(user.parent)
         ]
-        found[path] = [each for each in dict.fromkeys(users + below) if is_test_file(each)]
+        found[path] = [each for each in dict.fromkeys(users + below) if _is_collected(each)]
     return found
 
 
-def rewritten(waivers: Iterable[Waiver]) -> tuple[dict[Path, tuple[bytes, bytes]], list[Waiver]]:
+def exported_by(project: Project, path: Path) -> set[str]:
+    """The names that other files take from this one; `*` if any takes them all."""
+    module = re.escape(path.parent.name if path.name == "__init__.py" else path.stem)
+    own_package = r"|\.+" * (path.name == "__init__.py")
+    taking = re.compile(rf"from\s+(?:[\w.]*\b{module}{own_package})\s+import\s*(\([^)]*|.*)|\b{module}\.(\w+)")
+    texts = (project.text_of(other) or "" for other in test_sources(project) if other != path)
+    return {word for text in texts for found in taking.findall(text) for word in re.findall(r"\w+|\*", " ".join(found))}
+
+
+def rewritten(project: Project, waivers: Iterable[Waiver]) -> tuple[dict[Path, tuple[bytes, bytes]], list[Waiver]]:
     """Each file before and after these marks are taken out, and the marks that had to stay."""
     from unwaive.marks.removal import without_marks
 
@@ -93,7 +118,7 @@ def rewritten(waivers: Iterable[Waiver]) -> tuple[dict[Path, tuple[bytes, bytes]
     left = []
     for path, group in by_path.items():
         old = files.read_bytes(path)
-        new, staying = without_marks(old, group)
+        new, staying = without_marks(old, group, exported_by(project, path))
         contents |= {path: (old, new)} if new != old else {}
         left += staying
     return contents, left

@@ -22,6 +22,7 @@ class Tryout:
     arguments: Sequence[str] = ()
     packages: Path | None = None  # a folder whose packages come before the installed ones
     revision: Revision = Revision("", "")
+    missing: Sequence[str] = ()  # the names that `cases` last found nothing for
 
     def cases(self, names: Collection[str]) -> tuple[list[str], list[Outcome]]:
         """The tests behind the names, and those of them that cannot even be collected."""
@@ -35,6 +36,7 @@ class Tryout:
             found = dict.fromkeys([*whole.tests, *whole.troubles], whole)
         else:
             expansion = Expansion(self.project, names, collect)
+            self.missing = [name for name in names if not expansion.cases[name]]
             found = {test: expansion.found_in[test] for name in names for test in expansion.cases[name]}
         runnable = {test for each in {id(each): each for each in found.values()}.values() for test in each.tests}
         troubles = {test: each.trouble_of(test) for test, each in found.items() if test not in runnable}

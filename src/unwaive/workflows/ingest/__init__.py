@@ -24,6 +24,7 @@ from unwaive.workflows.ledger import Ledger
 
 _COMMIT_VARIABLES = ("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT", "CIRCLE_SHA1")
 _MOST_NAMED = 100
+_CLOCKS_MAY_DIFFER = 86400
 LEAST_IN_A_BROKEN_RUN, SHARE_IN_A_BROKEN_RUN = 20, 0.9
 
 
@@ -74,6 +75,12 @@ class _Intake:
         self._source, self._short_way = cache(self._hash_of), lru_cache(100_000)(self._find_short_way)
         self._retried: set[tuple[str | None, str]] = set()
         self.result = Ingested()
+        made = (
+            ledger.repository
+            and revision.commit
+            and ledger.repository.ask("log", "-1", "--format=%ct", revision.commit)
+        )
+        self._commit_time = int(made or 0)
 
     def take(self, bundle: list[reports.Report]) -> None:
         self._retried.clear()
@@ -119,6 +126,10 @@ class _Intake:
                     ran[platform] += len(rows) - len(counted) + len(bad)
                     failed[platform] += len(bad)
         self.result.platforms.update(runs)
+        if any(runs.values()) and when < self._commit_time - _CLOCKS_MAY_DIFFER:
+            self._commit_time = 0
+            warning = f"{report.name} is older than {self._revision}, which it now counts for; is --commit missing?"
+            self.result.notes.append(warning)
         self.result.repeated += bool(runs) and not any(runs.values())
         for platform, run in runs.items():
             if run and not report.holds_retries and is_broken(ran[platform], failed[platform]):

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from unwaive.diagnostics import Severity
+from unwaive.errors import UnwaiveError
 from unwaive.history import History, waiver_on
 from unwaive.lists.changes import Kind
 from unwaive.lists.document import WaiverList
@@ -24,8 +26,9 @@ def review(project: Project, base: str, title: str | None = None, description: s
     before, after = versions_since(project, start)
     changes = compare(project, before, after)
     freed = [each for each in changes if each.change.kind in (Kind.REMOVED, Kind.NARROWED)]
-    with closing(ledger_for(project, start, freed)) as ledger:
-        proofs = list(proofs_of(project, after, freed, ledger))
+    judged = _under_the_old_bar(project, start) if freed else project
+    with closing(ledger_for(judged, start, freed)) as ledger:
+        proofs = list(proofs_of(judged, start, freed, ledger))
     history = history_of(project, repository.commit_of(base)) or History()
     subjects = (
         [title] if title is not None else (repository.ask("log", "--format=%s", f"{start}..HEAD") or "").splitlines()
@@ -50,6 +53,17 @@ def review(project: Project, base: str, title: str | None = None, description: s
     related = people.related(project, changes, history)
     reviewers = people.reviewers(project, project.at_commit(start), changes, related, start)
     return Review(changes, proofs, remarks, planning.plan(project, base), related, reviewers)
+
+
+def _under_the_old_bar(project: Project, start: str) -> Project:
+    """A change cannot lower the bar that its own removals must meet."""
+    try:
+        old = project.with_settings_of(start)
+    except UnwaiveError:  # The change may be the one that mends them.
+        return project
+    now = project.settings
+    settings = replace(old.settings, database=now.database, results=now.results, marks=now.marks)
+    return replace(project, settings=settings) if old.settings_file else project
 
 
 def _resurrections(project: Project, changes: list[Compared], history: History, target: WaiverList) -> Iterator[Remark]:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-from unwaive.lists.document import WaiverList
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.project import Project
@@ -12,10 +11,11 @@ from unwaive.proof.evidence import evidence
 from unwaive.proof.standing import Standing, State
 from unwaive.results.outcome import Status
 from unwaive.words import count
+from unwaive.workflows import marks
 from unwaive.workflows.comparing import Compared
-from unwaive.workflows.existence import look_up
 from unwaive.workflows.ledger import Ledger
 from unwaive.workflows.reach import Surveyor
+from unwaive.workflows.review import vanished
 from unwaive.workflows.review.result import Proof
 from unwaive.workflows.sweep.judging import Bench
 
@@ -30,42 +30,56 @@ def ledger_for(project: Project, start: str, freed: list[Compared]) -> Ledger:
     past = project.at_commit(start).tree
     for path in set(project.repository.changed_since(start)) - {project.list_path}:
         own = [waiver for waiver in removed if waiver.mark and waiver.mark.path == path]
-        if not own or without_marks(past.read(path) or b"", own)[0] != project.tree.read(path):
+        if not own or without_marks(past.read(path) or b"", own, marks.exported_by(project, path))[
+            0
+        ] != project.tree.read(path):
             return Ledger(project)
     return Ledger(project, start)
 
 
-def proofs_of(project: Project, after: WaiverList, freed: list[Compared], ledger: Ledger) -> Iterator[Proof]:
-    """The removal of a line that matched nothing, or that another line makes up for, needs no proof."""
-    surveyor = Surveyor(project, after, Platform(UNNAMED))
-    bench, matcher = Bench(surveyor, ledger), project.matcher(after)
-    freed = [each for each in freed if each.effect and not each.effect.is_none]
-    answers = (
-        look_up(project, {(each.change.waiver.test, None) for each in freed}) if project.test_root.is_dir() else {}
-    )
-    for each in freed:
-        waiver = each.change.waiver
-        if waiver.mark and not ledger.is_of_the_past:  # Now that it is gone, its tests can be found only by name.
-            waiver = waiver._replace(
-                test=waiver.test if "[*" not in waiver.test and waiver.mark.place != "variable" else waiver.reach,
-                mark=None,
-            )
-        if not waiver.mark and (answer := answers.get((waiver.test, None))) and answer.existence == "missing":
-            yield Proof(waiver, "all", "accepted", f"needs no proof, as it names no test: {answer.reason}")
-            continue
-        reach = surveyor.reach(waiver)
-        for platform in reach.platforms:
-            in_scope = project.fleet.resolve(platform).in_scope
-            standings = bench.standings(waiver, platform)
-            cases = {
-                test: standing
-                for test, standing in standings.items()
-                if not ((rest := matcher.deciding(test, in_scope)) and not (rest.mark and rest.mark.condition))
-            }
-            if cases and not (reach.gap and platform == UNNAMED):
-                yield _proof(project, ledger, waiver, platform, cases)
-        if reach.gap or reach.hold:
-            yield Proof(waiver, "others", "not run", reach.gap or reach.hold)
+def proofs_of(project: Project, start: str, freed: list[Compared], ledger: Ledger) -> Iterator[Proof]:
+    """The removal of a line that another line makes up for needs no proof."""
+    after = project.list_or_empty()
+    bench = Bench(Surveyor(project, after, Platform(UNNAMED)), ledger)
+    waivers = {
+        each.change.waiver: _by_name(each.change.waiver, ledger)
+        for each in freed
+        if each.effect and not each.effect.is_none
+    }
+    lost = vanished.fates(project, start, {old: new.test for old, new in waivers.items() if not new.mark})
+    for old, waiver in waivers.items():
+        if old in lost:
+            yield Proof(waiver, "all", "accepted" if lost[old].is_harmless else "not run", lost[old].text)
+        else:
+            yield from _on_each_platform(bench, waiver)
+
+
+def _by_name(waiver: Waiver, ledger: Ledger) -> Waiver:
+    """Once a mark is gone, its tests can be found only by name."""
+    if not waiver.mark or ledger.is_of_the_past:
+        return waiver
+    is_exact = "[*" not in waiver.test and waiver.mark.place != "variable"
+    return waiver._replace(test=waiver.test if is_exact else waiver.reach, mark=None)
+
+
+def _on_each_platform(bench: Bench, waiver: Waiver) -> Iterator[Proof]:
+    project, reach = bench.surveyor.project, bench.surveyor.reach(waiver)
+    matcher, by_platform = project.matcher(bench.surveyor.waivers), {}
+    for platform in reach.platforms:
+        in_scope, standings = project.fleet.resolve(platform).in_scope, bench.standings(waiver, platform)
+        cases = {test: standing for test, standing in standings.items() if not matcher.deciding(test, in_scope)}
+        if cases and not (reach.gap and platform == UNNAMED):
+            by_platform[platform] = cases
+    ran_nowhere = all(each.state is State.EXEMPT for cases in by_platform.values() for each in cases.values())
+    for platform, cases in by_platform.items():
+        proof = _proof(project, bench.ledger, waiver, platform, cases)
+        yield (
+            proof._replace(state="not run", evidence=f"{proof.evidence}; but it passed nowhere")
+            if ran_nowhere
+            else proof
+        )
+    if reach.gap or reach.hold:
+        yield Proof(waiver, "others", "not run", reach.gap or reach.hold)
 
 
 def _proof(project: Project, ledger: Ledger, waiver: Waiver, platform: str, cases: dict[str, Standing]) -> Proof:

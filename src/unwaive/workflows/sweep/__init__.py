@@ -10,12 +10,13 @@ from unwaive.errors import UnwaiveError
 from unwaive.lists import edit
 from unwaive.lists.document import WaiverList
 from unwaive.matrix.platforms import UNNAMED, Platform
-from unwaive.project import Project
+from unwaive.project import Project, access
 from unwaive.proof.verdict import Verdict
 from unwaive.results.export import Export
 from unwaive.runners.launch import recover
 from unwaive.workflows import bugs, marks, running
 from unwaive.workflows.ages import origins
+from unwaive.workflows.existence import root_advice
 from unwaive.workflows.ledger import Ledger, revisions
 from unwaive.workflows.loosening import Loosening
 from unwaive.workflows.reach import Surveyor
@@ -58,7 +59,7 @@ def sweep(
         bench = Bench(Surveyor(project, waivers, machine or Platform(UNNAMED)), ledger, trials)
         ledger.load(waiver.test for waiver in chosen)
         findings = [Finding(w, Verdict.NOT_RUN, [pins[w]]) if w in pins else bench.finding(w) for w in chosen]
-    findings = _without_stuck_marks(findings)
+    findings = _without_stuck_marks(project, findings)
     _annotate(project, findings, hints)
     rounds = [trial.rounds for trial in trials.values()]
     result = SweepResult(findings, machine.name if machine else None, ledger.revision, list(trials))
@@ -67,6 +68,11 @@ def sweep(
     result.troubles = ledger.troubles
     if not (project.fleet.declared or project.matrix.is_declared):
         result.notes.append("no platforms are declared, so this machine counts as the only one")
+    if platforms and access.has_stored_token(project):
+        result.notes.append(access.STORED_TOKEN)
+    result.notes += root_advice(project, waivers)
+    if request.apply and not result.edits:
+        result.notes.append("nothing can go yet, so nothing was changed")
     if any(each.out_of_budget for each in rounds):
         result.notes.append("the budget ran out; the next sweep continues from here")
     if request.apply and result.edits:
@@ -78,7 +84,7 @@ def sweep(
 
 
 def _apply(project: Project, waivers: WaiverList, result: SweepResult) -> None:
-    contents = result.new_contents(waivers)
+    contents = result.new_contents(project, waivers)
     for path, (old, new) in contents.items():
         files.replace(path, new, old)
     result.written = list(contents)
@@ -87,8 +93,8 @@ def _apply(project: Project, waivers: WaiverList, result: SweepResult) -> None:
     result.notes += [*edit.orphan_notes(before, after), *bugs.last_gone(project, list(result.edits), rest)]
 
 
-def _without_stuck_marks(findings: list[Finding]) -> list[Finding]:
-    stuck = marks.rewritten(finding.waiver for finding in findings if finding.replacement == [])[1]
+def _without_stuck_marks(project: Project, findings: list[Finding]) -> list[Finding]:
+    stuck = marks.rewritten(project, [finding.waiver for finding in findings if finding.replacement == []])[1]
     why = "the mark stays: it cannot be taken out without changing more, so remove it by hand"
     return [replace(f, evidence=[*f.evidence, why], replacement=None) if f.waiver in stuck else f for f in findings]
 

@@ -14,6 +14,8 @@ from unwaive.workflows.sweep.narrowing import remainder
 from unwaive.workflows.sweep.result import Finding
 from unwaive.workflows.sweep.trial import Trial
 
+_PLAIN = "a plain list cannot name platforms; sweep on the others too, or correct `platforms` in the settings"
+
 
 @dataclass
 class Bench:
@@ -36,7 +38,7 @@ class Bench:
             return Finding(
                 waiver, verdict, sentences + [f"the mark stays: {why}"] * bool(why), standings, None if why else []
             )
-        no_split = reach.no_split or "a plain list cannot name platforms" * (self.surveyor.waivers.dialect == "plain")
+        no_split = reach.no_split or _PLAIN * (self.surveyor.waivers.dialect == "plain")
         rest = remainder(waiver, standings, project.preset.rules, may_scope=not no_split)
         if reach.hold or rest == [(waiver.test, waiver.scope)]:
             return Finding(waiver, verdict, [*sentences, f"the line stays: {reach.hold or no_split}"], standings)
@@ -58,7 +60,9 @@ class Bench:
         if cases == []:
             return {name: Standing(State.MISSING, note="no such test")}
         own = self.surveyor.project.preset.rules.canonical(name)
-        cases = cases or self.ledger.store.tests_within(own, platform) or [own]
+        if cases is None:  # What this sweep collected elsewhere, and what reports showed there, is the best guess.
+            elsewhere = (test for trial in self.trials.values() for test in trial.cases_of(name) or ())
+            cases = list(dict.fromkeys([*elsewhere, *self.ledger.store.tests_within(own, platform)])) or [own]
         self.ledger.load(cases)
         return {test: self.ledger.standing(test, platform) for test in cases}
 
@@ -75,14 +79,14 @@ class Bench:
         return ""
 
     def _collected(self, name: str, platform: str) -> list[str] | None:
-        """What that platform collected for this name or a wider one; failing that, what this sweep did elsewhere."""
+        """What that platform collected for this name or a wider one."""
         expansions = self.ledger.expansions
         if (name, platform) in expansions:
             return expansions[name, platform]
         for wider in ids.enclosing(name):
             if cases := [test for test in expansions.get((wider, platform), ()) if ids.contains(name, test)]:
                 return cases
-        return next(filter(None, (trial.cases_of(name) for trial in self.trials.values())), None)
+        return None
 
 
 def _why_a_mark_stays(mark: Mark, verdict: Verdict, standings: Standings) -> str:

@@ -44,12 +44,12 @@ class SweepResult:
     def edits(self) -> dict[Waiver, list[Name]]:
         return {finding.waiver: finding.replacement for finding in self.findings if finding.replacement is not None}
 
-    def new_contents(self, waivers: WaiverList) -> dict[Path, tuple[bytes, bytes]]:
+    def new_contents(self, project: Project, waivers: WaiverList) -> dict[Path, tuple[bytes, bytes]]:
         """Each file before and after the edits."""
         lines = {waiver: names for waiver, names in self.edits.items() if not waiver.mark}
         listed = waivers.with_marks(())
         contents = {listed.path: (listed.to_bytes(), edit.rewrite(listed, lines).to_bytes())} if lines else {}
-        return contents | marks.rewritten(self.edits)[0]
+        return contents | marks.rewritten(project, self.edits)[0]
 
     def headline(self) -> str:
         removed = sum(not names for names in self.edits.values())
