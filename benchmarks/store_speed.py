@@ -43,7 +43,7 @@ def ingesting(root):
         return seconds([*UNWAIVE, "ingest", "reports"], root)
 
     ingest()
-    print(f"ingest, peak memory {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MB:")
+    print(f"ingest, its larger process at most {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MB:")
     show(best_of(7, junitparser=partial(seconds, [sys.executable, "-c", READ], root), ingest=ingest), "junitparser")
 
 
@@ -54,7 +54,7 @@ def judging(root, runs):
     with closing(Store(Database(".unwaive/results.sqlite", root))) as store, store.writing() as writer:
         for number in range(runs):
             rows = [(test, "failed" if rng.random() < 0.05 else "passed", 1.0, "", "") for test in IDS]
-            writer.add_reported(Run(str(number), "local", Revision("", ""), "", Setting.SUITE), number, rows, set())
+            writer.add_reported(Run(str(number), "local", Revision("", ""), "", Setting.SUITE), number, rows, [], set())
     return partial(seconds, [*UNWAIVE, "sweep", "--no-run"], root)
 
 

@@ -50,9 +50,9 @@ def settings(data):
 
 
 def report(data):
-    for cases in junit.Reader("r").batches(io.BytesIO(data)):
-        assert all(seconds >= 0 for seconds in junit.seconds_of(cases))
-        json.dumps(cases, ensure_ascii=False).encode()
+    for batch in junit.Reader("r").batches(io.BytesIO(data)):
+        assert all(seconds >= 0 for seconds in junit.seconds_of([case.get("time", "") for case in batch.cases()]))
+        json.dumps(batch, ensure_ascii=False).encode()
 
 
 def marks(data):

@@ -6,6 +6,7 @@ import pytest
 from miniature import TREE, WAIVES
 from support import QUICK, failure, junit
 
+from unwaive.results.contents import LEAST_BYTES_FOR_A_PROCESS
 from unwaive.results.database import Database
 from unwaive.results.store import Store
 
@@ -211,6 +212,37 @@ def test_pruning_spares_waived_tests(suite):
     ingest(suite, A, (A[0], "test_b"))
     assert suite.json("prune", "--older-than", "30d") == {"deleted": 1}
     assert stored(suite) == [("tests/test_a.py::test_a", "local", "passed")]
+
+
+@pytest.mark.parametrize(("in_git", "notes"), [(True, 1), (False, 0)])
+def test_reports_older_than_the_commit_get_one_note(suite, in_git, notes):
+    if not in_git:
+        (suite.root / ".git").rename(suite.root.parent / "moved")
+    suite.write({f"{year}.xml": junit(A, timestamp=f"{year}-01-01T00:00:00Z") for year in (1960, 1961, 2020)})
+    assert len(suite.json("ingest", "1960.xml", "1961.xml", "2020.xml")["notes"]) == notes
+
+
+def test_many_passes_keep_their_own_tests_and_times(suite):
+    sizes = {"a": 1, "b": 50, "c": 51, "d": 2000}
+    suite.write({f"tests/test_{name}.py": "" for name in sizes})
+    expected = {(name, n): n + 0.5 for name, size in sizes.items() for n in range(size)}
+    cases = (f'<testcase classname="tests.test_{name}" name="t[{n}]" time="{t}"/>' for (name, n), t in expected.items())
+    suite.write({"r.xml": f"<testsuite>{''.join(cases)}</testsuite>"})
+    suite.json("ingest", "r.xml")
+    with closing(Store(Database(".unwaive/results.sqlite", suite.root))) as store:
+        found = {outcome.test: outcome.duration for outcome in store.export(only_unshared=False).outcomes}
+    assert found == {f"tests/test_{name}.py::t[{n}]": taken for (name, n), taken in expected.items()}
+
+
+def test_much_xml_is_read_as_a_little_is(suite):
+    padding = f"<system-out>{'.' * LEAST_BYTES_FOR_A_PROCESS}</system-out>"
+    large = junit((*A, padding), (A[0], "test_b", failure()))
+    suite.write({"large.xml": large, "z.xml": large[:-20]})
+    refused = suite.run("ingest", "large.xml", "z.xml")
+    assert (refused.status, stored(suite)) == (2, [])
+    assert "z.xml is cut short" in refused.err
+    assert suite.json("ingest", "large.xml")["cases"] == 2
+    assert [status for *_, status in stored(suite)] == ["passed", "failed"]
 
 
 def test_a_case_that_only_another_platform_has_holds_the_line(suite):

@@ -22,7 +22,6 @@ _STAGE = re.compile(r"results-(.+?)(?:-cbts)?(?:-(?:attempt|pod)-\d+)*\.tar\.gz"
 
 class Report(NamedTuple):
     name: str
-    open: Callable[[], IO[bytes]]
     stage: str | None = None  # by the archive's name
 
     @property
@@ -39,12 +38,19 @@ class Report(NamedTuple):
         return posixpath.basename(self.name).startswith("superseded-")
 
 
-def bundles(paths: Iterable[Path]) -> Iterator[list[Report]]:
+# A report, and how to open it.
+Source = tuple[Report, Callable[[], IO[bytes]]]
+
+
+def files_at(paths: Iterable[Path]) -> list[Path]:
+    return list(dict.fromkeys(file for path in paths for file in _files_at(path)))
+
+
+def bundles(found: list[Path]) -> Iterator[list[Source]]:
     """The reports of one folder or archive at a time, with the retries first."""
-    found = list(dict.fromkeys(file for path in paths for file in _files_at(path)))
     loose = sorted((path for path in found if not path.name.endswith(_ARCHIVES)), key=lambda path: path.parent)
     for _, siblings in groupby(loose, key=lambda path: path.parent):
-        yield _retries_first(Report(files.shown(path.absolute()), partial(_file, path)) for path in siblings)
+        yield _retries_first((Report(files.shown(path.absolute())), partial(_file, path)) for path in siblings)
     for path in (path for path in found if path.name.endswith(_ARCHIVES)):
         with reading(files.shown(path)), tarfile.open(path) as archive:
             yield _retries_first(_members(archive, path))
@@ -60,8 +66,8 @@ def reading(name: str) -> Iterator[None]:
         ) from None
 
 
-def _retries_first(reports: Iterable[Report]) -> list[Report]:
-    return sorted(reports, key=lambda report: not report.holds_retries)
+def _retries_first(sources: Iterable[Source]) -> list[Source]:
+    return sorted(sources, key=lambda source: not source[0].holds_retries)
 
 
 def _files_at(path: Path) -> list[Path]:
@@ -87,7 +93,7 @@ def _may_be_junit(start: bytes) -> bool:
     return not root or root[1].startswith(b"test")
 
 
-def _members(archive: tarfile.TarFile, path: Path) -> Iterator[Report]:
+def _members(archive: tarfile.TarFile, path: Path) -> Iterator[Source]:
     stage = found[1] if (found := _STAGE.fullmatch(path.name)) else None
     size = 0
     for number, member in enumerate(archive):
@@ -99,7 +105,7 @@ def _members(archive: tarfile.TarFile, path: Path) -> Iterator[Report]:
             member.isfile() and member.name.endswith(".xml") and not posixpath.basename(member.name).startswith(".")
         )
         if is_report and _may_be_junit(_opened(archive, member).read(4096).replace(b"\0", b"")):
-            yield Report(f"{files.shown(path)}/{member.name}", partial(_opened, archive, member), stage)
+            yield Report(f"{files.shown(path)}/{member.name}", stage), partial(_opened, archive, member)
 
 
 def _file(path: Path) -> IO[bytes]:

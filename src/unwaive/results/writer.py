@@ -1,8 +1,10 @@
 """One transaction that adds to the store."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, filterfalse, islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
 
@@ -14,10 +16,15 @@ from unwaive.results.schema import expansions, outcomes, runs, series, sources
 T = TypeVar("T")
 # Test, status, duration, source and detail.
 Row = tuple[str, str, float, str, str]
+# Of one file: its source, the tests, and their durations.
+Passes = tuple[str, list[str], list[float]]
 _MOST_REMEMBERED = 200_000
-_ROWS_AT_ONCE = 32
+_PASSES_AT_ONCE = 50
 _INSERT = "INSERT INTO outcomes (series_id, time, run_id, status, duration, source, detail) VALUES "
 _ANY_OUTCOME = "(?, ?, ?, ?, ?, ?, ?)"
+# Many rows in a statement, with what they share bound once, is the fastest way into SQLite.
+_INSERT_PASSES = "INSERT OR IGNORE INTO outcomes (time, run_id, source, series_id, duration, status, detail) VALUES "
+_A_PASS = "(?1, ?2, ?3, ?, ?, 'passed', '')"
 # One test twice in one report is a retry, and its first failure tells the most.
 _FOLD = """
     ON CONFLICT (series_id, time, run_id) DO UPDATE SET
@@ -31,6 +38,11 @@ _FOLD = """
 def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     rest = iter(items)
     return iter(lambda: list(islice(rest, size)), [])
+
+
+def _as_rows(passes: Passes) -> list[Row]:
+    source, tests, seconds = passes
+    return [(test, "passed", taken, source, "") for test, taken in zip(tests, seconds, strict=True)]
 
 
 class Writer:
@@ -50,8 +62,9 @@ class Writer:
         for outcome in results:
             by_run.setdefault(outcome.run, []).append(outcome)
         for run, group in by_run.items():
-            run_id, known = self._run_id(run, is_shared), self._series_ids(run.platform, [each.test for each in group])
-            rows = [(known[o.test], o.time, run_id, o.status.value, o.duration, o.source, o.detail) for o in group]
+            run_id = self._run_id(run, is_shared)
+            numbered = zip(self._series_ids(run.platform, [each.test for each in group]), group, strict=True)
+            rows = [(number, o.time, run_id, o.status.value, o.duration, o.source, o.detail) for number, o in numbered]
             self._execute(f"{_INSERT}{_ANY_OUTCOME} ON CONFLICT DO NOTHING", rows)
 
     def add_export(self, export: Export, *, is_shared: bool = False) -> None:
@@ -59,22 +72,34 @@ class Writer:
         for (platform, revision), cases in export.expansions.items():
             self.add_expansions(platform, revision, cases)
 
-    def add_reported(self, run: Run, time: float, rows: Sequence[Row], seen: set[int]) -> None:
-        """`seen` is the caller's to keep between the batches of one run."""
+    def add_reported(
+        self, run: Run, time: float, rows: Sequence[Row], passes: Sequence[Passes], seen: set[int]
+    ) -> None:
+        """One batch of a report. `seen` is the caller's to keep between the batches of one run."""
         if run not in self._runs:
             self._runs[run] = self._run_id(run, False)
-        values: list[Any] = list(chain.from_iterable(rows))
-        run_id, known, before = self._runs[run], self._series_ids(run.platform, values[::5]), len(seen)
-        values[::5] = map(known.__getitem__, values[::5])
-        seen.update(values[::5])
-        # With no repeats to fold, SQLite takes many rows in a statement, which is faster.
-        if self._database.is_sqlite and len(seen) == before + len(rows):
-            whole, step = 5 * (len(rows) - len(rows) % _ROWS_AT_ONCE), 5 * _ROWS_AT_ONCE
-            many = ", ".join([f"(?, {time!r}, {run_id}, ?, ?, ?, ?)"] * _ROWS_AT_ONCE)
-            statement = _INSERT.replace("INSERT", "INSERT OR IGNORE") + many
-            self._execute(statement, [tuple(values[at : at + step]) for at in range(0, whole, step)])
-            rows = rows[whole // 5 :]
-        self._execute(_INSERT + _ANY_OUTCOME + _FOLD, [(known[test], time, run_id, *rest) for test, *rest in rows])
+        run_id = self._runs[run]
+        passed = self._series_ids(run.platform, [*chain.from_iterable(tests for _, tests, _ in passes)])
+        others = self._series_ids(run.platform, [row[0] for row in rows])
+        without_repeats = len(seen) + len(passed) + len(others)
+        seen.update(passed, others)
+        if self._database.is_sqlite and len(seen) == without_repeats:
+            self._add_passes(run_id, time, passes, iter(passed))
+        else:
+            rows, others = [*chain.from_iterable(map(_as_rows, passes)), *rows], passed + others
+        values = [(series_id, time, run_id, *row[1:]) for series_id, row in zip(others, rows, strict=True)]
+        self._execute(_INSERT + _ANY_OUTCOME + _FOLD, values)
+
+    def _add_passes(self, run_id: int, time: float, passes: Sequence[Passes], series_ids: Iterator[int]) -> None:
+        by_size = defaultdict(list)
+        for source, _, seconds in passes:
+            pairs = seconds * 2
+            pairs[::2], pairs[1::2] = islice(series_ids, len(seconds)), seconds
+            for start in range(0, len(pairs), 2 * _PASSES_AT_ONCE):
+                some = pairs[start : start + 2 * _PASSES_AT_ONCE]
+                by_size[len(some) // 2].append((time, run_id, source, *some))
+        for size, values in by_size.items():
+            self._execute(_INSERT_PASSES + ", ".join([_A_PASS] * size), values)
 
     def excuse(self, run: Run) -> None:
         """The run was broken as a whole, so its failures say nothing about the tests."""
@@ -114,9 +139,11 @@ class Writer:
         known = self._connection.scalar(update.returning(runs.c.id))
         return int(known or self._connection.execute(insert.returning(runs.c.id)).scalar_one())
 
-    def _series_ids(self, platform: str, tests: list[str]) -> dict[str, int]:
+    def _series_ids(self, platform: str, tests: list[str]) -> list[int]:
         """New ones are numbered in the order of the run, so that the next run walks through the file in order."""
         known = self._series.setdefault(platform, {})
+        with suppress(KeyError):
+            return list(map(known.__getitem__, tests))
         if len(known) > _MOST_REMEMBERED:
             known.clear()
         for batch in batches(dict.fromkeys(filterfalse(known.__contains__, tests))):
@@ -125,4 +152,4 @@ class Writer:
             if new := [(test, platform) for test in batch if test not in known]:
                 self._execute("INSERT INTO series (test, platform) VALUES (?, ?)", new)
                 known |= {row.test: row.id for row in self._connection.execute(query)}
-        return known
+        return [known[test] for test in tests]

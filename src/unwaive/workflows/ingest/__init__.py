@@ -1,6 +1,7 @@
 """Put CI's reports and other machines' exports into the store."""
 
 import hashlib
+import math
 import os
 import re
 import time
@@ -9,15 +10,18 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
+from itertools import groupby
+from operator import attrgetter, itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 from unwaive.errors import UnwaiveError
 from unwaive.lists import ids
 from unwaive.project import Project
-from unwaive.results import export, junit, reports
+from unwaive.results import contents, export, junit, reports
 from unwaive.results.junit import Case
 from unwaive.results.outcome import Revision, Run, Setting, Status
-from unwaive.results.writer import Row, Writer
+from unwaive.results.writer import Passes, Row, Writer
 from unwaive.words import count
 from unwaive.workflows.ingest.cases import Interpreter, Reading
 from unwaive.workflows.ledger import Ledger
@@ -40,6 +44,11 @@ class Ingested:
     notes: list[str] = field(default_factory=list)
 
 
+class _Results(NamedTuple):
+    rows: list[Row]
+    passes: list[Passes]
+
+
 def is_broken(ran: int, failed: int) -> bool:
     return ran >= LEAST_IN_A_BROKEN_RUN and failed >= SHARE_IN_A_BROKEN_RUN * ran
 
@@ -58,8 +67,8 @@ def ingest(project: Project, paths: Iterable[Path], platform: str | None, commit
     with closing(Ledger(project)) as ledger:
         with ledger.store.writing() as writer:
             intake = _Intake(project, ledger, writer, Interpreter(project, platform), revision_named(ledger, commit))
-            for bundle in reports.bundles(paths):
-                intake.take(bundle)
+            with closing(contents.pieces(paths)) as pieces:
+                intake.take(pieces)
         ledger.share()
     intake.result.notes += ledger.troubles
     return intake.result
@@ -80,54 +89,56 @@ class _Intake:
             and revision.commit
             and ledger.repository.ask("log", "-1", "--format=%ct", revision.commit)
         )
-        self._commit_time = int(made or 0)
+        self._warn_before = int(made) - _CLOCKS_MAY_DIFFER if made else -math.inf
 
-    def take(self, bundle: list[reports.Report]) -> None:
-        self._retried.clear()
-        for report in bundle:
-            self.result.reports += 1
-            (self._take_export if report.is_export else self._take_junit)(report)
+    def take(self, pieces: Iterable[contents.Piece]) -> None:
+        for _, bundle in groupby(pieces, attrgetter("bundle")):
+            self._retried.clear()
+            for (report, digest), own in groupby(bundle, attrgetter("report", "digest")):
+                self.result.reports += 1
+                self._take_report(report, digest, own)
 
-    def _take_export(self, report: reports.Report) -> None:
-        with reports.reading(report.name), report.open() as stream:
-            data = stream.read(export.MOST_BYTES)
+    def _take_export(self, report: reports.Report, digest: str, data: bytes) -> None:
         parsed = export.parse_export(data, report.name)
         for each in parsed.outcomes:
             plain = each.status in (Status.PASSED, Status.ERRORED)
             self.result.counts[each.status.value if plain else "failed" if each.status.is_failure else "skipped"] += 1
             self.result.platforms.add(each.run.platform)
-        is_new = self._writer.is_new(hashlib.sha256(data).hexdigest())
+        is_new = self._writer.is_new(digest)
         self._writer.add_export(parsed if is_new else export.Export([], {}))
         self.result.stored += len(parsed.outcomes) * is_new
         self.result.repeated += not is_new
 
-    def _take_junit(self, report: reports.Report) -> None:
-        digest = self._interpreter.digest_of(report)
-        reader, now = junit.Reader(report.name), time.time()
+    def _take_report(self, report: reports.Report, digest: str, pieces: Iterable[contents.Piece]) -> None:
+        now = time.time()
         runs: dict[str, Run | None] = {}
         ran: Counter[str] = Counter()
         failed: Counter[str] = Counter()
         seen: dict[str, set[int]] = defaultdict(set)
         when = 0.0
-        for cases in self._interpreter.batches(report, reader):
-            for stage, rows in self._rows(cases, report).items():
-                platform, when = self._interpreter.platform_of(stage), when or min(reader.time or now, now)
+        for *_, stated_time, batch in pieces:
+            if isinstance(batch, bytes):
+                self._take_export(report, digest, batch)
+                return
+            for stage, (rows, passes) in self._by_stage(batch, report).items():
+                platform, when = self._interpreter.platform_of(stage), when or min(stated_time or now, now)
                 if platform not in runs:
                     # Without a time in it, the same bytes may well come from two commits.
-                    key = f"{digest}-{platform}-{'' if reader.time else self._revision.commit}"
+                    key = f"{digest}-{platform}-{'' if stated_time else self._revision.commit}"
                     runs[platform] = (
                         Run(key, platform, self._revision, "", Setting.SUITE) if self._writer.is_new(key) else None
                     )
                 if run := runs[platform]:
-                    self._writer.add_reported(run, when, rows, seen[platform])
-                    self.result.stored += len(rows)
+                    self._writer.add_reported(run, when, rows, passes, seen[platform])
+                    stored = len(rows) + sum(len(tests) for _, tests, _ in passes)
+                    self.result.stored += stored
                     counted = [row for row in rows if row[1] != "passed"]
                     bad = [row for row in counted if row[1] != "skipped" and not self._matcher.covering(row[0])]
-                    ran[platform] += len(rows) - len(counted) + len(bad)
+                    ran[platform] += stored - len(counted) + len(bad)
                     failed[platform] += len(bad)
         self.result.platforms.update(runs)
-        if any(runs.values()) and when < self._commit_time - _CLOCKS_MAY_DIFFER:
-            self._commit_time = 0
+        if any(runs.values()) and when < self._warn_before:
+            self._warn_before = -math.inf
             warning = f"{report.name} is older than {self._revision}, which it now counts for; is --commit missing?"
             self.result.notes.append(warning)
         self.result.repeated += bool(runs) and not any(runs.values())
@@ -137,34 +148,29 @@ class _Intake:
                 share = f"{failed[platform]:,} of {count(ran[platform], 'test')} failed"
                 self.result.notes.append(f"{report.name}: {share}, so the run is left out of the failure rates")
 
-    def _rows(self, cases: list[Case], report: reports.Report) -> dict[str | None, list[Row]]:
-        """By stage. Nearly every case is a plain pass, and those take the short way."""
-        rows: dict[str | None, list[Row]] = defaultdict(list)
-        plain = [] if self._retried or report.holds_retries else [case for case in cases if junit.NOTED not in case]
-        rest = [case for case in cases if junit.NOTED in case] if plain else cases
-        usual_stage = self._interpreter.stage_of(report)
-        places = {name: self._short_way(name, usual_stage) for name in {case["classname"] for case in plain}}
-        for stage in {place[0] for place in places.values() if place}:
-            own = {name: place[1:] for name, place in places.items() if place and place[0] == stage}
-            known = plain if len(own) == len(places) else [case for case in plain if case["classname"] in own]
-            rows[stage] = [
-                (place[0] + case["name"], "passed", seconds, place[1], "")
-                for case, seconds in zip(known, junit.seconds_of(known), strict=True)
-                for place in (own[case["classname"]],)
-            ]
-        if not all(places.values()):
-            rest += [case for case in plain if not places[case["classname"]]]
-        others = []
-        for case, seconds in zip(rest, junit.seconds_of(rest), strict=True):
-            others.append(case.get(junit.VERDICT, "passed"))
+    def _by_stage(self, batch: junit.Batch, report: reports.Report) -> dict[str | None, _Results]:
+        """Nearly every case is a plain pass, and those take the short way."""
+        results: dict[str | None, _Results] = defaultdict(lambda: _Results([], []))
+        usual_stage, has_retries = self._interpreter.stage_of(report), self._retried or report.holds_retries
+        rest = junit.Batch([], batch.others)
+        for classname, group in groupby(batch.plain, itemgetter(0)):
+            if not has_retries and (place := self._short_way(classname, usual_stage)):
+                stage, prefix, source = place
+                _, names, times = zip(*group, strict=True)
+                results[stage].passes.append((source, [prefix + name for name in names], junit.seconds_of(times)))
+            else:
+                rest.plain.extend(group)
+        self.result.counts.update([case.get(junit.VERDICT, "passed") for case in batch.others], passed=len(batch.plain))
+        for case in rest.cases():
             reading = self._interpreter.read(case, report)
             if not reading.test:
                 self._note_unmapped(case)
             elif self._is_evidence(reading, reading.test, report):
-                source = self._source(ids.path_of(reading.test))
-                rows[reading.stage].append((reading.test, reading.status.value, seconds, source, reading.detail))
-        self.result.counts.update(others, passed=len(cases) - len(others))
-        return {stage: found for stage, found in rows.items() if found}
+                [seconds], source = junit.seconds_of([case.get("time", "")]), self._source(ids.path_of(reading.test))
+                results[reading.stage].rows.append(
+                    (reading.test, reading.status.value, seconds, source, reading.detail)
+                )
+        return results
 
     def _find_short_way(self, classname: str, usual_stage: str | None) -> tuple[str | None, str, str] | None:
         """The stage, the start of the ids, and the file's hash; None where each case must be looked at."""

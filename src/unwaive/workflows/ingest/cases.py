@@ -1,8 +1,6 @@
 """What each case of a report means: which test, on which platform, with what outcome."""
 
-import hashlib
 import os
-from collections.abc import Iterator
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -33,15 +31,6 @@ class Interpreter:
         self.mapper = Mapper(project)
         self._project, self._stated = project, platform
         self.platform_of, self.stage_of = cache(self._platform_of), lru_cache(1)(self._stage_of)
-
-    def batches(self, report: reports.Report, reader: junit.Reader) -> Iterator[list[Case]]:
-        with reports.reading(report.name), report.open() as stream:
-            yield from reader.batches(stream)
-
-    def digest_of(self, report: reports.Report) -> str:
-        """The keys of its runs start with this."""
-        with reports.reading(report.name), report.open() as stream:
-            return str(hashlib.file_digest(stream, "sha256").hexdigest()[:32])  # type: ignore[call-overload]
 
     def read(self, case: Case, report: reports.Report) -> Reading:
         stage, path, prefix = self.mapper.place(case.get("classname", ""))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from unwaive.lists import ids
 from unwaive.project import Project
-from unwaive.results import junit, reports
+from unwaive.results import contents, junit
 from unwaive.results.outcome import Status
 from unwaive.results.signature import signature_of
 from unwaive.workflows.ingest.cases import Interpreter
@@ -34,9 +34,8 @@ def triage(project: Project, paths: Iterable[Path], platform: str | None = None,
 
 def sightings_in(project: Project, paths: Iterable[Path], platform: str | None) -> Iterator[Sighting]:
     interpreter = Interpreter(project, platform)
-    for report in (report for bundle in reports.bundles(paths) for report in bundle if not report.is_export):
-        digest = interpreter.digest_of(report)
-        for case in (case for cases in interpreter.batches(report, junit.Reader(report.name)) for case in cases):
+    for _, report, digest, _, content in contents.pieces(paths):
+        for case in content.cases() if isinstance(content, junit.Batch) else ():
             test, stage, status, detail, is_wrapper = interpreter.read(case, report)
             name = test or f"{case.get('classname', '')} {case.get('name', '')}".strip()
             yield Sighting(name, interpreter.platform_of(stage), status, detail, stage, bool(test), is_wrapper, digest)
