@@ -32,8 +32,5 @@ with tempfile.TemporaryDirectory() as folder:
         return seconds([*UNWAIVE, "list"], folder)
 
     log = ["git", "log", "-p", "--", "waives.txt"]
-    times = best_of(3, git=lambda: seconds(log, folder), cold=cold, cached=lambda: seconds([*UNWAIVE, "list"], folder))
-    shutil.rmtree(Path(folder, ".git"))
-    times |= best_of(3, **{"list outside git": lambda: seconds([*UNWAIVE, "list"], folder)})
-    times["cached history alone"] = times["cached"] - times["list outside git"]
+    times = best_of(7, git=lambda: seconds(log, folder), cold=cold, cached=lambda: seconds([*UNWAIVE, "list"], folder))
     show(times, "git")

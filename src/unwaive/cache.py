@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -57,8 +57,15 @@ class Watched(Tree):
 @cache
 def _program() -> str | None:
     """Any change to unwaive itself outdates every cache."""
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return digest(repr([(status.st_mtime_ns, status.st_size) for status in map(Path.stat, sources)]).encode())
+    return digest(repr(sorted(_source_stamps(str(Path(__file__).parent)))).encode())
+
+
+def _source_stamps(folder: str) -> Iterator[tuple[int, int]]:
+    for entry in list(os.scandir(folder)):
+        if entry.name.endswith(".py"):
+            yield entry.stat().st_mtime_ns, entry.stat().st_size
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _source_stamps(entry.path)
 
 
 def load(path: Path | None, key: object) -> Any:

@@ -68,6 +68,16 @@ def test_ages_survive_sorting_respelling_narrowing_and_renaming(repo):
     assert f"{first[:7]}: day 1" in repo.run("why", "z.py").out
 
 
+def test_cached_ages_follow_an_edit_and_its_commit(repo):
+    on(repo, 1, "a.py")
+    on(repo, 2, "a.py", "b.py")
+    assert ages(repo) == {"a.py": (1, 0), "b.py": (2, 0)}
+    repo.waive("c.py", "a.py")
+    assert ages(repo) == {"c.py": (None, 0), "a.py": (1, 0)}
+    on(repo, 3, "c.py", "a.py")
+    assert ages(repo) == {"c.py": (3, 0), "a.py": (1, 0)}
+
+
 def test_a_merged_waiver_dates_from_its_own_commit(repo):
     on(repo, 1, "a.py", "m.py", "n.py", "z.py")
     repo.git("checkout", "-qb", "topic")

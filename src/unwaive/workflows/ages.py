@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from unwaive import cache
@@ -27,48 +27,58 @@ def history_of(project: Project, commit: str | None = None) -> History | None:
 
 
 def origins(project: Project, waivers: list[Waiver]) -> dict[Waiver, Origin]:
-    found = _of_lines(project, [waiver for waiver in waivers if not waiver.mark])
-    by_path = defaultdict(list)
+    by_source = defaultdict(list)
     for waiver in waivers:
-        if waiver.mark:
-            by_path[waiver.mark.path].append(waiver)
-    for path, group in by_path.items():
-        blamed = _blame(project, path, [waiver.line for waiver in group], None)
-        found |= {waiver: blamed.get(waiver.line, UNKNOWN) for waiver in group}
+        by_source[waiver.mark.path if waiver.mark else None].append(waiver)
+    found: dict[Waiver, Origin] = {}
+    for source, group in by_source.items():
+        ages = _blame(project, source, [each.line for each in group], None) if source else _of_lines(project, group)
+        found.update(zip(group, ages, strict=True))
     return {waiver: found[waiver] for waiver in waivers}
 
 
 def origin_of_mark(project: Project, waiver: Waiver, commit: str) -> Origin:
-    return (
-        _blame(project, waiver.mark.path, [waiver.line], commit).get(waiver.line, UNKNOWN) if waiver.mark else UNKNOWN
-    )
+    return _blame(project, waiver.mark.path, [waiver.line], commit)[0] if waiver.mark else UNKNOWN
 
 
-def _blame(project: Project, path: Path, lines: list[int], commit: str | None) -> dict[int, Origin]:
+def _blame(project: Project, path: Path, lines: list[int], commit: str | None) -> list[Origin]:
     if not (head := commit or project.head):
-        return {}
-    folder = None if commit or project.repository.is_shallow else project.cache_folder()
-    file, key = (
-        folder and folder / f"blame-{cache.digest(bytes(path))}",
-        (head, cache.digest(project.tree.read(path)), lines),
-    )
-    rows = cache.load(file, key)
-    if rows is None:
-        cache.save(file, key, rows := list(blame(project.repository, path, lines, commit).items()))
-    return {line: Origin(who and Commit(*who), is_known, None) for line, (who, is_known, _) in rows}
+        return [UNKNOWN] * len(lines)
+
+    def find() -> list[Origin]:
+        blamed = blame(project.repository, path, lines, commit)
+        return [blamed.get(line, UNKNOWN) for line in lines]
+
+    return find() if commit else _cached(project, path, (head, cache.digest(project.tree.read(path)), lines), find)
 
 
-def _of_lines(project: Project, waivers: list[Waiver]) -> dict[Waiver, Origin]:
-    history = history_of(project) if waivers else None
-    if not history:
-        return dict.fromkeys(waivers, UNKNOWN)
-    found = {waiver: history.origin(waiver) for waiver in waivers}
-    if unexplained := [waiver for waiver, origin in found.items() if origin.is_known and not origin.commit]:
+def _of_lines(project: Project, waivers: list[Waiver]) -> list[Origin]:
+    try:
+        head = project.repository.head()
+    except UnwaiveError:
+        return [UNKNOWN] * len(waivers)
+
+    def find() -> list[Origin]:
+        history = history_of(project) or History()
+        found = [history.origin(waiver) for waiver in waivers]
+        if all(origin.commit or not origin.is_known for origin in found):
+            return found
         relative = project.list_path.relative_to(project.repository.root).as_posix()
         lines = split_lines((project.repository.ask("show", f"HEAD:{relative}") or "").replace("\0", ""))
         committed = {waiver.name for line in lines if (waiver := waiver_on(line.strip()))}
-        found |= {waiver: history.origin(waiver, waiver.name in committed) for waiver in unexplained}
-    return found
+        return [history.origin(waiver, waiver.name in committed) for waiver in waivers]
+
+    return _cached(project, project.list_path, (head, [waiver.name for waiver in waivers]), find)
+
+
+def _cached(project: Project, path: Path, key: object, find: Callable[[], list[Origin]]) -> list[Origin]:
+    """The latest answer about each file, which is far quicker to read than its whole history."""
+    folder = None if project.repository.is_shallow else project.cache_folder()
+    file = folder and folder / f"origins-{cache.digest(bytes(path))}"
+    rows = cache.load(file, key)
+    if rows is None:
+        cache.save(file, key, rows := find())
+    return [Origin(commit and Commit(*commit), *rest) for commit, *rest in rows]
 
 
 def too_old(project: Project, document: WaiverList) -> Iterator[Diagnostic]:
