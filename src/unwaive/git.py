@@ -51,8 +51,15 @@ class Repository:
     def head(self) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "HEAD")
 
+    def fetch(self, *arguments: str) -> None:
+        """Leaves FETCH_HEAD alone, so it is safe beside other fetches."""
+        self.run("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", *arguments)
+
+    def find_commit(self, ref: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+
     def commit_of(self, ref: str) -> str:
-        if commit := self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"):
+        if commit := self.find_commit(ref):
             return commit
         remedy = _DEEPEN if self.is_shallow else "check its spelling, or `git fetch` it"
         raise UnwaiveError(f"there is no revision {ref} in {self.root}; {remedy}")

@@ -17,6 +17,7 @@ from unwaive.lists.waiver import Waiver
 _MOST_RENAMES = 20
 # In a merge, git shows only the lines that neither parent explains, with one sign for each parent.
 _CHANGED_LINE = {1: re.compile(r"\n([+-])(.*)"), 2: re.compile(r"\n(\+\++|-[ -]|[ ]-)(.*)")}
+_PATCH = "-p", "-U0", "--text", "--date-order", "--no-color", "--no-ext-diff", "--no-textconv", "--root"
 _HEADER = "%x01%H %at %P%x02%aN%x02%aE%x02%s"
 
 
@@ -105,20 +106,9 @@ def _log(
     """Newest first, across renames: each commit with the lines that it added and removed."""
     paths = [path]
     for _ in range(_MOST_RENAMES):
-        options = (
-            "-p",
-            "-U0",
-            "--cc",
-            "--text",
-            "--date-order",
-            "--no-color",
-            "--no-ext-diff",
-            "--no-textconv",
-            "--root",
-        )
         span = [head, *([f"^{since}"] if since else [])]
         output = repository.run(
-            "log", *options, "--no-show-signature", f"--format={_HEADER}", *span, "--", f":(literal){paths[-1]}"
+            "log", *_PATCH, "--cc", "--no-show-signature", f"--format={_HEADER}", *span, "--", f":(literal){paths[-1]}"
         )
         # Dropping NULs is enough to read the ids of a UTF-16 file.
         records = ("\n" + output.replace(b"\0", b"").decode(errors="ignore")).split("\n\x01")[1:]
@@ -127,7 +117,7 @@ def _log(
         if former:
             head = oldest.partition(" ")[0]
             moved = repository.run(
-                "show", *options[:2], *options[3:], "-M", f"--format={_HEADER}", head, "--", str(former), str(paths[-1])
+                "show", *_PATCH, "-M", f"--format={_HEADER}", head, "--", str(former), str(paths[-1])
             )
             records[-1] = moved.replace(b"\0", b"").decode(errors="ignore")[1:]
         yield from (_record(record, repository.is_shallow) for record in records)

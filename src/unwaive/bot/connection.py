@@ -25,9 +25,7 @@ def connected(project: Project) -> Iterator[Forge]:
 def trusted(project: Project, branch: str | None) -> Project:
     """The checkout may be the pull request's own, and then even the forge's address must not come from it."""
     for ref in (f"origin/{branch}", branch) if branch else ():
-        if commit := project.repository.ask(
-            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"
-        ):
+        if commit := project.repository.find_commit(ref):
             return project.with_settings_of(commit)
     if branch:
         raise UnwaiveError(f"the settings must come from {branch}, which this clone lacks; fetch it (`fetch-depth: 0`)")
@@ -35,19 +33,17 @@ def trusted(project: Project, branch: str | None) -> Project:
 
 
 def fetch(project: Project, forge: Forge, ref: str) -> str:
-    """Into this clone, as FETCH_HEAD would be, but safe beside other fetches."""
+    """Into this clone, under a ref of its own. Gives the commit."""
     repository, local = access.connected_repository(project), f"refs/unwaive/fetched/{ref.removeprefix('refs/')}"
     deepen = ["--unshallow"] if repository.is_shallow else []
-    repository.run(
-        "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", *deepen, forge.address.git_url, f"+{ref}:{local}"
-    )
+    repository.fetch(*deepen, forge.address.git_url, f"+{ref}:{local}")
     return repository.commit_of(local)
 
 
 def fetch_pull(project: Project, forge: Forge, pull: PullRequest) -> tuple[Project, str]:
     """The project with the base branch's settings, and that branch's tip."""
     tip = fetch(project, forge, f"refs/heads/{pull.base}")
-    if not project.repository.ask("rev-parse", "--verify", "--quiet", f"{pull.head}^{{commit}}"):
+    if not project.repository.find_commit(pull.head):
         fetch(project, forge, f"refs/pull/{pull.number}/head" if pull.is_fork else f"refs/heads/{pull.branch}")
     return project.with_settings_of(tip), tip
 

@@ -4,8 +4,7 @@ import json
 import math
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -63,18 +62,11 @@ class Executor:
                 by_platform = defaultdict(list)
                 for stage in (stage for stage in families if (stage.gpus > 1) == is_dear):
                     by_platform[stage.platform].append(stage)
-                self._at_once(lambda own: self._on_platform(own, ledger, done, fail_fast), list(by_platform.values()))
+                groups = list(by_platform.values())
+                running.at_once(lambda own: self._on_platform(own, ledger, done, fail_fast), groups, self.limits)
             ledger.share()
         done.states = {stage.name: done.states[stage.family] for stage in stages}
         return done
-
-    def _at_once(self, work: Callable[[list[Stage]], None], groups: list[list[Stage]]) -> None:
-        with ThreadPoolExecutor(len(groups) or 1) as pool:
-            try:
-                list(pool.map(work, groups))
-            except BaseException:
-                self.limits.interrupted.set()
-                raise
 
     def _on_platform(self, stages: list[Stage], ledger: Ledger, done: Executed, fail_fast: bool) -> None:
         for stage in stages:

@@ -81,7 +81,7 @@ class Proposer:
             for path, data in contents.items():
                 (copy.top / path.resolve().relative_to(self.project.repository.root)).write_bytes(data)
             commit = copy.commit(f"{title}\n\n{account}")
-            self.project.repository.run("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", str(copy.top), "HEAD")
+            self.project.repository.fetch(str(copy.top), "HEAD")
         self.propose(branch, commit, title, body)
 
     def propose(self, branch: str, commit: str, title: str, body: str) -> None:

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import replace
 
 from unwaive.bot.execution import Executor
-from unwaive.lists.changes import Kind
 from unwaive.matrix.stages import Stage
 from unwaive.project import Project
 from unwaive.workflows.comparing import compare, versions_since
@@ -21,7 +20,7 @@ from unwaive.workflows.sweep import Request, sweep
 def proofs(project: Project, base: str) -> list[Proof]:
     start = project.repository.merge_base(base)
     changes = compare(project, *versions_since(project, start))
-    freed = [each for each in changes if each.change.kind in (Kind.REMOVED, Kind.NARROWED)]
+    freed = [each for each in changes if each.change.frees]
     with closing(Ledger(project)) as ledger:
         return list(proofs_of(project, start, freed, ledger))
 

@@ -27,9 +27,13 @@ class Change(NamedTuple):
     new: list[Waiver]
 
     @property
+    def frees(self) -> bool:
+        return self.kind in (Kind.REMOVED, Kind.NARROWED)
+
+    @property
     def waiver(self) -> Waiver:
         """The line that it is about: of a narrowing or widening, the wide one."""
-        return self.old[0] if self.kind in (Kind.REMOVED, Kind.NARROWED) else self.new[0]
+        return self.old[0] if self.frees else self.new[0]
 
 
 def changes(

@@ -58,9 +58,7 @@ class SharedRef:
     def _fetch(self) -> str | None:
         if not self.repository.run("ls-remote", self.remote, self.ref):
             return None
-        self.repository.run(
-            "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", self.remote, f"+{self.ref}:{self.ref}"
-        )
+        self.repository.fetch(self.remote, f"+{self.ref}:{self.ref}")
         return self.repository.commit_of(self.ref)
 
     def _blobs(self, tip: str | None) -> list[str]:

@@ -94,7 +94,7 @@ def compare(project: Project, before: WaiverList, after: WaiverList) -> list[Com
     def effect(change: Change) -> Effect | None:
         if change.kind not in (Kind.REMOVED, Kind.NARROWED, Kind.ADDED, Kind.WIDENED):
             return None
-        starts = change.kind in (Kind.REMOVED, Kind.NARROWED)
+        starts = change.frees
         inside = parts[starts].get(rules.canonical(change.waiver.test), [])
         return _effect(project, change.waiver, after if starts else before, inside, starts)
 

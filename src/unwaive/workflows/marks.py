@@ -97,12 +97,16 @@ def files_using(project: Project, waivers: Collection[Waiver]) -> dict[Path, lis
     return found
 
 
-def exported_by(project: Project, path: Path) -> set[str]:
-    """The names that other files take from this one; `*` if any takes them all."""
+def exported_by(project: Project, paths: Collection[Path]) -> dict[Path, set[str]]:
+    """For each file: the names that other files take from it; `*` if any takes them all."""
+    texts = {source: project.text_of(source) or "" for source in test_sources(project)} if paths else {}
+    return {path: _taken_from(path, (text for other, text in texts.items() if other != path)) for path in paths}
+
+
+def _taken_from(path: Path, texts: Iterable[str]) -> set[str]:
     module = re.escape(path.parent.name if path.name == "__init__.py" else path.stem)
     own_package = r"|\.+" * (path.name == "__init__.py")
     taking = re.compile(rf"from\s+(?:[\w.]*\b{module}{own_package})\s+import\s*(\([^)]*|.*)|\b{module}\.(\w+)")
-    texts = (project.text_of(other) or "" for other in test_sources(project) if other != path)
     return {word for text in texts for found in taking.findall(text) for word in re.findall(r"\w+|\*", " ".join(found))}
 
 
@@ -115,10 +119,10 @@ def rewritten(project: Project, waivers: Iterable[Waiver]) -> tuple[dict[Path, t
         if waiver.mark:
             by_path[waiver.mark.path].append(waiver)
     contents: dict[Path, tuple[bytes, bytes]] = {}
-    left = []
+    left, exported = [], exported_by(project, by_path)
     for path, group in by_path.items():
         old = files.read_bytes(path)
-        new, staying = without_marks(old, group, exported_by(project, path))
+        new, staying = without_marks(old, group, exported[path])
         contents |= {path: (old, new)} if new != old else {}
         left += staying
     return contents, left

@@ -5,9 +5,11 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from unwaive.errors import UnwaiveError
 from unwaive.lists.document import WaiverList
@@ -20,6 +22,8 @@ from unwaive.runners.launch import Launcher, Limits, Suite
 from unwaive.runners.local import LocalRunner
 from unwaive.runners.slurm import SlurmRunner
 from unwaive.words import did_you_mean, some
+
+T = TypeVar("T")
 
 _LEAST_SECONDS_TO_IMPORT = 20
 
@@ -49,6 +53,16 @@ def launcher_for(project: Project, platform: str, limits: Limits, gpus: int = 0)
 def local_launcher(project: Project, limits: Limits) -> Launcher:
     """For the team's own commands, which run here whatever the platform."""
     return Launcher(LocalRunner(access.secrets(project)), project.state_folder() / "runs", limits)
+
+
+def at_once(work: Callable[[T], None], items: Sequence[T], limits: Limits) -> None:
+    """A thread for each. An error or a Ctrl-C ends the others' runs."""
+    with ThreadPoolExecutor(len(items) or 1) as pool:
+        try:
+            list(pool.map(work, items))
+        except BaseException:
+            limits.interrupted.set()
+            raise
 
 
 def platforms_at_hand(project: Project, waivers: WaiverList, name: str | None) -> list[Platform]:

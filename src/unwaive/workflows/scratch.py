@@ -52,9 +52,7 @@ class Scratch:
 
     def hand_over(self, branch: str) -> None:
         """Makes HEAD a branch of the user's repository."""
-        self.source.repository.run(
-            "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", str(self.top), f"+HEAD:refs/heads/{branch}"
-        )
+        self.source.repository.fetch(str(self.top), f"+HEAD:refs/heads/{branch}")
 
     def build(self, launcher: Launcher, platform: str) -> str:
         """Why it failed, if it did."""

@@ -1,6 +1,6 @@
 """Runs named tests of some checkout on one platform, and hands back the outcomes without storing them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -43,18 +43,12 @@ class Tryout:
         broken = [Outcome(test, why.status, run, 0, detail=why.detail) for test, why in troubles.items() if why]
         return [test for test in found if test in runnable], broken
 
-    def once(self, tests: Sequence[str], listener: Callable[[list[Outcome]], None] = lambda _: None) -> list[Outcome]:
+    def once(self, tests: Sequence[str]) -> list[Outcome]:
         outcomes: list[Outcome] = []
-
-        def collect(ended: list[Outcome]) -> None:
-            outcomes.extend(ended)
-            listener(ended)
-
+        run = Run("", self.platform, self.revision, "")
         for layer in dict.fromkeys(map(self.project.layer_of, tests)):
             group = [test for test in tests if self.project.layer_of(test) == layer]
-            harness.run_once(
-                self.launcher, self._suite(layer), group, Run("", self.platform, self.revision, ""), collect
-            )
+            harness.run_once(self.launcher, self._suite(layer), group, run, outcomes.extend)
         signatures = self.project.settings.results.signatures
         return [outcome.excused(signatures) for outcome in outcomes]
 

@@ -23,7 +23,7 @@ class Sources:
         """Names of tests, each with the reason."""
         if path.suffix != ".py":
             raise Doubt("any test may depend on it")
-        if not (is_test_file(path) or path.name == "conftest.py" or self._project.is_in_test_folder(path)):
+        if not self._is_test_source(path):
             raise Doubt("it is not a test source, so any test may depend on it")
         names = self._changed_parts(path)
         if not names:
@@ -41,6 +41,9 @@ class Sources:
                 yield str(name), reason
             elif is_test_file(file):
                 yield from ((f"{name}::{part}".rstrip(":"), reason) for part in (names if file == path else [""]))
+
+    def _is_test_source(self, path: Path) -> bool:
+        return is_test_file(path) or path.name == "conftest.py" or self._project.is_in_test_folder(path)
 
     def _changed_parts(self, path: Path) -> list[str]:
         """Tests and classes, or "" for the whole file. Comments and layout are no change."""
@@ -64,8 +67,4 @@ class Sources:
     def _mentions(self) -> dict[Path, set[str]]:
         project = self._project
         paths = [project.repository.root / name for name in project.repository.files("*.py")]
-        return {
-            path: mentioned_in(project.text_of(path) or "")
-            for path in paths
-            if is_test_file(path) or path.name == "conftest.py" or project.is_in_test_folder(path)
-        }
+        return {path: mentioned_in(project.text_of(path) or "") for path in paths if self._is_test_source(path)}

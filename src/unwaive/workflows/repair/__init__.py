@@ -173,6 +173,6 @@ def _branch_for(project: Project, link: str) -> str:
     stem = "-".join(["unwaive/repair", *project.words_of(link)])
     names: Sequence[str] = [stem, *(f"{stem}-{number}" for number in range(2, 1000))]
     for name in names:
-        if not project.repository.ask("rev-parse", "--verify", "--quiet", f"refs/heads/{name}"):
+        if not project.repository.find_commit(f"refs/heads/{name}"):
             return name
     raise UnwaiveError(f"there are too many branches named {stem}; delete some")

@@ -7,7 +7,6 @@ from dataclasses import replace
 from unwaive.diagnostics import Severity
 from unwaive.errors import UnwaiveError
 from unwaive.history import History, waiver_on
-from unwaive.lists.changes import Kind
 from unwaive.lists.document import WaiverList
 from unwaive.project import Project
 from unwaive.words import count, some
@@ -22,14 +21,14 @@ from unwaive.workflows.review.result import Remark, Review
 
 def review(project: Project, base: str, title: str | None = None, description: str | None = None) -> Review:
     repository = project.repository
-    start = repository.merge_base(base)
+    start, tip = repository.merge_base(base), repository.commit_of(base)
     before, after = versions_since(project, start)
     changes = compare(project, before, after)
-    freed = [each for each in changes if each.change.kind in (Kind.REMOVED, Kind.NARROWED)]
+    freed = [each for each in changes if each.change.frees]
     judged = _under_the_old_bar(project, start) if freed else project
     with closing(ledger_for(judged, start, freed)) as ledger:
         proofs = list(proofs_of(judged, start, freed, ledger))
-    history = history_of(project, repository.commit_of(base)) or History()
+    history = history_of(project, tip) or History()
     subjects = (
         [title] if title is not None else (repository.ask("log", "--format=%s", f"{start}..HEAD") or "").splitlines()
     )
@@ -37,7 +36,7 @@ def review(project: Project, base: str, title: str | None = None, description: s
     everything = marks.with_marks(project, after) if project.uses_marks and marks.test_sources(project) else after
     lints = checking.check(project.offline(), base=base).diagnostics if has_waivers else []
     remarks = [
-        *_resurrections(project, changes, history, project.at_commit(repository.commit_of(base)).list_or_empty()),
+        *_resurrections(project, changes, history, project.at_commit(tip).list_or_empty()),
         *(
             Remark(d.code, d.severity, d.message, d.test, d.path, d.line)
             for d in lints

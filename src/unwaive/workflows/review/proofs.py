@@ -28,11 +28,10 @@ def ledger_for(project: Project, start: str, freed: list[Compared]) -> Ledger:
     from unwaive.marks.removal import without_marks
 
     past = project.at_commit(start).tree
+    exported = marks.exported_by(project, {waiver.mark.path for waiver in removed if waiver.mark})
     for path in set(project.repository.changed_since(start)) - {project.list_path}:
         own = [waiver for waiver in removed if waiver.mark and waiver.mark.path == path]
-        if not own or without_marks(past.read(path) or b"", own, marks.exported_by(project, path))[
-            0
-        ] != project.tree.read(path):
+        if not own or without_marks(past.read(path) or b"", own, exported[path])[0] != project.tree.read(path):
             return Ledger(project)
     return Ledger(project, start)
 

@@ -1,7 +1,6 @@
 """The trials of one sweep, on all its platforms at once."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -46,12 +45,7 @@ class Campaign:
                 self.trials.pop(platform.name, None)
                 self.notes.append(f"{platform.name}: {error}")
 
-        with ThreadPoolExecutor(len(platforms) or 1) as pool:
-            try:
-                list(pool.map(one_of_many, platforms))
-            except BaseException:
-                limits.interrupted.set()
-                raise
+        running.at_once(one_of_many, platforms, limits)
 
     def _on(self, platform: Platform, limits: Limits, on_progress: Callable[[Progress], None]) -> None:
         with closing(running.launcher_for(self.project, platform.name, limits)) as launcher:

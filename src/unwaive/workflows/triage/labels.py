@@ -28,9 +28,7 @@ class Labeller:
         self._matchers = {"": project.matcher(project.list_or_empty())}
         self._target, self._on_target = "", set[str]()
         if repository := ledger.repository:
-            self._target = base or next(
-                (name for name in _USUAL_TARGETS if repository.ask("rev-parse", "--verify", "-q", name)), ""
-            )
+            self._target = base or next(filter(repository.find_commit, _USUAL_TARGETS), "")
         elif base:
             raise UnwaiveError(f"--base {base} needs a git repository; leave it out")
         if repository and self._target:
