@@ -4,7 +4,7 @@ import json
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from unwaive.errors import UnwaiveError
 from unwaive.hosts.forge import Forge
@@ -22,6 +22,30 @@ class Note(NamedTuple):
     passed: tuple[str, ...] = ()  # stages
     failed: tuple[str, ...] = ()
 
+    def as_json(self) -> dict[str, object]:
+        """The stored form. Later versions must go on reading these keys."""
+        return {
+            "job": self.job,
+            "verb": self.verb,
+            "commit": self.commit,
+            "status": self.status,
+            "is_full": self.is_full,
+            "passed": self.passed,
+            "failed": self.failed,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Note":
+        return cls(
+            job=stored["job"],
+            verb=stored["verb"],
+            commit=stored["commit"],
+            status=stored.get("status", ""),
+            is_full=stored.get("is_full", False),
+            passed=tuple(stored.get("passed", ())),
+            failed=tuple(stored.get("failed", ())),
+        )
+
 
 class Journal:
     def __init__(self, forge: Forge, number: int) -> None:
@@ -31,13 +55,13 @@ class Journal:
         """By the id of the bot's comment, oldest first."""
         notes = {}
         for comment in self._forge.own_comments(self._number, _MARK):
-            with suppress(ValueError, TypeError):
+            with suppress(ValueError, TypeError, KeyError):
                 fields = json.loads(comment.body[len(_MARK) :].partition(" -->")[0])
-                notes[comment.id] = Note(**{key: fields[key] for key in Note._fields if key in fields})
+                notes[comment.id] = Note.from_json(fields)
         return notes
 
     def write(self, note: Note, text: str) -> int:
-        record = json.dumps(note._asdict()).replace(">", "\\u003e")
+        record = json.dumps(note.as_json()).replace(">", "\\u003e")
         return self._forge.comment(self._number, f"{_MARK}{record} -->\n{text}")
 
     def claim(self, note: Note, text: str) -> bool:

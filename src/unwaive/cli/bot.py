@@ -32,7 +32,7 @@ def bot(
 
     handled = handle(project, read_event(event), platform)
     if style == "json":
-        output.say_json(handled._asdict())
+        output.say_json({"status": handled.status, "message": handled.message})
     else:
         output.say(output.paint(f"ignored: {handled.message}" if handled.status == "IGNORED" else handled.message))
     return handled.status not in ("SUCCESS", "IGNORED", "ABORTED")

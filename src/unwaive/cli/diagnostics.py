@@ -60,8 +60,18 @@ def _block(found: Diagnostic) -> str:
 
 
 def as_json(found: Diagnostic) -> dict[str, Any]:
-    fields = ("code", "severity", "path", "line", "column", "message", "test", "scope", "suggestions", "fixable")
-    return {name: getattr(found, name) for name in fields} | {"path": shown(found.path)}
+    return {
+        "code": found.code,
+        "severity": found.severity,
+        "path": shown(found.path),
+        "line": found.line,
+        "column": found.column,
+        "message": found.message,
+        "test": found.test,
+        "scope": found.scope,
+        "suggestions": found.suggestions,
+        "fixable": found.fixable,
+    }
 
 
 def _top(root: Path) -> Path:

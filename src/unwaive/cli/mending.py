@@ -45,7 +45,22 @@ def bisect(project: Project, test: str, platform: str | None, style: str, **wish
         culprit = workflow.bisect(project, _asked(test, platform=platform, **wishes), progress)
     if style == "json":
         only = culprit.candidates[0] if len(culprit.candidates) == 1 else None
-        output.say_json({"test": test, "first_bad": only} | vars(culprit))
+        output.say_json(
+            {
+                "test": test,
+                "first_bad": only,
+                "platform": culprit.platform,
+                "candidates": culprit.candidates,
+                "last_good": culprit.last_good,
+                "description": culprit.description,
+                "certainty": culprit.certainty,
+                "failure_rate": culprit.failure_rate,
+                "failure": culprit.failure,
+                "runs": culprit.runs,
+                "revisions": culprit.revisions,
+                "skipped": culprit.skipped,
+            }
+        )
         return
     for revision, why in culprit.skipped.items():
         output.say(output.paint(f"stepped over {revision[:12]}: {why.splitlines()[0]}"))

@@ -22,9 +22,17 @@ def ingest(project: Project, paths: tuple[Path, ...], platform: str | None, comm
     result = read(project, paths, platform, commit)
     counts = {"cases": result.counts.total()} | {verdict: result.counts[verdict] for verdict in _VERDICTS}
     if style == "json":
-        fields = ("reports", "repeated", "stored", "unmapped", "unmapped_names", "notes")
         output.say_json(
-            counts | {name: getattr(result, name) for name in fields} | {"platforms": sorted(result.platforms)}
+            {
+                **counts,
+                "reports": result.reports,
+                "repeated": result.repeated,
+                "stored": result.stored,
+                "unmapped": result.unmapped,
+                "unmapped_names": result.unmapped_names,
+                "notes": result.notes,
+                "platforms": sorted(result.platforms),
+            }
         )
         return
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in _VERDICTS)

@@ -13,7 +13,7 @@ from unwaive.errors import UnwaiveError
 from unwaive.project import Project
 from unwaive.report.review import render
 from unwaive.workflows import review as workflow
-from unwaive.workflows.review.result import Review
+from unwaive.workflows.review.result import Proof, Remark, Review
 
 
 @options.command("review", "--base origin/main --title '[None][test] Unwaive test_load'")
@@ -63,18 +63,36 @@ def _post(project: Project, base: str | None, number: int | None) -> tuple[Revie
         return post_review(project, forge, forge.pull(number))
 
 
+def _finding_json(remark: Remark) -> dict[str, Any]:
+    return {
+        "code": remark.code,
+        "severity": remark.severity,
+        "message": remark.message,
+        "test": remark.test,
+        "path": remark.path and files.shown(remark.path),
+        "line": remark.line,
+        "lines": remark.lines,
+    }
+
+
+def _proof_json(proof: Proof) -> dict[str, Any]:
+    return {
+        "test": proof.waiver.test,
+        "scope": proof.waiver.scope,
+        "platform": proof.platform,
+        "state": proof.state,
+        "evidence": proof.evidence,
+        "passes_needed": proof.passes_needed,
+        "gpu_seconds": proof.gpu_seconds,
+    }
+
+
 def as_json(result: Review) -> dict[str, Any]:
     return {
         "verdict": result.verdict,
-        "findings": [
-            remark._asdict() | {"path": remark.path and files.shown(remark.path)} for remark in result.remarks
-        ],
+        "findings": list(map(_finding_json, result.remarks)),
         "changes": list(map(change_json, result.changes)),
-        "evidence": [
-            {"test": proof.waiver.test, "scope": proof.waiver.scope}
-            | {name: value for name, value in proof._asdict().items() if name != "waiver"}
-            for proof in result.proofs
-        ],
+        "evidence": list(map(_proof_json, result.proofs)),
         "plan": plan_json(result.plan),
         "related": [{"commit": commit.id, "subject": commit.subject} for commit in result.related],
         "reviewers": result.reviewers,

@@ -14,7 +14,7 @@ from unwaive.matrix.platforms import UNNAMED
 from unwaive.project import Project
 from unwaive.report.triage import headline, render
 from unwaive.words import count
-from unwaive.workflows.triage.result import Label, Triage
+from unwaive.workflows.triage.result import Failure, Label, Triage
 
 _MOST_SHOWN = 3
 
@@ -69,13 +69,22 @@ def triage(
         _say(project, result)
 
 
+def _failure_json(failure: Failure) -> dict[str, Any]:
+    return {
+        "test": failure.test,
+        "platform": failure.platform,
+        "status": failure.status,
+        "label": failure.label,
+        "evidence": failure.evidence,
+    }
+
+
 def _as_json(result: Triage) -> dict[str, Any]:
-    fields = ("test", "platform", "status", "label", "evidence")
     groups = [
         {"number": number, "label": group.label, "signature": group.signature, "message": group.message}
         | {
             "evidence": group.evidence,
-            "failures": [{name: getattr(f, name) for name in fields} for f in group.failures],
+            "failures": list(map(_failure_json, group.failures)),
         }
         for number, group in enumerate(result.groups, 1)
     ]

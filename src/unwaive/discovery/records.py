@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -49,7 +49,8 @@ def write(folder: Path, platform: str, record: Record, root: Path) -> Path:
     path = folder / f"{quote(platform, safe='')}.json"
     if (earlier := _read(path)) and _holds(earlier, root, Tree()):
         record = Record(earlier.shared | record.shared, earlier.files | record.files)
-    files.replace(path, json.dumps({"format": _FORMAT, **asdict(record)}).encode(), Tree().read(path))
+    stored = {"format": _FORMAT, "shared": record.shared, "files": record.files}
+    files.replace(path, json.dumps(stored).encode(), Tree().read(path))
     return path
 
 

@@ -32,8 +32,17 @@ class Stage(NamedTuple):
         return self.when == "pre-merge" and self.gpus <= 1
 
     def as_json(self) -> dict[str, object]:
-        fields = ("name", "platform", "family", "shard", "shards", "gpus", "nodes", "when")
-        return {name: getattr(self, name) for name in fields} | {"list": self.source}
+        return {
+            "name": self.name,
+            "platform": self.platform,
+            "family": self.family,
+            "shard": self.shard,
+            "shards": self.shards,
+            "gpus": self.gpus,
+            "nodes": self.nodes,
+            "when": self.when,
+            "list": self.source,
+        }
 
 
 def from_settings(stated: StageSettings, gpu: str | None) -> Iterator[Stage]:

@@ -31,9 +31,25 @@ class Export(NamedTuple):
                     each.detail[:_MOST_DETAIL],
                 ]
                 by_run.setdefault(each.run, []).append(row)
-        runs = [vars(run) | {"outcomes": rows} for run, rows in by_run.items()]
-        collected = [[platform, revision, cases] for (platform, revision), cases in self.expansions.items()]
+        runs = [_run_json(run) | {"outcomes": rows} for run, rows in by_run.items()]
+        collected = [
+            [platform, _revision_json(revision), cases] for (platform, revision), cases in self.expansions.items()
+        ]
         return json.dumps({"unwaive": FORMAT, "runs": runs, "expansions": collected}, separators=(",", ":")).encode()
+
+
+def _run_json(run: Run) -> dict[str, object]:
+    return {
+        "key": run.key,
+        "platform": run.platform,
+        "revision": _revision_json(run.revision),
+        "environment": run.environment,
+        "setting": run.setting.value,
+    }
+
+
+def _revision_json(revision: Revision) -> list[str]:
+    return [revision.commit, revision.changes]
 
 
 def parse_export(data: bytes, name: str) -> Export:

@@ -113,7 +113,8 @@ class Store:
             results = [Outcome(test, _STATUSES[status], self._runs[run], *rest) for test, status, run, *rest in rows]
             collected: dict[tuple[str, Revision], dict[str, list[str]]] = defaultdict(dict)
             for platform, revision in {(each.run.platform, each.run.revision) for each in results}:
-                for row in connection.execute(expansions.select().filter_by(platform=platform, **revision._asdict())):
+                own = expansions.select().filter_by(platform=platform, commit=revision.commit, changes=revision.changes)
+                for row in connection.execute(own):
                     collected[platform, revision][row.name] = row.tests
         return Export(results, collected)
 

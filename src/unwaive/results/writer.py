@@ -115,7 +115,7 @@ class Writer:
             index_elements=list(expansions.primary_key), set_={"tests": statement.excluded.tests}
         )
         if cases:
-            where = {"platform": platform, **revision._asdict()}
+            where = {"platform": platform, "commit": revision.commit, "changes": revision.changes}
             self._connection.execute(
                 statement, [{**where, "name": name, "tests": tests} for name, tests in cases.items()]
             )
@@ -135,7 +135,9 @@ class Writer:
             "environment": run.environment,
             "setting": run.setting.value,
         }
-        insert = runs.insert().values(**values, **run.revision._asdict(), is_shared=is_shared)
+        insert = runs.insert().values(
+            **values, commit=run.revision.commit, changes=run.revision.changes, is_shared=is_shared
+        )
         known = self._connection.scalar(update.returning(runs.c.id))
         return int(known or self._connection.execute(insert.returning(runs.c.id)).scalar_one())
 

@@ -27,8 +27,8 @@ def render(project: Project, overview: Overview) -> str:
         "commit": overview.commit[:7],
         "notes": overview.notes,
         "timeline": overview.timeline,
-        "losses": overview.losses,
-        "bugs": {key: {"link": link} | overview.bugs.get(key, Bug("unknown"))._asdict() for key, link in links.items()},
+        "losses": [[loss.platform, loss.waived, loss.listed, loss.proven] for loss in overview.losses],
+        "bugs": {key: _bug(link, overview.bugs.get(key, Bug("unknown"))) for key, link in links.items()},
         "waivers": [_row(project, debt, now) for debt in overview.debts],
     }
     page, style, script = (
@@ -46,6 +46,16 @@ def render(project: Project, overview: Overview) -> str:
 
 def _hash(text: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def _bug(link: str, bug: Bug) -> dict[str, Any]:
+    return {
+        "link": link,
+        "state": bug.state,
+        "title": bug.title,
+        "duplicate_of": bug.duplicate_of,
+        "problem": bug.problem,
+    }
 
 
 def _row(project: Project, debt: Debt, now: float) -> dict[str, Any]:

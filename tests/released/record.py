@@ -1,0 +1,71 @@
+"""Writes the fixtures of a release. With that release installed:
+
+RELEASE=COMMIT pytest tests/released/record.py
+"""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from released import tour
+from support import BUG, QUICK, failure, junit
+
+TESTS = """
+import os
+import pytest
+
+def test_mended(): assert __name__
+def test_broken(): assert not __name__, "still broken"
+def test_reported(): assert __name__
+
+@pytest.mark.parametrize("size", os.environ.get("SIZES", "small large").split())
+def test_sizes(size): assert size == "small"
+"""
+
+
+@pytest.fixture
+def folder():
+    return Path(__file__).with_name(os.environ["RELEASE"])
+
+
+def update_contract(folder, names):
+    path = folder / "contract.json"
+    known = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(known | names, indent=1) + "\n")
+
+
+def test_record_the_surface(project, folder):
+    update_contract(folder, {"surface": tour.surface(project)})
+
+
+@pytest.mark.parametrize("leg", tour.LEGS)
+def test_record_the_json(github, folder, leg):
+    visit = tour.Tour(github)
+    leg(visit)
+    update_contract(folder, {leg.__name__: visit.seen})
+
+
+def test_record_the_stored_results(repo, folder):
+    repo.git("init", "-q", "--bare", "../origin.git")
+    repo.git("remote", "add", "origin", "../origin.git")
+    repo.waive("test_x.py::test_broken", "test_x.py::test_mended", "test_x.py::test_sizes")
+    settings = f'platforms = ["A"]\nresults.ref = "refs/unwaive/results"\n{QUICK}'
+    repo.commit("Add tests", {"test_x.py": TESTS, "unwaive.toml": settings})
+    repo.git("push", "-q", "origin", "main")
+    assert repo.run("sweep", "--export", folder / "export.json").status == 0
+    report = junit(("test_x", "test_reported", failure()), timestamp="2026-01-02T03:04:05+00:00")
+    repo.write({"../report.xml": report})
+    assert repo.run("ingest", "../report.xml").status == 0
+    assert repo.pytest("--collect-only", "--unwaive-record").status == 0
+    repo.git("-C", "../origin.git", "bundle", "create", "-q", folder / "repository.bundle", "--all")
+    shutil.copy(repo.root / ".unwaive/results.sqlite", folder)
+    shutil.copy(repo.root / ".unwaive/collected/A.json", folder / "collected.json")
+
+
+def test_record_the_journal(github, folder):
+    github.open({"engine.c": BUG})
+    assert github.say("/bot run")[0] == "SUCCESS"
+    journal = {"commit": github.tip("topic"), "comments": list(github.comments.values())}
+    (folder / "journal.json").write_text(json.dumps(journal, indent=1) + "\n")
