@@ -9,7 +9,7 @@ BIN := .venv/bin
 	touch $@
 
 test: .venv/installed
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 test-services: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[services]'

@@ -13,9 +13,9 @@ import atheris
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 with atheris.instrument_imports(include=["unwaive"]):
-    import readers
-
     from unwaive.errors import UnwaiveError
+
+    from support import readers
 
 read = getattr(readers, sys.argv[1])
 warnings.simplefilter("ignore")

@@ -1,11 +1,14 @@
 import os
 
-import forge_project
 import pytest
-from fake_github import GitHub
-from fakes import Server
 from hypothesis import settings
-from support import Workspace
+
+from unwaive.runners.local import LocalRunner
+
+from support import forge_project, warm_pytest
+from support.fake_github import GitHub
+from support.fakes import Server
+from support.workspace import Workspace
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -23,6 +26,28 @@ def own_environment(monkeypatch):
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "test")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_process():
+    """Starts before any test has changed the environment."""
+    warm_pytest.warm_up()
+
+
+@pytest.fixture(autouse=True)
+def warm_starts(request, monkeypatch):
+    """The product forks a warm pytest instead of starting one, unless marked `real_starts`."""
+    if request.node.get_closest_marker("real_starts"):
+        return
+    start_for_real = LocalRunner.start
+
+    def start(runner, command, folder, env, log):
+        if list(command[:3]) != warm_pytest.PYTEST:
+            return start_for_real(runner, command, folder, env, log)
+        log.write_bytes(b"")
+        return warm_pytest.WarmPytest(command[3:], folder, runner.variables(env), log, log)
+
+    monkeypatch.setattr(LocalRunner, "start", start)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 import pytest
-from support import BUG
+
+from support.workspace import BUG
 
 TESTS = """
     import os, pytest

@@ -2,10 +2,11 @@ import os
 import stat
 
 import pytest
-from support import BUG
 
 from unwaive.errors import UnwaiveError
 from unwaive.project import Project
+
+from support.workspace import BUG
 
 LIST = """
     a.py SKIP (https://example.com/bug/12)

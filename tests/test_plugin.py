@@ -2,7 +2,8 @@ import os
 import sys
 
 import pytest
-from support import BUG
+
+from support.workspace import BUG
 
 LIST = "tests/integration/test_lists/waives.txt"
 TESTS = """

@@ -2,12 +2,13 @@ import sys
 from contextlib import suppress
 
 import pytest
-import readers
 from hypothesis import given
 from hypothesis import strategies as st
 
 from unwaive import files, patterns
 from unwaive.errors import UnwaiveError
+
+from support import readers
 
 junk = st.binary(max_size=4) | st.text("[](){}\"'#\\\n\r\t :,/*<>&=é\0", max_size=6).map(str.encode)
 edits = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12), junk), max_size=5)

@@ -5,13 +5,14 @@ import pytest
 import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from writers import check_concurrent_writers
 
 from unwaive.errors import UnwaiveError
 from unwaive.results import schema
 from unwaive.results.database import Database
 from unwaive.results.outcome import Outcome, Revision, Run, Status
 from unwaive.results.store import Store
+
+from support.writers import check_concurrent_writers
 
 
 def test_the_migrations_arrive_at_the_schema():

@@ -5,7 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from support import QUICK
+
+from support.workspace import QUICK
 
 UNWAIVE = [sys.executable, "-m", "unwaive"]
 

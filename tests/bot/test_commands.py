@@ -1,10 +1,10 @@
 import json
 import sys
 
-from fake_github import BOT
-from fakes import Answer
-from forge_project import LABEL, SOURCE
-from support import wait_until
+from support.fake_github import BOT
+from support.fakes import Answer
+from support.forge_project import LABEL, SOURCE
+from support.workspace import wait_until
 
 PRODUCT = {"engine.c": ""}
 

@@ -1,5 +1,6 @@
 import pytest
-from miniature import TREE
+
+from support.miniature import TREE
 
 A10, LATE, B200 = {"A10-PyTorch"}, {"A10-PyTorch-Post-Merge"}, {"B200_PCIe-PyTorch"}
 H100, NODES = {"DGX_H100-4_GPUs-PyTorch"}, {"GB200-8_GPUs-2_Nodes-PyTorch-Post-Merge"}

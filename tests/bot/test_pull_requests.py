@@ -1,4 +1,4 @@
-from support import BUG, failure, junit
+from support.workspace import BUG, failure, junit
 
 
 def test_the_next_night_updates_the_pull_request_and_a_failure_closes_it(github, repo, tmp_path):

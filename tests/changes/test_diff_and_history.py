@@ -1,7 +1,8 @@
 import subprocess
 
 import pytest
-from support import BUG
+
+from support.workspace import BUG
 
 
 def diff(project, old, new):

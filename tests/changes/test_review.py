@@ -1,8 +1,9 @@
 import pytest
-from support import BUG, QUICK
 
 from unwaive.report import markdown
 from unwaive.workflows.review import wording
+
+from support.workspace import BUG, QUICK
 
 TESTS = """
 import pytest

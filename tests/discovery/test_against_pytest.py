@@ -2,11 +2,12 @@ import os
 from collections import Counter
 
 import pytest
-from module_generator import CONFTEST, HELPERS, Generator
 
 from unwaive.discovery.cached import discover
 from unwaive.lists.ids import enclosing
 from unwaive.tree import Tree
+
+from support.module_generator import CONFTEST, HELPERS, Generator
 
 SEEDS = range(int(os.environ.get("DISCOVERY_SEEDS", "2")))
 SOMETIMES = ["test_made", "test_executed", "test_conditional", "test_deleted", "test_hidden", "test_in_a_string"]

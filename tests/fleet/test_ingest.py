@@ -3,12 +3,13 @@ import tarfile
 from contextlib import closing
 
 import pytest
-from miniature import TREE, WAIVES
-from support import QUICK, failure, junit
 
 from unwaive.results.contents import LEAST_BYTES_FOR_A_PROCESS
 from unwaive.results.database import Database
 from unwaive.results.store import Store
+
+from support.miniature import TREE, WAIVES
+from support.workspace import QUICK, failure, junit
 
 A = ("tests.test_a", "test_a")
 

@@ -4,7 +4,8 @@ import shutil
 import subprocess
 
 import pytest
-from support import COUNTER, QUICK
+
+from support.workspace import COUNTER, QUICK
 
 REF = '[results]\nref = "refs/unwaive/results"\n'
 

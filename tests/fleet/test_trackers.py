@@ -2,10 +2,11 @@ import sys
 import threading
 
 import pytest
-from fakes import Answer, Server, github_issues, in_turn
-from support import BUG, QUICK, stale
 
 from unwaive.lists.bugs import key_of
+
+from support.fakes import Answer, Server, github_issues, in_turn
+from support.workspace import BUG, QUICK, stale
 
 FIXED = {"title": "t", "state": "closed", "state_reason": "completed"}
 ONE = "GET /api/v3/repos/o/r/issues/1"

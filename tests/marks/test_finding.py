@@ -1,4 +1,4 @@
-from support import BUG
+from support.workspace import BUG
 
 SOURCE = f"""
 import sys, unittest

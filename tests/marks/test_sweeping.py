@@ -1,4 +1,4 @@
-from support import BUG, QUICK
+from support.workspace import BUG, QUICK
 
 SOURCE = f"""
 import os

@@ -1,8 +1,9 @@
 import json
 
 import pytest
-from miniature import TREE
-from support import BUG, QUICK
+
+from support.miniature import TREE
+from support.workspace import BUG, QUICK
 
 
 @pytest.fixture

@@ -2,7 +2,8 @@ import json
 import subprocess
 
 import pytest
-from miniature import DEFS, LISTS, WAIVES
+
+from support.miniature import DEFS, LISTS, WAIVES
 
 
 def plan(project, base="HEAD"):

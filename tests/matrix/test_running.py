@@ -1,7 +1,7 @@
 import re
 
-from miniature import DEFS
-from support import BUG
+from support.miniature import DEFS
+from support.workspace import BUG
 
 COMPAT = ("-p", "unwaive.compat", "-v")
 

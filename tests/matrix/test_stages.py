@@ -1,12 +1,13 @@
 import json
 
 import pytest
-from miniature import GROOVY, LISTS, WAIVES
-from support import BUG
 
 from unwaive.matrix.filters import selects
 from unwaive.matrix.stages import fits
 from unwaive.matrix.testlists import parse_entry
+
+from support.miniature import GROOVY, LISTS, WAIVES
+from support.workspace import BUG
 
 
 def names(project, *arguments):

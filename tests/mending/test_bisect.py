@@ -2,9 +2,10 @@ import random
 import sys
 
 import pytest
-from support import QUICK
 
 from unwaive.proof.search import Search
+
+from support.workspace import QUICK
 
 TEST = "test_x.py::test_a"
 SOURCE = "import lib\ndef test_a(): assert lib.VALUE == 1\n"

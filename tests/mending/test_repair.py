@@ -4,7 +4,8 @@ import sys
 import zipfile
 
 import pytest
-from support import BUG, QUICK
+
+from support.workspace import BUG, QUICK
 
 TEST = "tests/test_model.py::test_same"
 FILES = {

@@ -5,9 +5,10 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import QUICK
 
 from unwaive.testing import Gate, assert_accuracy, assert_similar, read_reference, similarity
+
+from support.workspace import QUICK
 
 LONG = "the quick brown fox jumps over the lazy dog " * 8
 

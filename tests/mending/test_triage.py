@@ -1,8 +1,9 @@
 import pytest
-from miniature import TREE, WAIVES
-from support import BUG, failure, junit
 
 from unwaive.results.signature import signature_of
+
+from support.miniature import TREE, WAIVES
+from support.workspace import BUG, failure, junit
 
 NAMES = ("new", "old", "flaky", "waived", "gpu", "all")
 

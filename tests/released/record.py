@@ -9,8 +9,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+
 from released import tour
-from support import BUG, QUICK, failure, junit
+from support.workspace import BUG, QUICK, failure, junit
 
 TESTS = """
 import os

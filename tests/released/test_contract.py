@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+
 from released import tour
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/contract.json"))

@@ -6,10 +6,11 @@ import re
 import sys
 
 import click
-from support import BUG, QUICK, failure, junit
 
 import unwaive.testing
 from unwaive.cli.app import app
+
+from support.workspace import BUG, QUICK, failure, junit
 
 OTHER_BUG = "https://example.com/bug/2"
 LAYOUT = """

@@ -12,8 +12,9 @@ from pathlib import Path
 import httpx
 import psycopg
 import pytest
-from servers import NOBODY, Gitea, installed
-from support import wait_until
+
+from support.servers import NOBODY, Gitea, installed
+from support.workspace import wait_until
 
 
 def free_port():

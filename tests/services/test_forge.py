@@ -6,13 +6,14 @@ import sys
 import uuid
 from pathlib import Path
 
-import forge_project
 import pytest
-from forge_project import LABEL
-from servers import SERVICES, installed, validate_for_github
-from support import wait_until
 
 from unwaive.bot.event import parse_event
+
+from support import forge_project
+from support.forge_project import LABEL
+from support.servers import SERVICES, installed, validate_for_github
+from support.workspace import wait_until
 
 
 class Site:

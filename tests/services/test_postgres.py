@@ -2,11 +2,12 @@ import psycopg
 import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from support import QUICK, failure, junit
-from writers import check_concurrent_writers
 
 from unwaive.results import schema
 from unwaive.results.database import Database
+
+from support.workspace import QUICK, failure, junit
+from support.writers import check_concurrent_writers
 
 
 def test_the_migrations_arrive_at_the_schema(postgres):

@@ -4,8 +4,9 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
-from servers import installed
-from support import BUG, QUICK
+
+from support.servers import installed
+from support.workspace import BUG, QUICK
 
 
 @pytest.fixture(scope="module")

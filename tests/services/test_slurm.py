@@ -3,7 +3,8 @@ import signal
 import subprocess
 
 import pytest
-from support import QUICK, wait_until
+
+from support.workspace import QUICK, wait_until
 
 SOURCE = """
 import os, pathlib, time

@@ -1,8 +1,9 @@
 import pytest
-from fakes import Request, github_issues
 from openapi_core.exceptions import OpenAPIError
-from servers import validate_for_github
-from support import stale
+
+from support.fakes import Request, github_issues
+from support.servers import validate_for_github
+from support.workspace import stale
 
 
 def test_gitea(project, gitea, monkeypatch):

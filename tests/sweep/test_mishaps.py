@@ -6,7 +6,10 @@ from contextlib import closing, suppress
 
 import psutil
 import pytest
-from support import COUNTER, QUICK, wait_until
+
+from support.workspace import COUNTER, QUICK, wait_until
+
+pytestmark = pytest.mark.real_starts
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs signals and sh")
 

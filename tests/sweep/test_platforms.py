@@ -1,5 +1,6 @@
 import pytest
-from support import QUICK
+
+from support.workspace import QUICK
 
 TESTS = """
     import os, pytest

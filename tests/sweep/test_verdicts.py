@@ -1,5 +1,6 @@
 import pytest
-from support import BUG, COUNTER, QUICK
+
+from support.workspace import BUG, COUNTER, QUICK
 
 MIXED = """
     import pytest

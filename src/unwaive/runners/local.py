@@ -50,6 +50,11 @@ class LocalRunner:
         self._tag = uuid.uuid4().hex
         self._guard: subprocess.Popen[bytes] | None = None
 
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        """The whole environment of a command that is given `env`."""
+        inherited = {name: value for name, value in os.environ.items() if name not in self._hidden}
+        return {**inherited, **env, reaper.TAG: self._tag}
+
     def start(self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path) -> LocalProcess:
         since = time.time()
         self._guard = self._guard or subprocess.Popen(
@@ -59,7 +64,7 @@ class LocalRunner:
             stderr=subprocess.DEVNULL,
             **DETACHED,
         )
-        env = {**{k: v for k, v in os.environ.items() if k not in self._hidden}, **env, reaper.TAG: self._tag}
+        env = self.variables(env)
         program = shutil.which(command[0], path=env.get("PATH")) or command[0]
         try:
             with log.open("wb") as output:

@@ -1,6 +1,6 @@
 """A project with stages on two platforms, for the tests of the bot."""
 
-from support import BUG, QUICK
+from support.workspace import BUG, QUICK
 
 LABEL = "ci: full pre-merge approved"
 STAGES = """

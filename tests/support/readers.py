@@ -4,8 +4,6 @@ import io
 import json
 from pathlib import Path
 
-from miniature import GROOVY, LISTS, TREE
-
 from unwaive.bot import grammar
 from unwaive.config.reading import parse_settings
 from unwaive.config.schema import Settings
@@ -17,6 +15,8 @@ from unwaive.matrix.reading import parse_list
 from unwaive.presets.tensorrt_llm import stage_names, stage_tables
 from unwaive.project import Project
 from unwaive.results import junit
+
+from support.miniature import GROOVY, LISTS, TREE
 
 PROJECT = Project.at(Path(), Settings(preset="tensorrt-llm"), None, None, None)
 

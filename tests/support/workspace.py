@@ -5,12 +5,15 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from unwaive.cli import run
+
+from support.warm_pytest import WarmPytest
 
 BUG = "https://example.com/bug/1"
 # The rule asks for four passes at this confidence.
@@ -85,11 +88,11 @@ class Workspace:
         return subprocess.Popen(command, cwd=self.root, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     def pytest(self, *arguments, env=None, cwd="."):
-        command = [sys.executable, "-m", "pytest", "-p", "unwaive.plugin", "-rsx", *arguments]
-        done = subprocess.run(
-            command, cwd=self.root / cwd, env=os.environ | (env or {}), capture_output=True, text=True
-        )
-        return Result(done.returncode, done.stdout, done.stderr)
+        arguments = ["-p", "unwaive.plugin", "-rsx", *arguments]
+        with tempfile.TemporaryDirectory() as folder:
+            out, err = Path(folder, "out"), Path(folder, "err")
+            status = WarmPytest(arguments, self.root / cwd, os.environ | (env or {}), out, err).wait()
+            return Result(status, out.read_text(), err.read_text())
 
     def git(self, *arguments, check=True):
         done = subprocess.run(["git", *arguments], cwd=self.root, capture_output=True, text=True)

@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 
-from fakes import Answer
+from support.fakes import Answer
 
 BOT = "github-actions[bot]"
 

@@ -1,0 +1,74 @@
+"""Starts pytest by forking a process that has imported it already.
+
+Each run is still a process of its own, with its own folder, variables and path. But it skips
+Python's start and exit, so tests of crashes, signals and exits ask for `real_starts`.
+"""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+from contextlib import suppress
+from multiprocessing import forkserver
+from pathlib import Path
+
+from _pytest.config import default_plugins
+
+import unwaive
+
+PYTEST = [sys.executable, "-m", "pytest"]
+_CONTEXT = multiprocessing.get_context("forkserver")
+_INSTALLED = (sys.prefix, sys.base_prefix, str(Path(unwaive.__file__).parents[1]))
+
+
+def warm_up():
+    modules = [f"_pytest.{name}" for name in default_plugins]
+    _CONTEXT.set_forkserver_preload(["pytest", "pdb", "unwaive.project", *modules])
+    forkserver.ensure_running()
+
+
+class WarmPytest:
+    """A running pytest, with the methods of the product's `Process`."""
+
+    def __init__(self, arguments, folder, env, out, err):
+        job = (list(map(str, arguments)), str(folder), dict(env), str(out), str(err))
+        self._process = _CONTEXT.Process(target=_run, args=job)
+        self._process.start()
+
+    def wait(self, seconds=None):
+        self._process.join(seconds)
+        return self._process.exitcode
+
+    def stop(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+        self._process.join()
+
+    def check_machine(self):
+        pass
+
+
+def _run(arguments, folder, env, out, err):
+    import pytest
+
+    gc.freeze()  # On its way out, pytest has the collector walk every object five times.
+    os.setsid()
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(env)
+    _write_to(out, err)
+    stated = [str(Path(each).absolute()) for each in env.get("PYTHONPATH", "").split(os.pathsep) if each]
+    sys.path[:] = [folder, *stated, *(each for each in sys.path if each.startswith(_INSTALLED))]
+    sys.dont_write_bytecode = bool(env.get("PYTHONDONTWRITEBYTECODE"))
+    sys.argv[:] = ["pytest", *arguments]
+    # The projects under test may have modules of these names.
+    for name in ("support", __name__):
+        del sys.modules[name]
+    sys.exit(int(pytest.main(arguments)))
+
+
+def _write_to(out, err):
+    for path, descriptor in ((out, 1), (err, 2)):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
