@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from unwaive.proof.search import NotBisectable, Search
+from unwaive.proof.bisection import NotBisectable, Search
 
 COMMITS, RATE, TRIALS, GIT_TRIALS = 200, 0.3, 2000, 200
 rng = random.Random(1)

@@ -2,8 +2,8 @@
 
 import random
 
-from unwaive.config.schema import ProofSettings
 from unwaive.proof.rule import demand
+from unwaive.settings.schema import ProofSettings
 
 NIGHTS, TRIALS = 90, 4000
 SETTINGS = ProofSettings()

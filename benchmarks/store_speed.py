@@ -11,9 +11,9 @@ from pathlib import Path
 
 from timing import UNWAIVE, best_of, seconds, show
 
-from unwaive.results.database import Database
 from unwaive.results.outcome import Revision, Run, Setting
-from unwaive.results.store import Store
+from unwaive.store.database import Database
+from unwaive.store.store import Store
 
 TESTS = [(f"test_{n // 100}", f"test_output[case={n}]") for n in range(10_000)]
 IDS = [f"{module}.py::TestModel::{name}" for module, name in TESTS]

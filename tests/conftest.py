@@ -10,6 +10,8 @@ from support.fake_github import GitHub
 from support.fakes import Server
 from support.workspace import Workspace
 
+pytest_plugins = ["support.staged_projects"]
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import click
 import pytest
 
-from unwaive.check.catalog import LINTS
 from unwaive.cli.app import app
-from unwaive.config.reading import parse_settings
-from unwaive.config.schema import Settings
-from unwaive.patterns import Pattern
+from unwaive.lints.catalog import LINTS
+from unwaive.settings.reading import parse_settings
+from unwaive.settings.schema import Settings
+from unwaive.util.patterns import Pattern
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -61,7 +61,7 @@ def test_the_walk_through_runs(repo):
 
 def test_every_command_and_flag_that_is_mentioned_exists():
     text = "\n".join([*PAGES.values(), *(command.epilog for command in COMMANDS.values())])
-    text += "".join(path.read_text() for path in ROOT.glob("src/unwaive/workflows/templates/*"))
+    text += "".join(path.read_text() for path in ROOT.glob("src/unwaive/commands/templates/*"))
     mentions = re.findall(rf"(?:unwaive |`)({'|'.join(COMMANDS)}) ([^`\n]*)", text)
     assert {name for name, _ in mentions} == set(COMMANDS)
     for name, rest in mentions:

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unwaive import files, patterns
-from unwaive.errors import UnwaiveError
+from unwaive.util import files, patterns
+from unwaive.util.errors import UnwaiveError
 
 from support import readers
 

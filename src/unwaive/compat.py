@@ -7,16 +7,16 @@ from typing import Any
 
 import pytest
 
-from unwaive import files
-from unwaive.config.reading import find_settings
-from unwaive.config.schema import Settings
-from unwaive.errors import UnwaiveError
 from unwaive.matrix import machine
 from unwaive.matrix.reading import parse_list
 from unwaive.matrix.testlists import Entry
 from unwaive.plugin.listing import Listing
 from unwaive.plugin.waiving import Waiving
-from unwaive.project import Project
+from unwaive.project.project import Project
+from unwaive.settings.reading import find_settings
+from unwaive.settings.schema import Settings
+from unwaive.util import files
+from unwaive.util.errors import UnwaiveError
 
 __all__: list[str] = []
 _INNER = "unittest"

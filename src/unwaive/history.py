@@ -8,11 +8,11 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from unwaive import cache as disk
-from unwaive.git import Repository
-from unwaive.lists import ids
+from unwaive import ids
 from unwaive.lists.grammar import BadLine, parse_line, trimmed
 from unwaive.lists.waiver import Waiver
+from unwaive.util import cache as disk
+from unwaive.util.git import Repository
 
 _MOST_RENAMES = 20
 # In a merge, git shows only the lines that neither parent explains, with one sign for each parent.

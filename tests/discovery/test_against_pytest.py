@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 from unwaive.discovery.cached import discover
-from unwaive.lists.ids import enclosing
-from unwaive.tree import Tree
+from unwaive.ids import enclosing
+from unwaive.util.tree import Tree
 
 from support.module_generator import CONFTEST, HELPERS, Generator
 

@@ -1,7 +1,7 @@
 import pytest
 
 from unwaive.discovery.cached import discover
-from unwaive.tree import Tree
+from unwaive.util.tree import Tree
 
 MARK = "@pytest.mark.parametrize"
 TEST = "\ndef test_a(n): pass\n"

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unwaive.errors import UnwaiveError
 from unwaive.lists.document import parse
+from unwaive.util.errors import UnwaiveError
 
 GOOD = "a.py::test_good SKIP (r)\n"
 

@@ -4,7 +4,7 @@ import pytest
 
 from unwaive.lists.document import parse
 from unwaive.matrix.platforms import Fleet
-from unwaive.presets import PRESETS
+from unwaive.presets.registry import PRESETS
 
 STAGE = "DGX_H100-4_GPUs-PyTorch-1"
 

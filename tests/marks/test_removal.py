@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unwaive.marks.finding import marks_in
 from unwaive.marks.removal import without_marks
+from unwaive.marks.scan import marks_in
 
 
 def removed(data, which=slice(None)):

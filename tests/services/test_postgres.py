@@ -3,8 +3,8 @@ import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from unwaive.results import schema
-from unwaive.results.database import Database
+from unwaive.store import schema
+from unwaive.store.database import Database
 
 from support.workspace import QUICK, failure, junit
 from support.writers import check_concurrent_writers

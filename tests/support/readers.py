@@ -5,16 +5,16 @@ import json
 from pathlib import Path
 
 from unwaive.bot import grammar
-from unwaive.config.reading import parse_settings
-from unwaive.config.schema import Settings
 from unwaive.lists import document, tidy
 from unwaive.lists.merge import merge
-from unwaive.marks.finding import marks_in
 from unwaive.marks.removal import without_marks
+from unwaive.marks.scan import marks_in
 from unwaive.matrix.reading import parse_list
 from unwaive.presets.tensorrt_llm import stage_names, stage_tables
-from unwaive.project import Project
+from unwaive.project.project import Project
 from unwaive.results import junit
+from unwaive.settings.reading import parse_settings
+from unwaive.settings.schema import Settings
 
 from support.miniature import GROOVY, LISTS, TREE
 

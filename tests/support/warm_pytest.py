@@ -24,7 +24,7 @@ _INSTALLED = (sys.prefix, sys.base_prefix, str(Path(unwaive.__file__).parents[1]
 
 def warm_up():
     modules = [f"_pytest.{name}" for name in default_plugins]
-    _CONTEXT.set_forkserver_preload(["pytest", "pdb", "unwaive.project", *modules])
+    _CONTEXT.set_forkserver_preload(["pytest", "pdb", "unwaive.project.project", *modules])
     forkserver.ensure_running()
 
 

@@ -4,15 +4,15 @@ import subprocess
 import sys
 from contextlib import closing
 
-from unwaive.results.database import Database
-from unwaive.results.store import Store
+from unwaive.store.database import Database
+from unwaive.store.store import Store
 
 BATCHES, SIZE = 15, 20
 WRITER = f"""
 import sys, pathlib
-from unwaive.results.database import Database
+from unwaive.store.database import Database
 from unwaive.results.outcome import Outcome, Revision, Run, Status
-from unwaive.results.store import Store
+from unwaive.store.store import Store
 
 store, name = Store(Database(sys.argv[1], pathlib.Path.cwd())), sys.argv[2]
 for batch in range(10**6 if name == "0" else {BATCHES}):

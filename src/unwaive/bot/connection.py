@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from unwaive.errors import UnwaiveError
 from unwaive.hosts.forge import Forge, PullRequest
-from unwaive.project import Project, access
+from unwaive.project import access
+from unwaive.project.project import Project
+from unwaive.util.errors import UnwaiveError
 
 
 @contextmanager

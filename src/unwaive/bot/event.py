@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from unwaive import files
-from unwaive.errors import UnwaiveError
 from unwaive.matrix.reading import read_json
+from unwaive.util import files
+from unwaive.util.errors import UnwaiveError
 
 
 class Event(NamedTuple):

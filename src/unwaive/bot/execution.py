@@ -9,18 +9,18 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from unwaive.errors import BrokenEnvironment, NoMachine
+from unwaive.commands.ingest import ingest
+from unwaive.commands.triage.command import Sighting, sightings_in
+from unwaive.evidence.history import Ledger
+from unwaive.execution import launchers
+from unwaive.execution.session import Tryout
 from unwaive.hosts.forge import PullRequest
 from unwaive.lists.document import WaiverList
 from unwaive.matrix.stages import Stage
-from unwaive.project import Project
+from unwaive.project.project import Project
+from unwaive.pytest_driver.launch import Limits
 from unwaive.results.outcome import Outcome, Setting, Status
-from unwaive.runners.launch import Limits
-from unwaive.workflows import running
-from unwaive.workflows.ingest import ingest
-from unwaive.workflows.ledger import Ledger
-from unwaive.workflows.triage import Sighting, sightings_in
-from unwaive.workflows.tryout import Tryout
+from unwaive.util.errors import BrokenEnvironment, NoMachine
 
 PASSED, FAILED = "passed", "failed"
 
@@ -63,7 +63,7 @@ class Executor:
                 for stage in (stage for stage in families if (stage.gpus > 1) == is_dear):
                     by_platform[stage.platform].append(stage)
                 groups = list(by_platform.values())
-                running.at_once(lambda own: self._on_platform(own, ledger, done, fail_fast), groups, self.limits)
+                launchers.at_once(lambda own: self._on_platform(own, ledger, done, fail_fast), groups, self.limits)
             ledger.share()
         done.states = {stage.name: done.states[stage.family] for stage in stages}
         return done
@@ -92,7 +92,7 @@ class Executor:
 
         entries = [each.entry for each in matrix.entries_of(stage) if marker_of(each.entry.test) != "SKIP"]
         limits = replace(self.limits, test=max([self.limits.test, *(60 * (entry.minutes or 0) for entry in entries)]))
-        with closing(running.launcher_for(project, stage.platform, limits, stage.gpus)) as launcher:
+        with closing(launchers.launcher_for(project, stage.platform, limits, stage.gpus)) as launcher:
             tryout = Tryout(project, launcher, stage.platform, revision=ledger.revision)
             tests, outcomes = tryout.cases([entry.test for entry in entries])
             outcomes += tryout.once([test for test in tests if marker_of(test) != "SKIP"])
@@ -127,8 +127,8 @@ class Executor:
             about = {"pull_request": pull.number, "commit": pull.head, "base": pull.base, "is_fork": pull.is_fork}
             request.write_text(json.dumps({**about, **wishes, "waivers": str(waivers), "stages": rows}, indent=2))
             env = {"UNWAIVE_REQUEST": str(request), "UNWAIVE_RESULTS": str(results)}
-            command = running.from_root(self.source, project.settings.bot.pipeline or ())
-            with closing(running.local_launcher(project, self.limits)) as launcher:
+            command = launchers.from_root(self.source, project.settings.bot.pipeline or ())
+            with closing(launchers.local_launcher(project, self.limits)) as launcher:
                 is_done, said = launcher.execute(command, self.source.root, env, math.inf)
             only = stages[0].platform if len({stage.platform for stage in stages}) == 1 else None
             sightings = list(sightings_in(project, [results], only)) if any(results.rglob("*.*")) else []

@@ -2,9 +2,9 @@
 
 from unwaive.bot.event import Event
 from unwaive.bot.grammar import BadCommand, Command
-from unwaive.config.schema import BotSettings
 from unwaive.hosts.client import HostError
 from unwaive.hosts.forge import Forge, PullRequest
+from unwaive.settings.schema import BotSettings
 
 
 def _has_permission(forge: Forge, user: str, *levels: str) -> bool:

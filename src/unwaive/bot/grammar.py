@@ -6,8 +6,8 @@ import shlex
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from unwaive.errors import UnwaiveError
-from unwaive.project import Project
+from unwaive.project.project import Project
+from unwaive.util.errors import UnwaiveError
 
 MOST_CHARACTERS = 20_000
 _LISTS = {

@@ -7,10 +7,10 @@ from unwaive.bot.connection import connected, fetch, fetch_pull, refuse_stored_t
 from unwaive.bot.event import Event
 from unwaive.bot.job import Ending, Job
 from unwaive.bot.journal import Journal, Note
-from unwaive.errors import UnwaiveError
 from unwaive.hosts.forge import Forge, PullRequest
-from unwaive.project import Project
-from unwaive.report.markdown import text
+from unwaive.project.project import Project
+from unwaive.render.markdown import text
+from unwaive.util.errors import UnwaiveError
 
 _STATES = {"SUCCESS": "success", "FAILURE": "failure", "UNSTABLE": "error"}
 

@@ -11,17 +11,18 @@ from unwaive.bot.grammar import BadCommand, Command
 from unwaive.bot.journal import Journal, Note
 from unwaive.bot.posting import post_review
 from unwaive.bot.selection import select
-from unwaive.diagnostics import Severity
+from unwaive.commands import check, merge
+from unwaive.commands.triage.command import explain
+from unwaive.execution import launchers
+from unwaive.execution.scratch import Scratch, scratch
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.matrix import requests
-from unwaive.project import Project
-from unwaive.report import triage as triage_report
-from unwaive.report.markdown import bullets, text
-from unwaive.runners.launch import Limits
-from unwaive.words import count
-from unwaive.workflows import checking, merging, running
-from unwaive.workflows.scratch import Scratch, scratch
-from unwaive.workflows.triage import explain
+from unwaive.project.project import Project
+from unwaive.pytest_driver.launch import Limits
+from unwaive.render import triage as triage_report
+from unwaive.render.markdown import bullets, text
+from unwaive.util.diagnostics import Severity
+from unwaive.util.words import count
 
 
 class Ending(NamedTuple):
@@ -46,7 +47,7 @@ class Job:
 
     def __post_init__(self) -> None:
         self._settings = self.project.settings.bot
-        self.limits = running.limits_for(self.project, None, self._settings.budget)
+        self.limits = launchers.limits_for(self.project, None, self._settings.budget)
 
     def carry_out(self) -> Ending:
         ways = {"run": self._run, "verify": self._verify, "skip": self._skip, "reuse-pipeline": self._reuse}
@@ -64,15 +65,15 @@ class Job:
 
     def _executor(self, copy: Scratch) -> Executor:
         project = copy.project
-        waivers = merging.list_for_run(project, self.base)
-        platforms = [*running.on_cluster(project), project.this_machine(self.machine, waivers).name]
+        waivers = merge.list_for_run(project, self.base)
+        platforms = [*launchers.on_cluster(project), project.this_machine(self.machine, waivers).name]
         return Executor(project, self.project, self.pull, waivers, platforms, self.limits)
 
     def _build(self, copy: Scratch, executor: Executor, wanted: set[str]) -> str:
         platform = next((name for name in executor.platforms if name in wanted), None)
         if self._settings.pipeline or not (platform and self.project.settings.build.command):
             return ""
-        with closing(running.launcher_for(copy.project, platform, self.limits)) as launcher:
+        with closing(launchers.launcher_for(copy.project, platform, self.limits)) as launcher:
             return copy.build(launcher, platform)
 
     def _missing(self, labels: list[str]) -> list[str]:
@@ -143,7 +144,7 @@ class Job:
     def _skip(self) -> Ending:
         with self._checkout(will_run=False) as copy:
             has_list = copy.project.list_path.exists()
-            found = checking.check(copy.project.offline(), base=self.base).diagnostics if has_list else []
+            found = check.check(copy.project.offline(), base=self.base).diagnostics if has_list else []
         if errors := [text(f"{d.path.name}:{d.line}: {d.message}") for d in found if d.severity is Severity.ERROR]:
             return Ending("FAILURE", ["The lists have new errors:", bullets(errors)], "the lists have new errors")
         reason = f"{self.author}: {self.command.comment}"

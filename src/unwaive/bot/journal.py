@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from unwaive.errors import UnwaiveError
 from unwaive.hosts.forge import Forge
+from unwaive.util.errors import UnwaiveError
 
 _MARK = "<!-- unwaive:bot "
 _CANCELLING = ("run", "kill", "reuse-pipeline")

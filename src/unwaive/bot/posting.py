@@ -3,12 +3,12 @@
 from contextlib import chdir
 
 from unwaive.bot.connection import fetch_pull
+from unwaive.commands.review.command import review
+from unwaive.commands.review.result import Review
+from unwaive.execution.scratch import scratch
 from unwaive.hosts.forge import Forge, PullRequest
-from unwaive.project import Project
-from unwaive.report.review import render
-from unwaive.workflows.review import review
-from unwaive.workflows.review.result import Review
-from unwaive.workflows.scratch import scratch
+from unwaive.project.project import Project
+from unwaive.render.review import render
 
 CONTEXT = "unwaive/review"
 _MARK = "<!-- unwaive:review -->"

@@ -8,17 +8,18 @@ from functools import cached_property
 from pathlib import Path
 
 from unwaive.bot.connection import fetch, refuse_stored_token
-from unwaive.errors import UnwaiveError
+from unwaive.commands.review import wording
+from unwaive.commands.sweep.command import require_memory
+from unwaive.commands.sweep.result import SweepResult
+from unwaive.execution.scratch import TRAILER, scratch
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.lists.document import WaiverList
-from unwaive.project import Project, access
+from unwaive.project import access
+from unwaive.project.project import Project
 from unwaive.proof.verdict import Verdict
-from unwaive.report import proposals
-from unwaive.report.markdown import code
-from unwaive.workflows.review import wording
-from unwaive.workflows.scratch import TRAILER, scratch
-from unwaive.workflows.sweep import require_memory
-from unwaive.workflows.sweep.result import SweepResult
+from unwaive.render import proposals
+from unwaive.render.markdown import code
+from unwaive.util.errors import UnwaiveError
 
 _SWEEP = "unwaive/sweep"
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 
+from unwaive import ids
 from unwaive.bot.execution import Executed
 from unwaive.bot.journal import Note
-from unwaive.config.schema import BotSettings
-from unwaive.lists import ids
+from unwaive.commands.review.result import Proof
 from unwaive.matrix.platforms import UNNAMED
-from unwaive.project import Project
-from unwaive.report.markdown import code, table, text
+from unwaive.project.project import Project
+from unwaive.render.markdown import code, table, text
 from unwaive.results.outcome import Status
-from unwaive.words import some
-from unwaive.workflows.review.result import Proof
+from unwaive.settings.schema import BotSettings
+from unwaive.util.words import some
 
 
 def _job(note: Note) -> str:

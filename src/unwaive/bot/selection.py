@@ -8,10 +8,10 @@ from typing import NamedTuple
 from unwaive.bot.grammar import BadCommand, Command
 from unwaive.matrix import requests
 from unwaive.matrix.stages import Stage
-from unwaive.project import Project
-from unwaive.words import did_you_mean
-from unwaive.workflows import planning
-from unwaive.workflows.planning.cover import Costs, cheapest
+from unwaive.project.project import Project
+from unwaive.selection.plan import plan as make_plan
+from unwaive.selection.set_cover import Costs, cheapest
+from unwaive.util.words import did_you_mean
 
 _BROAD_PATTERNS = ("*", "*Post-Merge*", "*PerfSanity*")
 
@@ -92,7 +92,7 @@ def _require_known(names: Sequence[str], known: set[str], what: str) -> None:
 
 def _affected(project: Project, base: str, eligible: set[str]) -> set[str]:
     """Selection by change only ever subtracts."""
-    plan, matrix = planning.plan(project, base), project.matrix
+    plan, matrix = make_plan(project, base), project.matrix
     if plan.doubts:
         return eligible
     families = {stage.family for stage in matrix.stages if stage.name in eligible}

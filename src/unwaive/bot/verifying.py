@@ -6,15 +6,16 @@ from contextlib import closing
 from dataclasses import replace
 
 from unwaive.bot.execution import Executor
+from unwaive.commands.review.proofs import proofs_of
+from unwaive.commands.review.result import Proof
+from unwaive.commands.sweep.command import sweep
+from unwaive.commands.sweep.request import Request
+from unwaive.evidence.history import Ledger
+from unwaive.inventory.comparison import compare, versions_since
 from unwaive.matrix.stages import Stage
-from unwaive.project import Project
-from unwaive.workflows.comparing import compare, versions_since
-from unwaive.workflows.ledger import Ledger
-from unwaive.workflows.planning.cover import Costs, cheapest
-from unwaive.workflows.planning.needs import Need
-from unwaive.workflows.review.proofs import proofs_of
-from unwaive.workflows.review.result import Proof
-from unwaive.workflows.sweep import Request, sweep
+from unwaive.project.project import Project
+from unwaive.selection.needs import Need
+from unwaive.selection.set_cover import Costs, cheapest
 
 
 def proofs(project: Project, base: str) -> list[Proof]:

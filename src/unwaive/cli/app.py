@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from unwaive import __version__
-from unwaive.words import did_you_mean
+from unwaive.util.words import did_you_mean
 
 # Each command, and the module that holds it.
 _GROUPS = {
     "Get started": {"init": "init"},
-    "Read the list": {"list": "reading", "why": "why", "report": "report"},
+    "Read the list": {"list": "list", "why": "why", "report": "report"},
     "Change the list": {"add": "editing", "remove": "editing", "import": "editing"},
     "Keep it true": {"check": "checking", "fmt": "checking"},
     "Review a change": {"diff": "changes", "review": "review", "merge": "changes", "bot": "bot"},

@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from unwaive.cli import options, output
-from unwaive.errors import UnwaiveError
 from unwaive.matrix.requests import labels_for
-from unwaive.project import Project
-from unwaive.words import count, some
+from unwaive.project.project import Project
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.words import count, some
 
 
 @options.command("bot", """--explain '/bot run --gpu-type "H100"'""")

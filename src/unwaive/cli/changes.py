@@ -7,13 +7,14 @@ from typing import Any
 
 import click
 
-from unwaive import files
 from unwaive.cli import options, output
-from unwaive.config.schema import Settings
-from unwaive.errors import UnwaiveError
+from unwaive.commands import merge as merging
+from unwaive.inventory import comparison
 from unwaive.lists.changes import Kind
-from unwaive.project import Project
-from unwaive.workflows import comparing, merging
+from unwaive.project.project import Project
+from unwaive.settings.schema import Settings
+from unwaive.util import files
+from unwaive.util.errors import UnwaiveError
 
 _COLOURS = {Kind.REMOVED: "green", Kind.NARROWED: "green", Kind.ADDED: "red", Kind.WIDENED: "red"}
 
@@ -28,10 +29,10 @@ def diff(project: Project, old: str, new: str | None, style: str) -> None:
 
     OLD and NEW are files or git revisions. By default OLD is HEAD, and NEW the list as it is now.
     """
-    versions = [comparing.version(project, name) for name in (old, new)]
+    versions = [comparison.version(project, name) for name in (old, new)]
     for problem in versions[1].problems:
         output.tell_problem(problem)
-    found = comparing.compare(project, *versions)
+    found = comparison.compare(project, *versions)
     if style == "json":
         output.say_json({"changes": list(map(change_json, found))})
         return
@@ -44,7 +45,7 @@ def diff(project: Project, old: str, new: str | None, style: str) -> None:
     output.say(", ".join(f"{number} {kind}" for kind, number in tally.items()) or "no waiver changed")
 
 
-def change_json(compared: comparing.Compared) -> dict[str, Any]:
+def change_json(compared: comparison.Compared) -> dict[str, Any]:
     change, effect = compared
     return {
         "kind": change.kind,

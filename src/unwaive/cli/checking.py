@@ -1,10 +1,10 @@
 """`check` and `fmt`."""
 
 from unwaive.cli import diagnostics, options, output
-from unwaive.diagnostics import Severity
-from unwaive.files import shown
-from unwaive.project import Project
-from unwaive.workflows import checking
+from unwaive.commands import check as workflow
+from unwaive.project.project import Project
+from unwaive.util.diagnostics import Severity
+from unwaive.util.files import shown
 
 
 @options.command("check", "--base origin/main")
@@ -16,7 +16,7 @@ from unwaive.workflows import checking
 @options.in_project
 def check(project: Project, base: str | None, fix: bool, strict: bool, no_cache: bool, style: str) -> int:
     """Find waivers that match nothing, and other faults, without importing the tests."""
-    result = checking.check(project.without_cache() if no_cache else project, base=base, strict=strict, fix=fix)
+    result = workflow.check(project.without_cache() if no_cache else project, base=base, strict=strict, fix=fix)
     match style:
         case "text":
             diagnostics.say_text(result)
@@ -36,7 +36,7 @@ def check(project: Project, base: str | None, fix: bool, strict: bool, no_cache:
 @options.in_project
 def fmt(project: Project, only_check: bool) -> int:
     """Sort and tidy the list, keeping comments with their entries."""
-    needed = checking.format_list(project, write=not only_check)
+    needed = workflow.format_list(project, write=not only_check)
     state = "is already tidy" if not needed else "needs `unwaive fmt`" if only_check else "was sorted and tidied"
     output.say(f"{shown(project.list_path)} {state}")
     return needed and only_check

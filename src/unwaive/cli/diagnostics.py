@@ -10,11 +10,11 @@ from urllib.parse import quote
 from unwaive import __version__
 from unwaive.cli import output
 from unwaive.cli.output import paint
-from unwaive.diagnostics import Diagnostic, Severity
-from unwaive.files import shown
-from unwaive.git import Repository
-from unwaive.words import count
-from unwaive.workflows.checking import Checked
+from unwaive.commands.check import Checked
+from unwaive.util.diagnostics import Diagnostic, Severity
+from unwaive.util.files import shown
+from unwaive.util.git import Repository
+from unwaive.util.words import count
 
 _MOST_NOTES_OF_A_KIND = 3
 

@@ -3,10 +3,10 @@
 import click
 
 from unwaive.cli import options, output
-from unwaive.errors import UnwaiveError
-from unwaive.files import shown
-from unwaive.project import Project
-from unwaive.workflows import editing
+from unwaive.commands import edit
+from unwaive.project.project import Project
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import shown
 
 
 @options.command("add", "tests/test_io.py::test_load --platform H100 --bug https://example.com/bug/7")
@@ -33,7 +33,7 @@ def add(
     TEST is a test id, or a function, class, file or folder.
     """
     why = " ".join(filter(None, [reason, bug]))
-    result = editing.add(project, test, platform, "XFAIL" if xfail else None, why, force=force)
+    result = edit.add(project, test, platform, "XFAIL" if xfail else None, why, force=force)
     _report(project, result, "added" if result.changed else "already waived:", style)
 
 
@@ -45,12 +45,12 @@ def add(
 @options.in_project
 def remove(project: Project, test: str | None, bug: str | None, platform: str | None, style: str) -> int:
     """Remove waivers by test, bug or platform, without proof."""
-    result = editing.remove(project, test, platform, bug)
+    result = edit.remove(project, test, platform, bug)
     _report(project, result, "removed", style)
     return 0 if result.changed else 1
 
 
-def _report(project: Project, result: editing.Edit, verb: str, style: str) -> None:
+def _report(project: Project, result: edit.Edit, verb: str, style: str) -> None:
     if style == "json":
         lines = [output.waiver_json(waiver) for waiver in result.waivers]
         output.say_json({"changed": result.changed, "waivers": lines, "warnings": result.warnings})
@@ -71,11 +71,11 @@ def _report(project: Project, result: editing.Edit, verb: str, style: str) -> No
 @options.in_project
 def import_marks(project: Project, tests: tuple[str, ...], bug: str | None, everything: bool, style: str) -> int:
     """Move skip and xfail marks from the code into the list."""
-    from unwaive.workflows import importing
+    from unwaive.commands import import_marks
 
     if not (tests or bug or everything):
         raise UnwaiveError("say which marks to move: give tests, --bug or --all")
-    result = importing.import_marks(project, [editing.read_name(test, None)[0] for test in tests], bug)
+    result = import_marks.import_marks(project, [edit.read_name(test, None)[0] for test in tests], bug)
     if style == "json":
         declined = [output.waiver_json(waiver) | {"why": why} for waiver, why in result.declined.items()]
         output.say_json({"waivers": list(map(output.waiver_json, result.moved)), "declined": declined})

@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from unwaive.cli import options, output
-from unwaive.files import shown
-from unwaive.git import Repository
-from unwaive.project import Project
-from unwaive.workflows import merging
+from unwaive.commands import merge
+from unwaive.project.project import Project
+from unwaive.util.files import shown
+from unwaive.util.git import Repository
 
 
 @options.command("init", "--waivers ci/xfails.txt")
@@ -21,7 +21,7 @@ from unwaive.workflows import merging
 @options.test_root_option
 def init(waivers: Path | None, test_root: Path | None, merge_driver: bool, workflows: bool, style: str) -> None:
     """Find the project's list and platforms, and write unwaive.toml."""
-    from unwaive.workflows.initialising import initialise, write_workflows
+    from unwaive.commands.init import initialise, write_workflows
 
     setup = initialise(Path.cwd(), waivers, test_root)
     project = Project.find(Path.cwd(), waivers, test_root)
@@ -39,9 +39,9 @@ def init(waivers: Path | None, test_root: Path | None, merge_driver: bool, workf
 
 def _offer_driver(project: Project, is_wanted: bool, may_ask: bool) -> list[str]:
     if not is_wanted:
-        if not Repository.around(project.list_path.parent) or merging.has_driver(project):
+        if not Repository.around(project.list_path.parent) or merge.has_driver(project):
             return []
         question = "Let git merge the list by entry, so that it seldom conflicts?"
         if not (may_ask and sys.stdin.isatty() and sys.stdout.isatty() and click.confirm(question)):
             return ["`unwaive init --merge-driver` lets git merge the list by entry, so that it seldom conflicts"]
-    return [f"git now merges the list by entry; commit {shown(merging.install_driver(project))}"]
+    return [f"git now merges the list by entry; commit {shown(merge.install_driver(project))}"]

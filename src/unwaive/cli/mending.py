@@ -6,8 +6,8 @@ import click
 
 from unwaive.cli import options, output
 from unwaive.cli.progress import showing_progress
-from unwaive.project import Project
-from unwaive.workflows.editing import read_name
+from unwaive.commands.edit import read_name
+from unwaive.project.project import Project
 
 
 def _question(function: options.Command) -> options.Command:
@@ -25,7 +25,7 @@ def _question(function: options.Command) -> options.Command:
 
 
 def _asked(test: str, versions: str | None, **wishes: Any) -> Any:
-    from unwaive.workflows.bisect import Question
+    from unwaive.commands.bisect.command import Question
 
     listed = [name.strip() for name in (versions or "").split(",") if name.strip()]
     return Question(test, versions=listed, pytest_arguments=options.pytest_arguments(), **wishes)
@@ -38,7 +38,7 @@ def _asked(test: str, versions: str | None, **wishes: Any) -> Any:
 @options.in_project
 def bisect(project: Project, test: str, platform: str | None, style: str, **wishes: Any) -> None:
     """Find the commit, or the version of a dependency, that made a test fail."""
-    from unwaive.workflows import bisect as workflow
+    from unwaive.commands.bisect import command as workflow
 
     test, platform = read_name(test, platform)
     with showing_progress() as progress:
@@ -76,8 +76,8 @@ def bisect(project: Project, test: str, platform: str | None, style: str, **wish
 @options.in_project
 def repair(project: Project, bug: str, apply: bool, open_pr: bool, style: str, **wishes: Any) -> int:
     """Let your fixer mend a waived test, prove the result, and leave a branch."""
-    from unwaive.report.proposals import of_repair
-    from unwaive.workflows import repair as workflow
+    from unwaive.commands.repair import command as workflow
+    from unwaive.render.proposals import of_repair
 
     with options.proposing(project, open_pr) as proposer, showing_progress() as progress:
         result = workflow.repair(project, bug, _asked("", **wishes), progress)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from unwaive.cli import output
-from unwaive.config.reading import parse_duration
+from unwaive.inventory.marks import with_marks
 from unwaive.lists.document import WaiverList
-from unwaive.project import Project
-from unwaive.workflows.marks import with_marks
+from unwaive.project.project import Project
+from unwaive.settings.reading import parse_duration
 
 if TYPE_CHECKING:
     from unwaive.bot.proposing import Proposer

@@ -9,9 +9,9 @@ from typing import Any, TextIO
 
 import click
 
-from unwaive.diagnostics import Diagnostic
-from unwaive.files import shown
 from unwaive.lists.waiver import Waiver
+from unwaive.util.diagnostics import Diagnostic
+from unwaive.util.files import shown
 
 LIST_PATH = "unwaive.list_path"
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}

@@ -5,9 +5,10 @@ from typing import Any
 
 from unwaive.cli import options, output
 from unwaive.cli.output import paint
-from unwaive.project import Project
-from unwaive.words import count, some, span
-from unwaive.workflows import planning
+from unwaive.project.project import Project
+from unwaive.selection.plan import Plan
+from unwaive.selection.plan import plan as make_plan
+from unwaive.util.words import count, some, span
 
 _MOST_SHOWN = 5
 
@@ -18,7 +19,7 @@ _MOST_SHOWN = 5
 @options.in_project
 def plan(project: Project, base: str, style: str) -> None:
     """Choose the least CI that proves a change."""
-    result = planning.plan(project, base)
+    result = make_plan(project, base)
     if style == "json":
         output.say_json(as_json(result))
     elif style == "matrix":
@@ -27,7 +28,7 @@ def plan(project: Project, base: str, style: str) -> None:
         _say(result)
 
 
-def as_json(result: planning.Plan) -> dict[str, Any]:
+def as_json(result: Plan) -> dict[str, Any]:
     def tests(family: str) -> list[dict[str, str]]:
         return [
             {"test": test, "reason": why}
@@ -46,7 +47,7 @@ def as_json(result: planning.Plan) -> dict[str, Any]:
     }
 
 
-def _say(result: planning.Plan) -> None:
+def _say(result: Plan) -> None:
     _say_some([f"full run: {doubt}" for doubt in result.doubts])
     for family, needs in result.needs.items():
         if needs:

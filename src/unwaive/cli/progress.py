@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from unwaive.words import count
-from unwaive.workflows.sweep.rounds import Progress
+from unwaive.execution.progress import Progress
+from unwaive.util.words import count
 
 _SECONDS_BETWEEN_LINES = 20
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from unwaive import files
 from unwaive.cli import options, output
-from unwaive.errors import UnwaiveError
-from unwaive.project import Project
-from unwaive.words import count
+from unwaive.project.project import Project
+from unwaive.util import files
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.words import count
 
 
 @options.command("report", "--output waivers.html")
@@ -17,8 +17,8 @@ from unwaive.words import count
 @options.in_project
 def report(project: Project, destination: Path, style: str) -> None:
     """Write one HTML page that shows the whole debt."""
-    from unwaive.report.page import render
-    from unwaive.workflows.overview import overview
+    from unwaive.commands.report import overview
+    from unwaive.render.page.html import render
 
     if destination.resolve() in (project.list_path.resolve(), project.settings_file):
         raise UnwaiveError(f"--output {destination} is the project's own file; name another, such as waivers.html")

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from unwaive.cli import options, output
-from unwaive.project import Project
-from unwaive.words import count, some
+from unwaive.project.project import Project
+from unwaive.util.words import count, some
 
 _VERDICTS = ("passed", "failed", "errored", "skipped")
 
@@ -17,7 +17,7 @@ _VERDICTS = ("passed", "failed", "errored", "skipped")
 @options.in_project
 def ingest(project: Project, paths: tuple[Path, ...], platform: str | None, commit: str | None, style: str) -> None:
     """Store the results of CI runs: JUnit files, exports, archives, or folders of them."""
-    from unwaive.workflows.ingest import ingest as read
+    from unwaive.commands.ingest import ingest as read
 
     result = read(project, paths, platform, commit)
     counts = {"cases": result.counts.total()} | {verdict: result.counts[verdict] for verdict in _VERDICTS}
@@ -55,7 +55,7 @@ def ingest(project: Project, paths: tuple[Path, ...], platform: str | None, comm
 @options.in_project
 def prune(project: Project, older_than: float, style: str) -> None:
     """Delete old results, except those of tests that are waived."""
-    from unwaive.workflows import pruning
+    from unwaive.commands import prune as pruning
 
     deleted = pruning.prune(project, older_than)
     if style == "json":

@@ -5,15 +5,15 @@ from typing import Any
 
 import click
 
-from unwaive import files
 from unwaive.cli import options, output
 from unwaive.cli.changes import change_json
 from unwaive.cli.plan import as_json as plan_json
-from unwaive.errors import UnwaiveError
-from unwaive.project import Project
-from unwaive.report.review import render
-from unwaive.workflows import review as workflow
-from unwaive.workflows.review.result import Proof, Remark, Review
+from unwaive.commands.review import command as workflow
+from unwaive.commands.review.result import Proof, Remark, Review
+from unwaive.project.project import Project
+from unwaive.render.review import render
+from unwaive.util import files
+from unwaive.util.errors import UnwaiveError
 
 
 @options.command("review", "--base origin/main --title '[None][test] Unwaive test_load'")

@@ -6,15 +6,15 @@ from typing import Any
 import click
 
 from unwaive.cli import options, output
-from unwaive.errors import UnwaiveError
-from unwaive.files import shown
+from unwaive.commands.edit import read_name
+from unwaive.inventory.placements import Run, placements_of, runs_of
 from unwaive.matrix.stages import Stage
 from unwaive.matrix.table import Placement
 from unwaive.matrix.testlists import EVERYTHING
-from unwaive.project import Project
-from unwaive.words import count, some
-from unwaive.workflows.editing import read_name
-from unwaive.workflows.locating import Run, placements_of, runs_of
+from unwaive.project.project import Project
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import shown
+from unwaive.util.words import count, some
 
 
 @options.command("stages", "'tests/test_io.py::test_load[big]'")

@@ -9,11 +9,12 @@ import click
 
 from unwaive.cli import options, output, sweep_report
 from unwaive.cli.progress import showing_progress
-from unwaive.errors import UnwaiveError
+from unwaive.commands.edit import completed, read_name
+from unwaive.commands.sweep.request import Request
 from unwaive.lists.waiver import Waiver
-from unwaive.project import Project
-from unwaive.words import count
-from unwaive.workflows.editing import completed, read_name
+from unwaive.project.project import Project
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.words import count
 
 
 @options.command("sweep", "--platform H100 --budget 30m --apply -- --my-pytest-flag")
@@ -43,15 +44,13 @@ def sweep(
     **wishes: Any,
 ) -> None:
     """Run the waived tests, and prove which waivers can go."""
-    from unwaive.workflows import sweep as workflow
+    from unwaive.commands.sweep import command as workflow
 
     if export and export.suffix != ".json":
         raise click.BadParameter("the name must end with .json", param_hint="--export")
     waivers = options.read_list(project)
     names = [completed(read_name(test, None)[0], waivers) for test in tests]
-    request = workflow.Request(
-        names, pytest_arguments=options.pytest_arguments(), run=not no_run, export=export, **wishes
-    )
+    request = Request(names, pytest_arguments=options.pytest_arguments(), run=not no_run, export=export, **wishes)
     request = request if yes else replace(request, confirm=_ask)
     with options.proposing(project, open_pr) as proposer:
         if proposer:

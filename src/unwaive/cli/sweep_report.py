@@ -5,12 +5,13 @@ from typing import Any
 
 from unwaive.cli import output
 from unwaive.cli.output import paint
-from unwaive.files import shown
+from unwaive.commands.sweep.result import SweepResult
+from unwaive.evidence.judgement import Finding
 from unwaive.lists.waiver import scoped
-from unwaive.project import Project
+from unwaive.project.project import Project
 from unwaive.proof.verdict import Verdict, worst
-from unwaive.words import count, some
-from unwaive.workflows.sweep.result import Finding, SweepResult
+from unwaive.util.files import shown
+from unwaive.util.words import count, some
 
 _MOST_ALIKE = 3
 _COLOURS = {

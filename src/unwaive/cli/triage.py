@@ -7,14 +7,14 @@ import click
 
 from unwaive.cli import options, output
 from unwaive.cli.output import paint
-from unwaive.errors import UnwaiveError
-from unwaive.files import shown
+from unwaive.commands.triage.result import Failure, Label, Triage
 from unwaive.lists.waiver import links_in
 from unwaive.matrix.platforms import UNNAMED
-from unwaive.project import Project
-from unwaive.report.triage import headline, render
-from unwaive.words import count
-from unwaive.workflows.triage.result import Failure, Label, Triage
+from unwaive.project.project import Project
+from unwaive.render.triage import headline, render
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import shown
+from unwaive.util.words import count
 
 _MOST_SHOWN = 3
 
@@ -43,8 +43,8 @@ def triage(
     style: str,
 ) -> None:
     """Explain a failed run: its failures by cause, and which of them are new."""
-    from unwaive.workflows.triage import triage as explain
-    from unwaive.workflows.triage.waiving import waive
+    from unwaive.commands.triage.command import triage as explain
+    from unwaive.commands.triage.waiving import waive
 
     if (apply or open_pr) and not links_in(bug or ""):
         raise UnwaiveError("a waiver needs its bug; add --bug URL")

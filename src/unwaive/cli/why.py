@@ -4,18 +4,18 @@ from typing import Any
 
 import click
 
+from unwaive import ids
 from unwaive.cli import options, output
+from unwaive.cli.list import origin_json, origin_text
 from unwaive.cli.output import paint
-from unwaive.cli.reading import origin_json, origin_text
 from unwaive.cli.stages import qa_json, say_qa
-from unwaive.files import shown
-from unwaive.lists import ids
+from unwaive.commands.edit import completed, read_name
+from unwaive.inventory.ages import origins
+from unwaive.inventory.placements import runs_of
 from unwaive.lists.waiver import Waiver
-from unwaive.project import Project
-from unwaive.words import did_you_mean
-from unwaive.workflows.ages import origins
-from unwaive.workflows.editing import completed, read_name
-from unwaive.workflows.locating import runs_of
+from unwaive.project.project import Project
+from unwaive.util.files import shown
+from unwaive.util.words import did_you_mean
 
 
 @options.command("why", "'tests/test_io.py::test_load[big]'")

@@ -9,10 +9,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from unwaive import cache
+from unwaive import ids
 from unwaive.discovery.answer import Answer
-from unwaive.lists import ids
-from unwaive.tree import Tree
+from unwaive.util import cache
+from unwaive.util.tree import Tree
 
 _MOST_PROCESSES = 4
 _LEAST_FILES_FOR_A_PROCESS = 60

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from unwaive import ids
 from unwaive.discovery import axes, suggest
 from unwaive.discovery.answer import Answer, Existence, exists, missing, unknown
 from unwaive.discovery.axes import Axis
@@ -23,9 +24,8 @@ from unwaive.discovery.evaluation.values import (
 )
 from unwaive.discovery.fixtures import Provider
 from unwaive.discovery.hooks import Hooks
-from unwaive.discovery.ini import Ini
 from unwaive.discovery.parameters import IdMaker
-from unwaive.lists import ids
+from unwaive.source.ini import Ini
 
 Holder = Module | Class
 

@@ -15,8 +15,8 @@ from unwaive.discovery.evaluation.interpreter import Interpreter
 from unwaive.discovery.evaluation.values import ABSENT, Module, Unknown
 from unwaive.discovery.fixtures import Provider
 from unwaive.discovery.hooks import Hooks
-from unwaive.discovery.ini import Ini, ini_in
-from unwaive.tree import Tree
+from unwaive.source.ini import Ini, ini_in
+from unwaive.util.tree import Tree
 
 _NAMING_OPTIONS = ("python_files", "python_classes", "python_functions", "usefixtures")
 

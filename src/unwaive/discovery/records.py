@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from unwaive import cache, files
-from unwaive.tree import Tree
+from unwaive.util import cache, files
+from unwaive.util.tree import Tree
 
 _FORMAT = 1
 

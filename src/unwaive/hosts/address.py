@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from unwaive.config.schema import ForgeSettings
+from unwaive.settings.schema import ForgeSettings
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from unwaive import __version__
-from unwaive.errors import UnwaiveError
+from unwaive.util.errors import UnwaiveError
 
 MOST_WAIT = 60.0
 _MOST_TRIES = 4

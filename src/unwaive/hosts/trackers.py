@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
-from unwaive.config.schema import TrackerSettings
 from unwaive.hosts.bug import Bug, State
 from unwaive.hosts.client import Client, HostError, api_client
+from unwaive.settings.schema import TrackerSettings
 
 _AT_ONCE = 6
 _MOST_DUPLICATES = 5

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from unwaive.lists import ids
+from unwaive import ids
 from unwaive.lists.document import WaiverList
 from unwaive.lists.match import Matcher, Rules
 from unwaive.lists.waiver import Waiver

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from unwaive import files
-from unwaive.diagnostics import Diagnostic, Severity
 from unwaive.lists.grammar import BadLine, Problem, parse_line, trimmed
 from unwaive.lists.match import Matcher, Rules
 from unwaive.lists.waiver import Dialect, Waiver, is_keep
+from unwaive.util import files
+from unwaive.util.diagnostics import Diagnostic, Severity
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 

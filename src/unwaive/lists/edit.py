@@ -4,12 +4,12 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from unwaive.errors import UnwaiveError
-from unwaive.files import shown
 from unwaive.lists.document import WaiverList, is_comment
 from unwaive.lists.grammar import trimmed
 from unwaive.lists.waiver import Waiver, scoped
-from unwaive.words import some
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import shown
+from unwaive.util.words import some
 
 Name = tuple[str, str | None]
 

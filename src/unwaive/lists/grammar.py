@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unwaive.lists import ids
+from unwaive import ids
 from unwaive.lists.waiver import Waiver
-from unwaive.patterns import Pattern
+from unwaive.util.patterns import Pattern
 
 MOST_CHARACTERS = 20_000
 _BLANKS = " \t\r\n\f\v\u00a0\u200b\u3000\ufeff"

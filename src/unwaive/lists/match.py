@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from unwaive.lists import ids
+from unwaive import ids
 from unwaive.lists.waiver import Waiver
-from unwaive.patterns import Pattern
+from unwaive.util.patterns import Pattern
 
 
 class Rules:

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
-from unwaive.errors import UnwaiveError
 from unwaive.lists import tidy
 from unwaive.lists.document import WaiverList, is_comment
 from unwaive.lists.grammar import trimmed
 from unwaive.lists.waiver import Waiver
+from unwaive.util.errors import UnwaiveError
 
 T = TypeVar("T")
 Key = tuple[str, str]

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass, field
 
-from unwaive.errors import UnwaiveError
-from unwaive.files import shown
 from unwaive.lists.document import WaiverList, is_comment
 from unwaive.lists.grammar import BadLine, parse_line, trimmed
 from unwaive.lists.waiver import Waiver
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import shown
 
 _NOTICE = re.compile(r"copyright|licen[cs]e|spdx", re.IGNORECASE)
 

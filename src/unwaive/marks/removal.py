@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from unwaive.discovery import definitions
 from unwaive.lists.waiver import Waiver
-from unwaive.marks.finding import Names
-from unwaive.marks.surgery import Source
+from unwaive.marks.scan import Names
+from unwaive.source import definitions
+from unwaive.source.surgery import Source
 
 
 class _Cut:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from unwaive import files, yamltext
-from unwaive.errors import UnwaiveError
+from unwaive.util import files, yamltext
+from unwaive.util.errors import UnwaiveError
 
 _RUNS_TESTS = re.compile(r"\b(pytest|tox|nox|tests?|unwaive)\b", re.IGNORECASE)
 _HARDWARE_KEY = re.compile(

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from unwaive.lists import ids
+from unwaive import ids
 
 _WORD = re.compile(r"[^\s()]+")
 _WITH_VALUE = ("-k", "-m", "--ignore", "--deselect")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from unwaive.config.schema import PlatformSettings
 from unwaive.lists.waiver import Waiver
+from unwaive.settings.schema import PlatformSettings
 
 UNNAMED = "local"
 _TRAIT = re.compile(r"(?P<os>linux|macos|windows)|(?P<python>py3\d+)|(?P<sm>sm\d+)")

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from unwaive import cache, files
-from unwaive.errors import UnwaiveError
 from unwaive.matrix.conditions import Clause
 from unwaive.matrix.testlists import Block, Entry, Flaw, TestList, parse_lines
-from unwaive.tree import Tree
+from unwaive.util import cache, files
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.tree import Tree
 
 SUFFIXES = (".txt", ".yml", ".yaml")
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from unwaive.config.schema import BotSettings
 from unwaive.matrix.stages import Stage, fits
+from unwaive.settings.schema import BotSettings
 
 
 def patterns_for(wanted: Iterable[Stage], inventory: Sequence[Stage]) -> list[str]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unwaive.config.schema import StageSettings
 from unwaive.matrix.conditions import Query
+from unwaive.settings.schema import StageSettings
 
 
 class Stage(NamedTuple):

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from unwaive.errors import UnwaiveError
-from unwaive.files import shown
-from unwaive.lists import ids
+from unwaive import ids
 from unwaive.lists.match import Matcher, Rules, Selection
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix import filters
 from unwaive.matrix.platforms import Fleet, Platform
 from unwaive.matrix.stages import Stage, fits
 from unwaive.matrix.testlists import EVERYTHING, Block, Entry, TestList
-from unwaive.words import did_you_mean
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import shown
+from unwaive.util.words import did_you_mean
 
 
 @dataclass(eq=False)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from yaml import MappingNode, Node
 
-from unwaive import yamltext
 from unwaive.matrix.conditions import COMPARISONS, SECTIONS, Clause
 from unwaive.matrix.testlists import Block, Entry, Flaw, TestList, parse_entry
-from unwaive.words import did_you_mean
-from unwaive.yamltext import BadYaml, mapping, pairs, scalar, scalars, sequence
+from unwaive.util import yamltext
+from unwaive.util.words import did_you_mean
+from unwaive.util.yamltext import BadYaml, mapping, pairs, scalar, scalars, sequence
 
 
 def parse_yaml(text: str, path: Path) -> TestList:

@@ -8,7 +8,7 @@ from unwaive.lists.match import Matcher
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.testlists import EVERYTHING, Entry
 from unwaive.presets.general import Preset
-from unwaive.words import some
+from unwaive.util.words import some
 
 
 class Listing:

@@ -9,10 +9,11 @@ from typing import Any
 
 import pytest
 
-from unwaive import cache, files
-from unwaive.discovery import ini, records
-from unwaive.project import Project
-from unwaive.tree import Tree
+from unwaive.discovery import records
+from unwaive.project.project import Project
+from unwaive.source import ini
+from unwaive.util import cache, files
+from unwaive.util.tree import Tree
 
 _IMPORT = re.compile(rb"^\s*(?:from\s+\S+\s+import\s*\([^)]*|(?:from|import)\s.*)|import_module\(.*", re.MULTILINE)
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import pytest
 
-from unwaive import files
-from unwaive.config.reading import find_settings
-from unwaive.config.schema import Settings
-from unwaive.errors import UnwaiveError
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix import machine
 from unwaive.matrix.platforms import UNNAMED, is_trait_scope
-from unwaive.project import Project
-from unwaive.words import count, did_you_mean
+from unwaive.project.project import Project
+from unwaive.settings.reading import find_settings
+from unwaive.settings.schema import Settings
+from unwaive.util import files
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.words import count, did_you_mean
 
 _WAIVED = "waived at "
 

@@ -1,6 +1,1 @@
-"""All that is peculiar to one project."""
-
-from unwaive.presets.general import Preset
-from unwaive.presets.tensorrt_llm import TensorRtLlm
-
-PRESETS: dict[str | None, Preset] = {None: Preset(), "tensorrt-llm": TensorRtLlm()}
+"""What is peculiar to one project."""

@@ -5,15 +5,15 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from unwaive.config.schema import PlatformSettings
-from unwaive.diagnostics import Diagnostic
 from unwaive.lists import bugs
 from unwaive.lists.document import WaiverList
 from unwaive.lists.match import Rules, Selection
 from unwaive.lists.waiver import Dialect
 from unwaive.matrix.platforms import Fleet
 from unwaive.matrix.stages import Stage
-from unwaive.tree import Tree
+from unwaive.settings.schema import PlatformSettings
+from unwaive.util.diagnostics import Diagnostic
+from unwaive.util.tree import Tree
 
 
 class Layer(NamedTuple):

@@ -3,9 +3,9 @@
 import os
 from dataclasses import replace
 
-from unwaive.git import Repository
 from unwaive.hosts.address import Address, address_of
-from unwaive.project import Project
+from unwaive.project.project import Project
+from unwaive.util.git import Repository
 
 STORED_TOKEN = (
     "this checkout's git settings hold a token, which tests could read; "

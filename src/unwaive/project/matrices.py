@@ -5,16 +5,16 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unwaive.errors import UnwaiveError
-from unwaive.files import shown
 from unwaive.matrix import assembly, reading
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.matrix.stages import Stage, from_settings
 from unwaive.matrix.table import Matrix
-from unwaive.words import did_you_mean
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import shown
+from unwaive.util.words import did_you_mean
 
 if TYPE_CHECKING:
-    from unwaive.project import Project
+    from unwaive.project.project import Project
 
 
 def load_matrix(project: "Project") -> Matrix:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 
-from unwaive.proof.standing import Standing, State
+from unwaive.proof.state import Standing, State
 
 # By platform, then by test.
 Standings = Mapping[str, Mapping[str, Standing]]

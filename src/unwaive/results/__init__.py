@@ -1,1 +1,1 @@
-"""What happened when tests ran, and where that is kept."""
+"""What happened when tests ran, and the files that tell of it."""

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from unwaive.errors import UnwaiveError
-from unwaive.results import export, junit, reports
+from unwaive.results import export, junit, report_files
+from unwaive.util.errors import UnwaiveError
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -18,25 +18,25 @@ LEAST_BYTES_FOR_A_PROCESS = 4 << 20
 
 class Piece(NamedTuple):
     bundle: int  # the number of its folder or archive
-    report: reports.Report
+    report: report_files.Report
     digest: str  # of the whole report
     time: float | None  # as far as the report has stated one
     content: junit.Batch | bytes  # an export comes whole
 
 
 def pieces(paths: Iterable[Path]) -> Generator[Piece]:
-    found = reports.files_at(paths)
-    with reports.reading("a report"):
+    found = report_files.files_at(paths)
+    with report_files.reading("a report"):
         is_much = sum(path.stat().st_size for path in found) >= LEAST_BYTES_FOR_A_PROCESS
     yield from _read_ahead(found) if is_much else _read(found)
 
 
 def _read(found: list[Path]) -> Iterator[Piece]:
-    for number, bundle in enumerate(reports.bundles(found)):
+    for number, bundle in enumerate(report_files.bundles(found)):
         for report, open_report in bundle:
-            with reports.reading(report.name), open_report() as stream:
+            with report_files.reading(report.name), open_report() as stream:
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
-            with reports.reading(report.name), open_report() as stream:
+            with report_files.reading(report.name), open_report() as stream:
                 reader = junit.Reader(report.name)
                 for content in [stream.read(export.MOST_BYTES)] if report.is_export else reader.batches(stream):
                     yield Piece(number, report, digest, reader.time, content)

@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from unwaive.errors import UnwaiveError
 from unwaive.results.outcome import Outcome, Revision, Run, Setting, Status
+from unwaive.util.errors import UnwaiveError
 
 FORMAT = 1
 MOST_BYTES = 1 << 30

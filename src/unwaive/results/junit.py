@@ -10,8 +10,8 @@ from operator import itemgetter
 from typing import IO, NamedTuple
 from xml.parsers import expat
 
-from unwaive.errors import UnwaiveError
 from unwaive.results.scores import scores_in
+from unwaive.util.errors import UnwaiveError
 
 MOST_BYTES = 8 << 30
 MOST_DEPTH = 100

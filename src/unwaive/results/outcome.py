@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from unwaive.patterns import Pattern
+from unwaive.util.patterns import Pattern
 
 
 class Status(StrEnum):

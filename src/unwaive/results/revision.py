@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from unwaive import files
-from unwaive.git import Repository
 from unwaive.results.outcome import Revision
+from unwaive.util import files
+from unwaive.util.git import Repository
 
 
 def revision_of(folder: Path, aside: Collection[Path], *, python_only: bool = False) -> Revision:

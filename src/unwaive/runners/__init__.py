@@ -1,1 +1,1 @@
-"""Runs these tests on that platform."""
+"""Where a command runs: on this machine, or on Slurm. Nothing here knows of pytest."""

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unwaive.errors import BrokenEnvironment
 from unwaive.runners import reaper
+from unwaive.util.errors import BrokenEnvironment
 
 # A group of its own keeps Ctrl-C from reaching a test, and a test's signals from reaching us.
 DETACHED: dict[str, Any]

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from unwaive.config.schema import SlurmSettings
-from unwaive.errors import NoMachine
 from unwaive.runners.local import DETACHED, LocalProcess, LocalRunner
-from unwaive.words import span
+from unwaive.settings.schema import SlurmSettings
+from unwaive.util.errors import NoMachine
+from unwaive.util.words import span
 
 # The allocation lasts as long as this command, and the command until its input closes: so not even `kill -9` leaks one.
 _HOLD = "echo job=$SLURM_JOB_ID; exec cat"

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from unwaive.discovery.evaluation import doubt
+from unwaive.discovery.evaluation import invalidation
 from unwaive.discovery.evaluation import operations as ops
 from unwaive.discovery.evaluation.values import (
     ABSENT,
@@ -61,8 +61,8 @@ def get(runtime: Runtime, owner: Any, name: str) -> Any:
             return getattr(owner, name)
         case str() | bytes() | list() | tuple() | dict() | set() | int() | float() | None:
             return Native(name, partial(_call_method, owner, name)) if hasattr(owner, name) else ABSENT
-        case Unknown() if name in doubt.MUTATORS:
-            doubt.spoil(runtime, owner, owner.reason)
+        case Unknown() if name in invalidation.MUTATORS:
+            invalidation.spoil(runtime, owner, owner.reason)
     return Unknown(owner.reason if isinstance(owner, Unknown) else f"the attribute {name}")
 
 
@@ -88,7 +88,7 @@ def put(runtime: Runtime, owner: Any, name: Any, value: Any, where: str) -> None
     elif isinstance(owner, Function) and isinstance(name, str) and name not in ("__signature__", "__wrapped__"):
         owner.attributes[name] = value
     else:
-        doubt.spoil(runtime, owner, f"an assignment at {where}")
+        invalidation.spoil(runtime, owner, f"an assignment at {where}")
 
 
 def copy_of(function: Function, **changes: Any) -> Function:
@@ -109,13 +109,13 @@ def pairs_of(runtime: Runtime, source: Any) -> list[tuple[Any, Any]]:
 def _call_method(owner: Any, name: str, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(owner, str | bytes) and name in _TEXT_METHODS:
         return _text_method(runtime, owner, name, args, kwargs)
-    if name not in doubt.MUTATORS:
+    if name not in invalidation.MUTATORS:
         return _container_method(runtime, ops.intact(runtime, owner), name, args, kwargs)
     runtime.before_changing(owner)
     try:
         return _container_method(runtime, owner, name, args, kwargs)
     except (Undecided, TypeError, ValueError) as error:
-        doubt.spoil(runtime, owner, str(error))
+        invalidation.spoil(runtime, owner, str(error))
         raise
 
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from unwaive.discovery.evaluation import doubt, expressions
+from unwaive.discovery.evaluation import expressions, invalidation
 from unwaive.discovery.evaluation.expressions import evaluate
 from unwaive.discovery.evaluation.values import (
     Class,
@@ -73,7 +73,7 @@ def _class(node: ast.ClassDef, scope: Scope, run_block: RunBlock) -> Class:
     for base in made.lineage()[1:]:
         if isinstance(hook := base.body.names.get("__init_subclass__"), Function):
             body.doubt = f"__init_subclass__ of {base.name}"
-            doubt.forget_call(hook, body.doubt)
+            invalidation.forget_call(hook, body.doubt)
     if made.derives_from("enum.Enum"):
         _make_members(made)
     return made

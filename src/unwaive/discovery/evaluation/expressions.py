@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from unwaive.discovery.evaluation import attributes, doubt
+from unwaive.discovery.evaluation import attributes, invalidation
 from unwaive.discovery.evaluation import operations as ops
 from unwaive.discovery.evaluation.values import (
     ABSENT,
@@ -34,7 +34,7 @@ def evaluate(node: Any, scope: Scope) -> Any:
         return (_HANDLERS.get(type(node)) or _unsupported)(node, scope)
     except Undecided as error:
         if isinstance(node, _SHORT_CIRCUITING):
-            doubt.forget(node, scope, f"the expression at {scope.where(node)}")
+            invalidation.forget(node, scope, f"the expression at {scope.where(node)}")
         return Unknown(str(error))
 
 
@@ -66,16 +66,16 @@ def call(node: ast.Call, scope: Scope, *, is_statement: bool = False) -> Any:
     args, kwargs = arguments(node, scope)
     name = callee.name if type(callee) is Native else None
     if name in ("globals", "locals", "exec") or (name == "vars" and not args):
-        doubt.open_namespaces(scope, f"{name}() at {scope.where(node)}", wholly=name == "exec")
+        invalidation.open_namespaces(scope, f"{name}() at {scope.where(node)}", wholly=name == "exec")
     elif name in ("setattr", "delattr") and len(args) >= 2:
         attributes.put(runtime, args[0], args[1], args[2] if args[2:] else Unknown("delattr"), scope.where(node))
         return None
     result = runtime.call(callee, args, kwargs)
     if isinstance(result, Unknown) and (is_statement or name in ("vars", "type")) and type(callee) is not Function:
         reason = f"the call at {scope.where(node)}"
-        doubt.spoil(runtime, (*args, *kwargs.values()), reason)
+        invalidation.spoil(runtime, (*args, *kwargs.values()), reason)
         if any(isinstance(argument, ast.Name) and argument.id == "__name__" for argument in node.args):
-            doubt.open_namespaces(scope, reason)
+            invalidation.open_namespaces(scope, reason)
         if isinstance(callee, External) and callee.reason in ("pytest.skip", "sys.exit") and not scope.is_function:
             scope.module.doubt = f"{callee.reason}() at {scope.where(node)}"
     return result
@@ -88,7 +88,7 @@ def _attribute(node: ast.Attribute, scope: Scope) -> Any:
         if isinstance(owner, Class):
             owner.body.open = reason
         elif isinstance(owner, External | Scope):
-            doubt.open_namespaces(scope, reason)
+            invalidation.open_namespaces(scope, reason)
     value = attributes.get(scope.runtime, owner, node.attr)
     return Unknown(f"the attribute {node.attr}") if value is ABSENT else value
 
@@ -241,9 +241,9 @@ def change_item(target: ast.Subscript, scope: Scope, *value: Any) -> None:
             runtime.before_changing(owner)
             ops.checked(operator.setitem if value else operator.delitem, owner, ops.key(runtime, index), *value)
         except Undecided as error:
-            doubt.spoil(runtime, owner, str(error))
+            invalidation.spoil(runtime, owner, str(error))
     elif not isinstance(target.value, ast.Call):
-        doubt.spoil(runtime, owner, f"the assignment at {scope.where(target)}")
+        invalidation.spoil(runtime, owner, f"the assignment at {scope.where(target)}")
     elif isinstance(index, str):  # As in `globals()["name"] = ...`.
         for namespace in (scope, scope.module):
             if index in namespace.names:

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from unwaive.discovery.evaluation import doubt, libraries, natives, outline, statements
+from unwaive.discovery.evaluation import invalidation, libraries, natives, outline, statements
 from unwaive.discovery.evaluation.values import (
     ABSENT,
     MODULE_NAME,
@@ -27,7 +27,7 @@ from unwaive.discovery.evaluation.values import (
     Undecided,
     Unknown,
 )
-from unwaive.tree import Tree
+from unwaive.util.tree import Tree
 
 STEPS_FOR_A_STATEMENT = 150_000
 _STEPS_FOR_A_FILE = 1_000_000
@@ -35,7 +35,7 @@ _DEEPEST_CALL = 16
 _LARGEST_FILE = 8 << 20
 _TEST_CODE = re.compile(r"^\s*(?:import|from) (?:_?pytest|unittest)\b|setattr\(|globals\(\)", re.MULTILINE)
 _CHANGED_IN_A_FUNCTION = re.compile(
-    rf"\b(\w++)(?:\.(?:{'|'.join(doubt.MUTATORS)})\(|\[[^\n=]*\] *\+?=[^=]| *\+=)|global ([\w, ]+)"
+    rf"\b(\w++)(?:\.(?:{'|'.join(invalidation.MUTATORS)})\(|\[[^\n=]*\] *\+?=[^=]| *\+=)|global ([\w, ]+)"
 )
 
 
@@ -113,11 +113,11 @@ class Interpreter(Runtime):
         )
         for value in (*reached, *arguments):
             if isinstance(value, Function):
-                doubt.forget_call(value, reason)
+                invalidation.forget_call(value, reason)
             if isinstance(value, Stream | Model) or (_looks_like_a_test(value) and value is not callee):
-                doubt.spoil(self, value, reason)
+                invalidation.spoil(self, value, reason)
         if isinstance(callee, Function) and not outline.is_omitted(callee.node):
-            doubt.spoil(self, arguments, reason)
+            invalidation.spoil(self, arguments, reason)
         return Opaque(reason) if isinstance(callee, Class) and _has_nameless_instances(callee) else Unknown(reason)
 
     def load(self, path: Path, wanted: Collection[str] | None = None) -> Module | Unknown:
@@ -172,7 +172,7 @@ class Interpreter(Runtime):
             for name in _changed_later(module) if containers or "global " in module.source else ():
                 reason = f"{name}, which code in {path.name} changes"
                 if name in containers:
-                    doubt.spoil(self, containers[name], reason)
+                    invalidation.spoil(self, containers[name], reason)
                 elif name in module.names:
                     module.store(name, Unknown(reason))
             for name, value in containers.items():

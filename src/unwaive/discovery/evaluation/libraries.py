@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from unwaive.discovery.evaluation import attributes, doubt, natives
+from unwaive.discovery.evaluation import attributes, invalidation, natives
 from unwaive.discovery.evaluation import operations as ops
 from unwaive.discovery.evaluation.values import (
     ABSENT,
@@ -67,7 +67,7 @@ def _fixture(runtime: Runtime, function: Any = None, **options: Any) -> Any:
 
 def _wraps(runtime: Runtime, wrapper: Any, wrapped: Any) -> Any:
     if not (isinstance(wrapper, Function) and isinstance(wrapped, Function)):
-        doubt.spoil(runtime, wrapper, "functools.wraps")
+        invalidation.spoil(runtime, wrapper, "functools.wraps")
         raise ops.undecided(wrapped, wrapper)
     wrapper.attributes.update(wrapped.attributes)
     wrapper.signature, wrapper.supplied, wrapper.doubt = wrapped.signature or wrapped, wrapped.supplied, wrapped.doubt

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from unwaive.discovery.evaluation import attributes, definitions, doubt, expressions
+from unwaive.discovery.evaluation import attributes, definitions, expressions, invalidation
 from unwaive.discovery.evaluation import operations as ops
 from unwaive.discovery.evaluation.expressions import assign, evaluate
 from unwaive.discovery.evaluation.values import (
@@ -47,7 +47,7 @@ def run_namespace(block: list[ast.stmt], scope: Scope) -> None:
         if scope.parent and scope.parent.is_function:
             run(statement, scope)
         elif isinstance(failure := scope.runtime.within_budget(partial(run, statement, scope)), Unknown):
-            doubt.forget(ast.Module([statement], []), scope, f"{failure.reason} at {scope.where(statement)}")
+            invalidation.forget(ast.Module([statement], []), scope, f"{failure.reason} at {scope.where(statement)}")
             if isinstance(statement, ast.Raise):
                 scope.doubt = f"`raise` at {scope.where(statement)}"
 
@@ -57,10 +57,10 @@ def run(statement: Any, scope: Scope) -> Jump | None:
     try:
         return _HANDLERS.get(type(statement), _unsupported)(statement, scope)
     except Undecided as error:
-        effects = doubt.effects_of(statement)
+        effects = invalidation.effects_of(statement)
         if effects.returns or effects.yields or effects.jumps:
             raise Abandoned(str(error)) from None
-        doubt.forget(ast.Module([statement], []), scope, f"{error} ({scope.where(statement)})")
+        invalidation.forget(ast.Module([statement], []), scope, f"{error} ({scope.where(statement)})")
         return None
 
 
@@ -149,7 +149,9 @@ def _raise(statement: ast.Raise, scope: Scope) -> None:
 
 def _declare(statement: ast.Global | ast.Nonlocal, scope: Scope) -> None:
     for name in statement.names:
-        scope.outer[name] = scope.module if isinstance(statement, ast.Global) else doubt.declaring_scope(scope, name)
+        scope.outer[name] = (
+            scope.module if isinstance(statement, ast.Global) else invalidation.declaring_scope(scope, name)
+        )
 
 
 def _import(statement: ast.Import, scope: Scope) -> None:
@@ -184,12 +186,12 @@ def run_function(function: Function, args: Sequence[Any], kwargs: Mapping[str, A
     frame = Scope(runtime, function.scope, is_function=True, names=_bound_arguments(function, args, kwargs))
     if isinstance(node, ast.Lambda):
         return evaluate(node.body, frame)
-    is_generator = doubt.effects_of(node).yields
+    is_generator = invalidation.effects_of(node).yields
     frame.yielded = [] if is_generator else None
     try:
         jump = run_block(node.body, frame)
     except Abandoned as error:
-        doubt.forget(node, frame, f"{node.name}() at {frame.where(node)}")
+        invalidation.forget(node, frame, f"{node.name}() at {frame.where(node)}")
         return Unknown(str(error))
     return Stream(frame.yielded) if is_generator else jump and jump.value
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unwaive.lists import ids
+from unwaive import ids
 from unwaive.lists.match import Rules
 
 INNER = "unittest/"

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from unwaive.check.catalog import finding
-from unwaive.diagnostics import Diagnostic
-from unwaive.lists import ids
+from unwaive import ids
+from unwaive.lints.catalog import finding
 from unwaive.lists.document import WaiverList
+from unwaive.util.diagnostics import Diagnostic
 
 
 def unportable(document: WaiverList) -> Iterator[Diagnostic]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from unwaive import files
-from unwaive.errors import UnwaiveError
 from unwaive.matrix.reading import read_json
+from unwaive.util import files
+from unwaive.util.errors import UnwaiveError
 
 MOST_SHARDS = 1000
 MOST_STAGES = 100_000

@@ -1,0 +1,162 @@
+"""`check` and `fmt`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from unwaive.inventory import bug_hints
+from unwaive.inventory.ages import too_old
+from unwaive.inventory.existence import look_up, root_advice
+from unwaive.inventory.marks import with_marks
+from unwaive.lints import entries, scopes
+from unwaive.lints.catalog import LINTS, finding
+from unwaive.lints.existence import existence
+from unwaive.lints.placement import misplaced
+from unwaive.lints.testlists import ListLinter
+from unwaive.lists import edit, tidy
+from unwaive.lists.document import WaiverList
+from unwaive.project.project import Project
+from unwaive.util.diagnostics import Diagnostic, Severity
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import shown
+from unwaive.util.words import did_you_mean
+
+
+@dataclass(frozen=True)
+class Checked:
+    diagnostics: list[Diagnostic]
+    waivers: int
+    fixed: int = 0
+    older: int = 0  # findings that were there before the change
+    entries: int = 0  # of test lists
+    advice: Sequence[str] = ()
+
+
+def check(project: Project, *, base: str | None = None, strict: bool = False, fix: bool = False) -> Checked:
+    project.require_test_root()
+    severities = _severities(project, strict)
+    document = project.read_list()
+    found = _graded(_lint(project, document), severities)
+    fixed = 0
+    if fix and (fixable := [diagnostic for diagnostic in found if diagnostic.fixable]):
+        edited = _fixed(document, {diagnostic.code for diagnostic in fixable})
+        project.save_list(edited, document)
+        document = edited
+        found = _graded(_lint(project, document), severities)
+        fixed = len(fixable) - sum(diagnostic.fixable for diagnostic in found)
+    new = _introduced(project, project.at_base(base), found) if base else found
+    advice = root_advice(project, document)
+    if project.uses_marks and not project.settings_file:
+        advice.append("with no list, the marks in the code were checked; `unwaive init` looks for a list")
+    listed = sum(len(block.entries) for each in project.lenient_matrix.lists for block in each.blocks)
+    return Checked(new, len(with_marks(project, document).waivers), fixed, len(found) - len(new), listed, advice)
+
+
+def _severities(project: Project, strict: bool) -> dict[str, str]:
+    chosen: dict[str, str] = dict(project.settings.check.severity)
+    for code in chosen.keys() - LINTS.keys():
+        advice = did_you_mean(code, LINTS) or "; docs/lints.md has the names"
+        raise UnwaiveError(
+            f"{shown(project.settings_file or project.root)}: check.severity.{code}: no such lint{advice}"
+        )
+    return chosen | ({"unverified-test": "error"} if strict else {})
+
+
+def _graded(diagnostics: Iterator[Diagnostic], severities: dict[str, str]) -> list[Diagnostic]:
+    kept = (found for found in diagnostics if severities.get(found.code) != "off")
+    graded = (replace(d, severity=Severity(severities[d.code])) if d.code in severities else d for d in kept)
+    return sorted(graded, key=lambda found: (found.path, found.line, found.column))
+
+
+def _lint(
+    project: Project, document: WaiverList, only: set[str | None] | None = None, today: Project | None = None
+) -> Iterator[Diagnostic]:
+    """`only` spares looking up the tests that are not in it. A past version's bugs are looked up as of `today`."""
+    rules = project.preset.rules
+    asked = [w for w in document.waivers if not entries.annotation_in(w.test) and (only is None or w.test in only)]
+    matrix = project.lenient_matrix
+    listed = {entry.test for each in matrix.lists for block in each.blocks for entry in block.entries}
+    listed = {test for test in listed if (only is None or test in only) and not project.preset.made_at_run_time(test)}
+    answers = look_up(project, {(w.test, w.scope) for w in asked} | {(test, None) for test in listed})
+    absent = list(existence(document, {waiver: answers[waiver.test, waiver.scope] for waiver in asked}, rules))
+    yield from document.problems
+    yield from absent
+    if matrix.is_declared:
+        yield from ListLinter(matrix, project.text_of).lint({test: answers[test, None] for test in listed})
+    if matrix.is_declared and all(each.blocks or not each.flaws for each in matrix.lists):
+        reported = {found.line for found in absent if found.code != "unverified-test"}
+        yield from misplaced(document, (waiver for waiver in asked if waiver.line not in reported), matrix)
+    yield from entries.annotations(document)
+    yield from entries.duplicates(document, rules)
+    yield from entries.shadowed(document, rules, project.fleet)
+    yield from scopes.scopes(document, project.fleet)
+    everything = with_marks(project, document)
+    yield from entries.without_bugs(everything)
+    yield from too_old(today or project, everything)
+    yield from _of_bugs(today or project, everything)
+    yield from project.preset.lint(document)
+    if _sorts(project):
+        yield from entries.unsorted(document)
+
+
+def _of_bugs(project: Project, document: WaiverList) -> Iterator[Diagnostic]:
+    waivers = [waiver for waiver in document.waivers if not waiver.kept]
+    known = bug_hints.states(project, waivers)
+    for waiver, hint in bug_hints.hints(project, waivers, known=known).items():
+        yield finding("closed-bug", document, waiver, f"{hint}; `unwaive sweep` shows whether the line can go")
+    for waiver in waivers if known else ():
+        for link in waiver.bugs:
+            if (bug := known.get(project.preset.bug_key(link))) and bug.problem:
+                yield finding("unknown-bug", document, waiver, f"the bug's state is unknown: {bug.problem}", link)
+
+
+def _sorts(project: Project) -> bool:
+    """By the setting, or else by a pre-commit hook that sorts the list."""
+    if project.settings.check.sorted is not None:
+        return project.settings.check.sorted
+    config = (project.tree.read(project.root / ".pre-commit-config.yaml") or b"").decode(errors="replace")
+    hooks = re.split(r"(?m)^\s*-\s+id:\s*", re.sub(r"(?m)^\s*#.*", "", config))[1:]
+    stem = project.list_path.stem
+    return any(
+        hook.startswith("unwaive-fmt") or (hook.startswith("file-contents-sorter") and stem in hook) for hook in hooks
+    )
+
+
+def _fixed(document: WaiverList, codes: set[str]) -> WaiverList:
+    """Safe means that the same tests stay off in the same way, and that no reason or comment is lost."""
+    if "duplicate" in codes:
+        document = edit.rewrite(document, dict.fromkeys(entries.redundant_copies(document), ()))
+    try:
+        return tidy.in_order(document) if "unsorted" in codes else document
+    except UnwaiveError:
+        return document
+
+
+def _introduced(project: Project, before: Project, found: list[Diagnostic]) -> list[Diagnostic]:
+    """The base is checked with its own tests, so a rename that orphans an untouched line counts as new."""
+
+    def identity(diagnostic: Diagnostic) -> tuple[object, ...]:
+        subject = (diagnostic.test, diagnostic.scope) if diagnostic.test else diagnostic.source.strip()
+        return diagnostic.code, diagnostic.path, None if diagnostic.code == "unsorted" else subject
+
+    document = before.list_or_empty()
+    looked_up = {diagnostic.test for diagnostic in found if diagnostic.code != "no-bug"}
+    old = Counter(map(identity, _lint(before, document, looked_up, project)))
+    new = []
+    for diagnostic in found:
+        old[identity(diagnostic)] -= 1
+        if old[identity(diagnostic)] < 0:
+            new.append(diagnostic)
+    return new
+
+
+def format_list(project: Project, *, write: bool) -> bool:
+    """Whether the list needed it."""
+    document = project.read_list()
+    edited = tidy.in_order(tidy.respelled(document))
+    if edited.lines and not edited.lines[-1].endswith(("\n", "\r")):
+        edited = replace(edited, lines=[*edited.lines[:-1], edited.lines[-1] + document.newline])
+    if write and edited.lines != document.lines:
+        project.save_list(edited, document)
+    return edited.lines != document.lines

@@ -1,0 +1,18 @@
+"""How a repair ended."""
+
+from dataclasses import dataclass
+
+from unwaive.commands.repair.fixer import Account
+from unwaive.commands.sweep.result import SweepResult
+
+
+@dataclass
+class Repair:
+    bug: str
+    rejections: list[str]
+    # The rest only if it proved out.
+    branch: str | None = None
+    title: str = ""
+    account: Account | None = None
+    proof: SweepResult | None = None
+    related_tests: str = ""

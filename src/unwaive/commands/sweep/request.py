@@ -1,0 +1,26 @@
+"""What a sweep is asked to do."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from unwaive.lists.waiver import Waiver
+from unwaive.pytest_driver.launch import Limits
+
+
+@dataclass(frozen=True)
+class Request:
+    tests: Sequence[str] = ()
+    platform: str | None = None
+    timeout: float | None = None
+    budget: float | None = None
+    pytest_arguments: Sequence[str] = ()
+    apply: bool = False
+    run: bool = True
+    export: Path | None = None
+    bug: str | None = None
+    fixed_by: str | None = None
+    # Is shown the marks that have never been lifted here, and raises if they may not be.
+    confirm: Callable[[list[Waiver]], None] = lambda _: None
+    platforms: Sequence[str] | None = None  # exactly these, in place of `platform`
+    limits: Limits | None = None  # in place of `timeout` and `budget`

@@ -1,0 +1,93 @@
+"""The trials of one sweep, on all its platforms at once."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from unwaive import ids
+from unwaive.commands.sweep.platform import Trial
+from unwaive.commands.sweep.request import Request
+from unwaive.evidence.history import Ledger
+from unwaive.evidence.platforms import Surveyor
+from unwaive.execution import launchers
+from unwaive.execution.progress import Progress
+from unwaive.lists.document import WaiverList
+from unwaive.lists.waiver import Waiver
+from unwaive.matrix.platforms import Platform
+from unwaive.project.project import Project
+from unwaive.pytest_driver.launch import Limits
+from unwaive.util.errors import BrokenEnvironment, NoMachine
+
+
+@dataclass
+class Campaign:
+    project: Project
+    waivers: WaiverList
+    ledger: Ledger
+    request: Request
+    chosen: list[Waiver]
+    pins: dict[Waiver, str]
+    first: list[Waiver]
+    trials: dict[str, Trial] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def run(self, platforms: Sequence[Platform], on_progress: Callable[[Progress], None]) -> None:
+        request, usual = self.request, self.project.settings.sweep.budget
+        limits = request.limits or launchers.limits_for(self.project, request.timeout, request.budget or usual)
+        if len(platforms) == 1:
+            self._on(platforms[0], limits, on_progress)
+            return
+
+        def one_of_many(platform: Platform) -> None:
+            try:
+                self._on(platform, limits, lambda now: on_progress(now._replace(stage=f"{platform.name}: {now.stage}")))
+            except BrokenEnvironment as error:
+                self.trials.pop(platform.name, None)
+                self.notes.append(f"{platform.name}: {error}")
+
+        launchers.at_once(one_of_many, platforms, limits)
+
+    def _on(self, platform: Platform, limits: Limits, on_progress: Callable[[Progress], None]) -> None:
+        with closing(launchers.launcher_for(self.project, platform.name, limits)) as launcher:
+            trial = Trial(self.project, self.ledger, launcher, platform, self.request.pytest_arguments, on_progress)
+            self.trials[platform.name] = trial
+            try:
+                self._try(trial)
+            except NoMachine as error:
+                trial.cut_short = "no machine"
+                trial.warnings.append(f"{platform.name}: {error}")
+            self.notes += trial.warnings
+
+    def _try(self, trial: Trial) -> None:
+        project, name = self.project, trial.platform.name
+
+        def is_here(waiver: Waiver) -> bool:
+            """Before collection the tests' system and Python are not known, and a scope that may hold counts."""
+            scope = waiver.scope
+            return not scope or trial.platform.in_scope(scope) is not False or project.fleet.resolve(scope).name == name
+
+        mine = [waiver for waiver in self.chosen if is_here(waiver)]
+        if name in launchers.on_cluster(project):  # Queueing is dear, so it is not done just to see what exists.
+            mine = [w for w in mine if name in Surveyor(project, self.waivers, trial.platform).reach(w).platforms]
+        trial.collect(mine)
+        surveyor, matcher = Surveyor(project, self.waivers, trial.platform), project.matcher(self.waivers)
+        wanted = [project.preset.rules.canonical(test) for test in self.request.tests]
+        asked_whole = any(ids.has_arguments(test) or ids.regexp_of(test) for test in wanted)
+        marked = {test for waiver in mine if waiver.mark for test in trial.cases_of(waiver.subject) or ()}
+        scoped = {waiver.test for waiver in mine if waiver.scope}
+
+        def excuse(test: str) -> str | None:
+            for line in matcher.covering(test):
+                if line in self.pins and is_here(line):
+                    return f"pinned by line {line.line}"
+            if (
+                wanted
+                and not asked_whole
+                and test not in marked
+                and not any(ids.contains(w, test) or ids.contains(test, w) for w in wanted)
+            ):
+                return "not asked for"
+            return None if test in scoped or surveyor.is_needed(test, name) else "no stage runs it here"
+
+        ready = [w for w in mine if trial.cases_of(w.subject) and name in surveyor.reach(w).platforms]
+        trial.run(ready, excuse, matcher, self.first)

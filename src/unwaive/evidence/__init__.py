@@ -1,0 +1,1 @@
+"""Stored outcomes in, a judgement of each waiver out."""

@@ -1,0 +1,1 @@
+"""Collects and runs the tests of a checkout on a platform."""

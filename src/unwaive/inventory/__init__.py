@@ -1,0 +1,1 @@
+"""The waivers in force: their ages, bugs, tests and changes."""

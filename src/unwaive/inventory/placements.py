@@ -1,0 +1,32 @@
+"""Where a test runs, and where it is waived."""
+
+from typing import NamedTuple
+
+from unwaive.lists.document import WaiverList
+from unwaive.lists.waiver import Waiver
+from unwaive.matrix.stages import Stage
+from unwaive.matrix.table import Placement
+from unwaive.project.project import Project
+
+
+class Run(NamedTuple):
+    placement: Placement
+    stage: Stage
+    waiver: Waiver | None
+
+
+def placements_of(project: Project, test: str) -> list[Placement]:
+    """By its id, or by an entry that runs it; failing that, by words that an entry contains."""
+    matrix = project.matrix
+    is_path = project.tree.names(project.file_of(test)) is not None or ".py" in test
+    return (matrix.placements(test) if is_path or " " in test else []) or matrix.containing(test)
+
+
+def runs_of(project: Project, waivers: WaiverList, placements: list[Placement]) -> list[Run]:
+    matrix, matcher = project.matrix, project.matcher(waivers)
+    platforms = {stage.name: matrix.platform_of(stage) for stage in matrix.stages}
+    return [
+        Run(placement, stage, matrix.waiver_of(placement, matcher, platforms[stage.name].in_scope))
+        for placement in placements
+        for stage in placement.stages
+    ]

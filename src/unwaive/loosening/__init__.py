@@ -1,0 +1,1 @@
+"""Whether a test asks for less than it did."""

@@ -1,0 +1,1 @@
+"""Starts pytest with the probe in it, and follows what it reports."""

@@ -1,0 +1,1 @@
+"""Which tests and stages a change needs."""

@@ -1,0 +1,70 @@
+"""The tests that a change to a Python file may affect."""
+
+import ast
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from unwaive.project.project import Project
+from unwaive.source import definitions
+from unwaive.source.imports import importers, is_test_file, mentioned_in
+from unwaive.util.files import shown
+
+
+class Doubt(Exception):
+    """The effect of a change is not known."""
+
+
+class Sources:
+    def __init__(self, project: Project, before: Project) -> None:
+        self._project, self._before = project, before
+
+    def affected(self, path: Path) -> Iterator[tuple[str, str]]:
+        """Names of tests, each with the reason."""
+        if path.suffix != ".py":
+            raise Doubt("any test may depend on it")
+        if not self._is_test_source(path):
+            raise Doubt("it is not a test source, so any test may depend on it")
+        names = self._changed_parts(path)
+        if not names:
+            return
+        users = importers(path, self._mentions)
+        if not (users or is_test_file(path) or path.name in ("conftest.py", "__init__.py")):
+            raise Doubt("no test imports it, so its use is not known")
+        for file in (path, *users):
+            reason = f"{shown(path)} changed" if file == path else f"it imports {shown(path)}, which changed"
+            is_shared = file.name in ("conftest.py", "__init__.py")
+            name = self._project.id_of(file.parent if is_shared else file)
+            if (is_shared or is_test_file(file)) and name in (None, "."):
+                raise Doubt(f"any test may depend on {'it' if file == path else f'{shown(file)}, which imports it'}")
+            if is_shared:
+                yield str(name), reason
+            elif is_test_file(file):
+                yield from ((f"{name}::{part}".rstrip(":"), reason) for part in (names if file == path else [""]))
+
+    def _is_test_source(self, path: Path) -> bool:
+        return is_test_file(path) or path.name == "conftest.py" or self._project.is_in_test_folder(path)
+
+    def _changed_parts(self, path: Path) -> list[str]:
+        """Tests and classes, or "" for the whole file. Comments and layout are no change."""
+        old, new = (definitions.parse(each.tree.read(path) or b"") for each in (self._before, self._project))
+        if old is None or new is None:
+            return [""]
+        before, after = definitions.parts_of(old), definitions.parts_of(new)
+        changed = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
+        used = {getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(new)}
+        names = set()
+        for name in changed:
+            parts = name.split("::")
+            if not parts[-1].lower().startswith("test"):
+                parts.pop()
+            # What is called or inherited from elsewhere in the file may affect anything there.
+            is_shared = not parts or not parts[0].lower().startswith("test") or not used.isdisjoint(parts)
+            names.add("" if is_shared else "::".join(parts))
+        return [""] if "" in names else sorted(names)
+
+    @cached_property
+    def _mentions(self) -> dict[Path, set[str]]:
+        project = self._project
+        paths = [project.repository.root / name for name in project.repository.files("*.py")]
+        return {path: mentioned_in(project.text_of(path) or "") for path in paths if self._is_test_source(path)}

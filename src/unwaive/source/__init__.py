@@ -1,0 +1,1 @@
+"""Python and pytest files as text: their definitions, imports and settings."""

@@ -1,0 +1,1 @@
+"""Where outcomes are kept: the database, and the shared git ref."""

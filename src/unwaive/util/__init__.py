@@ -1,0 +1,1 @@
+"""What any program needs: files, git, caches, patterns, errors and wording."""

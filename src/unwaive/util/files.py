@@ -1,0 +1,136 @@
+"""Text files, read in whatever encoding they were saved in and replaced atomically."""
+
+import codecs
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from unwaive.util.errors import UnwaiveError
+
+MOST_BYTES = 64 << 20
+# UTF-32 comes first: its little-endian mark starts with UTF-16's.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
+
+
+class Encoding(NamedTuple):
+    codec: str = "utf-8"
+    mark: bytes = b""
+
+    def encode(self, text: str, path: Path) -> bytes:
+        try:
+            return self.mark + text.encode(self.codec)
+        except UnicodeEncodeError as error:
+            raise UnwaiveError(
+                f"{shown(path)} is saved as {self.codec}, which cannot hold {text[error.start]!r}; save it as UTF-8"
+            ) from None
+
+
+def decode(data: bytes, path: Path) -> tuple[str, Encoding]:
+    """The text, and the encoding that turns it back into the same bytes."""
+    require_within(len(data), MOST_BYTES, path)
+    for encoding in _likely_encodings(data):
+        with suppress(UnicodeDecodeError):
+            text = data[len(encoding.mark) :].decode(encoding.codec)
+            if "\0" not in text:
+                return text, encoding
+    raise UnwaiveError(f"{shown(path)} is not text in one encoding; save it as UTF-8")
+
+
+def _likely_encodings(data: bytes) -> list[Encoding]:
+    for mark, codec in _MARKS.items():
+        if data.startswith(mark):
+            return [Encoding(codec, mark)]
+    if data[:2].count(0) == 1:
+        return [Encoding("utf-16-le" if data[0] else "utf-16-be")]
+    return [Encoding(), Encoding("cp1252"), Encoding("latin-1")]
+
+
+def shown(path: Path) -> str:
+    """A path as messages give it: from the current folder when it lies below."""
+    with suppress(ValueError):
+        return path.relative_to(Path.cwd()).as_posix()
+    return str(path)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise UnwaiveError(f"cannot read {shown(path)}: {error.strerror}; check the path and its permissions") from None
+    require_within(len(data), MOST_BYTES, path)
+    return data
+
+
+def require_within(size: int, most: int, path: Path) -> None:
+    if size > most:
+        raise UnwaiveError(f"{shown(path)} is over {most >> 20} MB, the limit for its kind; is it the right file?")
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), path)[0]
+
+
+def replace(path: Path, data: bytes, expected: bytes | None) -> None:
+    """Put `data` in place of the file, which must still hold `expected` (None: must not exist)."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        with _locked(target.parent):
+            if (target.read_bytes() if target.exists() else None) != expected:
+                raise UnwaiveError(f"{shown(path)} changed since it was read, so it was left alone; run this again")
+            if expected is not None:
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise UnwaiveError(f"cannot write {shown(path)}: {error.strerror}; check its folder and try again") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def overwrite(path: Path, data: bytes) -> None:
+    """For output that is made anew each time."""
+    replace(path, data, path.read_bytes() if path.is_file() else None)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Keeps another writer from slipping in between the comparison and the rename, where the system can."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def walk(root: Path) -> Iterator[Path]:
+    """The project's own files below `root`: not hidden folders, caches or virtual environments."""
+    for folder, folders, names in os.walk(root):
+        if "pyvenv.cfg" in names or "conda-meta" in folders:
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in ("__pycache__", "node_modules"))
+        yield from (Path(folder, name) for name in sorted(names))

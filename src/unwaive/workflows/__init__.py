@@ -1,1 +1,0 @@
-"""Use cases: typed results, no printing."""

@@ -1,0 +1,261 @@
+import pytest
+
+from unwaive.commands.review import wording
+from unwaive.render import markdown
+
+from support.workspace import BUG, QUICK
+
+TESTS = """
+import pytest
+from helpers import generate
+
+def test_a(): pass
+def test_b(): pass
+def test_c(): pass
+
+@pytest.mark.parametrize("n", [1, 2, 3])
+def test_p(n): pass
+
+def test_same():
+    assert generate(1) == generate(2)
+"""
+T = "tests/test_x.py::test_"
+
+
+@pytest.fixture
+def change(repo):
+    """Puts these waivers on main, and starts a branch."""
+
+    def start(*names, settings=""):
+        helpers = "def generate(gpus):\n    return ['four'] * gpus\n"
+        files = {"tests/test_x.py": TESTS, "tests/helpers.py": helpers, "CODEOWNERS": "* @all\n/tests/ @qa\n"}
+        repo.waive(*names)
+        repo.commit(
+            "Waive some",
+            files | {"unwaive.toml": f'platforms = ["A", "B"]\n{settings}\n{QUICK}'},
+            "--author=first <f@x>",
+        )
+        repo.git("checkout", "-qb", "topic")
+        return repo
+
+    return start
+
+
+def review(repo, *arguments):
+    result = repo.json("review", "--base", "main", *arguments)
+    result["summary"] = [(row["kind"], row["scope"], row["test"].removeprefix(T)) for row in result["changes"]]
+    result["states"] = [(row["test"].removeprefix(T), row["platform"], row["state"]) for row in result["evidence"]]
+    result["codes"] = sorted({row["code"] for row in result["findings"]})
+    return result
+
+
+def test_two_waivers_of_one_bug_on_different_platforms(change):
+    repo = change(f"full:A/{T}a", f"full:B/{T}b")
+    repo.sweep("--platform", "A")
+    repo.commit("Unwaive", {"waives.txt": ""})
+    result = review(repo)
+    assert result["summary"] == [("removed", "A", "a"), ("removed", "B", "b")]
+    assert (result["verdict"], result["states"]) == ("needs follow-up", [("a", "A", "proven"), ("b", "B", "not run")])
+    assert (result["evidence"][1]["passes_needed"], result["reviewers"]) == (4, ["first", "@qa", "@all"])
+    text = repo.run("review", "--base", "main")
+    assert (text.status, text.out.splitlines()[2]) == (1, "Waivers: 2 removed.")
+    assert '/bot run --stage-list "A, B"' in text.out
+
+
+def test_two_cases_of_one_test_with_a_third_left_behind(change):
+    repo = change(*(f"{T}p[{n}]" for n in (1, 2, 3)))
+    for platform in "AB":
+        repo.sweep("--platform", platform)
+    repo.waive(f"{T}p[3]")
+    repo.commit()
+    result = review(repo, "--title", f"Fixes {BUG}")
+    assert result["summary"] == [("removed", None, "p[1]"), ("removed", None, "p[2]")]
+    assert (result["verdict"], result["codes"]) == ("ready", ["fixed-but-waived", "left-behind"])
+    assert repo.run("review", "--base", "main").status == 0
+
+
+def test_three_lines_of_one_platform_with_an_empty_description(change):
+    repo = change(*(f"full:B/{T}{name}" for name in "abc"))
+    repo.commit("Unwaive", {"waives.txt": "", ".git/body": "<!-- say why -->\n"})
+    result = review(repo, "--body-file", ".git/body")
+    assert result["states"] == [(name, "B", "not run") for name in "abc"]
+    assert (result["codes"], result["plan"]["command"]) == (
+        ["empty-description", "unproven"],
+        '/bot run --stage-list "B"',
+    )
+
+
+def test_a_waiver_removed_some_commits_after_its_fix(change):
+    repo = change(f"full:A/{T}same")
+    assert repo.verdicts("--platform", "A") == {"test_same": "failing"}
+    repo.git("checkout", "-q", "main")
+    repo.commit("Fix it", {"tests/helpers.py": "def generate(gpus):\n    return ['four']\n"})
+    repo.commit("Other work", {"other.txt": ""})
+    repo.git("checkout", "-qB", "topic")
+    repo.sweep("--platform", "A", "--apply")
+    repo.commit()
+    result = review(repo)
+    assert (result["verdict"], result["codes"], result["states"]) == ("ready", [], [("same", "A", "proven")])
+    assert [row["subject"] for row in result["related"]] == ["Waive some"]
+
+
+def test_a_waiver_removed_while_equality_becomes_best_similarity(change):
+    repo = change(f"full:A/{T}same")
+    loose = "assert max(SequenceMatcher(None, a, b).ratio() for a, b in zip(generate(1), generate(2))) >= 0.3"
+    source = "from difflib import SequenceMatcher\n" + TESTS.replace("assert generate(1) == generate(2)", loose)
+    repo.commit("Loosen", {"tests/test_x.py": source})
+    assert "unwaived while loosened" in repo.sweep("--platform", "A", "--apply")["test_same"]["evidence"]
+    repo.commit()
+    title = ("--title", "Replace the exact comparison of outputs with a")
+    result = review(repo, *title)
+    assert (result["verdict"], result["codes"]) == ("needs follow-up", ["loosened", "title-truncated"])
+    assert "  - assert generate(1) == generate(2)\n  + assert max(" in repo.run("review", "--base", "main").out
+
+
+def test_a_failure_at_this_commit_blocks(change):
+    repo = change(f"full:A/{T}same")
+    repo.sweep("--platform", "A")
+    repo.commit("Unwaive", {"waives.txt": ""})
+    assert (review(repo)["verdict"], review(repo)["codes"]) == ("blocked", ["failing"])
+
+
+def test_a_lower_bar_says_what_it_shows(change):
+    repo = change(f"full:A/{T}a", settings="review.passes = 1")
+    repo.write({"unwaive.toml": repo.read("unwaive.toml") + "max_passes = 1"})
+    repo.sweep("--platform", "A")
+    repo.commit("Unwaive", {"waives.txt": ""})
+    result = review(repo)
+    assert (result["verdict"], result["states"]) == ("ready", [("a", "A", "accepted")])
+    assert "rules out only a failure rate of" in result["evidence"][0]["evidence"]
+
+
+def test_a_resurrection_names_the_commit_that_removed_it(change):
+    repo = change(f"{T}a", f"{T}b")
+    repo.git("checkout", "-q", "main")
+    removal = repo.commit("Unwaive both", {"waives.txt": ""})
+    repo.git("checkout", "-q", "topic")
+    repo.commit("An old branch", {"notes.md": ""})
+    assert review(repo)["verdict"] == "ready"
+    repo.git("rebase", "-q", "main")
+    repo.commit("A bad rebase", {"waives.txt": f"{T}a SKIP ({BUG})\n{T}b SKIP (https://example.com/bug/2)\n"})
+    result = review(repo)
+    [finding] = result["findings"]
+    assert (result["verdict"], finding["code"], finding["test"]) == ("blocked", "resurrected", f"{T}a")
+    assert removal[:7] in finding["message"]
+
+
+def test_a_new_lint_error_blocks_and_text_stays_text(change):
+    repo = change()
+    repo.commit("Waive", {"waives.txt": f"{T}gone[a|`b`] SKIP (ask @someone | <b> {BUG})\n"})
+    out = repo.run("review", "--base", "main").out
+    assert out.startswith("## Waiver review: blocked")
+    assert f"| added | `` {T}gone[a\\|`b`] `` | ask @&#8203;someone \\| &lt;b> {BUG} |" in out
+
+
+def test_a_fence_cannot_be_closed_from_within():
+    assert markdown.block(["```", "@x"]) == "````text\n```\n@x\n````"
+
+
+BEFORE = """
+import pytest
+from util import compare
+LIMIT = 0.9
+class TestM:
+    MODEL = "acme/tiny"
+    def test_it(self, checked):
+        GSM8K(self.MODEL).evaluate()
+        out = run()
+        assert score(out) >= LIMIT
+        assert out.count == 3
+        compare(out)
+    def test_other(self):
+        assert 1 == run()
+"""
+FILES = {
+    "tests/test_m.py": BEFORE,
+    "tests/util.py": "def compare(out, atol=0.01): assert_allclose(out, 1, atol=atol)\ndef unused(): assert x\n",
+    "tests/conftest.py": "def checked():\n    yield\n    assert not leaks()\n",
+    "tests/references/gsm8k.yaml": "acme/tiny:\n- accuracy: 63.7\nacme/big:\n- accuracy: 80.5\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "what"),
+    [
+        ("LIMIT = 0.9", "LIMIT = 0.5", "a tolerance was loosened from 0.9 to 0.5"),
+        ("LIMIT = 0.9", "LIMIT = 0.95", None),
+        ("atol=0.01", "atol=0.1", "a tolerance was loosened from 0.01 to 0.1"),
+        ("atol=0.01", "atol=0.001", None),
+        ("== 3", "== 2", "an expected value was changed from 3 to 2"),
+        ("== 3", "== 3 or True", "an exact check became an inexact one"),
+        ("== 3", "== out.count", "an exact check became an inexact one"),
+        ("assert not leaks()", "pass", "a check was removed"),
+        ("assert out.count", "if out: assert out.count", "only under a condition"),
+        ("out = run()", "out = run(); return", "a way round the checks was added"),
+        ("class TestM", "@pytest.mark.skipif(GPU, reason='x')\nclass TestM", "a way round the checks was added"),
+        ("LIMIT = 0.9", "LIMIT = 0.9\npytestmark = pytest.mark.xfail", "a way round the checks was added"),
+        ("63.7", "60", "the reference for acme/tiny was loosened"),
+        ("63.7", "65", None),
+        ("80.5", "10", None),
+        ("out", "result", None),
+        ("assert 1 == run()", "pass", None),
+        ("assert x", "pass", None),
+    ],
+)
+def test_what_counts_as_loosening(repo, old, new, what):
+    repo.waive("tests/test_m.py::TestM::test_it")
+    repo.commit("Waive", FILES)
+    repo.commit("Earlier", {path: text.replace(old, new) for path, text in FILES.items()})
+    repo.waive()
+    found = [row["message"] for row in review(repo)["findings"] if row["code"] == "loosened"]
+    assert [what in message for message in found] == [True] if what else not found
+
+
+@pytest.mark.parametrize(
+    ("title", "is_valid"),
+    [
+        ("[None][chore] Tidy", True),
+        ("[AB1-7] [fix] X", True),
+        ("[https://nvbugs/1][fix] X", True),
+        *(
+            (title, False)
+            for title in ("[fix] X", "[none][fix] X", "[None][Fix] X", "[nvbugs/1][fix] X", "[None][fix]X")
+        ),
+    ],
+)
+def test_the_presets_title_rule(repo, title, is_valid):
+    repo.commit("start", {"unwaive.toml": 'preset = "tensorrt-llm"'})
+    assert review(repo, "--title", title)["codes"] == ([] if is_valid else ["title-format"])
+
+
+def test_description_checks():
+    body = "# Change\n## Description\n<!-- why -->\n## Tests\n```\n# not a heading\n```\n- [ ] ran"
+    body += "\n* [ ] ~~docs~~\n- [X] read"
+    assert [remark.message for remark in wording.of_description(body)] == [
+        "left empty in the description: Description",
+        "not ticked: ran",
+    ]
+
+
+@pytest.mark.parametrize(("new", "verdict"), [("def test_renamed(): pass", "needs follow-up"), ("", "ready")])
+def test_a_renamed_test_needs_proof_and_a_deleted_or_unknown_one_does_not(change, new, verdict):
+    repo = change(f"{T}a", f"{T}never")
+    repo.commit("Unwaive", {"waives.txt": "", "tests/test_x.py": TESTS.replace("def test_a(): pass", new)})
+    result = review(repo)
+    assert (result["verdict"], result["states"][1]) == (verdict, ("never", "all", "accepted"))
+
+
+def test_a_change_cannot_lower_its_own_bar(change):
+    repo = change(f"{T}a")
+    repo.sweep("--platform", "A")
+    repo.commit("Unwaive", {"waives.txt": "", "unwaive.toml": f'platforms = ["A"]\n{QUICK}'})
+    assert review(repo)["states"] == [("a", "A", "proven"), ("a", "B", "not run")]
+
+
+def test_a_test_that_is_excused_everywhere_is_not_proven(change):
+    repo = change(f"full:A/{T}a", settings='sweep.hardware_skips = ["needs"]')
+    repo.git("checkout", "-q", "main")
+    repo.commit("Skip", {"tests/test_x.py": TESTS.replace("test_a(): pass", "test_a(): pytest.skip('needs a GPU')")})
+    repo.sweep("--platform", "A")
+    repo.waive()
+    assert review(repo)["states"] == [("a", "A", "not run")]

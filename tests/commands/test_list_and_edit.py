@@ -1,0 +1,154 @@
+import os
+import stat
+
+import pytest
+
+from unwaive.project.project import Project
+from unwaive.util.errors import UnwaiveError
+
+from support.workspace import BUG
+
+LIST = """
+    a.py SKIP (https://example.com/bug/12)
+    full:A/a.py::t[1] XFAIL (https://example.com/bug/123)
+    full:B/b.py::u SKIP (slow)
+    full:sm90/b.py::v SKIP
+"""
+
+
+def lines(rows):
+    return [row["line"] for row in rows["waivers"]]
+
+
+def test_list_filters_by_platform_and_bug(project):
+    project.write({"waives.txt": LIST, "unwaive.toml": "[platform.A]\nsm = 90"})
+    assert project.json("list")["waivers"][1].items() >= {
+        "line": 2,
+        "test": "a.py::t[1]",
+        "scope": "A",
+        "marker": "XFAIL",
+        "reason": "https://example.com/bug/123",
+        "bugs": ["https://example.com/bug/123"],
+    }.items()  # fmt: skip
+    assert lines(project.json("list", "--platform", "A")) == [1, 2, 4]
+    assert lines(project.json("list", "--bug", "12")) == [1]
+    assert lines(project.json("list", "--bug", "http://EXAMPLE.com/bug/123/")) == [2]
+
+
+def test_list_reports_a_bad_line_apart_from_its_json(project):
+    project.write({"waives.txt": "a.py SKIP why\nb.py SKIP"})
+    result = project.run("list", "--format", "json")
+    assert (result.status, lines(result.json)) == (0, [2])
+    assert result.err == "waives.txt:1:11: error: a reason stands in parentheses; write (why)\n"
+
+
+def test_commands_work_from_a_subfolder(project, monkeypatch):
+    project.write({"pyproject.toml": '[tool.unwaive]\nwaivers = "ci/w.txt"', "ci/w.txt": LIST, "sub/x": ""})
+    monkeypatch.chdir("sub")
+    assert len(project.json("list")["waivers"]) == 4
+
+
+def test_a_missing_list_says_what_to_do(project):
+    result = project.run("list")
+    assert (result.status, "unwaive init" in result.err) == (2, True)
+
+
+def test_why_shows_every_covering_line(project):
+    project.write({"waives.txt": LIST})
+    assert lines(project.json("why", "./a.py::t[1]")) == [2, 1]
+    assert "waives.txt:2: xfails it on A" in project.run("why", "a.py::t[1]").out
+    assert "waives.txt:3: skips part of it on B" in project.run("why", "b.py").out
+    assert "no line covers b.py::uu; did you mean b.py::u?" in project.run("why", "b.py::uu").out
+
+
+def test_add_is_idempotent_and_keeps_order_comments_and_encoding(project):
+    project.write({"waives.txt": "a.py SKIP\r\n# about z\r\nz.py SKIP".encode("utf-16")})
+    for _ in range(2):
+        assert project.run("add", "m.py::t", "--platform", "A", "--bug", BUG).status == 0
+    expected = f"a.py SKIP\r\nfull:A/m.py::t SKIP ({BUG})\r\n# about z\r\nz.py SKIP"
+    assert (project.root / "waives.txt").read_bytes() == expected.encode("utf-16")
+
+
+def test_add_appends_to_an_unsorted_list_and_starts_a_missing_one(project):
+    for name in ("z.py", "y.py"):
+        project.run("add", name)
+    assert project.read() == "y.py SKIP\nz.py SKIP\n"
+    project.write({"waives.txt": "z.py SKIP\na.py SKIP"})
+    project.run("add", "m.py", "--xfail")
+    assert project.read() == "z.py SKIP\na.py SKIP\nm.py XFAIL"
+
+
+@pytest.mark.parametrize(
+    ("before", "reason", "after"),
+    [
+        ("# r\nz.py\na.py\n", "new", "# r\nz.py\na.py\n\n# new\nm.py\n"),
+        ("# r\nz.py\n\n# s\na.py\n", "r", "# r\nz.py\nm.py\n\n# s\na.py\n"),
+        ("# r\na.py\nz.py\n", "new", "# r\na.py\n\n# new\nm.py\n\n# r\nz.py\n"),
+        ("# r\nz.py\na.py\n", "", "# r\nz.py\na.py\n\nm.py\n"),
+        ("a.py  # r\nz.py  # s\n", "new", "a.py  # r\nm.py  # new\nz.py  # s\n"),
+        ("a.py\nz.py\n", "", "a.py\nm.py\nz.py\n"),
+    ],
+)
+def test_add_keeps_a_plain_list_plain_and_every_reason_with_its_entry(project, before, reason, after):
+    project.write({"waives.txt": before})
+    project.run("add", "m.py", "--reason", reason)
+    assert project.read() == after
+
+
+@pytest.mark.parametrize(
+    ("before", "arguments"),
+    [("a.py\n", ["b.py", "--platform", "A"]), ("a.py SKIP\n", ["b.py\nc.py"]), ("a.py SKIP\n", ["b.py # x"])],
+)
+def test_add_refuses_what_the_list_cannot_hold(project, before, arguments):
+    project.write({"waives.txt": before})
+    assert project.run("add", *arguments).status == 2
+    assert project.read() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "left"),
+    [
+        (["a.py"], "234"),
+        (["b.py"], "12"),
+        (["--bug", "123"], "134"),
+        (["--platform", "B"], "124"),
+        (["full:B/b.py::u"], "124"),
+    ],
+)
+def test_remove(project, arguments, left):
+    project.write({"waives.txt": LIST})
+    before = project.read().splitlines(keepends=True)
+    assert project.run("remove", *arguments).status == 0
+    assert project.read() == "".join(before[int(number) - 1] for number in left)
+
+
+def test_remove_warns_when_the_test_stays_off(project):
+    project.write({"waives.txt": LIST})
+    assert "line 1 still switches a.py::t[1] off" in project.run("remove", "a.py::t[1]").err
+    assert project.run("remove", "a.py::t[1]").status == 1
+
+
+def test_a_reason_never_passes_to_the_next_block(project):
+    project.write({"waives.txt": "# one\na.py\n# two\nb.py\n"})
+    assert "line 1: no entry is left under this comment" in project.run("remove", "a.py").err
+    assert project.read() == "# one\n\n# two\nb.py\n"
+
+
+def test_a_list_that_changed_since_it_was_read_is_not_overwritten(project):
+    project.write({"waives.txt": LIST})
+    opened = Project.find(project.root)
+    original = opened.read_list()
+    project.write({"waives.txt": "theirs.py SKIP\n"})
+    with pytest.raises(UnwaiveError, match="changed since it was read"):
+        opened.save_list(original.with_lines([]), original)
+    assert (project.read(), [path.name for path in project.root.iterdir()]) == ("theirs.py SKIP\n", ["waives.txt"])
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links and modes")
+def test_a_write_keeps_links_and_permissions(project):
+    project.write({"real.txt": LIST})
+    (project.root / "real.txt").chmod(0o640)
+    (project.root / "waives.txt").symlink_to("real.txt")
+    project.run("remove", "a.py")
+    assert len(project.read("real.txt").splitlines()) == 3
+    assert stat.S_IMODE((project.root / "real.txt").stat().st_mode) == 0o640

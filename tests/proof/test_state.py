@@ -1,0 +1,106 @@
+import re
+
+import pytest
+
+from unwaive.proof.explanation import evidence
+from unwaive.proof.rule import demand
+from unwaive.proof.state import Judge
+from unwaive.results.outcome import Outcome, Revision, Run, Status
+from unwaive.settings.schema import ProofSettings
+
+HEAD = Revision("1a2b3c4d", "")
+ANCESTRY = {"parent": True, "branch": False, "cut": None}
+
+
+@pytest.mark.parametrize(
+    ("record", "passes"),
+    [
+        ("", 14),
+        ("P" * 9, 14),
+        ("F", 14),
+        ("F" * 100, 10),
+        ("F" * 100 + "PPP", 10),
+        ("P" * 500 + "F" * 20, 13),
+        ("PF", 35),
+        ("P" * 13 + "F", 234),
+        ("F" * 100 + "P" * 9 + "F", 168),
+    ],
+)
+def test_passes_asked(record, passes):
+    assert demand([letter == "P" for letter in record], ProofSettings()).passes == passes
+
+
+def test_settings_move_the_demand():
+    assert demand([], ProofSettings(confidence=0.99)).passes == 20
+    assert demand([], ProofSettings(min_passes=50)).passes == 50
+
+
+def outcomes(times, status="passed", commit=HEAD.commit, changes="", environment="e", source="s", detail=""):
+    run = Run("k", "H100", Revision(commit, changes), environment)
+    return [Outcome("t", Status(status), run, 0, 0, source, detail)] * times
+
+
+def standing(history, environment=None, **settings):
+    return Judge(HEAD, ANCESTRY.get, ProofSettings(**settings), [re.compile("SM100")]).standing(history, environment)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "state"),
+    [
+        ({}, "fixed"),
+        ({"commit": "parent"}, "fixed"),
+        ({"commit": "branch"}, "unproven"),
+        ({"commit": "cut"}, "unproven"),
+        ({"changes": "discarded"}, "unproven"),
+        ({"environment": "other"}, "unproven"),
+        ({"source": "edited"}, "unproven"),
+        *(({"status": status}, "unproven") for status in Status if status != "passed"),
+    ],
+)
+def test_which_passes_carry_over(earlier, state):
+    assert standing(outcomes(13, **earlier) + outcomes(1)).state == state
+
+
+def test_the_last_pass_must_be_at_the_state_being_judged():
+    assert standing(outcomes(20, commit="parent")).state == "unproven"
+    assert standing(outcomes(20), environment="upgraded").state == "unproven"
+
+
+def test_a_shallow_clone_remembers_failures():
+    assert standing(outcomes(3, commit="cut") + outcomes(1, "failed", commit="cut") + outcomes(14)).state == "unproven"
+
+
+def test_a_test_that_needs_more_than_the_most_stays_unproven():
+    assert standing(outcomes(99), max_passes=13).state == "unproven"
+
+
+@pytest.mark.parametrize(
+    ("history", "state"),
+    [
+        (outcomes(1, "failed"), "failing"),
+        (outcomes(3) + outcomes(1, "crashed"), "flaky"),
+        (outcomes(3, commit="parent") + outcomes(1, "failed"), "failing"),
+        (outcomes(3) + outcomes(5, "failed"), "failing"),
+        (outcomes(1, "retried"), "flaky"),
+        (outcomes(14) + outcomes(1, "skipped"), "not-run"),
+        (outcomes(1, "skipped", detail="needs SM100"), "exempt"),
+        (outcomes(1, "skipped", commit="parent", detail="needs SM100"), "not-run"),
+    ],
+)
+def test_states(history, state):
+    assert standing(history).state == state
+
+
+def test_the_evidence_says_what_was_established():
+    assert evidence({"H100": {"t": standing(outcomes(14))}}, ProofSettings()) == [
+        "14 of 14 passed on H100 at 1a2b3c4: rules out a failure rate of 20% or more, at 95% confidence; "
+        "run apart from the rest of the suite"
+    ]
+
+
+@pytest.mark.parametrize(("seconds", "passes"), [(8, 2), (60, 1)])
+def test_a_stop_that_far_outlasts_every_pass_is_a_hang(seconds, passes):
+    run = Run("key", "A", Revision("c", ""), "env")
+    steps = [(Status.PASSED, 1), (Status.STOPPED, seconds), (Status.PASSED, 1)]
+    history = [Outcome("t", status, run, time, taken) for time, (status, taken) in enumerate(steps)]
+    assert Judge(run.revision, lambda _: True, ProofSettings()).standing(history).passes == passes
