@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from unwaive.proof.bisection import NotBisectable, Search
+from unwaive.proof.bisection import CulpritSearch, NotBisectable
 
 COMMITS, RATE, TRIALS, GIT_TRIALS = 200, 0.3, 2000, 200
 rng = random.Random(1)
@@ -20,7 +20,7 @@ def with_unwaive(culprit):
         passes = next((n for n in range(most) if index >= culprit and rng.random() < RATE), most)
         return passes, passes < most
 
-    search = Search(COMMITS + 1, attempt, 0.95)
+    search = CulpritSearch(COMMITS + 1, attempt, 0.95)
     try:
         return list(search.first_bad()[0]) == [culprit], search.runs, search.visits
     except NotBisectable:
@@ -42,9 +42,11 @@ def with_git(culprit, folder):
     return found == culprit, runs, runs
 
 
-def report(name, trials):
-    right, runs, visits = (statistics.mean(column) for column in zip(*trials, strict=True))
-    print(f"{name}: right in {right:.1%} of {len(trials)} trials, with {runs:.1f} runs at {visits:.1f} checkouts")
+def report(name, platform_sweeps):
+    right, runs, visits = (statistics.mean(column) for column in zip(*platform_sweeps, strict=True))
+    print(
+        f"{name}: right in {right:.1%} of {len(platform_sweeps)} trials, with {runs:.1f} runs at {visits:.1f} checkouts"
+    )
 
 
 report("unwaive bisect", [with_unwaive(rng.randint(1, COMMITS)) for _ in range(TRIALS)])

@@ -2,7 +2,7 @@
 
 import random
 
-from unwaive.proof.rule import demand
+from unwaive.proof.rule import required_passes
 from unwaive.settings.schema import ProofSettings
 
 NIGHTS, TRIALS = 90, 4000
@@ -22,7 +22,7 @@ def is_freed(runs, then, now, rng):
     while runs and all(record):
         record = [rng.random() >= then for _ in range(runs)]
     for _ in range(NIGHTS):
-        needed = demand(record, SETTINGS).passes
+        needed = required_passes(record, SETTINGS).passes
         for streak in range(1, min(needed, SETTINGS.max_passes) + 1):
             record.append(rng.random() >= now)
             if not record[-1]:
@@ -46,4 +46,4 @@ if __name__ == "__main__":
         "500 passes, then 20 straight failures": [True] * 500 + [False] * 20,
         "100 runs, every fifth failing": [True, True, True, True, False] * 20,
     }.items():
-        print(f"passes asked after {title}: {demand(record, SETTINGS).passes}")
+        print(f"passes asked after {title}: {required_passes(record, SETTINGS).passes}")

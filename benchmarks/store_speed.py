@@ -11,7 +11,7 @@ from pathlib import Path
 
 from timing import UNWAIVE, best_of, seconds, show
 
-from unwaive.results.outcome import Revision, Run, Setting
+from unwaive.results.outcome import Revision, Run, RunMode
 from unwaive.store.database import Database
 from unwaive.store.store import Store
 
@@ -54,7 +54,7 @@ def judging(root, runs):
     with closing(Store(Database(".unwaive/results.sqlite", root))) as store, store.writing() as writer:
         for number in range(runs):
             rows = [(test, "failed" if rng.random() < 0.05 else "passed", 1.0, "", "") for test in IDS]
-            writer.add_reported(Run(str(number), "local", Revision("", ""), "", Setting.SUITE), number, rows, [], set())
+            writer.add_reported(Run(str(number), "local", Revision("", ""), "", RunMode.SUITE), number, rows, [], set())
     return partial(seconds, [*UNWAIVE, "sweep", "--no-run"], root)
 
 

@@ -51,13 +51,13 @@ def test_the_limits_of_a_list(project):
     result = project.run("list")
     assert ("waives.txt:1:1: error: a line has at most 20,000" in result.err, "1 waiver" in result.out) == (True, True)
     with (project.root / "waives.txt").open("wb") as file:
-        file.truncate(files.MOST_BYTES + 1)
+        file.truncate(files.MAX_BYTES + 1)
     assert "over 64 MB" in project.run("list").err
 
 
 @pytest.mark.parametrize("has_regex", [True, False])
 def test_a_pattern_cannot_hang_a_run(project, monkeypatch, has_regex):
-    monkeypatch.setattr(patterns, "MOST_SECONDS", 0.05)
+    monkeypatch.setattr(patterns, "MAX_SECONDS", 0.05)
     if not has_regex:
         monkeypatch.setitem(sys.modules, "regex", None)
     project.write({"waives.txt": 'a.py::t[r"(a|aa)+$"]@regexp\n'})

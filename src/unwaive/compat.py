@@ -81,7 +81,7 @@ def _register(config: pytest.Config) -> None:
 def _entries(project: Project, path: Path, stage: str | None) -> list[Entry]:
     listed = parse_list(files.read_bytes(path), path)
     for flaw in listed.flaws:
-        raise UnwaiveError(f"{files.shown(path)}:{flaw.line}:{flaw.column}: {flaw.message}")
+        raise UnwaiveError(f"{files.display_path(path)}:{flaw.line}:{flaw.column}: {flaw.message}")
     entries = [entry for block in listed.blocks for entry in block.entries]
     platform = machine.identify(project.fleet, stage, any((entry.scope or "").startswith("sm") for entry in entries))
     return [entry for entry in entries if not entry.scope or platform.in_scope(entry.scope)]

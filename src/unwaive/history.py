@@ -14,7 +14,7 @@ from unwaive.lists.waiver import Waiver
 from unwaive.util import cache as disk
 from unwaive.util.git import Repository
 
-_MOST_RENAMES = 20
+_MAX_RENAMES = 20
 # In a merge, git shows only the lines that neither parent explains, with one sign for each parent.
 _CHANGED_LINE = {1: re.compile(r"\n([+-])(.*)"), 2: re.compile(r"\n(\+\++|-[ -]|[ ]-)(.*)")}
 _PATCH = "-p", "-U0", "--text", "--date-order", "--no-color", "--no-ext-diff", "--no-textconv", "--root"
@@ -105,7 +105,7 @@ def _log(
 ) -> Iterator[tuple[Commit, set[str], set[str]]]:
     """Newest first, across renames: each commit with the lines that it added and removed."""
     paths = [path]
-    for _ in range(_MOST_RENAMES):
+    for _ in range(_MAX_RENAMES):
         span = [head, *([f"^{since}"] if since else [])]
         output = repository.run(
             "log", *_PATCH, "--cc", "--no-show-signature", f"--format={_HEADER}", *span, "--", f":(literal){paths[-1]}"

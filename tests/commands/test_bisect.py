@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from unwaive.proof.bisection import Search
+from unwaive.proof.bisection import CulpritSearch
 
 from support.workspace import QUICK
 
@@ -66,7 +66,7 @@ def test_the_search_repeats_as_often_as_the_flakiness_needs(rate, most_runs):
             passes = next((n for n in range(most) if index >= culprit and rng.random() < rate), most)
             return passes, passes < most
 
-        search = Search(200, attempt, 0.95)
+        search = CulpritSearch(200, attempt, 0.95)
         right += list(search.first_bad()[0]) == [culprit]
         runs += search.runs
     assert right >= 95

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from unwaive.results.contents import LEAST_BYTES_FOR_A_PROCESS
+from unwaive.results.contents import MIN_BYTES_FOR_A_PROCESS
 from unwaive.store.database import Database
 from unwaive.store.store import Store
 
@@ -236,7 +236,7 @@ def test_many_passes_keep_their_own_tests_and_times(suite):
 
 
 def test_much_xml_is_read_as_a_little_is(suite):
-    padding = f"<system-out>{'.' * LEAST_BYTES_FOR_A_PROCESS}</system-out>"
+    padding = f"<system-out>{'.' * MIN_BYTES_FOR_A_PROCESS}</system-out>"
     large = junit((*A, padding), (A[0], "test_b", failure()))
     suite.write({"large.xml": large, "z.xml": large[:-20]})
     refused = suite.run("ingest", "large.xml", "z.xml")

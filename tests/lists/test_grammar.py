@@ -107,7 +107,7 @@ def test_a_plain_list_takes_reasons_from_comments():
         plain_marker="XFAIL",
     )
     assert document.dialect == "plain"
-    assert [(w.test, w.marker, w.reason, w.kept) for w in document.waivers] == [
+    assert [(w.test, w.marker, w.reason, w.is_pinned) for w in document.waivers] == [
         ("a.py::t[x > 0) -> +1]", "XFAIL", "first block", False),
         ("a.py::u", "XFAIL", "own", False),
         ("a.py::v", "XFAIL", "second", True),

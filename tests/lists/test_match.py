@@ -3,14 +3,14 @@ from pathlib import Path
 import pytest
 
 from unwaive.lists.document import parse
-from unwaive.matrix.platforms import Fleet
+from unwaive.matrix.platforms import Platforms
 from unwaive.presets.registry import PRESETS
 
 STAGE = "DGX_H100-4_GPUs-PyTorch-1"
 
 
 def deciding(text, test, preset=None, where=STAGE):
-    platform = Fleet((), PRESETS["tensorrt-llm"].platforms).resolve(where)
+    platform = Platforms((), PRESETS["tensorrt-llm"].platforms).resolve(where)
     matcher = parse(text.encode(), Path("waives.txt"), "waives").matcher(PRESETS[preset].rules)
     return matcher.deciding(test, platform.in_scope)
 

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from unwaive.proof.explanation import evidence
-from unwaive.proof.rule import demand
-from unwaive.proof.state import Judge
+from unwaive.proof.explanation import explain
+from unwaive.proof.rule import required_passes
+from unwaive.proof.state import ProofRule
 from unwaive.results.outcome import Outcome, Revision, Run, Status
 from unwaive.settings.schema import ProofSettings
 
@@ -27,12 +27,12 @@ ANCESTRY = {"parent": True, "branch": False, "cut": None}
     ],
 )
 def test_passes_asked(record, passes):
-    assert demand([letter == "P" for letter in record], ProofSettings()).passes == passes
+    assert required_passes([letter == "P" for letter in record], ProofSettings()).passes == passes
 
 
 def test_settings_move_the_demand():
-    assert demand([], ProofSettings(confidence=0.99)).passes == 20
-    assert demand([], ProofSettings(min_passes=50)).passes == 50
+    assert required_passes([], ProofSettings(confidence=0.99)).passes == 20
+    assert required_passes([], ProofSettings(min_passes=50)).passes == 50
 
 
 def outcomes(times, status="passed", commit=HEAD.commit, changes="", environment="e", source="s", detail=""):
@@ -40,8 +40,10 @@ def outcomes(times, status="passed", commit=HEAD.commit, changes="", environment
     return [Outcome("t", Status(status), run, 0, 0, source, detail)] * times
 
 
-def standing(history, environment=None, **settings):
-    return Judge(HEAD, ANCESTRY.get, ProofSettings(**settings), [re.compile("SM100")]).standing(history, environment)
+def proof_state(history, environment=None, **settings):
+    return ProofRule(HEAD, ANCESTRY.get, ProofSettings(**settings), [re.compile("SM100")]).proof_state(
+        history, environment
+    )
 
 
 @pytest.mark.parametrize(
@@ -58,20 +60,22 @@ def standing(history, environment=None, **settings):
     ],
 )
 def test_which_passes_carry_over(earlier, state):
-    assert standing(outcomes(13, **earlier) + outcomes(1)).state == state
+    assert proof_state(outcomes(13, **earlier) + outcomes(1)).state == state
 
 
 def test_the_last_pass_must_be_at_the_state_being_judged():
-    assert standing(outcomes(20, commit="parent")).state == "unproven"
-    assert standing(outcomes(20), environment="upgraded").state == "unproven"
+    assert proof_state(outcomes(20, commit="parent")).state == "unproven"
+    assert proof_state(outcomes(20), environment="upgraded").state == "unproven"
 
 
 def test_a_shallow_clone_remembers_failures():
-    assert standing(outcomes(3, commit="cut") + outcomes(1, "failed", commit="cut") + outcomes(14)).state == "unproven"
+    assert (
+        proof_state(outcomes(3, commit="cut") + outcomes(1, "failed", commit="cut") + outcomes(14)).state == "unproven"
+    )
 
 
 def test_a_test_that_needs_more_than_the_most_stays_unproven():
-    assert standing(outcomes(99), max_passes=13).state == "unproven"
+    assert proof_state(outcomes(99), max_passes=13).state == "unproven"
 
 
 @pytest.mark.parametrize(
@@ -88,11 +92,11 @@ def test_a_test_that_needs_more_than_the_most_stays_unproven():
     ],
 )
 def test_states(history, state):
-    assert standing(history).state == state
+    assert proof_state(history).state == state
 
 
 def test_the_evidence_says_what_was_established():
-    assert evidence({"H100": {"t": standing(outcomes(14))}}, ProofSettings()) == [
+    assert explain({"H100": {"t": proof_state(outcomes(14))}}, ProofSettings()) == [
         "14 of 14 passed on H100 at 1a2b3c4: rules out a failure rate of 20% or more, at 95% confidence; "
         "run apart from the rest of the suite"
     ]
@@ -103,4 +107,4 @@ def test_a_stop_that_far_outlasts_every_pass_is_a_hang(seconds, passes):
     run = Run("key", "A", Revision("c", ""), "env")
     steps = [(Status.PASSED, 1), (Status.STOPPED, seconds), (Status.PASSED, 1)]
     history = [Outcome("t", status, run, time, taken) for time, (status, taken) in enumerate(steps)]
-    assert Judge(run.revision, lambda _: True, ProofSettings()).standing(history).passes == passes
+    assert ProofRule(run.revision, lambda _: True, ProofSettings()).proof_state(history).passes == passes

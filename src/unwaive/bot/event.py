@@ -23,7 +23,7 @@ class Event(NamedTuple):
 
 
 def read_event(path: Path) -> Event:
-    return parse_event(read_json(files.read_bytes(path), path), files.shown(path))
+    return parse_event(read_json(files.read_bytes(path), path), files.display_path(path))
 
 
 def current_event() -> Event | None:

@@ -1,7 +1,7 @@
 """Who may give commands, which commit they meant, and which labels count. Whatever cannot be looked up is a no."""
 
 from unwaive.bot.event import Event
-from unwaive.bot.grammar import BadCommand, Command
+from unwaive.bot.grammar import BadCommand, BotCommand
 from unwaive.hosts.client import HostError
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.settings.schema import BotSettings
@@ -32,7 +32,7 @@ def is_approved(forge: Forge, settings: BotSettings, pull: PullRequest, label: s
     return _is_among(user, settings.approvers) if settings.approvers else _has_permission(forge, user, "admin")
 
 
-def require_same_commit(forge: Forge, event: Event, pull: PullRequest, command: Command) -> None:
+def require_same_commit(forge: Forge, event: Event, pull: PullRequest, command: BotCommand) -> None:
     """A push may come between a comment and its job, and nobody has authorised that."""
     advice = f"look at it, and repeat the command with --commit {pull.head}"
     if pull.is_fork and not command.commit:

@@ -9,7 +9,7 @@ from typing import NoReturn
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
 
-MOST_CHARACTERS = 20_000
+MAX_CHARACTERS = 20_000
 _LISTS = {
     "--stage-list": "exactly these stages; `*` is a wildcard",
     "--extra-stage": "the usual stages and these",
@@ -41,7 +41,7 @@ class BadCommand(UnwaiveError):
 
 
 @dataclass
-class Command:
+class BotCommand:
     verb: str
     stage_list: list[str] | None = None
     extra_stage: list[str] | None = None
@@ -79,20 +79,20 @@ def is_addressed(text: str, word: str) -> bool:
     return text.split(maxsplit=1)[:1] == [word]
 
 
-def parse(text: str, project: Project) -> Command:
+def parse(text: str, project: Project) -> BotCommand:
     """Only the first line counts, so that words for people may follow."""
     word = project.settings.bot.word
     if not (is_addressed(text, word) and text.startswith(word)):
         raise BadCommand(f"a command starts with {word} at the comment's first character")
     line = text.partition("\n")[0]
-    if len(line) > MOST_CHARACTERS:
-        raise BadCommand(f"a command has at most {MOST_CHARACTERS:,} characters; use a pattern")
+    if len(line) > MAX_CHARACTERS:
+        raise BadCommand(f"a command has at most {MAX_CHARACTERS:,} characters; use a pattern")
     try:
         verb, *words = shlex.split(line)[1:] or ["help"]
     except ValueError as error:
         raise BadCommand(f"{str(error).lower()}; close each quote on the first line") from None
     if verb in ("help", "-h", "--help"):
-        return Command("help")
+        return BotCommand("help")
     if verb not in _VERBS:
         raise BadCommand(f"there is no command {verb}; use {', '.join(_VERBS)}")
     parser, others = _parser(verb), _pipeline_flags(project) if verb == "run" else []
@@ -103,7 +103,7 @@ def parse(text: str, project: Project) -> Command:
         )
     given = vars(parser.parse_args(words))
     passed_on = {name: given.pop(name) for name in list(given) if name.startswith("--")}
-    command = Command(verb, **given, passed_on=passed_on)
+    command = BotCommand(verb, **given, passed_on=passed_on)
     if verb == "skip" and not command.comment.strip():
         raise BadCommand('skip needs its reason: add --comment "why"')
     return command

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from unwaive.bot import gates, grammar, replies
 from unwaive.bot.connection import connected, fetch, fetch_pull, refuse_stored_token, trusted
 from unwaive.bot.event import Event
-from unwaive.bot.job import Ending, Job
-from unwaive.bot.journal import Journal, Note
+from unwaive.bot.job import Job, JobResult
+from unwaive.bot.journal import Journal, JournalEntry
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.project.project import Project
 from unwaive.render.markdown import text
@@ -49,8 +49,8 @@ def _obey(project: Project, forge: Forge, pull: PullRequest, event: Event, machi
             gates.require_same_commit(forge, event, pull, command)
         problem = ""
     except grammar.BadCommand as error:
-        command, problem = grammar.Command("help"), str(error)
-    note = Note(event.comment, command.verb, pull.head, is_full=not command.is_partial)
+        command, problem = grammar.BotCommand("help"), str(error)
+    note = JournalEntry(event.comment, command.verb, pull.head, is_full=not command.is_partial)
     if command.verb == "help":
         reply = f"Not done: {text(problem)}.\n\n" * bool(problem) + grammar.manual(project)
         return Handled("REFUSED" if problem else "SUCCESS", reply) if journal.claim(note, reply) else repeated
@@ -61,17 +61,17 @@ def _obey(project: Project, forge: Forge, pull: PullRequest, event: Event, machi
     return _finish(Job(project, forge, pull, base, command, journal, event.author, machine), note)
 
 
-def _finish(job: Job, note: Note) -> Handled:
+def _finish(job: Job, note: JournalEntry) -> Handled:
     """However it ends, the pull request is told."""
     settings, cancelled = job.project.settings.bot, job.limits.interrupted
-    ending = Ending("ABORTED", [])
+    ending = JobResult("ABORTED", [])
     try:
         if note.is_full and note.verb == "run":
             job.forge.set_status(note.commit, settings.check, "pending", "running")
         with job.journal.watching(note.job, cancelled, settings.poll):
             ending = job.carry_out()
     except UnwaiveError as error:
-        ending = Ending("FAILURE", [f"Not done: {text(error, 2000)}"], "it could not run")
+        ending = JobResult("FAILURE", [f"Not done: {text(error, 2000)}"], "it could not run")
     finally:
         note = note._replace(
             status="ABORTED" if cancelled.is_set() else ending.status, passed=ending.passed, failed=ending.failed

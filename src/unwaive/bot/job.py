@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from unwaive.bot import gates, replies, verifying
 from unwaive.bot.execution import FAILED, PASSED, Executor
-from unwaive.bot.grammar import BadCommand, Command
-from unwaive.bot.journal import Journal, Note
+from unwaive.bot.grammar import BadCommand, BotCommand
+from unwaive.bot.journal import Journal, JournalEntry
 from unwaive.bot.posting import post_review
 from unwaive.bot.selection import select
 from unwaive.commands import check, merge
@@ -25,7 +25,7 @@ from unwaive.util.diagnostics import Severity
 from unwaive.util.words import count
 
 
-class Ending(NamedTuple):
+class JobResult(NamedTuple):
     status: str
     parts: list[str]
     description: str = ""
@@ -39,7 +39,7 @@ class Job:
     forge: Forge
     pull: PullRequest
     base: str
-    command: Command
+    command: BotCommand
     journal: Journal
     author: str
     machine: str | None
@@ -49,7 +49,7 @@ class Job:
         self._settings = self.project.settings.bot
         self.limits = launchers.limits_for(self.project, None, self._settings.budget)
 
-    def carry_out(self) -> Ending:
+    def carry_out(self) -> JobResult:
         ways = {"run": self._run, "verify": self._verify, "skip": self._skip, "reuse-pipeline": self._reuse}
         return ways.get(self.command.verb, self._kill)()
 
@@ -66,7 +66,7 @@ class Job:
     def _executor(self, copy: Scratch) -> Executor:
         project = copy.project
         waivers = merge.list_for_run(project, self.base)
-        platforms = [*launchers.on_cluster(project), project.this_machine(self.machine, waivers).name]
+        platforms = [*launchers.remote_platforms(project), project.this_machine(self.machine, waivers).name]
         return Executor(project, self.project, self.pull, waivers, platforms, self.limits)
 
     def _build(self, copy: Scratch, executor: Executor, wanted: set[str]) -> str:
@@ -79,7 +79,7 @@ class Job:
     def _missing(self, labels: list[str]) -> list[str]:
         return [label for label in labels if not gates.is_approved(self.forge, self._settings, self.pull, label)]
 
-    def _run(self) -> Ending:
+    def _run(self) -> JobResult:
         command, settings = self.command, self._settings
         with self._checkout(will_run=True) as copy:
             project = copy.project
@@ -87,7 +87,7 @@ class Job:
             missing = self._missing(selection.labels)
             demands = [replies.label_required(label, settings) for label in missing]
             if settings.post_merge_label in missing:
-                return Ending("UNSTABLE", demands)
+                return JobResult("UNSTABLE", demands)
             reusable = self._reusable()
             states = {stage.name: "reused" for stage in selection.stages if stage.name in reusable}
             states |= {
@@ -97,10 +97,10 @@ class Job:
             }
             stages, executor = [stage for stage in selection.stages if stage.name not in states], self._executor(copy)
             if why := self._build(copy, executor, {stage.platform for stage in stages}):
-                return Ending("FAILURE", [text(why)])
+                return JobResult("FAILURE", [text(why)])
             done = executor.run(stages, fail_fast=not command.disable_fail_fast, flags=command.passed_on)
             states |= done.states
-            triage = explain(project, done.sightings, self.base)
+            triage = explain(project, done.observations, self.base)
             unwaived = replies.of_unwaived(project, verifying.proofs(project, self.base), done)
         passed = tuple(name for name, state in states.items() if state in (PASSED, "reused"))
         failed = tuple(name for name, state in states.items() if state == FAILED)
@@ -113,7 +113,7 @@ class Job:
             triage_report.render(triage) if triage.groups else "",
             unwaived,
         ]
-        return Ending(status, parts, f"{len(passed)} of {count(len(states), 'stage')} passed", passed, failed)
+        return JobResult(status, parts, f"{len(passed)} of {count(len(states), 'stage')} passed", passed, failed)
 
     def _reusable(self) -> set[str]:
         notes = [] if self.command.disable_reuse_test else self.journal.read().values()
@@ -124,41 +124,43 @@ class Job:
             )
         return passed
 
-    def _verify(self) -> Ending:
+    def _verify(self) -> JobResult:
         with self._checkout(will_run=True) as copy:
             project = copy.project
             wanted = verifying.lacking(verifying.proofs(project, self.base))
             stages = verifying.stages_for(project, wanted)
             if missing := self._missing(requests.labels_for(stages, self._settings)):
-                return Ending("UNSTABLE", [replies.label_required(missing[0], self._settings)])
+                return JobResult("UNSTABLE", [replies.label_required(missing[0], self._settings)])
             executor = self._executor(copy)
             if why := self._build(copy, executor, {proof.platform for proof in wanted}):
-                return Ending("FAILURE", [text(why)])
+                return JobResult("FAILURE", [text(why)])
             notes = verifying.verify(executor, self.base, stages)
             proofs = verifying.proofs(project, self.base)
         post_review(self.project, self.forge, self.pull)
         states = {proof.state for proof in proofs}
         status = "FAILURE" if "failed" in states else "SUCCESS" if states <= {"proven", "accepted"} else "UNSTABLE"
-        return Ending(status, [replies.of_proofs(proofs), bullets(list(map(text, notes)))])
+        return JobResult(status, [replies.of_proofs(proofs), bullets(list(map(text, notes)))])
 
-    def _skip(self) -> Ending:
+    def _skip(self) -> JobResult:
         with self._checkout(will_run=False) as copy:
             has_list = copy.project.list_path.exists()
             found = check.check(copy.project.offline(), base=self.base).diagnostics if has_list else []
         if errors := [text(f"{d.path.name}:{d.line}: {d.message}") for d in found if d.severity is Severity.ERROR]:
-            return Ending("FAILURE", ["The lists have new errors:", bullets(errors)], "the lists have new errors")
+            return JobResult("FAILURE", ["The lists have new errors:", bullets(errors)], "the lists have new errors")
         reason = f"{self.author}: {self.command.comment}"
-        return Ending(
+        return JobResult(
             "SUCCESS", [f"Skipping testing for commit `{self.pull.head[:7]}`", text(reason)], f"skipped by {reason}"
         )
 
-    def _reuse(self) -> Ending:
-        runs: list[Note] = [note for note in self.journal.read().values() if note.verb == "run" and note.is_full]
+    def _reuse(self) -> JobResult:
+        runs: list[JournalEntry] = [
+            note for note in self.journal.read().values() if note.verb == "run" and note.is_full
+        ]
         last = next((note for note in reversed(runs) if note.status not in ("", "ABORTED")), None)
         if not last or last.status != "SUCCESS":
             raise BadCommand("the last full run of this pull request did not succeed, so there is none to reuse")
         said = f"Reusing run `#{last.job}`, of commit `{last.commit[:7]}`, for commit `{self.pull.head[:7]}`"
-        return Ending("SUCCESS", [said], f"{self.author} let the run of {last.commit[:7]} stand")
+        return JobResult("SUCCESS", [said], f"{self.author} let the run of {last.commit[:7]} stand")
 
-    def _kill(self) -> Ending:
-        return Ending("SUCCESS", [f"Running jobs stop within {self._settings.poll:g} seconds."])
+    def _kill(self) -> JobResult:
+        return JobResult("SUCCESS", [f"Running jobs stop within {self._settings.poll:g} seconds."])

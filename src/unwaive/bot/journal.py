@@ -13,7 +13,7 @@ _MARK = "<!-- unwaive:bot "
 _CANCELLING = ("run", "kill", "reuse-pipeline")
 
 
-class Note(NamedTuple):
+class JournalEntry(NamedTuple):
     job: int  # the id of the comment that asked
     verb: str
     commit: str
@@ -35,7 +35,7 @@ class Note(NamedTuple):
         }
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Note":
+    def from_json(cls, stored: dict[str, Any]) -> "JournalEntry":
         return cls(
             job=stored["job"],
             verb=stored["verb"],
@@ -51,20 +51,20 @@ class Journal:
     def __init__(self, forge: Forge, number: int) -> None:
         self._forge, self._number = forge, number
 
-    def read(self) -> dict[int, Note]:
+    def read(self) -> dict[int, JournalEntry]:
         """By the id of the bot's comment, oldest first."""
         notes = {}
         for comment in self._forge.own_comments(self._number, _MARK):
             with suppress(ValueError, TypeError, KeyError):
                 fields = json.loads(comment.body[len(_MARK) :].partition(" -->")[0])
-                notes[comment.id] = Note.from_json(fields)
+                notes[comment.id] = JournalEntry.from_json(fields)
         return notes
 
-    def write(self, note: Note, text: str) -> int:
+    def write(self, note: JournalEntry, text: str) -> int:
         record = json.dumps(note.as_json()).replace(">", "\\u003e")
         return self._forge.comment(self._number, f"{_MARK}{record} -->\n{text}")
 
-    def claim(self, note: Note, text: str) -> bool:
+    def claim(self, note: JournalEntry, text: str) -> bool:
         """False if the same event has been taken up, even a moment ago by another job."""
         if any(other.job == note.job for other in self.read().values()):
             return False

@@ -27,7 +27,7 @@ def post_review(project: Project, forge: Forge, pull: PullRequest) -> tuple[Revi
     if forge.pull(pull.number).head == pull.head:
         if earlier and earlier[0].body != body:
             forge.edit_comment(earlier[0].id, body)
-        elif not earlier and (result.changes or result.remarks):
+        elif not earlier and (result.changes or result.findings):
             forge.comment(pull.number, body)
     forge.set_status(pull.head, CONTEXT, _STATES[result.verdict], result.verdict)
     return result, text

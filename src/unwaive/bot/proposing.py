@@ -9,11 +9,11 @@ from pathlib import Path
 
 from unwaive.bot.connection import fetch, refuse_stored_token
 from unwaive.commands.review import wording
-from unwaive.commands.sweep.command import require_memory
+from unwaive.commands.sweep.command import require_persistent_store
 from unwaive.commands.sweep.result import SweepResult
 from unwaive.execution.scratch import TRAILER, scratch
 from unwaive.hosts.forge import Forge, PullRequest
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.project import access
 from unwaive.project.project import Project
 from unwaive.proof.verdict import Verdict
@@ -57,19 +57,21 @@ class Proposer:
         base = [] if self._base in ("main", "master") else re.findall(r"\w+", self._base)
         return "-".join([stem, *base, *words])
 
-    def propose_sweep(self, waivers: WaiverList, result: SweepResult, *, per_bug: bool) -> None:
+    def propose_sweep(self, waivers: ListFile, result: SweepResult, *, per_bug: bool) -> None:
         groups = defaultdict(list)
-        for finding in (finding for finding in result.findings if finding.replacement is not None):
-            groups[self.branch_for(_SWEEP, next(iter(finding.waiver.bugs), None) if per_bug else None)].append(finding)
+        for judgement in (judgement for judgement in result.judgements if judgement.replacement is not None):
+            groups[self.branch_for(_SWEEP, next(iter(judgement.waiver.bugs), None) if per_bug else None)].append(
+                judgement
+            )
         if groups:
-            require_memory(self.project, result.troubles)
-        for branch, findings in groups.items():
-            part = replace(result, findings=findings)
-            bug = next(iter(findings[0].waiver.bugs), None) if per_bug else None
+            require_persistent_store(self.project, result.troubles)
+        for branch, judgements in groups.items():
+            part = replace(result, judgements=judgements)
+            bug = next(iter(judgements[0].waiver.bugs), None) if per_bug else None
             title = self.project.title(part.headline().capitalize(), "test", bug)
             contents = {path: new for path, (_, new) in part.new_contents(self.project, waivers).items()}
-            self.propose_files(branch, contents, title, proposals.of_sweep(part), part.account())
-        failing = [f.waiver.name for f in result.findings if f.verdict in (Verdict.FAILING, Verdict.FLAKY)]
+            self.propose_files(branch, contents, title, proposals.describe_sweep(part), part.account())
+        failing = [f.waiver.name for f in result.judgements if f.verdict in (Verdict.FAILING, Verdict.FLAKY)]
         for branch, pull in self._open.items():
             again = [name for name in failing if code(name).replace("|", "\\|") in pull.body]
             if branch.startswith(_SWEEP) and branch not in groups and again:

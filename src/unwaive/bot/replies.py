@@ -4,25 +4,25 @@ from collections.abc import Iterable, Sequence
 
 from unwaive import ids
 from unwaive.bot.execution import Executed
-from unwaive.bot.journal import Note
-from unwaive.commands.review.result import Proof
+from unwaive.bot.journal import JournalEntry
+from unwaive.commands.review.result import RemovalProof
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.render.markdown import code, table, text
 from unwaive.results.outcome import Status
 from unwaive.settings.schema import BotSettings
-from unwaive.util.words import some
+from unwaive.util.words import join_truncated
 
 
-def _job(note: Note) -> str:
+def _job(note: JournalEntry) -> str:
     return f"unwaive `#{note.job}` [ {note.verb} ]"
 
 
-def triggered(note: Note) -> str:
+def triggered(note: JournalEntry) -> str:
     return f"{_job(note)} triggered by Bot. Commit: `{note.commit[:7]}`"
 
 
-def completed(note: Note, parts: Iterable[str]) -> str:
+def completed(note: JournalEntry, parts: Iterable[str]) -> str:
     if note.status == "ABORTED":
         return f"{_job(note)} was aborted. Commit: `{note.commit[:7]}`"
     state = "SUCCESS" if note.status == "SUCCESS" else "FAILURE"
@@ -36,7 +36,7 @@ def completed(note: Note, parts: Iterable[str]) -> str:
 
 def label_required(label: str, settings: BotSettings) -> str:
     kind = "Multi-GPU" if label == settings.multi_gpu_label else "Post-Merge"
-    who = some([code(login) for login in settings.approvers], 8) or "an administrator of this repository"
+    who = join_truncated([code(login) for login in settings.approvers], 8) or "an administrator of this repository"
     return f"**{kind} Label Required**: ask {who} to add the label {code(label)}, then repeat the command."
 
 
@@ -47,7 +47,7 @@ def of_stages(states: dict[str, str]) -> str:
     return table(("Stage", "Result"), [(code(name), text(state)) for name, state in rows])
 
 
-def of_unwaived(project: Project, proofs: Sequence[Proof], done: Executed) -> str:
+def of_unwaived(project: Project, proofs: Sequence[RemovalProof], done: Executed) -> str:
     """A green run does not show that a test ran, so this says it of each."""
     rows = []
     for proof in (proof for proof in proofs if proof.platform != "all"):
@@ -55,7 +55,7 @@ def of_unwaived(project: Project, proofs: Sequence[Proof], done: Executed) -> st
         names = paths or [project.preset.rules.canonical(proof.waiver.test)]
         seen = {
             each.status
-            for each in done.sightings
+            for each in done.observations
             if each.platform == proof.platform
             and not each.is_wrapper
             and any(ids.contains(n, each.test) for n in names)
@@ -66,10 +66,10 @@ def of_unwaived(project: Project, proofs: Sequence[Proof], done: Executed) -> st
     return f"### Unwaived tests\n\n{table(('Test', 'Platform', 'In this run', 'Evidence'), rows)}" if rows else ""
 
 
-def of_proofs(proofs: Sequence[Proof]) -> str:
+def of_proofs(proofs: Sequence[RemovalProof]) -> str:
     rows = [(code(proof.waiver.test), _platform(proof), proof.state, text(proof.evidence)) for proof in proofs]
     return table(("Test", "Platform", "State", "Evidence"), rows) if rows else "This change unwaives no test."
 
 
-def _platform(proof: Proof) -> str:
+def _platform(proof: RemovalProof) -> str:
     return text("any" if proof.platform == UNNAMED else proof.platform)

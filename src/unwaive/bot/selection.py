@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from unwaive.bot.grammar import BadCommand, Command
+from unwaive.bot.grammar import BadCommand, BotCommand
 from unwaive.matrix import requests
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
@@ -16,13 +16,13 @@ from unwaive.util.words import did_you_mean
 _BROAD_PATTERNS = ("*", "*Post-Merge*", "*PerfSanity*")
 
 
-class Selection(NamedTuple):
+class StageChoice(NamedTuple):
     stages: list[Stage]
     labels: list[str]
     left_out: int = 0  # because the change cannot affect them
 
 
-def select(project: Project, command: Command, base: str | None) -> Selection:
+def select(project: Project, command: BotCommand, base: str | None) -> StageChoice:
     """The steps come in the reference's order. Without `base` the change is not known, and plays no part."""
     matrix, settings = project.matrix, project.settings.bot
     changed = _changed(project, base)
@@ -71,7 +71,7 @@ def select(project: Project, command: Command, base: str | None) -> Selection:
     found = [stage for stage in matrix.stages if stage.name in chosen]
     asked = [re.sub(r"\*+", "*", each) for each in (*(command.stage_list or ()), *(command.extra_stage or ()))]
     is_broad = command.post_merge or any(pattern in _BROAD_PATTERNS for pattern in asked)
-    return Selection(found, requests.labels_for(found, settings, all_post_merge=is_broad), left_out)
+    return StageChoice(found, requests.labels_for(found, settings, all_post_merge=is_broad), left_out)
 
 
 def _changed(project: Project, base: str | None) -> list[str]:

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from unwaive.bot.execution import Executor
 from unwaive.commands.review.proofs import proofs_of
-from unwaive.commands.review.result import Proof
+from unwaive.commands.review.result import RemovalProof
 from unwaive.commands.sweep.command import sweep
-from unwaive.commands.sweep.request import Request
-from unwaive.evidence.history import Ledger
+from unwaive.commands.sweep.request import SweepRequest
+from unwaive.evidence.history import ResultHistory
 from unwaive.inventory.comparison import compare, versions_since
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
@@ -18,19 +18,19 @@ from unwaive.selection.needs import Need
 from unwaive.selection.set_cover import Costs, cheapest
 
 
-def proofs(project: Project, base: str) -> list[Proof]:
+def proofs(project: Project, base: str) -> list[RemovalProof]:
     start = project.repository.merge_base(base)
     changes = compare(project, *versions_since(project, start))
     freed = [each for each in changes if each.change.frees]
-    with closing(Ledger(project)) as ledger:
-        return list(proofs_of(project, start, freed, ledger))
+    with closing(ResultHistory(project)) as evidence:
+        return list(proofs_of(project, start, freed, evidence))
 
 
-def lacking(found: Iterable[Proof]) -> list[Proof]:
+def lacking(found: Iterable[RemovalProof]) -> list[RemovalProof]:
     return [proof for proof in found if proof.state in ("unproven", "not run") and proof.passes_needed]
 
 
-def stages_for(project: Project, wanted: list[Proof]) -> list[Stage]:
+def stages_for(project: Project, wanted: list[RemovalProof]) -> list[Stage]:
     """The cheapest that run these tests, one shard of each."""
     matrix, options = project.matrix, defaultdict(set)
     for proof in wanted:
@@ -58,11 +58,11 @@ def verify(executor: Executor, base: str, stages: list[Stage]) -> list[str]:
     entries = [w._replace(reason=None, comment="") for w in removed] + [
         w._replace(comment="keep") for w in after.waivers
     ]
-    request = Request([waiver.test for waiver in removed], platforms=here, limits=executor.limits)
+    request = SweepRequest([waiver.test for waiver in removed], platforms=here, limits=executor.limits)
     return notes + sweep(project, replace(after, entries=entries), request).notes
 
 
-def _through_pipeline(executor: Executor, base: str, stages: list[Stage], wanted: list[Proof]) -> None:
+def _through_pipeline(executor: Executor, base: str, stages: list[Stage], wanted: list[RemovalProof]) -> None:
     """One run of each test a time, for as long as that brings a proof nearer."""
     while wanted and executor.limits.remaining() > 0:
         tests = defaultdict(list)

@@ -8,7 +8,7 @@ from unwaive.cli import options, output
 from unwaive.matrix.requests import labels_for
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.words import count, some
+from unwaive.util.words import count, join_truncated
 
 
 @options.command("bot", """--explain '/bot run --gpu-type "H100"'""")
@@ -43,7 +43,7 @@ def _explain(project: Project, comment: str, base: str | None, style: str) -> No
 
     command = grammar.parse(comment, project)
     stages, labels, _ = (
-        selection.select(project, command, base) if command.verb == "run" else selection.Selection([], [])
+        selection.select(project, command, base) if command.verb == "run" else selection.StageChoice([], [])
     )
     if command.verb == "verify" and base:
         stages = verifying.stages_for(project, verifying.lacking(verifying.proofs(project, base)))
@@ -63,5 +63,6 @@ def _explain(project: Project, comment: str, base: str | None, style: str) -> No
         output.say(output.paint(stage.name))
     check = "leaves the merge check alone" if command.is_partial else "sets the merge check"
     output.say(
-        f"{command.verb}: {count(len(stages), 'stage')}; it {check}" + f"; it needs {some(labels)}" * bool(labels)
+        f"{command.verb}: {count(len(stages), 'stage')}; it {check}"
+        + f"; it needs {join_truncated(labels)}" * bool(labels)
     )

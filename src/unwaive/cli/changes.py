@@ -10,13 +10,18 @@ import click
 from unwaive.cli import options, output
 from unwaive.commands import merge as merging
 from unwaive.inventory import comparison
-from unwaive.lists.changes import Kind
+from unwaive.lists.changes import ChangeKind
 from unwaive.project.project import Project
 from unwaive.settings.schema import Settings
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
-_COLOURS = {Kind.REMOVED: "green", Kind.NARROWED: "green", Kind.ADDED: "red", Kind.WIDENED: "red"}
+_COLOURS = {
+    ChangeKind.REMOVED: "green",
+    ChangeKind.NARROWED: "green",
+    ChangeKind.ADDED: "red",
+    ChangeKind.WIDENED: "red",
+}
 
 
 @options.command("diff", "origin/main")
@@ -45,7 +50,7 @@ def diff(project: Project, old: str, new: str | None, style: str) -> None:
     output.say(", ".join(f"{number} {kind}" for kind, number in tally.items()) or "no waiver changed")
 
 
-def change_json(compared: comparison.Compared) -> dict[str, Any]:
+def change_json(compared: comparison.ComparedChange) -> dict[str, Any]:
     change, effect = compared
     return {
         "kind": change.kind,

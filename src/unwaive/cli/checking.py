@@ -4,7 +4,7 @@ from unwaive.cli import diagnostics, options, output
 from unwaive.commands import check as workflow
 from unwaive.project.project import Project
 from unwaive.util.diagnostics import Severity
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 
 
 @options.command("check", "--base origin/main")
@@ -38,5 +38,5 @@ def fmt(project: Project, only_check: bool) -> int:
     """Sort and tidy the list, keeping comments with their entries."""
     needed = workflow.format_list(project, write=not only_check)
     state = "is already tidy" if not needed else "needs `unwaive fmt`" if only_check else "was sorted and tidied"
-    output.say(f"{shown(project.list_path)} {state}")
+    output.say(f"{display_path(project.list_path)} {state}")
     return needed and only_check

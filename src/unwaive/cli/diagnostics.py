@@ -10,34 +10,34 @@ from urllib.parse import quote
 from unwaive import __version__
 from unwaive.cli import output
 from unwaive.cli.output import paint
-from unwaive.commands.check import Checked
+from unwaive.commands.check import CheckResult
 from unwaive.util.diagnostics import Diagnostic, Severity
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 from unwaive.util.git import Repository
 from unwaive.util.words import count
 
-_MOST_NOTES_OF_A_KIND = 3
+_MAX_NOTES_OF_A_KIND = 3
 
 
 def _is_only_counted(found: Diagnostic) -> bool:
     return found.code == "unverified-test" and found.severity is Severity.NOTE
 
 
-def say_text(result: Checked) -> None:
+def say_text(result: CheckResult) -> None:
     notes: Counter[str] = Counter()
     blocks = []
     for found in result.diagnostics:
         notes[found.code] += found.severity is Severity.NOTE
         if not _is_only_counted(found) and (
-            found.severity is not Severity.NOTE or notes[found.code] <= _MOST_NOTES_OF_A_KIND
+            found.severity is not Severity.NOTE or notes[found.code] <= _MAX_NOTES_OF_A_KIND
         ):
             blocks.append(_block(found))
     unverified = sum(map(_is_only_counted, result.diagnostics))
     del notes["unverified-test"]
     for code, number in notes.items():
-        if number > _MOST_NOTES_OF_A_KIND:
+        if number > _MAX_NOTES_OF_A_KIND:
             blocks.append(
-                f"and {count(number - _MOST_NOTES_OF_A_KIND, f'more {code} note')}; --format json has them all\n"
+                f"and {count(number - _MAX_NOTES_OF_A_KIND, f'more {code} note')}; --format json has them all\n"
             )
     tally = Counter(found.severity for found in result.diagnostics if not _is_only_counted(found))
     summary = [count(tally[severity], severity) for severity in Severity if tally[severity]] or ["no problems"]
@@ -51,7 +51,7 @@ def say_text(result: Checked) -> None:
 
 def _block(found: Diagnostic) -> str:
     colour = output.COLOURS[found.severity]
-    place = paint(f"{shown(found.path)}:{found.line}:{found.column}:", bold=True)
+    place = paint(f"{display_path(found.path)}:{found.line}:{found.column}:", bold=True)
     lines = [f"{place} {paint(f'{found.severity}[{found.code}]:', colour, bold=True)} {paint(found.message)}"]
     if found.source:
         lines.append("    " + paint(found.source.replace("\t", " ")))
@@ -63,7 +63,7 @@ def as_json(found: Diagnostic) -> dict[str, Any]:
     return {
         "code": found.code,
         "severity": found.severity,
-        "path": shown(found.path),
+        "path": display_path(found.path),
         "line": found.line,
         "column": found.column,
         "message": found.message,

@@ -6,7 +6,7 @@ from unwaive.cli import options, output
 from unwaive.commands import edit
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 
 
 @options.command("add", "tests/test_io.py::test_load --platform H100 --bug https://example.com/bug/7")
@@ -50,13 +50,13 @@ def remove(project: Project, test: str | None, bug: str | None, platform: str | 
     return 0 if result.changed else 1
 
 
-def _report(project: Project, result: edit.Edit, verb: str, style: str) -> None:
+def _report(project: Project, result: edit.EditResult, verb: str, style: str) -> None:
     if style == "json":
         lines = [output.waiver_json(waiver) for waiver in result.waivers]
         output.say_json({"changed": result.changed, "waivers": lines, "warnings": result.warnings})
     else:
         for waiver in result.waivers:
-            output.say(output.paint(f"{shown(project.list_path)}:{waiver.line}: {verb} {waiver.name}"))
+            output.say(output.paint(f"{display_path(project.list_path)}:{waiver.line}: {verb} {waiver.name}"))
     for warning in result.warnings:
         output.tell("warning", warning)
     for note in result.notes:
@@ -84,7 +84,7 @@ def import_marks(project: Project, tests: tuple[str, ...], bug: str | None, ever
             fate = (
                 f"left, as {result.declined[waiver]}"
                 if waiver in result.declined
-                else f"moved to {shown(project.list_path)}"
+                else f"moved to {display_path(project.list_path)}"
             )
             output.say(output.paint(f"{output.place_of(waiver)}: {waiver.test}: {fate}"))
     for note in result.notes:

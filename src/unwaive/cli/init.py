@@ -9,7 +9,7 @@ import click
 from unwaive.cli import options, output
 from unwaive.commands import merge
 from unwaive.project.project import Project
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 from unwaive.util.git import Repository
 
 
@@ -28,10 +28,10 @@ def init(waivers: Path | None, test_root: Path | None, merge_driver: bool, workf
     setup.notes += _offer_driver(project, merge_driver, style == "text")
     setup.notes += write_workflows(project) if workflows else []
     if style == "json":
-        output.say_json({"path": shown(setup.path), "written": setup.written, "notes": setup.notes})
+        output.say_json({"path": display_path(setup.path), "written": setup.written, "notes": setup.notes})
         return
     if setup.written:
-        output.say(f"wrote {shown(setup.path)}:\n{textwrap.indent(setup.text, '    ')}")
+        output.say(f"wrote {display_path(setup.path)}:\n{textwrap.indent(setup.text, '    ')}")
     for note in setup.notes:
         output.say(note)
     output.say("Next, `unwaive check` finds lines that match nothing, and `unwaive sweep` those that can go.")
@@ -44,4 +44,4 @@ def _offer_driver(project: Project, is_wanted: bool, may_ask: bool) -> list[str]
         question = "Let git merge the list by entry, so that it seldom conflicts?"
         if not (may_ask and sys.stdin.isatty() and sys.stdout.isatty() and click.confirm(question)):
             return ["`unwaive init --merge-driver` lets git merge the list by entry, so that it seldom conflicts"]
-    return [f"git now merges the list by entry; commit {shown(merge.install_driver(project))}"]
+    return [f"git now merges the list by entry; commit {display_path(merge.install_driver(project))}"]

@@ -11,7 +11,7 @@ from unwaive.history import Origin
 from unwaive.inventory import bug_hints
 from unwaive.inventory.ages import origins
 from unwaive.project.project import Project
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 from unwaive.util.words import count
 
 
@@ -64,7 +64,7 @@ def list_waivers(
             for w in found
         ]
         output.say_table(("line", "where", "marker", "age", "test", "reason"), rows)
-    places = [shown(document.path)] * document.path.exists() + ["the code"] * project.uses_marks
+    places = [display_path(document.path)] * document.path.exists() + ["the code"] * project.uses_marks
     share = "" if len(found) == len(document.waivers) else f"{len(found):,} of "
     output.say(f"{share}{count(len(document.waivers), 'waiver')} in {' and '.join(places)}")
 

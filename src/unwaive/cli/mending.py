@@ -25,10 +25,10 @@ def _question(function: options.Command) -> options.Command:
 
 
 def _asked(test: str, versions: str | None, **wishes: Any) -> Any:
-    from unwaive.commands.bisect.command import Question
+    from unwaive.commands.bisect.command import BisectRequest
 
     listed = [name.strip() for name in (versions or "").split(",") if name.strip()]
-    return Question(test, versions=listed, pytest_arguments=options.pytest_arguments(), **wishes)
+    return BisectRequest(test, versions=listed, pytest_arguments=options.pytest_arguments(), **wishes)
 
 
 @options.command("bisect", "tests/test_io.py::test_load --package kernels --good 0.6.6 --bad 0.6.9")
@@ -77,11 +77,11 @@ def bisect(project: Project, test: str, platform: str | None, style: str, **wish
 def repair(project: Project, bug: str, apply: bool, open_pr: bool, style: str, **wishes: Any) -> int:
     """Let your fixer mend a waived test, prove the result, and leave a branch."""
     from unwaive.commands.repair import command as workflow
-    from unwaive.render.proposals import of_repair
+    from unwaive.render.proposals import describe_repair
 
     with options.proposing(project, open_pr) as proposer, showing_progress() as progress:
         result = workflow.repair(project, bug, _asked("", **wishes), progress)
-        description = of_repair(result) if result.branch else None
+        description = describe_repair(result) if result.branch else None
         if proposer and result.branch and description:
             commit = project.repository.commit_of(result.branch)
             proposer.propose(proposer.branch_for("unwaive/repair", result.bug), commit, result.title, description)

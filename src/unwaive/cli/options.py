@@ -10,7 +10,7 @@ import click
 
 from unwaive.cli import output
 from unwaive.inventory.marks import with_marks
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.project.project import Project
 from unwaive.settings.reading import parse_duration
 
@@ -84,7 +84,7 @@ def pytest_arguments() -> list[str]:
     return list(click.get_current_context().obj)
 
 
-def read_list(project: Project) -> WaiverList:
+def read_list(project: Project) -> ListFile:
     """The list and any marks, after reporting its bad lines."""
     waivers = project.read_list()
     for problem in waivers.problems:

@@ -11,7 +11,7 @@ import click
 
 from unwaive.lists.waiver import Waiver
 from unwaive.util.diagnostics import Diagnostic
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 
 LIST_PATH = "unwaive.list_path"
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
@@ -36,7 +36,7 @@ def tell(severity: str, message: str, place: str = "") -> None:
 
 
 def tell_problem(problem: Diagnostic) -> None:
-    tell(problem.severity, problem.message, f"{shown(problem.path)}:{problem.line}:{problem.column}: ")
+    tell(problem.severity, problem.message, f"{display_path(problem.path)}:{problem.line}:{problem.column}: ")
 
 
 def say_json(result: dict[str, Any]) -> None:
@@ -53,12 +53,12 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
 
 def place_of(waiver: Waiver) -> str:
     """A line of the list needs only its number."""
-    return f"{shown(waiver.mark.path)}:{waiver.line}" if waiver.mark else str(waiver.line)
+    return f"{display_path(waiver.mark.path)}:{waiver.line}" if waiver.mark else str(waiver.line)
 
 
 def waiver_json(waiver: Waiver) -> dict[str, Any]:
     return {
-        "path": shown(waiver.mark.path if waiver.mark else click.get_current_context().meta[LIST_PATH]),
+        "path": display_path(waiver.mark.path if waiver.mark else click.get_current_context().meta[LIST_PATH]),
         "line": waiver.line,
         "test": waiver.test,
         "scope": waiver.scope,

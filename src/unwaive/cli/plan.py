@@ -8,9 +8,9 @@ from unwaive.cli.output import paint
 from unwaive.project.project import Project
 from unwaive.selection.plan import Plan
 from unwaive.selection.plan import plan as make_plan
-from unwaive.util.words import count, some, span
+from unwaive.util.words import count, format_duration, join_truncated
 
-_MOST_SHOWN = 5
+_MAX_SHOWN = 5
 
 
 @options.command("plan", "--base origin/main")
@@ -52,7 +52,7 @@ def _say(result: Plan) -> None:
     for family, needs in result.needs.items():
         if needs:
             cost = result.costs[family]
-            output.say(paint(family, bold=True) + ("" if cost is None else f"  {span(cost)} of GPU time"))
+            output.say(paint(family, bold=True) + ("" if cost is None else f"  {format_duration(cost)} of GPU time"))
             _say_some(list(dict.fromkeys(f"{need.test}: {need.reason}" for need in needs)), "    ")
     _say_some(result.out_of_reach)
     _say_some([f"note: {note}" for note in result.notes])
@@ -63,17 +63,19 @@ def _say(result: Plan) -> None:
         return
     seconds = result.gpu_seconds
     price = (
-        "GPU time unknown, as no durations are recorded" if seconds is None else f"about {span(seconds)} of GPU time"
+        "GPU time unknown, as no durations are recorded"
+        if seconds is None
+        else f"about {format_duration(seconds)} of GPU time"
     )
     output.say(f"\n{count(len(result.stages), 'stage')}, {price}. Comment:\n\n    {paint(result.command)}\n")
     if result.labels:
-        output.say(paint(f"It needs the label {some([f'`{label}`' for label in result.labels])}."))
+        output.say(paint(f"It needs the label {join_truncated([f'`{label}`' for label in result.labels])}."))
     if not result.doubts:
         output.say("--stage-list does not set the merge check; --extra-stage does, by running the usual stages too.")
 
 
 def _say_some(lines: list[str], indent: str = "") -> None:
-    for line in lines[:_MOST_SHOWN]:
+    for line in lines[:_MAX_SHOWN]:
         output.say(indent + paint(line))
-    if len(lines) > _MOST_SHOWN:
-        output.say(f"{indent}and {len(lines) - _MOST_SHOWN:,} more; --format json has them all")
+    if len(lines) > _MAX_SHOWN:
+        output.say(f"{indent}and {len(lines) - _MAX_SHOWN:,} more; --format json has them all")

@@ -25,6 +25,6 @@ def report(project: Project, destination: Path, style: str) -> None:
     found = overview(project, options.read_list(project))
     files.overwrite(destination, render(project, found).encode())
     if style == "json":
-        output.say_json({"path": str(destination), "waivers": len(found.debts), "notes": found.notes})
+        output.say_json({"path": str(destination), "waivers": len(found.rows), "notes": found.notes})
     else:
-        output.say(f"wrote {destination}, with {count(len(found.debts), 'waiver')}")
+        output.say(f"wrote {destination}, with {count(len(found.rows), 'waiver')}")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from unwaive.cli import options, output
 from unwaive.project.project import Project
-from unwaive.util.words import count, some
+from unwaive.util.words import count, join_truncated
 
 _VERDICTS = ("passed", "failed", "errored", "skipped")
 
@@ -37,11 +37,11 @@ def ingest(project: Project, paths: tuple[Path, ...], platform: str | None, comm
         return
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in _VERDICTS)
     output.say(f"{count(counts['cases'], 'case')} in {count(result.reports, 'report')}: {tally}")
-    where = f" for {some(sorted(result.platforms))}" if result.platforms else ""
+    where = f" for {join_truncated(sorted(result.platforms))}" if result.platforms else ""
     again = f"; {count(result.repeated, 'report')} had been read before" if result.repeated else ""
     output.say(output.paint(f"{count(result.stored, 'result')} stored{where}{again}"))
     if result.unmapped:
-        examples = some(result.unmapped_names[:3])
+        examples = join_truncated(result.unmapped_names[:3])
         output.tell(
             "warning", f"no known test fits {count(result.unmapped, 'case')}, such as {examples}; check `test_root`"
         )

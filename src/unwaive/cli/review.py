@@ -9,7 +9,7 @@ from unwaive.cli import options, output
 from unwaive.cli.changes import change_json
 from unwaive.cli.plan import as_json as plan_json
 from unwaive.commands.review import command as workflow
-from unwaive.commands.review.result import Proof, Remark, Review
+from unwaive.commands.review.result import RemovalProof, Review, ReviewFinding
 from unwaive.project.project import Project
 from unwaive.render.review import render
 from unwaive.util import files
@@ -63,19 +63,19 @@ def _post(project: Project, base: str | None, number: int | None) -> tuple[Revie
         return post_review(project, forge, forge.pull(number))
 
 
-def _finding_json(remark: Remark) -> dict[str, Any]:
+def _finding_json(finding: ReviewFinding) -> dict[str, Any]:
     return {
-        "code": remark.code,
-        "severity": remark.severity,
-        "message": remark.message,
-        "test": remark.test,
-        "path": remark.path and files.shown(remark.path),
-        "line": remark.line,
-        "lines": remark.lines,
+        "code": finding.code,
+        "severity": finding.severity,
+        "message": finding.message,
+        "test": finding.test,
+        "path": finding.path and files.display_path(finding.path),
+        "line": finding.line,
+        "lines": finding.lines,
     }
 
 
-def _proof_json(proof: Proof) -> dict[str, Any]:
+def _proof_json(proof: RemovalProof) -> dict[str, Any]:
     return {
         "test": proof.waiver.test,
         "scope": proof.waiver.scope,
@@ -90,7 +90,7 @@ def _proof_json(proof: Proof) -> dict[str, Any]:
 def as_json(result: Review) -> dict[str, Any]:
     return {
         "verdict": result.verdict,
-        "findings": list(map(_finding_json, result.remarks)),
+        "findings": list(map(_finding_json, result.findings)),
         "changes": list(map(change_json, result.changes)),
         "evidence": list(map(_proof_json, result.proofs)),
         "plan": plan_json(result.plan),

@@ -7,14 +7,14 @@ import click
 
 from unwaive.cli import options, output
 from unwaive.commands.edit import read_name
-from unwaive.inventory.placements import Run, placements_of, runs_of
+from unwaive.inventory.placements import StageRun, placements_of, runs_of
 from unwaive.matrix.stages import Stage
 from unwaive.matrix.table import Placement
 from unwaive.matrix.testlists import EVERYTHING
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import shown
-from unwaive.util.words import count, some
+from unwaive.util.files import display_path
+from unwaive.util.words import count, join_truncated
 
 
 @options.command("stages", "'tests/test_io.py::test_load[big]'")
@@ -51,22 +51,24 @@ def stages(project: Project, tests: tuple[str, ...], names: tuple[str, ...], sty
     if not matrix.is_declared:
         output.say("no stages are declared, so each platform counts as one that runs every test")
     elif tests and not found:
-        output.say(output.paint(f"no stage runs {some(tests)}{'' if placements else ': it is in no test list'}"))
+        output.say(
+            output.paint(f"no stage runs {join_truncated(tests)}{'' if placements else ': it is in no test list'}")
+        )
 
 
-def _run_json(run: Run) -> dict[str, Any]:
+def _run_json(run: StageRun) -> dict[str, Any]:
     placement = run.placement
     return {
         "test": placement.subject,
         "entry": placement.entry.test,
-        "path": shown(placement.group.block.path),
+        "path": display_path(placement.group.block.path),
         "line": placement.entry.line,
         "certain": placement.is_sure,
         "waived_by": run.waiver and run.waiver.line,
     }
 
 
-def _state(runs: list[Run]) -> str:
+def _state(runs: list[StageRun]) -> str:
     tests = {run.placement.subject for run in runs}
     running = {run.placement.subject for run in runs if not run.waiver}
     if len(tests) > 1:
@@ -81,7 +83,7 @@ def qa_json(placements: list[Placement]) -> list[dict[str, Any]]:
     lists: dict[str, list[str] | None] = {}
     for each in placements:
         if each.group.is_qa:
-            path = shown(each.group.block.path)
+            path = display_path(each.group.block.path)
             lists[path] = None if each.group.gap else sorted({*(lists.get(path) or ()), *each.qa_platforms})
     return [{"path": path, "platforms": platforms} for path, platforms in lists.items()]
 
@@ -89,7 +91,11 @@ def qa_json(placements: list[Placement]) -> list[dict[str, Any]]:
 def say_qa(placements: list[Placement]) -> None:
     for listed in qa_json(placements):
         names = listed["platforms"]
-        where = "platforms that [qa] in the settings does not give" if names is None else some(names, 12) or "nothing"
+        where = (
+            "platforms that [qa] in the settings does not give"
+            if names is None
+            else join_truncated(names, 12) or "nothing"
+        )
         output.say(output.paint(f"QA: {listed['path']}, on {where}"))
 
 
@@ -107,4 +113,6 @@ def _say_tests(project: Project, chosen: list[Stage], style: str) -> None:
             output.paint(test) + (output.paint(f"  # waived by line {run.waiver.line}", "dim") if run.waiver else "")
         )
     shared = "; a family's shards share them" if any(stage.shards > 1 for stage in chosen) else ""
-    output.tell("note", f"{count(len(runs), 'entry', 'entries')} in {some([s.family for s in families])}{shared}")
+    output.tell(
+        "note", f"{count(len(runs), 'entry', 'entries')} in {join_truncated([s.family for s in families])}{shared}"
+    )

@@ -9,8 +9,8 @@ import click
 
 from unwaive.cli import options, output, sweep_report
 from unwaive.cli.progress import showing_progress
-from unwaive.commands.edit import completed, read_name
-from unwaive.commands.sweep.request import Request
+from unwaive.commands.edit import complete_name, read_name
+from unwaive.commands.sweep.request import SweepRequest
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
@@ -49,12 +49,12 @@ def sweep(
     if export and export.suffix != ".json":
         raise click.BadParameter("the name must end with .json", param_hint="--export")
     waivers = options.read_list(project)
-    names = [completed(read_name(test, None)[0], waivers) for test in tests]
-    request = Request(names, pytest_arguments=options.pytest_arguments(), run=not no_run, export=export, **wishes)
+    names = [complete_name(read_name(test, None)[0], waivers) for test in tests]
+    request = SweepRequest(names, pytest_arguments=options.pytest_arguments(), run=not no_run, export=export, **wishes)
     request = request if yes else replace(request, confirm=_ask)
     with options.proposing(project, open_pr) as proposer:
         if proposer:
-            workflow.require_memory(project)
+            workflow.require_persistent_store(project)
         try:
             with showing_progress() as progress:
                 result = workflow.sweep(project, waivers, request, progress)

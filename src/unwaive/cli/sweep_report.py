@@ -6,14 +6,14 @@ from typing import Any
 from unwaive.cli import output
 from unwaive.cli.output import paint
 from unwaive.commands.sweep.result import SweepResult
-from unwaive.evidence.judgement import Finding
+from unwaive.evidence.judgement import Judgement
 from unwaive.lists.waiver import scoped
 from unwaive.project.project import Project
 from unwaive.proof.verdict import Verdict, worst
-from unwaive.util.files import shown
-from unwaive.util.words import count, some
+from unwaive.util.files import display_path
+from unwaive.util.words import count, join_truncated
 
-_MOST_ALIKE = 3
+_MAX_ALIKE = 3
 _COLOURS = {
     Verdict.FIXED: "green",
     Verdict.NARROW: "cyan",
@@ -29,7 +29,7 @@ def as_json(project: Project, result: SweepResult) -> dict[str, Any]:
     return {
         "platform": result.platform,
         "commit": result.revision.commit or None,
-        "waivers": [_finding_json(finding) for finding in result.findings],
+        "waivers": [_finding_json(judgement) for judgement in result.judgements],
         "rounds": result.rounds,
         "attempts": result.attempts,
         "applied": bool(result.written),
@@ -38,41 +38,45 @@ def as_json(project: Project, result: SweepResult) -> dict[str, Any]:
     }
 
 
-def _finding_json(finding: Finding) -> dict[str, Any]:
-    replacement = finding.replacement
-    return output.waiver_json(finding.waiver) | {
-        "verdict": finding.verdict,
-        "evidence": "; ".join(finding.evidence),
-        "platforms": {platform: worst(cases.values()) for platform, cases in finding.standings.items()},
+def _finding_json(judgement: Judgement) -> dict[str, Any]:
+    replacement = judgement.replacement
+    return output.waiver_json(judgement.waiver) | {
+        "verdict": judgement.verdict,
+        "evidence": "; ".join(judgement.evidence),
+        "platforms": {platform: worst(cases.values()) for platform, cases in judgement.proof_states.items()},
         "replacement": None if replacement is None else [{"test": t, "scope": s} for t, s in replacement],
     }
 
 
 def say(project: Project, result: SweepResult, *, suggest: bool) -> None:
     order = list(Verdict)
-    findings = sorted(result.findings, key=lambda finding: order.index(finding.verdict))
-    if findings:
+    judgements = sorted(result.judgements, key=lambda judgement: order.index(judgement.verdict))
+    if judgements:
         output.say(paint(f"{'verdict':8}  {'line':>4}  waiver and evidence", bold=True))
-    alike = Counter(tuple(finding.evidence) for finding in findings if finding.verdict is Verdict.NOT_RUN)
+    alike = Counter(tuple(judgement.evidence) for judgement in judgements if judgement.verdict is Verdict.NOT_RUN)
     said: Counter[tuple[str, ...]] = Counter()
-    for finding in findings:
-        said[excuse := tuple(finding.evidence)] += 1
-        if alike[excuse] > 2 * _MOST_ALIKE and said[excuse] > _MOST_ALIKE:
+    for judgement in judgements:
+        said[excuse := tuple(judgement.evidence)] += 1
+        if alike[excuse] > 2 * _MAX_ALIKE and said[excuse] > _MAX_ALIKE:
             continue
-        verdict = paint(f"{finding.verdict:8}", _COLOURS[finding.verdict], bold=True)
-        output.say(f"{verdict}  {finding.waiver.line:>4}  {paint(finding.waiver.name)}")
-        rest = [f"what stays: {some([scoped(*name) for name in finding.replacement])}"] if finding.replacement else []
-        for sentence in finding.evidence + rest:
+        verdict = paint(f"{judgement.verdict:8}", _COLOURS[judgement.verdict], bold=True)
+        output.say(f"{verdict}  {judgement.waiver.line:>4}  {paint(judgement.waiver.name)}")
+        rest = (
+            [f"what stays: {join_truncated([scoped(*name) for name in judgement.replacement])}"]
+            if judgement.replacement
+            else []
+        )
+        for sentence in judgement.evidence + rest:
             output.say(" " * 18 + paint(sentence, "dim"))
-    if unsaid := sum(number - _MOST_ALIKE for number in alike.values() if number > 2 * _MOST_ALIKE):
+    if unsaid := sum(number - _MAX_ALIKE for number in alike.values() if number > 2 * _MAX_ALIKE):
         output.say(f"and {unsaid:,} more that were not run for the same reasons; --format json has them all")
-    tally = ", ".join(f"{number} {verdict}" for verdict, number in Counter(f.verdict for f in findings).items())
+    tally = ", ".join(f"{number} {verdict}" for verdict, number in Counter(f.verdict for f in judgements).items())
     effort = f"{count(result.attempts, 'test run')} in {count(result.rounds, 'round')}"
-    output.say(f"\n{count(len(findings), 'waiver')}{f': {tally}' if tally else ''} ({effort})")
+    output.say(f"\n{count(len(judgements), 'waiver')}{f': {tally}' if tally else ''} ({effort})")
     for note in result.notes:
         output.say(paint(f"note: {note}"))
     if result.written:
-        output.say(f"\nUpdated {some(list(map(shown, result.written)))}. A commit message:\n")
+        output.say(f"\nUpdated {join_truncated(list(map(display_path, result.written)))}. A commit message:\n")
         output.say(paint(result.commit_message(project).rstrip()))
     elif result.edits and suggest:
         output.say(f"Run this again with --apply to {result.headline()}; what is proven is not run again.")

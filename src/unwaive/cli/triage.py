@@ -7,16 +7,16 @@ import click
 
 from unwaive.cli import options, output
 from unwaive.cli.output import paint
-from unwaive.commands.triage.result import Failure, Label, Triage
+from unwaive.commands.triage.result import Failure, FailureLabel, Triage
 from unwaive.lists.waiver import links_in
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.render.triage import headline, render
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 from unwaive.util.words import count
 
-_MOST_SHOWN = 3
+_MAX_SHOWN = 3
 
 
 @options.command("triage", "results/ --apply --group 1 --bug https://example.com/bug/7")
@@ -94,15 +94,15 @@ def _as_json(result: Triage) -> dict[str, Any]:
 
 def _say(project: Project, result: Triage) -> None:
     for number, group in enumerate(result.groups, 1):
-        label = paint(group.label, "red" if group.label is Label.NEW else "yellow", bold=True)
+        label = paint(group.label, "red" if group.label is FailureLabel.NEW else "yellow", bold=True)
         output.say(f"{number}. {label}: {paint(group.message)}")
-        for failure in group.failures[:_MOST_SHOWN]:
+        for failure in group.failures[:_MAX_SHOWN]:
             where = "" if failure.platform == UNNAMED else f" on {failure.platform}"
             output.say(f"    {paint(failure.test + where)}: {paint(failure.evidence, 'dim')}")
-        if len(group.failures) > _MOST_SHOWN:
-            output.say(f"    and {len(group.failures) - _MOST_SHOWN:,} more")
+        if len(group.failures) > _MAX_SHOWN:
+            output.say(f"    and {len(group.failures) - _MAX_SHOWN:,} more")
     output.say(headline(result))
     for waiver in result.added:
-        output.say(paint(f"{shown(project.list_path)}:{waiver.line}: added {waiver.name}"))
+        output.say(paint(f"{display_path(project.list_path)}:{waiver.line}: added {waiver.name}"))
     for note in result.notes:
         output.say(paint(f"note: {note}"))

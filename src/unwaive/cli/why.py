@@ -9,12 +9,12 @@ from unwaive.cli import options, output
 from unwaive.cli.list import origin_json, origin_text
 from unwaive.cli.output import paint
 from unwaive.cli.stages import qa_json, say_qa
-from unwaive.commands.edit import completed, read_name
+from unwaive.commands.edit import complete_name, read_name
 from unwaive.inventory.ages import origins
 from unwaive.inventory.placements import runs_of
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean
 
 
@@ -30,7 +30,7 @@ def why(project: Project, test: str, platform: str | None, style: str) -> None:
     """
     document = options.read_list(project)
     test, platform = read_name(test, platform)
-    test = completed(test, document)
+    test = complete_name(test, document)
     covering = project.fleet.applying(project.matcher(document).covering(test), platform)
     inside = [w for w in project.fleet.applying(project.overlapping(document, test), platform) if w not in covering]
     # Of a parameter's mark, only a part of the id may be known.
@@ -60,7 +60,7 @@ def why(project: Project, test: str, platform: str | None, style: str) -> None:
         where = f"if {entry.mark.condition}" if entry.mark and entry.mark.condition else where
         what = "part of it" if entry in inside else "it"
         output.say(
-            f"{paint(f'{shown(document.path_of(entry))}:{entry.line}', bold=True)}: {effect} {what} {paint(where)}"
+            f"{paint(f'{display_path(document.path_of(entry))}:{entry.line}', bold=True)}: {effect} {what} {paint(where)}"
         )
         output.say(f"    {paint(document.text_of(entry))}")
         if document.dialect == "plain" and entry.reason and not (entry.comment or entry.mark):

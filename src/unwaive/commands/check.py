@@ -10,21 +10,21 @@ from unwaive.inventory.ages import too_old
 from unwaive.inventory.existence import look_up, root_advice
 from unwaive.inventory.marks import with_marks
 from unwaive.lints import entries, scopes
-from unwaive.lints.catalog import LINTS, finding
+from unwaive.lints.catalog import LINTS, diagnostic_for
 from unwaive.lints.existence import existence
 from unwaive.lints.placement import misplaced
 from unwaive.lints.testlists import ListLinter
 from unwaive.lists import edit, tidy
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.project.project import Project
 from unwaive.util.diagnostics import Diagnostic, Severity
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckResult:
     diagnostics: list[Diagnostic]
     waivers: int
     fixed: int = 0
@@ -33,7 +33,7 @@ class Checked:
     advice: Sequence[str] = ()
 
 
-def check(project: Project, *, base: str | None = None, strict: bool = False, fix: bool = False) -> Checked:
+def check(project: Project, *, base: str | None = None, strict: bool = False, fix: bool = False) -> CheckResult:
     project.require_test_root()
     severities = _severities(project, strict)
     document = project.read_list()
@@ -50,7 +50,7 @@ def check(project: Project, *, base: str | None = None, strict: bool = False, fi
     if project.uses_marks and not project.settings_file:
         advice.append("with no list, the marks in the code were checked; `unwaive init` looks for a list")
     listed = sum(len(block.entries) for each in project.lenient_matrix.lists for block in each.blocks)
-    return Checked(new, len(with_marks(project, document).waivers), fixed, len(found) - len(new), listed, advice)
+    return CheckResult(new, len(with_marks(project, document).waivers), fixed, len(found) - len(new), listed, advice)
 
 
 def _severities(project: Project, strict: bool) -> dict[str, str]:
@@ -58,7 +58,7 @@ def _severities(project: Project, strict: bool) -> dict[str, str]:
     for code in chosen.keys() - LINTS.keys():
         advice = did_you_mean(code, LINTS) or "; docs/lints.md has the names"
         raise UnwaiveError(
-            f"{shown(project.settings_file or project.root)}: check.severity.{code}: no such lint{advice}"
+            f"{display_path(project.settings_file or project.root)}: check.severity.{code}: no such lint{advice}"
         )
     return chosen | ({"unverified-test": "error"} if strict else {})
 
@@ -70,7 +70,7 @@ def _graded(diagnostics: Iterator[Diagnostic], severities: dict[str, str]) -> li
 
 
 def _lint(
-    project: Project, document: WaiverList, only: set[str | None] | None = None, today: Project | None = None
+    project: Project, document: ListFile, only: set[str | None] | None = None, today: Project | None = None
 ) -> Iterator[Diagnostic]:
     """`only` spares looking up the tests that are not in it. A past version's bugs are looked up as of `today`."""
     rules = project.preset.rules
@@ -100,15 +100,17 @@ def _lint(
         yield from entries.unsorted(document)
 
 
-def _of_bugs(project: Project, document: WaiverList) -> Iterator[Diagnostic]:
-    waivers = [waiver for waiver in document.waivers if not waiver.kept]
+def _of_bugs(project: Project, document: ListFile) -> Iterator[Diagnostic]:
+    waivers = [waiver for waiver in document.waivers if not waiver.is_pinned]
     known = bug_hints.states(project, waivers)
     for waiver, hint in bug_hints.hints(project, waivers, known=known).items():
-        yield finding("closed-bug", document, waiver, f"{hint}; `unwaive sweep` shows whether the line can go")
+        yield diagnostic_for("closed-bug", document, waiver, f"{hint}; `unwaive sweep` shows whether the line can go")
     for waiver in waivers if known else ():
         for link in waiver.bugs:
             if (bug := known.get(project.preset.bug_key(link))) and bug.problem:
-                yield finding("unknown-bug", document, waiver, f"the bug's state is unknown: {bug.problem}", link)
+                yield diagnostic_for(
+                    "unknown-bug", document, waiver, f"the bug's state is unknown: {bug.problem}", link
+                )
 
 
 def _sorts(project: Project) -> bool:
@@ -123,7 +125,7 @@ def _sorts(project: Project) -> bool:
     )
 
 
-def _fixed(document: WaiverList, codes: set[str]) -> WaiverList:
+def _fixed(document: ListFile, codes: set[str]) -> ListFile:
     """Safe means that the same tests stay off in the same way, and that no reason or comment is lost."""
     if "duplicate" in codes:
         document = edit.rewrite(document, dict.fromkeys(entries.redundant_copies(document), ()))

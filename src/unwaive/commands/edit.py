@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from unwaive import ids
 from unwaive.inventory.bug_hints import last_gone
 from unwaive.lists import edit
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.grammar import BadLine, split_scope
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import is_trait_scope
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import shown
-from unwaive.util.words import did_you_mean, some
+from unwaive.util.files import display_path
+from unwaive.util.words import did_you_mean, join_truncated
 
 
 @dataclass(frozen=True)
-class Edit:
+class EditResult:
     waivers: list[Waiver]
     changed: bool
     warnings: list[str]
@@ -35,14 +35,14 @@ def read_name(name: str, platform: str | None) -> tuple[str, str | None]:
     return test, scope or platform
 
 
-def completed(name: str, waivers: WaiverList) -> str:
+def complete_name(name: str, waivers: ListFile) -> str:
     """A waived test may be named without its file, if only one fits."""
     if "/" in name or ".py" in name or any(ids.contains(name, waiver.test) for waiver in waivers.waivers):
         return name
     endings = {wider: wider.partition("::")[2] for waiver in waivers.waivers for wider in ids.enclosing(waiver.test)}
     fitting = [wider for wider, ending in endings.items() if f"::{ending}".endswith(f"::{name}")]
     if len(fitting) > 1:
-        raise UnwaiveError(f"{name} could be {some(fitting)}; give the whole id")
+        raise UnwaiveError(f"{name} could be {join_truncated(fitting)}; give the whole id")
     if not fitting and (advice := did_you_mean(name, filter(None, endings.values()))):
         raise UnwaiveError(f"{name} is neither a whole id nor the end of a waived one{advice}")
     return fitting[0] if fitting else name
@@ -50,7 +50,7 @@ def completed(name: str, waivers: WaiverList) -> str:
 
 def add(
     project: Project, name: str, platform: str | None, marker: str | None, reason: str | None, *, force: bool = False
-) -> Edit:
+) -> EditResult:
     test, scope = read_name(name, platform)
     reason = " ".join((reason or "").split()) or None
     original = project.read_list() if project.list_path.exists() else None
@@ -58,7 +58,7 @@ def add(
     if same := [waiver for waiver in waivers.waivers if (waiver.test, waiver.scope) == (test, scope)]:
         differs = all(reason not in (None, w.reason) or marker not in (None, w.marker) for w in same)
         warning = f"line {same[-1].line} keeps its own marker and reason; to change them, remove it first"
-        return Edit(same[-1:], False, [warning] if differs else [])
+        return EditResult(same[-1:], False, [warning] if differs else [])
     edited = edit.add(waivers, test, scope, marker, reason)
     if not force:
         from unwaive.inventory.existence import refuse_if_missing
@@ -74,10 +74,10 @@ def add(
     declared = project.fleet.declared
     if scope and declared and not is_trait_scope(scope) and project.fleet.resolve(scope).name not in declared:
         warnings.append(f"{scope} is not a declared platform{did_you_mean(scope, declared)}")
-    return Edit([added], True, warnings)
+    return EditResult([added], True, warnings)
 
 
-def remove(project: Project, name: str | None, platform: str | None, bug: str | None) -> Edit:
+def remove(project: Project, name: str | None, platform: str | None, bug: str | None) -> EditResult:
     """Removes the lines that meet every condition given. A name with no line of its own means the lines within it."""
     test, scope = read_name(name, platform) if name else (None, platform)
     if not (test or scope or bug):
@@ -89,16 +89,18 @@ def remove(project: Project, name: str | None, platform: str | None, bug: str | 
     if not going:
         advice = did_you_mean(test, {w.test for w in waivers.waivers} - {test}) if test else ""
         covering = _still_off(project, waivers, test, scope) if test else []
-        return Edit([], False, [f"no line of {shown(waivers.path)} matches{'' if covering else advice}", *covering])
+        return EditResult(
+            [], False, [f"no line of {display_path(waivers.path)} matches{'' if covering else advice}", *covering]
+        )
     edited = edit.rewrite(waivers, dict.fromkeys(going, ()))
     project.save_list(edited, waivers)
     warnings = [warning for w in going for warning in _still_off(project, edited, w.test, w.scope)]
-    return Edit(
+    return EditResult(
         going, True, [*dict.fromkeys(warnings), *edit.orphan_notes(waivers, edited)], last_gone(project, going, edited)
     )
 
 
-def _still_off(project: Project, waivers: WaiverList, test: str, scope: str | None) -> list[str]:
+def _still_off(project: Project, waivers: ListFile, test: str, scope: str | None) -> list[str]:
     return [
         f"line {other.line} still switches {'part of ' * (other.test != test and ids.contains(test, other.test))}"
         f"{test} off{f' on {other.scope}' if other.scope else ''}: {waivers.text_of(other)}"

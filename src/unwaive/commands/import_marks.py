@@ -11,7 +11,7 @@ from unwaive.discovery.answer import Answer, Existence
 from unwaive.inventory import marks
 from unwaive.inventory.existence import look_up
 from unwaive.lists import edit
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.settings.reading import FILE_NAME
@@ -44,7 +44,7 @@ def import_marks(project: Project, tests: Sequence[str], bug: str | None) -> Imp
         assert waiver.mark
         if why := _obstacle(project, original, waiver, answers[waiver.test, None], users[waiver.mark.path]):
             result.declined[waiver] = why
-    contents, left = marks.rewritten(project, [waiver for waiver in chosen if waiver not in result.declined])
+    contents, left = marks.contents_without(project, [waiver for waiver in chosen if waiver not in result.declined])
     result.declined |= dict.fromkeys(left, "it cannot be taken out without changing more")
     result.moved = [waiver for waiver in chosen if waiver not in result.declined]
     if not result.moved:
@@ -63,7 +63,7 @@ def import_marks(project: Project, tests: Sequence[str], bug: str | None) -> Imp
     return result
 
 
-def _with_lines(document: WaiverList, waivers: list[Waiver]) -> WaiverList:
+def _with_lines(document: ListFile, waivers: list[Waiver]) -> ListFile:
     present, groups = {(w.test, w.marker) for w in document.waivers if not w.scope}, defaultdict(list)
     # Of a skip and an xfail on one test the skip decides, so it is the one that is kept.
     for waiver in sorted(waivers, key=lambda each: each.marker != "SKIP"):
@@ -78,7 +78,7 @@ def _with_lines(document: WaiverList, waivers: list[Waiver]) -> WaiverList:
     return document
 
 
-def _obstacle(project: Project, document: WaiverList, waiver: Waiver, answer: Answer, users: list[Path]) -> str:
+def _obstacle(project: Project, document: ListFile, waiver: Waiver, answer: Answer, users: list[Path]) -> str:
     mark = waiver.mark
     assert mark
     parts = ids.split(waiver.test)
@@ -93,7 +93,7 @@ def _obstacle(project: Project, document: WaiverList, waiver: Waiver, answer: An
         return f"a list cannot keep {extras[0]}"
     if waiver.marker == "XFAIL" and is_strict and "strict=False" not in mark.extras:
         return "pytest's settings make it strict, which a list cannot keep"
-    if waiver.kept:
+    if waiver.is_pinned:
         return "it is pinned by `# keep`"
     if mark.place in ("variable", "loose-param") or any(heirs.search(project.text_of(path) or "") for path in users):
         return "other tests may share it, and a line would not cover them"

@@ -16,20 +16,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unwaive import ids
-from unwaive.evidence.history import Ledger
-from unwaive.evidence.junit_cases import Interpreter, Reading
+from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.junit_cases import CaseReader, ReportedCase
 from unwaive.project.project import Project
 from unwaive.results import contents, export, junit, report_files
 from unwaive.results.junit import Case
-from unwaive.results.outcome import Revision, Run, Setting, Status
+from unwaive.results.outcome import Revision, Run, RunMode, Status
 from unwaive.store.writer import Passes, Row, Writer
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count
 
 _COMMIT_VARIABLES = ("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT", "CIRCLE_SHA1")
-_MOST_NAMED = 100
+_MAX_NAMED = 100
 _CLOCKS_MAY_DIFFER = 86400
-LEAST_IN_A_BROKEN_RUN, SHARE_IN_A_BROKEN_RUN = 20, 0.9
+MIN_IN_A_BROKEN_RUN, SHARE_IN_A_BROKEN_RUN = 20, 0.9
 
 
 @dataclass
@@ -50,44 +50,46 @@ class _Results(NamedTuple):
 
 
 def is_broken(ran: int, failed: int) -> bool:
-    return ran >= LEAST_IN_A_BROKEN_RUN and failed >= SHARE_IN_A_BROKEN_RUN * ran
+    return ran >= MIN_IN_A_BROKEN_RUN and failed >= SHARE_IN_A_BROKEN_RUN * ran
 
 
-def revision_named(ledger: Ledger, commit: str | None) -> Revision:
+def revision_named(evidence: ResultHistory, commit: str | None) -> Revision:
     name = commit or next(filter(None, map(os.environ.get, _COMMIT_VARIABLES)), None)
     if not name:
-        return ledger.revision
-    if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name) or not ledger.repository:
+        return evidence.revision
+    if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name) or not evidence.repository:
         return Revision(name, "")
-    return Revision(ledger.repository.commit_of(name), "")
+    return Revision(evidence.repository.commit_of(name), "")
 
 
 def ingest(project: Project, paths: Iterable[Path], platform: str | None, commit: str | None) -> Ingested:
     """All or nothing."""
-    with closing(Ledger(project)) as ledger:
-        with ledger.store.writing() as writer:
-            intake = _Intake(project, ledger, writer, Interpreter(project, platform), revision_named(ledger, commit))
+    with closing(ResultHistory(project)) as evidence:
+        with evidence.store.writing() as writer:
+            ingestion = _Ingestion(
+                project, evidence, writer, CaseReader(project, platform), revision_named(evidence, commit)
+            )
             with closing(contents.pieces(paths)) as pieces:
-                intake.take(pieces)
-        ledger.share()
-    intake.result.notes += ledger.troubles
-    return intake.result
+                ingestion.take(pieces)
+        evidence.share()
+    ingestion.result.notes += evidence.troubles
+    return ingestion.result
 
 
-class _Intake:
+class _Ingestion:
     def __init__(
-        self, project: Project, ledger: Ledger, writer: Writer, interpreter: Interpreter, revision: Revision
+        self, project: Project, evidence: ResultHistory, writer: Writer, interpreter: CaseReader, revision: Revision
     ) -> None:
-        self._project, self._ledger, self._writer = project, ledger, writer
+        self._project, self._history, self._writer = project, evidence, writer
         self._interpreter, self._revision = interpreter, revision
         self._matcher = project.matcher(project.list_or_empty())
         self._source, self._short_way = cache(self._hash_of), lru_cache(100_000)(self._find_short_way)
         self._retried: set[tuple[str | None, str]] = set()
         self.result = Ingested()
         made = (
-            ledger.repository
+            evidence.repository
             and revision.commit
-            and ledger.repository.ask("log", "-1", "--format=%ct", revision.commit)
+            and evidence.repository.ask("log", "-1", "--format=%ct", revision.commit)
         )
         self._warn_before = int(made) - _CLOCKS_MAY_DIFFER if made else -math.inf
 
@@ -126,7 +128,7 @@ class _Intake:
                     # Without a time in it, the same bytes may well come from two commits.
                     key = f"{digest}-{platform}-{'' if stated_time else self._revision.commit}"
                     runs[platform] = (
-                        Run(key, platform, self._revision, "", Setting.SUITE) if self._writer.is_new(key) else None
+                        Run(key, platform, self._revision, "", RunMode.SUITE) if self._writer.is_new(key) else None
                     )
                 if run := runs[platform]:
                     self._writer.add_reported(run, when, rows, passes, seen[platform])
@@ -179,7 +181,7 @@ class _Intake:
             return None
         return stage or usual_stage, prefix, self._source(path)
 
-    def _is_evidence(self, reading: Reading, test: str, report: report_files.Report) -> bool:
+    def _is_evidence(self, reading: ReportedCase, test: str, report: report_files.Report) -> bool:
         """A skip may be the waiver's own, or stand for a reused pass. A wrapper only repeats its inner run."""
         if report.holds_retries:
             self._retried.add((reading.stage, test))
@@ -193,7 +195,7 @@ class _Intake:
 
     def _note_unmapped(self, case: Case) -> None:
         self.result.unmapped += 1
-        if len(self.result.unmapped_names) < _MOST_NAMED:
+        if len(self.result.unmapped_names) < _MAX_NAMED:
             self.result.unmapped_names.append(f"{case.get('classname', '')} {case.get('name', '')}".strip())
 
     def _hash_of(self, path: str) -> str:
@@ -212,7 +214,7 @@ class _Intake:
     def _changed_files(self) -> set[Path] | None:
         """Since the run. None if this clone does not have its commit."""
         try:
-            is_same = self._revision == self._ledger.revision
+            is_same = self._revision == self._history.revision
             return set() if is_same else set(self._project.repository.changed_since(self._revision.commit))
         except UnwaiveError:
             return None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from unwaive.inventory.existence import likely_root
 from unwaive.lists import document
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.matrix.actions import ci_platforms
 from unwaive.matrix.platforms import UNNAMED, is_trait_scope
 from unwaive.presets.general import Preset
@@ -18,7 +18,7 @@ from unwaive.settings.reading import FILE_NAME, find_settings
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.git import Repository
-from unwaive.util.words import count, some
+from unwaive.util.words import count, join_truncated
 
 _LIST_NAME = re.compile(
     r".*(waive|skip|xfail|fail|flak|quarantin|broken|disable|deselect|exclu|ignore|block).*\.(txt|tbl|lst|list)", re.I
@@ -26,18 +26,20 @@ _LIST_NAME = re.compile(
 
 
 @dataclass
-class Setup:
+class InitResult:
     path: Path
     text: str = ""
     written: bool = False
     notes: list[str] = field(default_factory=list)
 
 
-def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> Setup:
+def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> InitResult:
     folder = folder.resolve()
     if (found := find_settings(folder)) and found[0].parent == folder:
-        return Setup(found[0], notes=[f"{files.shown(found[0])} already holds the settings, and was left alone"])
-    setup = Setup(folder / FILE_NAME)
+        return InitResult(
+            found[0], notes=[f"{files.display_path(found[0])} already holds the settings, and was left alone"]
+        )
+    setup = InitResult(folder / FILE_NAME)
     preset = next((name for name, preset in PRESETS.items() if preset.recognises(folder)), None)
     settings: dict[str, object] = {"preset": preset} if preset else {}
     hint = ""
@@ -57,7 +59,9 @@ def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> 
             setup.notes.append("the platforms come from the GitHub Actions matrix; a waiver needs proof on each")
         elif scopes:
             hint = f"# Complete this with every platform that runs the tests.\n# platforms = {json.dumps(scopes)}\n"
-            setup.notes.append(f"the list names platforms ({some(scopes)}); complete `platforms` in {FILE_NAME}")
+            setup.notes.append(
+                f"the list names platforms ({join_truncated(scopes)}); complete `platforms` in {FILE_NAME}"
+            )
     if test_root and test_root.resolve() != folder:
         settings["test_root"] = _relative(test_root.resolve(), folder)
     setup.text = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items()) + hint
@@ -78,7 +82,11 @@ def write_workflows(project: Project) -> list[str]:
         is_new = not path.exists()
         if is_new:
             files.replace(path, text.encode(), None)
-        notes.append(f"wrote {files.shown(path)}" if is_new else f"{files.shown(path)} is there, and was left alone")
+        notes.append(
+            f"wrote {files.display_path(path)}"
+            if is_new
+            else f"{files.display_path(path)} is there, and was left alone"
+        )
     advice = 'set the repository variable UNWAIVE_SOURCE, and ref = "refs/unwaive/results" under [results]'
     return [*notes, f"next, {advice}, and check `runs-on` in each"]
 
@@ -93,21 +101,21 @@ def _project_files(folder: Path) -> list[Path]:
     return list(files.walk(folder))
 
 
-def _choose_list(folder: Path, named: Path | None, notes: list[str]) -> WaiverList:
+def _choose_list(folder: Path, named: Path | None, notes: list[str]) -> ListFile:
     found = [] if named else _lists_in(folder)
     path = found[0].path if found else named or folder / Preset.waivers
     if not path.exists():
         files.replace(path, b"", None)
-        notes.append(f"no list was found, so {files.shown(path)} was started; `unwaive add TEST` fills it")
+        notes.append(f"no list was found, so {files.display_path(path)} was started; `unwaive add TEST` fills it")
     waivers = document.parse(files.read_bytes(path), path)
     if waivers.waivers:
-        notes.append(f"{files.shown(path)} holds {count(len(waivers.waivers), 'waiver')}")
-    if others := [files.shown(other.path) for other in found[1:]]:
-        notes.append(f"other lists: {some(others)}; to use one, change `waivers` or give --waivers")
+        notes.append(f"{files.display_path(path)} holds {count(len(waivers.waivers), 'waiver')}")
+    if others := [files.display_path(other.path) for other in found[1:]]:
+        notes.append(f"other lists: {join_truncated(others)}; to use one, change `waivers` or give --waivers")
     return waivers
 
 
-def _lists_in(folder: Path) -> list[WaiverList]:
+def _lists_in(folder: Path) -> list[ListFile]:
     """Those named waives.txt first, then the longest."""
     found = []
     for path in _project_files(folder):
@@ -121,7 +129,7 @@ def _lists_in(folder: Path) -> list[WaiverList]:
     return sorted(found, key=lambda waivers: (waivers.path.name != Preset.waivers, -len(waivers.waivers)))
 
 
-def _find_test_root(folder: Path, waivers: WaiverList, notes: list[str]) -> Path | None:
+def _find_test_root(folder: Path, waivers: ListFile, notes: list[str]) -> Path | None:
     best = likely_root(folder, waivers)
     if not best and waivers.waivers:
         notes.append(

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from unwaive.lists import document
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.merge import merge
 from unwaive.lists.waiver import Dialect
 from unwaive.project.project import Project
@@ -20,7 +20,7 @@ def merge_files(project: Project, base: Path, ours: Path, theirs: Path, width: i
     return conflicts
 
 
-def list_for_run(project: Project, target: str) -> WaiverList:
+def list_for_run(project: Project, target: str) -> ListFile:
     """This branch's list, with all that the target has added and removed since they parted."""
     repository = project.repository
     trees = [project.at_base(target).tree, project.tree, project.at_commit(repository.commit_of(target)).tree]
@@ -28,7 +28,7 @@ def list_for_run(project: Project, target: str) -> WaiverList:
     return merge(*_in_one_dialect(project, contents, project.list_path), settle=True).document
 
 
-def _in_one_dialect(project: Project, contents: list[bytes], path: Path) -> list[WaiverList]:
+def _in_one_dialect(project: Project, contents: list[bytes], path: Path) -> list[ListFile]:
     """An empty version cannot show its dialect."""
     guesses = [project.parse_list(data, path) for data in contents]
     dialect: Dialect = "waives" if any(each.entries and each.dialect == "waives" for each in guesses) else "plain"

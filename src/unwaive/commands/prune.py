@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 
 from unwaive import ids
-from unwaive.evidence.history import Ledger
+from unwaive.evidence.history import ResultHistory
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
 
@@ -15,13 +15,13 @@ def prune(project: Project, older_than: float) -> int:
     matcher = project.matcher(waivers)
     wrapped = (waiver.test for waiver in waivers.waivers if "::" not in waiver.test)
     paths = {path for name in wrapped for path in project.preset.selection(name).paths}
-    with closing(Ledger(project)) as ledger:
-        if ledger.troubles:
-            raise UnwaiveError(f"{ledger.troubles[0]}\nNothing was pruned.")
-        deleted = ledger.store.prune(
+    with closing(ResultHistory(project)) as evidence:
+        if evidence.troubles:
+            raise UnwaiveError(f"{evidence.troubles[0]}\nNothing was pruned.")
+        deleted = evidence.store.prune(
             time.time() - older_than,
             lambda test: bool(matcher.covering(test)) or not paths.isdisjoint(ids.enclosing(test)),
         )
-        if ledger.shared:
-            ledger.shared.replace(ledger.shared_tip)
+        if evidence.shared:
+            evidence.shared.replace(evidence.shared_tip)
     return deleted

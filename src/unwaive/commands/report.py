@@ -6,15 +6,15 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from unwaive.evidence.history import Ledger
-from unwaive.evidence.judge import Bench
-from unwaive.evidence.judgement import Finding
-from unwaive.evidence.platforms import Surveyor
+from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.judge import WaiverJudge
+from unwaive.evidence.judgement import Judgement
+from unwaive.evidence.platforms import PlatformResolver
 from unwaive.history import Origin
 from unwaive.hosts.bug import Bug
 from unwaive.inventory import bug_hints, candidates
 from unwaive.inventory.ages import history_of, origins
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.project.project import Project
@@ -25,8 +25,8 @@ from unwaive.results.outcome import Outcome
 RECENT = 20
 
 
-class Debt(NamedTuple):
-    finding: Finding
+class WaiverRow(NamedTuple):
+    judgement: Judgement
     origin: Origin
     hint: str
     is_pinned: bool
@@ -34,7 +34,7 @@ class Debt(NamedTuple):
     results: dict[str, list[Outcome]]  # by platform, oldest first
 
 
-class Loss(NamedTuple):
+class CoverageLoss(NamedTuple):
     platform: str
     waived: int
     listed: int | None  # None where no list says what the platform runs; `waived` then counts lines
@@ -43,58 +43,61 @@ class Loss(NamedTuple):
 
 @dataclass
 class Overview:
-    debts: list[Debt]
+    rows: list[WaiverRow]
     bugs: dict[str, Bug]
-    losses: list[Loss]
+    losses: list[CoverageLoss]
     timeline: list[tuple[int, int]]  # time, and waivers in the list
     commit: str
     notes: list[str]
 
 
-def overview(project: Project, waivers: WaiverList) -> Overview:
+def overview(project: Project, waivers: ListFile) -> Overview:
     known = bug_hints.states(project, waivers.waivers)
     hints, ages = bug_hints.hints(project, waivers.waivers, known=known), origins(project, waivers.waivers)
-    with closing(Ledger(project)) as ledger:
-        ledger.load(waiver.test for waiver in waivers.waivers)
-        bench = Bench(Surveyor(project, waivers, Platform(UNNAMED)), ledger)
-        debts = [_debt(project, bench, waiver, ages[waiver], hints.get(waiver, "")) for waiver in waivers.waivers]
+    with closing(ResultHistory(project)) as evidence:
+        evidence.load(waiver.test for waiver in waivers.waivers)
+        judge = WaiverJudge(PlatformResolver(project, waivers, Platform(UNNAMED)), evidence)
+        rows = [_debt(project, judge, waiver, ages[waiver], hints.get(waiver, "")) for waiver in waivers.waivers]
     problems = dict.fromkeys(f"a bug's state is unknown: {bug.problem}" for bug in known.values() if bug.problem)
-    notes = [*ledger.troubles, *list(problems)[:3]]
-    return Overview(debts, known, _losses(project, debts), _timeline(project), ledger.revision.commit, notes)
+    notes = [*evidence.troubles, *list(problems)[:3]]
+    return Overview(rows, known, _losses(project, rows), _timeline(project), evidence.revision.commit, notes)
 
 
-def _debt(project: Project, bench: Bench, waiver: Waiver, origin: Origin, hint: str) -> Debt:
+def _debt(project: Project, judge: WaiverJudge, waiver: Waiver, origin: Origin, hint: str) -> WaiverRow:
     if pin := candidates.pin_of(project, waiver, asked_by_name=False):
-        return Debt(Finding(waiver, Verdict.NOT_RUN, [pin]), origin, hint, True, [], {})
-    finding, results, waits_for = bench.finding(waiver), {}, []
-    for platform, cases in finding.standings.items():
-        outcomes = (each for test in cases for each in bench.ledger.history(test, platform)[-RECENT:])
+        return WaiverRow(Judgement(waiver, Verdict.NOT_RUN, [pin]), origin, hint, True, [], {})
+    judgement, results, waits_for = judge.judge(waiver), {}, []
+    for platform, cases in judgement.proof_states.items():
+        outcomes = (each for test in cases for each in judge.evidence.history(test, platform)[-RECENT:])
         results[platform] = sorted(outcomes, key=lambda outcome: outcome.time)[-RECENT:]
         waits_for += [platform] * (worst(cases.values()) in (State.NOT_RUN, State.UNPROVEN))
-    is_hopeful = finding.verdict in (Verdict.NOT_RUN, Verdict.UNPROVEN, Verdict.NARROW)
-    return Debt(finding, origin, hint, False, waits_for * is_hopeful, results)
+    is_hopeful = judgement.verdict in (Verdict.NOT_RUN, Verdict.UNPROVEN, Verdict.NARROW)
+    return WaiverRow(judgement, origin, hint, False, waits_for * is_hopeful, results)
 
 
-def _losses(project: Project, debts: list[Debt]) -> list[Loss]:
+def _losses(project: Project, rows: list[WaiverRow]) -> list[CoverageLoss]:
     matrix, fleet = project.matrix, project.fleet
-    scopes = sorted({scope for debt in debts if (scope := debt.finding.waiver.scope)})
+    scopes = sorted({scope for row in rows if (scope := row.judgement.waiver.scope)})
     names = matrix.platforms if matrix.lists else list(fleet.declared) or [*scopes, UNNAMED]
     platforms = {name: fleet.resolve(name) for name in names}
     # By platform, then by entry or line: whether every waiver of it is proven there.
     off: dict[str, dict[object, bool]] = {name: {} for name in names}
-    for finding in (debt.finding for debt in debts):
-        waiver = finding.waiver
-        placed = ((name, each.entry.test) for each in matrix.waived_by(waiver.reach) for name in each.platforms)
+    for judgement in (row.judgement for row in rows):
+        waiver = judgement.waiver
+        placed = ((name, each.entry.test) for each in matrix.waived_by(waiver.enclosing_id) for name in each.platforms)
         for name, what in placed if matrix.lists else ((name, waiver) for name in names):
             if not waiver.scope or platforms[name].in_scope(waiver.scope):
                 is_proven = (
-                    finding.replacement is not None and worst(finding.standings.get(name, {}).values()) is State.PROVEN
+                    judgement.replacement is not None
+                    and worst(judgement.proof_states.get(name, {}).values()) is State.PROVEN
                 )
                 off[name][what] = off[name].get(what, True) and is_proven
     listed = Counter(name for name, _ in {(name, p.entry.test) for p in matrix.everything() for name in p.platforms})
     rest = "elsewhere" if len(names) > 1 else "everywhere"
     losses = [
-        Loss(rest if name == UNNAMED else name, len(found), listed[name] if matrix.lists else None, sum(found.values()))
+        CoverageLoss(
+            rest if name == UNNAMED else name, len(found), listed[name] if matrix.lists else None, sum(found.values())
+        )
         for name, found in off.items()
     ]
     return sorted(losses, key=lambda loss: (-loss.waived / (loss.listed or 1), loss.platform))

@@ -9,7 +9,7 @@ from itertools import islice, product
 
 # The id of one parameter set: a piece for each value, None where that is not known.
 Row = tuple[str | None, ...]
-_MOST_PATTERNS = 2000
+_MAX_PATTERNS = 2000
 _CONTROL = {code: f"\\x{code:02x}" for code in (*range(32), 127)} | {9: "\\t", 10: "\\n", 13: "\\r"}
 
 
@@ -38,7 +38,7 @@ class Axis:
     def of(cls, rows: Sequence[Row], reason: str) -> "Axis":
         texts = ["-".join("\0" if piece is None else piece for piece in row) for row in rows]
         patterns = {tuple(text.split("\0")) for text in texts if "\0" in text}
-        if len(patterns) > _MOST_PATTERNS:
+        if len(patterns) > _MAX_PATTERNS:
             patterns = {("", "")}
         return cls(_made_unique([text for text in texts if "\0" not in text]), tuple(patterns), reason)
 

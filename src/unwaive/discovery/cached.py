@@ -14,8 +14,8 @@ from unwaive.discovery.answer import Answer
 from unwaive.util import cache
 from unwaive.util.tree import Tree
 
-_MOST_PROCESSES = 4
-_LEAST_FILES_FOR_A_PROCESS = 60
+_MAX_PROCESSES = 4
+_MIN_FILES_FOR_A_PROCESS = 60
 Questions = dict[str, list[str]]
 # By file: its stamp and its answers. Then the stamps of all else that was read.
 Worked = tuple[dict[str, tuple[str | None, dict[str, Answer]]], dict[str, str | None]]
@@ -62,7 +62,7 @@ def discover(
 def _in_parallel(work: Callable[[Questions], Worked], questions: Questions) -> list[Worked]:
     """Neighbouring files go to one process, as they share their helpers."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    shares = min(cores, _MOST_PROCESSES, len(questions) // _LEAST_FILES_FOR_A_PROCESS)
+    shares = min(cores, _MAX_PROCESSES, len(questions) // _MIN_FILES_FOR_A_PROCESS)
     if shares > 1:
         from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 

@@ -15,7 +15,7 @@ _FORMAT = 1
 
 
 @dataclass
-class Record:
+class RecordedCollection:
     """Paths start from the project's root, so that a record can be copied from the machine that made it."""
 
     # Files and folders that any test file may depend on.
@@ -28,7 +28,7 @@ def _absolute(root: Path, name: str) -> str:
     return f"{root / name}{'/' * name.endswith('/')}"
 
 
-def _read(path: Path) -> Record | None:
+def _read(path: Path) -> RecordedCollection | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
         stored = json.loads(path.read_bytes())
         if stored["format"] == _FORMAT:
@@ -36,19 +36,19 @@ def _read(path: Path) -> Record | None:
                 name: (str(file), stamp, list(map(str, ids)))
                 for name, (file, stamp, ids) in dict(stored["files"]).items()
             }
-            return Record(dict(stored["shared"]), by_path)
+            return RecordedCollection(dict(stored["shared"]), by_path)
     return None
 
 
-def _holds(record: Record, root: Path, tree: Tree) -> bool:
+def _holds(record: RecordedCollection, root: Path, tree: Tree) -> bool:
     return cache.still_hold(tree, {_absolute(root, name): stamp for name, stamp in record.shared.items()})
 
 
-def write(folder: Path, platform: str, record: Record, root: Path) -> Path:
+def write(folder: Path, platform: str, record: RecordedCollection, root: Path) -> Path:
     """Adds to the platform's earlier record, if that still holds."""
     path = folder / f"{quote(platform, safe='')}.json"
     if (earlier := _read(path)) and _holds(earlier, root, Tree()):
-        record = Record(earlier.shared | record.shared, earlier.files | record.files)
+        record = RecordedCollection(earlier.shared | record.shared, earlier.files | record.files)
     stored = {"format": _FORMAT, "shared": record.shared, "files": record.files}
     files.replace(path, json.dumps(stored).encode(), Tree().read(path))
     return path
@@ -61,7 +61,7 @@ class Records:
     tree: Tree
 
     @cached_property
-    def by_platform(self) -> Mapping[str, Record]:
+    def by_platform(self) -> Mapping[str, RecordedCollection]:
         found = {unquote(path.stem): _read(path) for path in self.folder.glob("*.json")}
         return {
             platform: record for platform, record in found.items() if record and _holds(record, self.root, self.tree)

@@ -6,7 +6,7 @@ from itertools import islice, product
 from unwaive.discovery.axes import Axis, escaped
 
 _MOST = 3
-_MOST_TRIED = 500
+_MAX_TRIED = 500
 
 
 def closest(word: str, choices: Iterable[str], cutoff: int = 70) -> list[str]:
@@ -23,7 +23,7 @@ def cases(axes: Sequence[Axis], case: str) -> list[str]:
     for axis in axes:
         kept = sorted((text for text in axis.ids if f"-{text}-" in f"-{case}-" or f"-{text}-" in spelled), key=len)
         choices.append(kept[::-1] or (axis.ids if len(axis.ids) <= _MOST else _nearest(case, axis.ids)))
-    candidates = ["-".join(row) for row in islice(product(*choices), _MOST_TRIED)] if axes else []
+    candidates = ["-".join(row) for row in islice(product(*choices), _MAX_TRIED)] if axes else []
     if spelled[1:-1] in candidates:
         return [spelled[1:-1]]
     successors = [candidate for candidate in candidates if _extends(candidate, case)]

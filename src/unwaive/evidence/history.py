@@ -9,12 +9,12 @@ from pathlib import Path
 
 from unwaive.project import access
 from unwaive.project.project import Project
-from unwaive.proof.state import Judge, Lack, Standing
+from unwaive.proof.state import ProofRule, ProofState, Shortfall
 from unwaive.results.outcome import Outcome, Revision, Status
 from unwaive.results.revision import revision_of
 from unwaive.store.database import Database
 from unwaive.store.shared_ref import SharedRef
-from unwaive.store.store import Record, Store
+from unwaive.store.store import PastResults, Store
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.git import Repository
 
@@ -37,7 +37,7 @@ def revisions(project: Project, folders: Sequence[Path], *, python_only: bool = 
     return [revision_of(folder, _aside(project), python_only=python_only) for folder in folders]
 
 
-class Ledger:
+class ResultHistory:
     """Platforms that run at the same time share one."""
 
     def __init__(self, project: Project, at: str | None = None) -> None:
@@ -53,13 +53,13 @@ class Ledger:
         if at:
             self.revision, twins = Revision(at, ""), [at]
         sweep = settings.sweep
-        self.judge = Judge(
+        self.rule = ProofRule(
             self.revision, self._is_ancestor, settings.proof, sweep.hardware_skips, sweep.neighbours, twins
         )
         self.recorded: list[Outcome] = []
         # Why the shared ref could not be read or written.
         self.troubles: list[str] = []
-        self._records: dict[tuple[str, str], Record] = defaultdict(lambda: Record([]))
+        self._records: dict[tuple[str, str], PastResults] = defaultdict(lambda: PastResults([]))
         self._depths: dict[str, int] = {}
         self._lock = threading.RLock()
         ref = settings.results.ref
@@ -92,7 +92,7 @@ class Ledger:
     def load(self, tests: Iterable[str], depth: int = _RECENT) -> None:
         with self._lock:
             if wanted := {test for test in tests if self._depths.get(test, 0) < depth}:
-                self._records |= self.store.records(wanted, depth, _EARLIER, self.judge.counts)
+                self._records |= self.store.records(wanted, depth, _EARLIER, self.rule.counts)
                 self._depths |= dict.fromkeys(wanted, depth)
 
     def record(self, outcomes: list[Outcome]) -> None:
@@ -123,16 +123,20 @@ class Ledger:
     @cached_property
     def expansions(self) -> dict[tuple[str, str], list[str]]:
         """The tests behind each name, by name and platform, as collected from the present code."""
-        return self.store.expansions([*self.judge.twins, self.revision.commit], self.revision.changes)
+        return self.store.expansions([*self.rule.twins, self.revision.commit], self.revision.changes)
 
-    def standing(self, test: str, platform: str, environment: str | None = None) -> Standing:
+    def proof_state(self, test: str, platform: str, environment: str | None = None) -> ProofState:
         recent = self.history(test, platform)
         record = self._records[test, platform]
-        standing = self.judge.standing(recent, environment, record.earlier)
+        proof_state = self.rule.proof_state(recent, environment, record.earlier)
         depth = max(_RECENT + _EARLIER, 3 * self._settings.proof.max_passes)
-        is_short = record.is_cut and self._depths[test] < depth and (standing.lack is Lack.PASSES or not standing.last)
+        is_short = (
+            record.is_cut
+            and self._depths[test] < depth
+            and (proof_state.shortfall is Shortfall.PASSES or not proof_state.last)
+        )
         # The streak may have begun before the latest outcomes.
-        if is_short and not any(each.status.is_failure and self.judge.counts(each.run) for each in recent):
+        if is_short and not any(each.status.is_failure and self.rule.counts(each.run) for each in recent):
             self.load([test], depth)
-            return self.standing(test, platform, environment)
-        return standing
+            return self.proof_state(test, platform, environment)
+        return proof_state

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from unwaive import ids
-from unwaive.evidence.history import Ledger
-from unwaive.evidence.judgement import Finding
+from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.judgement import Judgement
 from unwaive.evidence.narrowing import remainder
-from unwaive.evidence.platforms import Surveyor
-from unwaive.lists.waiver import Mark, Waiver
-from unwaive.proof.explanation import evidence
-from unwaive.proof.state import Standing, State
-from unwaive.proof.verdict import Standings, Verdict, verdict_of
+from unwaive.evidence.platforms import PlatformResolver
+from unwaive.lists.waiver import SourceMark, Waiver
+from unwaive.proof.explanation import explain
+from unwaive.proof.state import ProofState, State
+from unwaive.proof.verdict import ProofStates, Verdict, verdict_of
 
 _PLAIN = "a plain list cannot name platforms; sweep on the others too, or correct `platforms` in the settings"
 
@@ -22,62 +22,69 @@ class LiveResults(Protocol):
 
     def cases_of(self, name: str) -> list[str] | None: ...
 
-    def standings(self, name: str) -> dict[str, Standing]: ...
+    def proof_states(self, name: str) -> dict[str, ProofState]: ...
 
 
 @dataclass
-class Bench:
-    surveyor: Surveyor
-    ledger: Ledger
-    trials: Mapping[str, LiveResults] = field(default_factory=dict)  # by platform
+class WaiverJudge:
+    resolver: PlatformResolver
+    evidence: ResultHistory
+    platform_sweeps: Mapping[str, LiveResults] = field(default_factory=dict)  # by platform
 
-    def finding(self, waiver: Waiver) -> Finding:
-        project, reach = self.surveyor.project, self.surveyor.reach(waiver)
-        standings = {platform: self.standings(waiver, platform) for platform in reach.platforms}
-        verdict = verdict_of(standings)
-        sentences = evidence(standings, project.settings.proof)
+    def judge(self, waiver: Waiver) -> Judgement:
+        project, required = self.resolver.project, self.resolver.required_platforms(waiver)
+        proof_states = {platform: self.proof_states(waiver, platform) for platform in required.platforms}
+        verdict = verdict_of(proof_states)
+        sentences = explain(proof_states, project.settings.proof)
         is_proven = verdict in (Verdict.FIXED, Verdict.NARROW)
-        if gap := reach.gap or (is_proven and self._uncollected(waiver.subject, standings)):
-            return Finding(waiver, Verdict.UNPROVEN if is_proven else verdict, [*sentences, gap], standings)
+        if gap := required.unknown_reason or (is_proven and self._uncollected(waiver.lookup_key, proof_states)):
+            return Judgement(waiver, Verdict.UNPROVEN if is_proven else verdict, [*sentences, gap], proof_states)
         if not is_proven:
-            return Finding(waiver, verdict, sentences, standings)
+            return Judgement(waiver, verdict, sentences, proof_states)
         if waiver.mark:
-            why = reach.hold or _why_a_mark_stays(waiver.mark, verdict, standings)
-            return Finding(
-                waiver, verdict, sentences + [f"the mark stays: {why}"] * bool(why), standings, None if why else []
+            why = required.keep_reason or _why_a_mark_stays(waiver.mark, verdict, proof_states)
+            return Judgement(
+                waiver, verdict, sentences + [f"the mark stays: {why}"] * bool(why), proof_states, None if why else []
             )
-        no_split = reach.no_split or _PLAIN * (self.surveyor.waivers.dialect == "plain")
-        rest = remainder(waiver, standings, project.preset.rules, may_scope=not no_split)
-        if reach.hold or rest == [(waiver.test, waiver.scope)]:
-            return Finding(waiver, verdict, [*sentences, f"the line stays: {reach.hold or no_split}"], standings)
-        return Finding(waiver, verdict, sentences, standings, rest)
+        no_split_reason = required.no_split_reason or _PLAIN * (self.resolver.waivers.dialect == "plain")
+        rest = remainder(waiver, proof_states, project.preset.rules, may_scope=not no_split_reason)
+        if required.keep_reason or rest == [(waiver.test, waiver.scope)]:
+            return Judgement(
+                waiver,
+                verdict,
+                [*sentences, f"the line stays: {required.keep_reason or no_split_reason}"],
+                proof_states,
+            )
+        return Judgement(waiver, verdict, sentences, proof_states, rest)
 
-    def standings(self, waiver: Waiver, platform: str) -> dict[str, Standing]:
+    def proof_states(self, waiver: Waiver, platform: str) -> dict[str, ProofState]:
         """Of its tests, those that this platform runs."""
-        cases = self._standings(waiver.subject, platform)
+        cases = self._proof_states(waiver.lookup_key, platform)
         if waiver.mark and all(each.state is State.MISSING for each in cases.values()):
             if waiver.mark.condition:
-                return {waiver.test: Standing(State.EXEMPT, note="its condition is false")}
-            return {waiver.test: Standing(State.NOT_RUN, note="no collected test has this mark")}
-        return {test: each for test, each in cases.items() if self.surveyor.is_needed(test, platform)} or cases
+                return {waiver.test: ProofState(State.EXEMPT, note="its condition is false")}
+            return {waiver.test: ProofState(State.NOT_RUN, note="no collected test has this mark")}
+        return {test: each for test, each in cases.items() if self.resolver.is_needed(test, platform)} or cases
 
-    def _standings(self, name: str, platform: str) -> dict[str, Standing]:
-        if platform in self.trials and self.trials[platform].cases_of(name) is not None:
-            return self.trials[platform].standings(name)
+    def _proof_states(self, name: str, platform: str) -> dict[str, ProofState]:
+        if platform in self.platform_sweeps and self.platform_sweeps[platform].cases_of(name) is not None:
+            return self.platform_sweeps[platform].proof_states(name)
         cases = self._collected(name, platform)
         if cases == []:
-            return {name: Standing(State.MISSING, note="no such test")}
-        own = self.surveyor.project.preset.rules.canonical(name)
+            return {name: ProofState(State.MISSING, note="no such test")}
+        own = self.resolver.project.preset.rules.canonical(name)
         if cases is None:  # What this sweep collected elsewhere, and what reports showed there, is the best guess.
-            elsewhere = (test for trial in self.trials.values() for test in trial.cases_of(name) or ())
-            cases = list(dict.fromkeys([*elsewhere, *self.ledger.store.tests_within(own, platform)])) or [own]
-        self.ledger.load(cases)
-        return {test: self.ledger.standing(test, platform) for test in cases}
+            elsewhere = (
+                test for platform_sweep in self.platform_sweeps.values() for test in platform_sweep.cases_of(name) or ()
+            )
+            cases = list(dict.fromkeys([*elsewhere, *self.evidence.store.tests_within(own, platform)])) or [own]
+        self.evidence.load(cases)
+        return {test: self.evidence.proof_state(test, platform) for test in cases}
 
-    def _uncollected(self, name: str, standings: Mapping[str, Mapping[str, Standing]]) -> str:
+    def _uncollected(self, name: str, proof_states: Mapping[str, Mapping[str, ProofState]]) -> str:
         """Reports show some of a name's cases. Only a collection shows that there are no others."""
-        own = self.surveyor.project.preset.rules.canonical(name)
-        for platform, cases in standings.items():
+        own = self.resolver.project.preset.rules.canonical(name)
+        for platform, cases in proof_states.items():
             if (
                 own not in cases
                 and any(s.is_cleared for s in cases.values())
@@ -88,7 +95,7 @@ class Bench:
 
     def _collected(self, name: str, platform: str) -> list[str] | None:
         """What that platform collected for this name or a wider one."""
-        expansions = self.ledger.expansions
+        expansions = self.evidence.expansions
         if (name, platform) in expansions:
             return expansions[name, platform]
         for wider in ids.enclosing(name):
@@ -97,8 +104,10 @@ class Bench:
         return None
 
 
-def _why_a_mark_stays(mark: Mark, verdict: Verdict, standings: Standings) -> str:
-    functions = {ids.split(test).function for cases in standings.values() for test, each in cases.items() if each.last}
+def _why_a_mark_stays(mark: SourceMark, verdict: Verdict, proof_states: ProofStates) -> str:
+    functions = {
+        ids.split(test).function for cases in proof_states.values() for test, each in cases.items() if each.last
+    }
     if verdict is not Verdict.FIXED:
         return "it is proven only in part; `unwaive import` moves it to the list, where it can be narrowed"
     is_shared = mark.place == "variable" or (mark.place == "loose-param" and len(functions) > 1)

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from unwaive.lists.edit import Name
 from unwaive.lists.waiver import Waiver
 from unwaive.loosening.weakening import Weakening
-from unwaive.proof.verdict import Standings, Verdict
+from unwaive.proof.verdict import ProofStates, Verdict
 
 
 @dataclass(frozen=True)
-class Finding:
+class Judgement:
     waiver: Waiver
     verdict: Verdict
     evidence: list[str]
-    standings: Standings = field(default_factory=dict)
+    proof_states: ProofStates = field(default_factory=dict)
     # The lines that take its place: none to remove it; None to leave it as it is.
     replacement: list[Name] | None = None
     loosened: list[Weakening] = field(default_factory=list)

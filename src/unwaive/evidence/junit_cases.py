@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from unwaive.evidence.junit_ids import Mapper
+from unwaive.evidence.junit_ids import IdResolver
 from unwaive.matrix.machine import PLATFORM_VARIABLE
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
@@ -13,12 +13,12 @@ from unwaive.results import junit, report_files
 from unwaive.results.junit import Case
 from unwaive.results.outcome import Status
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.words import did_you_mean, some
+from unwaive.util.words import did_you_mean, join_truncated
 
 _STAGE_VARIABLES = ("STAGE_NAME", "CI_JOB_NAME", "GITHUB_JOB", "BUILDKITE_STEP_KEY", "CIRCLE_JOB")
 
 
-class Reading(NamedTuple):
+class ReportedCase(NamedTuple):
     test: str | None  # None if it names no known test
     stage: str | None
     status: Status
@@ -26,13 +26,13 @@ class Reading(NamedTuple):
     is_wrapper: bool = False
 
 
-class Interpreter:
+class CaseReader:
     def __init__(self, project: Project, platform: str | None) -> None:
-        self.mapper = Mapper(project)
+        self.mapper = IdResolver(project)
         self._project, self._stated = project, platform
         self.platform_of, self.stage_of = cache(self._platform_of), lru_cache(1)(self._stage_of)
 
-    def read(self, case: Case, report: report_files.Report) -> Reading:
+    def read(self, case: Case, report: report_files.Report) -> ReportedCase:
         stage, path, prefix = self.mapper.place(case.get("classname", ""))
         test = prefix + case["name"] if path and case.get("name") else None
         if case.get("classname", "") in ("", stage):
@@ -42,7 +42,7 @@ class Interpreter:
         if status.is_failure and report.is_superseded:
             status = Status.INFRASTRUCTURE
         canonical = test and self._project.preset.rules.canonical(test)
-        return Reading(canonical, stage or self.stage_of(report), status, detail, canonical != test)
+        return ReportedCase(canonical, stage or self.stage_of(report), status, detail, canonical != test)
 
     def _stage_of(self, report: report_files.Report) -> str | None:
         """By its archive; or by a folder or file that is named after a platform, as in `H100/junit.xml`."""
@@ -77,5 +77,5 @@ class Interpreter:
         if (platform == UNNAMED and choices) or (fleet.declared and platform not in choices):
             what = f"{platform} is not a declared platform" if name else "the report does not say where it ran"
             advice = did_you_mean(platform, choices) if name else ""
-            raise UnwaiveError(f"{what}: give --platform one of {some(choices, 12)}{advice}")
+            raise UnwaiveError(f"{what}: give --platform one of {join_truncated(choices, 12)}{advice}")
         return platform

@@ -15,13 +15,13 @@ from unwaive.source import ini
 from unwaive.util import files
 
 
-class Place(NamedTuple):
+class ClassLocation(NamedTuple):
     stage: str | None
     path: str | None  # None if it is no known file
     prefix: str = ""  # of its tests' ids
 
 
-class Mapper:
+class IdResolver:
     def __init__(self, project: Project) -> None:
         self._project = project
         self.place = lru_cache(maxsize=100_000)(self._place)
@@ -43,14 +43,14 @@ class Mapper:
                         others[_dotted(path.relative_to(start).as_posix())].add(name)
         self._paths = {dotted: next(iter(names)) for dotted, names in (others | own).items() if len(names) == 1}
 
-    def _place(self, classname: str) -> Place:
+    def _place(self, classname: str) -> ClassLocation:
         first, _, rest = classname.partition(".")
         for stage, dotted in ((None, classname), *([(first, rest)] if self._may_be_stage(first) else [])):
             parts = dotted.split(".")
             for cut in range(len(parts), 0, -1):
                 if (path := self._paths.get(".".join(parts[:cut]))) and all(map(str.isidentifier, parts[cut:])):
-                    return Place(stage, path, "::".join([path, *parts[cut:], ""]))
-        return Place(first if self._may_be_stage(first) else None, None)
+                    return ClassLocation(stage, path, "::".join([path, *parts[cut:], ""]))
+        return ClassLocation(first if self._may_be_stage(first) else None, None)
 
     def _may_be_stage(self, word: str) -> bool:
         fleet = self._project.fleet

@@ -6,19 +6,19 @@ from unwaive import ids
 from unwaive.lists.edit import Name
 from unwaive.lists.match import Rules
 from unwaive.lists.waiver import Waiver
-from unwaive.proof.state import Standing
-from unwaive.proof.verdict import Standings
+from unwaive.proof.state import ProofState
+from unwaive.proof.verdict import ProofStates
 
 
-def remainder(waiver: Waiver, standings: Standings, rules: Rules, *, may_scope: bool) -> list[Name]:
+def remainder(waiver: Waiver, proof_states: ProofStates, rules: Rules, *, may_scope: bool) -> list[Name]:
     """The fewest lines that keep everything unproven switched off."""
     if not may_scope:
         merged: dict[str, bool] = {}
-        for cases in standings.values():
+        for cases in proof_states.values():
             for test, is_open in _open(cases).items():
                 merged[test] = merged.get(test, False) or is_open
         return [(name, waiver.scope) for name in _cover(waiver, merged, rules)]
-    covers = {platform: _cover(waiver, _open(cases), rules) for platform, cases in standings.items()}
+    covers = {platform: _cover(waiver, _open(cases), rules) for platform, cases in proof_states.items()}
     everywhere = set.intersection(*map(set, covers.values()))
     lines = [
         (name, waiver.scope if name in everywhere else platform) for platform in covers for name in covers[platform]
@@ -26,8 +26,8 @@ def remainder(waiver: Waiver, standings: Standings, rules: Rules, *, may_scope: 
     return list(dict.fromkeys(lines))
 
 
-def _open(cases: Mapping[str, Standing]) -> dict[str, bool]:
-    return {test: not standing.is_cleared for test, standing in cases.items()}
+def _open(cases: Mapping[str, ProofState]) -> dict[str, bool]:
+    return {test: not proof_state.is_cleared for test, proof_state in cases.items()}
 
 
 def _cover(waiver: Waiver, is_open: Mapping[str, bool], rules: Rules) -> list[str]:

@@ -3,42 +3,42 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED, Platform, is_trait_scope, traits_in
 from unwaive.project.project import Project
-from unwaive.util.words import some
+from unwaive.util.words import join_truncated
 
 
 @dataclass(frozen=True)
-class Reach:
+class RequiredPlatforms:
     platforms: tuple[str, ...]
-    hold: str = ""  # why the line must stay even if all of these prove it
-    no_split: str = ""  # why it may be removed, but not split by platform
-    gap: str = ""  # why the test may run on more platforms than these
+    keep_reason: str = ""  # why the line must stay even if all of these prove it
+    no_split_reason: str = ""  # why it may be removed, but not split by platform
+    unknown_reason: str = ""  # why the test may run on more platforms than these
 
 
 @dataclass(frozen=True)
-class Surveyor:
+class PlatformResolver:
     project: Project
-    waivers: WaiverList
+    waivers: ListFile
     machine: Platform
 
-    def reach(self, waiver: Waiver) -> Reach:
+    def required_platforms(self, waiver: Waiver) -> RequiredPlatforms:
         fleet, scope = self.project.fleet, waiver.scope
         if scope and (scope in fleet.declared or not is_trait_scope(scope)):
-            return Reach((fleet.resolve(scope).name,))
-        platforms, gap = self._running(waiver.reach)
+            return RequiredPlatforms((fleet.resolve(scope).name,))
+        platforms, gap = self._running(waiver.enclosing_id)
         answers = {name: platform.in_scope(scope) if scope else True for name, platform in platforms.items()}
         covered = tuple(name for name, answer in answers.items() if answer is not False)
         unsure = [name for name, answer in answers.items() if answer is None]
         if scope and not self._is_declared and not answers[self.machine.name]:
-            return Reach((scope,))
-        no_split = ""
+            return RequiredPlatforms((scope,))
+        no_split_reason = ""
         if scope and unsure:
             keys = " and ".join(f"`{kind}`" for kind in traits_in(scope))
-            no_split = f"it is not known whether {scope} covers {some(unsure)}; set {keys} under [platform.{unsure[0]}]"
-        return Reach(covered or (scope or self.machine.name,), self._hold(scope), no_split, gap)
+            no_split_reason = f"it is not known whether {scope} covers {join_truncated(unsure)}; set {keys} under [platform.{unsure[0]}]"
+        return RequiredPlatforms(covered or (scope or self.machine.name,), self._hold(scope), no_split_reason, gap)
 
     def is_needed(self, test: str, platform: str) -> bool:
         """False for one of a waiver's tests that the matrix runs only elsewhere."""
@@ -76,7 +76,7 @@ class Surveyor:
         ]
         if not others:
             return ""
-        return f"the list's scopes or the CI matrix show other platforms ({some(others)}); declare `platforms` first"
+        return f"the list's scopes or the CI matrix show other platforms ({join_truncated(others)}); declare `platforms` first"
 
     @cached_property
     def _other_platforms(self) -> list[str]:

@@ -11,10 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.matrix.machine import PLATFORM_VARIABLE
 from unwaive.matrix.platforms import UNNAMED, Platform
-from unwaive.presets.general import Layer
+from unwaive.presets.general import PytestRoot
 from unwaive.project import access
 from unwaive.project.project import Project
 from unwaive.pytest_driver.launch import Launcher, Limits, Suite
@@ -22,21 +22,21 @@ from unwaive.runners.base import Runner
 from unwaive.runners.local import LocalRunner
 from unwaive.runners.slurm import SlurmRunner
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.words import did_you_mean, some
+from unwaive.util.words import did_you_mean, join_truncated
 
 T = TypeVar("T")
 
-_LEAST_SECONDS_TO_IMPORT = 20
+_MIN_SECONDS_TO_IMPORT = 20
 
 
 def limits_for(project: Project, timeout: float | None, budget: float | None) -> Limits:
     settings = project.settings.sweep
     timeout = timeout or settings.timeout or project.preset.timeout
-    collection = settings.collect_timeout or max(timeout, _LEAST_SECONDS_TO_IMPORT)
+    collection = settings.collect_timeout or max(timeout, _MIN_SECONDS_TO_IMPORT)
     return Limits(timeout, collection, time.monotonic() + (budget or math.inf))
 
 
-def on_cluster(project: Project) -> list[str]:
+def remote_platforms(project: Project) -> list[str]:
     return [name for name, stated in project.settings.platform.items() if stated.slurm]
 
 
@@ -66,9 +66,9 @@ def at_once(work: Callable[[T], None], items: Sequence[T], limits: Limits) -> No
             raise
 
 
-def platforms_at_hand(project: Project, waivers: WaiverList, name: str | None) -> list[Platform]:
+def available_platforms(project: Project, waivers: ListFile, name: str | None) -> list[Platform]:
     """The named one; or else this machine's, and all that have a runner."""
-    cluster = on_cluster(project)
+    cluster = remote_platforms(project)
     machine = replace(project.this_machine(name, waivers), stage=None)
     declared = list(project.fleet.declared)
     is_known = machine.name in declared or not (declared or project.matrix.is_declared or cluster)
@@ -80,18 +80,25 @@ def platforms_at_hand(project: Project, waivers: WaiverList, name: str | None) -
         is_unnamed = machine.name == UNNAMED
         problem = "this machine's platform is not known" if is_unnamed else f"{machine.name} is not declared"
         advice = "" if is_unnamed else did_you_mean(machine.name, declared)
-        raise UnwaiveError(f"{problem}: give --platform or UNWAIVE_PLATFORM one of {some(declared, 12)}{advice}")
+        raise UnwaiveError(
+            f"{problem}: give --platform or UNWAIVE_PLATFORM one of {join_truncated(declared, 12)}{advice}"
+        )
     return [machine]
 
 
-def suite_for(project: Project, layer: Layer, platform: str, arguments: Sequence[str]) -> Suite:
+def suite_for(project: Project, pytest_root: PytestRoot, platform: str, arguments: Sequence[str]) -> Suite:
     env = {**project.settings.sweep.env, **project.fleet.environment_of(platform)}
     if platform != UNNAMED:
         env[PLATFORM_VARIABLE] = platform
     # An editable install leads to the user's own checkout, so a scratch one must come before it.
     own = [folder for folder in (project.root / "src", project.root) if project.home and folder.is_dir()]
     return Suite(
-        layer.root, pytest_command(project), tuple(arguments), env, (*layer.pythonpath, *own), bool(project.home)
+        pytest_root.root,
+        pytest_command(project),
+        tuple(arguments),
+        env,
+        (*pytest_root.pythonpath, *own),
+        bool(project.home),
     )
 
 

@@ -3,11 +3,11 @@
 from typing import Literal, NamedTuple
 
 # `closed` is without a fix. A bug stays a `duplicate` only if the original cannot be found.
-State = Literal["open", "fixed", "closed", "duplicate", "unknown"]
+BugState = Literal["open", "fixed", "closed", "duplicate", "unknown"]
 
 
 class Bug(NamedTuple):
-    state: State
+    state: BugState
     title: str = ""
     duplicate_of: str | None = None
     problem: str = ""  # why it is unknown

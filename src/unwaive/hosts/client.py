@@ -12,9 +12,9 @@ import httpx
 from unwaive import __version__
 from unwaive.util.errors import UnwaiveError
 
-MOST_WAIT = 60.0
-_MOST_TRIES = 4
-_MOST_PAGES = 100
+MAX_WAIT = 60.0
+_MAX_TRIES = 4
+_MAX_PAGES = 100
 _FIRST_PAUSE = 0.25
 
 
@@ -46,14 +46,14 @@ class Client:
 
     def pages(self, path: str, **query: str | int) -> Iterator[Any]:
         url = self._base.join(path).copy_merge_params(query)
-        for _ in range(_MOST_PAGES):
+        for _ in range(_MAX_PAGES):
             response = self._send("GET", url, None)
             yield from self._json(response) or ()
             if "next" not in response.links:
                 return
             # Behind a proxy a server may not know its own name, so only the query is taken.
             url = url.copy_with(query=httpx.URL(response.links["next"]["url"]).query)
-        raise HostError(f"{self._base.host} gives more than {_MOST_PAGES} pages for {path}")
+        raise HostError(f"{self._base.host} gives more than {_MAX_PAGES} pages for {path}")
 
     def _json(self, response: httpx.Response) -> Any:
         try:
@@ -63,7 +63,7 @@ class Client:
 
     def _send(self, method: str, url: httpx.URL, body: object) -> httpx.Response:
         """A request that changes something is repeated only if the host said that it did not act on it."""
-        for attempt in range(_MOST_TRIES):
+        for attempt in range(_MAX_TRIES):
             if self._outage:
                 raise self._outage
             if (url.scheme, url.host, url.port) != (self._base.scheme, self._base.host, self._base.port):
@@ -87,11 +87,11 @@ class Client:
                 if asked is None and response.status_code < 500:
                     raise error
                 pause = pause if asked is None else asked
-                may_repeat = (asked is not None or method == "GET") and pause <= MOST_WAIT
+                may_repeat = (asked is not None or method == "GET") and pause <= MAX_WAIT
             if not may_repeat:
                 break
             with self._lock:
-                self._not_before = max(self._not_before, time.time() + pause * (attempt < _MOST_TRIES - 1))
+                self._not_before = max(self._not_before, time.time() + pause * (attempt < _MAX_TRIES - 1))
         if self.gives_up and error.status in (None, 403, 429, 503):
             self._outage = error
         raise error

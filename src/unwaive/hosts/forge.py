@@ -9,7 +9,7 @@ from urllib.parse import quote
 from unwaive.hosts.address import Address
 from unwaive.hosts.client import HostError, api_client
 
-_MOST_BODY = 60_000
+_MAX_BODY = 60_000
 
 
 class PullRequest(NamedTuple):
@@ -148,6 +148,6 @@ class Forge:
 
 
 def _fit(body: str) -> str:
-    if len(body) <= _MOST_BODY:
+    if len(body) <= _MAX_BODY:
         return body
-    return body[:_MOST_BODY].rpartition("\n\n")[0] + "\n\nThe rest is too long for a comment."
+    return body[:_MAX_BODY].rpartition("\n\n")[0] + "\n\nThe rest is too long for a comment."

@@ -11,12 +11,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
-from unwaive.hosts.bug import Bug, State
+from unwaive.hosts.bug import Bug, BugState
 from unwaive.hosts.client import Client, HostError, api_client
 from unwaive.settings.schema import TrackerSettings
 
 _AT_ONCE = 6
-_MOST_DUPLICATES = 5
+_MAX_DUPLICATES = 5
 _SECONDS_FOR_A_COMMAND = 60
 _DUPLICATE_OF = re.compile(r"duplicate of (?:(https?://\S+\d)|([\w.-]+/[\w.-]+)?#(\d+))", re.IGNORECASE)
 _UNFIXED_LABEL = re.compile(r"(.*/)?(won'?t ?-?fix|invalid|not[ -]planned)", re.IGNORECASE)
@@ -103,7 +103,7 @@ class Tracker:
                 f"the tracker command {command[0]} failed ({type(error).__name__}); try it by hand"
             ) from None
         answer: Any = json.loads(done.stdout)
-        if answer["state"] not in get_args(State):
+        if answer["state"] not in get_args(BugState):
             raise ValueError
         original = answer.get("duplicate_of")
         return Bug(answer["state"], str(answer.get("title", "")), str(original) if original else None)
@@ -120,7 +120,7 @@ def look_up(links: Collection[str], trackers: Sequence[Tracker], key_of: Callabl
 
     def follow(link: str) -> Bug:
         first = bug = ask(link)
-        for _ in range(_MOST_DUPLICATES):
+        for _ in range(_MAX_DUPLICATES):
             if bug.state == "duplicate" and (original := bug.duplicate_of):
                 bug = ask(original)
                 first = first._replace(

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from unwaive.history import UNKNOWN, Commit, History, Origin, blame, read_history, waiver_on
-from unwaive.lints.catalog import finding
-from unwaive.lists.document import WaiverList, split_lines
+from unwaive.lints.catalog import diagnostic_for
+from unwaive.lists.document import ListFile, split_lines
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.util import cache
@@ -81,14 +81,14 @@ def _cached(project: Project, path: Path, key: object, find: Callable[[], list[O
     return [Origin(commit and Commit(*commit), *rest) for commit, *rest in rows]
 
 
-def too_old(project: Project, document: WaiverList) -> Iterator[Diagnostic]:
+def too_old(project: Project, document: ListFile) -> Iterator[Diagnostic]:
     if not (most := project.settings.check.max_age):
         return
     now = time.time()
     for waiver, origin in origins(project, document.waivers).items():
-        if origin.commit and now - origin.commit.time > most and not waiver.kept:
+        if origin.commit and now - origin.commit.time > most and not waiver.is_pinned:
             message = (
                 f"waived {origin.days(now)} days ago by {origin.commit.id[:7]}, past the limit of {most / 86400:g}; "
                 "sweep it, fix the test, or end the line with `# keep`"
             )
-            yield finding("too-old", document, waiver, message)
+            yield diagnostic_for("too-old", document, waiver, message)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from unwaive.hosts.bug import Bug
 from unwaive.inventory.ages import origins
 from unwaive.inventory.commit_messages import bugs_fixed_by
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Waiver, links_in
 from unwaive.project.project import Project
 from unwaive.util import cache
@@ -105,7 +105,7 @@ def _named(project: Project, waivers: Sequence[Waiver], ref: str) -> Hints:
     return dict.fromkeys(meant or waivers, f"commit {commit[:7]} ({subject}) is named as the fix")
 
 
-def last_gone(project: Project, removed: Sequence[Waiver], after: WaiverList) -> list[str]:
+def last_gone(project: Project, removed: Sequence[Waiver], after: ListFile) -> list[str]:
     key_of = project.preset.bug_key
     staying = {key_of(link) for waiver in after.waivers for link in waiver.bugs}
     gone = {key_of(link): link for waiver in removed for link in waiver.bugs if key_of(link) not in staying}

@@ -2,29 +2,29 @@
 
 from collections.abc import Sequence
 
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean
 
 
-def chosen(project: Project, waivers: WaiverList, tests: Sequence[str], bug: str | None = None) -> list[Waiver]:
+def choose_waivers(project: Project, waivers: ListFile, tests: Sequence[str], bug: str | None = None) -> list[Waiver]:
     found: set[Waiver] = set()
     for test in tests:
         if not (lines := project.overlapping(waivers, test)):
             advice = did_you_mean(test, (waiver.test for waiver in waivers.waivers)) or "; see `unwaive list`"
-            raise UnwaiveError(f"no line of {shown(waivers.path)} waives {test}{advice}")
+            raise UnwaiveError(f"no line of {display_path(waivers.path)} waives {test}{advice}")
         found.update(lines)
     lines = [w for w in waivers.waivers if (w in found or not tests) and (not bug or project.cites(w, bug))]
     if bug and not lines:
-        raise UnwaiveError(f"no such line of {shown(waivers.path)} cites {bug}; `unwaive list` shows the bugs")
+        raise UnwaiveError(f"no such line of {display_path(waivers.path)} cites {bug}; `unwaive list` shows the bugs")
     return lines
 
 
 def pin_of(project: Project, waiver: Waiver, asked_by_name: bool) -> str | None:
-    if waiver.kept:
+    if waiver.is_pinned:
         return "pinned by `# keep`"
     for pattern in project.settings.sweep.keep_reasons:
         if pattern.search(waiver.reason or "") is not None:

@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unwaive.inventory import marks
-from unwaive.lists.changes import Change, Kind, changes, parts_by_name
-from unwaive.lists.document import WaiverList
+from unwaive.lists.changes import Change, ChangeKind, changes, parts_by_name
+from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import Platform, is_trait_scope
 from unwaive.project.project import Project
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.words import some
+from unwaive.util.words import join_truncated
 
 _ELSEWHERE = Platform("")
 
@@ -30,7 +30,7 @@ class Effect(NamedTuple):
         return self.platforms == []
 
 
-class Compared(NamedTuple):
+class ComparedChange(NamedTuple):
     change: Change
     effect: Effect | None
 
@@ -38,27 +38,31 @@ class Compared(NamedTuple):
     def outcome(self) -> str:
         effect, (kind, old, new) = self.effect, self.change
         if not effect:
-            was, now = (w[0].marker if kind is Kind.MARKER_CHANGED else w[0].reason or w[0].comment for w in (old, new))
+            was, now = (
+                w[0].marker if kind is ChangeKind.MARKER_CHANGED else w[0].reason or w[0].comment for w in (old, new)
+            )
             return f"{was or 'no reason'} becomes {now or 'no reason'}"
         if effect.is_none:
             nothing = "enables nothing" if effect.starts else "changes nothing"
             if not effect.others:
                 return f"{nothing}: no stage runs it{'' if effect.unlisted else ' there'}"
-            lines = some([f"line {other.line}" for other in effect.others])
+            lines = join_truncated([f"line {other.line}" for other in effect.others])
             return f"{nothing}: {lines} still covers it" if effect.starts else f"{nothing}: it was waived already"
-        spared = some(list(dict.fromkeys(str(other.scope) for other in effect.others)))
+        spared = join_truncated(list(dict.fromkeys(str(other.scope) for other in effect.others)))
         where = (
-            f"on {some(effect.platforms, 8)}" if effect.platforms else "everywhere" + f" but on {spared}" * bool(spared)
+            f"on {join_truncated(effect.platforms, 8)}"
+            if effect.platforms
+            else "everywhere" + f" but on {spared}" * bool(spared)
         )
         verbs = (
             ("stops running", "starts running") if self.change.waiver.marker == "SKIP" else ("may fail", "must pass")
         )
-        return f"{verbs[effect.starts]} {where}" + f", except {some([p.name for p in effect.parts])}" * bool(
+        return f"{verbs[effect.starts]} {where}" + f", except {join_truncated([p.name for p in effect.parts])}" * bool(
             effect.parts
         )
 
 
-def version(project: Project, name: str | None) -> WaiverList:
+def version(project: Project, name: str | None) -> ListFile:
     """A file, a revision, or REVISION:PATH; with None, the list as it is now."""
     if name is None:
         return project.read_list()
@@ -75,7 +79,7 @@ def version(project: Project, name: str | None) -> WaiverList:
     return project.at_commit(commit).list_or_empty()
 
 
-def versions_since(project: Project, commit: str) -> tuple[WaiverList, WaiverList]:
+def versions_since(project: Project, commit: str) -> tuple[ListFile, ListFile]:
     """The waivers at that commit and now. Of the marks, those in the files that changed."""
     past = project.at_commit(commit)
     changed = project.repository.changed_since(commit) if project.uses_marks else []
@@ -84,7 +88,7 @@ def versions_since(project: Project, commit: str) -> tuple[WaiverList, WaiverLis
     return before, after
 
 
-def compare(project: Project, before: WaiverList, after: WaiverList) -> list[Compared]:
+def compare(project: Project, before: ListFile, after: ListFile) -> list[ComparedChange]:
     rules, fleet = project.preset.rules, project.fleet
     found = changes(
         before, after, rules, project.preset.bug_key, lambda part, whole: fleet.resolve(part).in_scope(whole)
@@ -92,16 +96,16 @@ def compare(project: Project, before: WaiverList, after: WaiverList) -> list[Com
     parts = {True: parts_by_name(after, rules), False: parts_by_name(before, rules)}
 
     def effect(change: Change) -> Effect | None:
-        if change.kind not in (Kind.REMOVED, Kind.NARROWED, Kind.ADDED, Kind.WIDENED):
+        if change.kind not in (ChangeKind.REMOVED, ChangeKind.NARROWED, ChangeKind.ADDED, ChangeKind.WIDENED):
             return None
         starts = change.frees
         inside = parts[starts].get(rules.canonical(change.waiver.test), [])
         return _effect(project, change.waiver, after if starts else before, inside, starts)
 
-    return [Compared(change, effect(change)) for change in found]
+    return [ComparedChange(change, effect(change)) for change in found]
 
 
-def _effect(project: Project, waiver: Waiver, other: WaiverList, inside: list[Waiver], starts: bool) -> Effect:
+def _effect(project: Project, waiver: Waiver, other: ListFile, inside: list[Waiver], starts: bool) -> Effect:
     matcher = project.matcher(other)
     rivals = [line for line in matcher.covering(waiver.test) if line.applies and line.marker in (waiver.marker, "SKIP")]
     platforms, unlisted = _platforms(project, waiver)
@@ -116,7 +120,7 @@ def _effect(project: Project, waiver: Waiver, other: WaiverList, inside: list[Wa
 def _platforms(project: Project, waiver: Waiver) -> tuple[list[Platform], bool]:
     """Those on which the line applies and the test runs; and whether it is in no list."""
     matrix, fleet, scope = project.matrix, project.fleet, waiver.scope
-    placements = matrix.waived_by(waiver.reach) if matrix.is_declared else []
+    placements = matrix.waived_by(waiver.enclosing_id) if matrix.is_declared else []
     is_named = scope and (scope in fleet.declared or not is_trait_scope(scope))
     if any(each.group.gap for each in placements) or not (matrix.is_declared or (fleet.declared and not is_named)):
         return [fleet.resolve(scope) if scope else _ELSEWHERE], False

@@ -10,13 +10,13 @@ from unwaive.discovery import suggest
 from unwaive.discovery.answer import Answer, Existence, exists, missing, unknown
 from unwaive.discovery.cached import discover
 from unwaive.discovery.records import Records
-from unwaive.lints.existence import explained
-from unwaive.lists.document import WaiverList
+from unwaive.lints.existence import explain_answer
+from unwaive.lists.document import ListFile
 from unwaive.lists.edit import Name
 from unwaive.lists.match import Matcher, Rules
 from unwaive.lists.waiver import Waiver, scoped
 from unwaive.matrix.platforms import is_trait_scope
-from unwaive.presets.general import Layer
+from unwaive.presets.general import PytestRoot
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import walk
@@ -35,7 +35,7 @@ def look_up(project: Project, names: Collection[Name]) -> dict[Name, Answer]:
 
 def _from_source(project: Project, tests: Iterable[str]) -> dict[str, Answer]:
     preset = project.preset
-    questions: dict[Layer, dict[str, tuple[str, ...]]] = defaultdict(dict)
+    questions: dict[PytestRoot, dict[str, tuple[str, ...]]] = defaultdict(dict)
     answers = {}
     for test in tests:
         selection = preset.selection(test)
@@ -45,10 +45,10 @@ def _from_source(project: Project, tests: Iterable[str]) -> dict[str, Answer]:
             answers[test] = missing("a name is one test id, and this holds a second path or pytest arguments")
         else:
             asked = selection.paths if selection.arguments else (preset.rules.canonical(test),)
-            questions[project.layer_of(test)][test] = asked
-    for layer, group in questions.items():
+            questions[project.pytest_root_of(test)][test] = asked
+    for pytest_root, group in questions.items():
         names = sorted(name for asked in group.values() for name in asked)
-        found = discover(project.tree, layer.root, layer.pythonpath, names, project.cache_folder())
+        found = discover(project.tree, pytest_root.root, pytest_root.pythonpath, names, project.cache_folder())
         for test, asked in group.items():
             if asked == (preset.rules.canonical(test),):
                 answers[test] = found[asked[0]]
@@ -93,7 +93,7 @@ def _from_records(project: Project, names: Collection[Name]) -> dict[Name, Answe
 def _with_hints(project: Project, answers: Mapping[Name, Answer]) -> dict[Name, Answer]:
     """For a file that is gone: where git saw it go, or a scope that lacks its `full:`."""
     gone = {
-        name: project.layer_of(name[0]).root / ids.path_of(name[0])
+        name: project.pytest_root_of(name[0]).root / ids.path_of(name[0])
         for name, answer in answers.items()
         if answer.reason == f"there is no {ids.path_of(name[0])}"
     }
@@ -115,11 +115,11 @@ def refuse_if_missing(project: Project, name: Name) -> None:
     """Where there are no tests at all, the list is being edited away from them, and nothing is known."""
     answer = look_up(project, [name])[name]
     if answer.existence == Existence.MISSING and any(path.suffix == ".py" for path in walk(project.test_root)):
-        advice = explained(answer, name[0]) if answer.suggestions else answer.reason
+        advice = explain_answer(answer, name[0]) if answer.suggestions else answer.reason
         raise UnwaiveError(f"{name[0]} would match nothing: {advice} (--force adds it all the same)")
 
 
-def likely_root(folder: Path, waivers: WaiverList) -> Path | None:
+def likely_root(folder: Path, waivers: ListFile) -> Path | None:
     """The folder from which most of the list's files exist. It may be a submodule, or ignored by git."""
     paths = {ids.path_of(waiver.test) for waiver in waivers.waivers if not waiver.mark}
     names = {path.rpartition("/")[2] for path in paths}
@@ -133,7 +133,7 @@ def likely_root(folder: Path, waivers: WaiverList) -> Path | None:
     return max(votes, key=lambda root: (votes[root], -len(root.parts)), default=None)
 
 
-def root_advice(project: Project, waivers: WaiverList) -> list[str]:
+def root_advice(project: Project, waivers: ListFile) -> list[str]:
     """When no waived file is there, one setting is more likely wrong than every line."""
     if not waivers.waivers or any(os.path.exists(project.file_of(waiver.test)) for waiver in waivers.waivers):  # noqa: PTH110
         return []

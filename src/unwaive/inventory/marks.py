@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from unwaive.lists.document import WaiverList
-from unwaive.lists.waiver import Mark, Waiver
+from unwaive.lists.document import ListFile
+from unwaive.lists.waiver import SourceMark, Waiver
 from unwaive.project.project import Project
 from unwaive.source.imports import importers, is_test_file, mentioned_in
 from unwaive.source.ini import Ini, ini_in
@@ -17,13 +17,13 @@ from unwaive.util.errors import UnwaiveError
 from unwaive.util.tree import Tree
 
 
-def with_marks(project: Project, document: WaiverList) -> WaiverList:
+def with_marks(project: Project, document: ListFile) -> ListFile:
     if not project.uses_marks:
         return document
     sources = test_sources(project)
     if not (sources or project.list_path.exists()):
         raise UnwaiveError(
-            f"there is no list at {files.shown(project.list_path)}, and no test file below {project.test_root}; "
+            f"there is no list at {files.display_path(project.list_path)}, and no test file below {project.test_root}; "
             "name them with --waivers or --test-root, or run `unwaive init`"
         )
     return document.with_marks(marks_of(project, sources))
@@ -75,7 +75,7 @@ def marks_of(project: Project, paths: Iterable[Path]) -> list[Waiver]:
 
 
 def _restored(path: Path, fields: Sequence[Any], details: Sequence[Any]) -> Waiver:
-    mark = Mark(path, *details)
+    mark = SourceMark(path, *details)
     return Waiver._make([*fields, mark._replace(span=tuple(mark.span), extras=tuple(mark.extras))])  # type: ignore[arg-type]
 
 
@@ -110,7 +110,9 @@ def _taken_from(path: Path, texts: Iterable[str]) -> set[str]:
     return {word for text in texts for found in taking.findall(text) for word in re.findall(r"\w+|\*", " ".join(found))}
 
 
-def rewritten(project: Project, waivers: Iterable[Waiver]) -> tuple[dict[Path, tuple[bytes, bytes]], list[Waiver]]:
+def contents_without(
+    project: Project, waivers: Iterable[Waiver]
+) -> tuple[dict[Path, tuple[bytes, bytes]], list[Waiver]]:
     """Each file before and after these marks are taken out, and the marks that had to stay."""
     from unwaive.marks.removal import without_marks
 

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.stages import Stage
 from unwaive.matrix.table import Placement
 from unwaive.project.project import Project
 
 
-class Run(NamedTuple):
+class StageRun(NamedTuple):
     placement: Placement
     stage: Stage
     waiver: Waiver | None
@@ -22,11 +22,11 @@ def placements_of(project: Project, test: str) -> list[Placement]:
     return (matrix.placements(test) if is_path or " " in test else []) or matrix.containing(test)
 
 
-def runs_of(project: Project, waivers: WaiverList, placements: list[Placement]) -> list[Run]:
+def runs_of(project: Project, waivers: ListFile, placements: list[Placement]) -> list[StageRun]:
     matrix, matcher = project.matrix, project.matcher(waivers)
     platforms = {stage.name: matrix.platform_of(stage) for stage in matrix.stages}
     return [
-        Run(placement, stage, matrix.waiver_of(placement, matcher, platforms[stage.name].in_scope))
+        StageRun(placement, stage, matrix.waiver_of(placement, matcher, platforms[stage.name].in_scope))
         for placement in placements
         for stage in placement.stages
     ]

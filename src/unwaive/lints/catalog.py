@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Waiver
 from unwaive.util.diagnostics import Diagnostic, Severity
 
@@ -34,7 +34,9 @@ LINTS = {
 }
 
 
-def finding(code: str, document: WaiverList, entry: Waiver, message: str, part: str = "", **details: Any) -> Diagnostic:
+def diagnostic_for(
+    code: str, document: ListFile, entry: Waiver, message: str, part: str = "", **details: Any
+) -> Diagnostic:
     """About an entry. The caret points at `part` of its line, or else at its name."""
     source = entry.mark.source if entry.mark else document.lines[entry.line - 1].rstrip("\r\n")
     found = source.find(part, entry.start) if part else -1

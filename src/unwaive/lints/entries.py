@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from unwaive.lints.catalog import finding
+from unwaive.lints.catalog import diagnostic_for
 from unwaive.lists import tidy
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.match import Rules
 from unwaive.lists.waiver import Waiver
-from unwaive.matrix.platforms import Fleet
+from unwaive.matrix.platforms import Platforms
 from unwaive.util.diagnostics import Diagnostic, Severity
 
 _ANNOTATION = re.compile(r"[\s,]+((?:TIMEOUT\s*\(\d*\)|ISOLATION)[\s,]*)+$")
@@ -19,17 +19,17 @@ def annotation_in(name: str) -> str | None:
     return found[0] if found else None
 
 
-def annotations(document: WaiverList) -> Iterator[Diagnostic]:
+def annotations(document: ListFile) -> Iterator[Diagnostic]:
     for waiver in document.waivers:
         if annotation := annotation_in(waiver.test):
             message = f"`{annotation.strip()}` belongs in test lists; here it spoils the name, so delete it"
             suggestion = waiver.test.removesuffix(annotation)
-            yield finding(
+            yield diagnostic_for(
                 "annotation-in-name", document, waiver, message, annotation.strip(), suggestions=(suggestion,)
             )
 
 
-def redundant_copies(document: WaiverList) -> list[Waiver]:
+def redundant_copies(document: ListFile) -> list[Waiver]:
     """Repeats that say nothing that the earlier line does not, with no other line for the test between them."""
     latest: dict[str, Waiver] = {}
     copies = []
@@ -42,7 +42,7 @@ def redundant_copies(document: WaiverList) -> list[Waiver]:
     return copies
 
 
-def duplicates(document: WaiverList, rules: Rules) -> Iterator[Diagnostic]:
+def duplicates(document: ListFile, rules: Rules) -> Iterator[Diagnostic]:
     first: dict[tuple[str, str | None], Waiver] = {}
     copies = set(redundant_copies(document))
     for waiver in document.waivers:
@@ -50,10 +50,10 @@ def duplicates(document: WaiverList, rules: Rules) -> Iterator[Diagnostic]:
         if original is not waiver:
             advice = "delete one" if original.reason == waiver.reason else "keep one line, with both reasons"
             message = f"line {original.line} already waives this test; {advice}"
-            yield finding("duplicate", document, waiver, message, fixable=waiver in copies)
+            yield diagnostic_for("duplicate", document, waiver, message, fixable=waiver in copies)
 
 
-def shadowed(document: WaiverList, rules: Rules, fleet: Fleet) -> Iterator[Diagnostic]:
+def shadowed(document: ListFile, rules: Rules, fleet: Platforms) -> Iterator[Diagnostic]:
     matcher = document.matcher(rules)
     for waiver in document.waivers:
         for other in matcher.covering(waiver.test):
@@ -62,20 +62,20 @@ def shadowed(document: WaiverList, rules: Rules, fleet: Fleet) -> Iterator[Diagn
             # A narrower line with another marker is an exception to the wider one, not a repeat of it.
             if not is_same and is_wider and other.marker == waiver.marker:
                 message = f"line {other.line} covers this too, so removing this line would enable nothing"
-                yield finding("shadowed", document, waiver, message)
+                yield diagnostic_for("shadowed", document, waiver, message)
                 break
 
 
-def without_bugs(document: WaiverList) -> Iterator[Diagnostic]:
+def without_bugs(document: ListFile) -> Iterator[Diagnostic]:
     for waiver in document.waivers:
         severity = Severity.NOTE if document.dialect == "plain" or waiver.mark else Severity.WARNING
-        if not (waiver.bugs or waiver.kept):
+        if not (waiver.bugs or waiver.is_pinned):
             message = "no bug link; put one in the reason, or end the line with `# keep` if it is meant to stay"
-            yield finding("no-bug", document, waiver, message, severity=severity)
+            yield diagnostic_for("no-bug", document, waiver, message, severity=severity)
 
 
-def unsorted(document: WaiverList) -> Iterator[Diagnostic]:
+def unsorted(document: ListFile) -> Iterator[Diagnostic]:
     line = tidy.first_out_of_order(document)
     if entry := next((entry for entry in document.entries if entry.line == line), None):
         message = "this project sorts its list, and this is the first line out of order; run `unwaive fmt`"
-        yield finding("unsorted", document, entry, message, fixable=True)
+        yield diagnostic_for("unsorted", document, entry, message, fixable=True)

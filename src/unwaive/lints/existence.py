@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 
 from unwaive import ids
 from unwaive.discovery.answer import Answer, Existence
-from unwaive.lints.catalog import finding
-from unwaive.lists.document import WaiverList
+from unwaive.lints.catalog import diagnostic_for
+from unwaive.lists.document import ListFile
 from unwaive.lists.match import Rules
 from unwaive.lists.waiver import Waiver
 from unwaive.util.diagnostics import Diagnostic
 
 
-def explained(answer: Answer, name: str) -> str:
+def explain_answer(answer: Answer, name: str) -> str:
     """Suggestions are shown without the part that they share with the name."""
     start = ids.path_of(name) + "::"
     shown = [suggestion.removeprefix(start) for suggestion in answer.suggestions]
@@ -23,7 +23,7 @@ def explained(answer: Answer, name: str) -> str:
 def fault_of(answer: Answer, name: str, rules: Rules) -> tuple[str, str] | None:
     """A lint's code and message."""
     if answer.existence == Existence.MISSING:
-        return "missing-test", explained(answer, name)
+        return "missing-test", explain_answer(answer, name)
     if answer.existence == Existence.UNKNOWN:
         advice = "`pytest --unwaive-record` settles it"
         return "unverified-test", f"cannot tell whether this test exists: {answer.reason}; {advice}"
@@ -33,7 +33,7 @@ def fault_of(answer: Answer, name: str, rules: Rules) -> tuple[str, str] | None:
     return None
 
 
-def existence(document: WaiverList, answers: Mapping[Waiver, Answer], rules: Rules) -> Iterator[Diagnostic]:
+def existence(document: ListFile, answers: Mapping[Waiver, Answer], rules: Rules) -> Iterator[Diagnostic]:
     for waiver, answer in answers.items():
         if fault := fault_of(answer, waiver.test, rules):
-            yield finding(fault[0], document, waiver, fault[1], waiver.test, suggestions=answer.suggestions)
+            yield diagnostic_for(fault[0], document, waiver, fault[1], waiver.test, suggestions=answer.suggestions)

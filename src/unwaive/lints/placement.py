@@ -6,15 +6,15 @@ from functools import cache
 
 from unwaive import ids
 from unwaive.discovery.suggest import closest
-from unwaive.lints.catalog import finding
-from unwaive.lists.document import WaiverList
+from unwaive.lints.catalog import diagnostic_for
+from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.table import Matrix, Placement
 from unwaive.util.diagnostics import Diagnostic, Severity
-from unwaive.util.words import some
+from unwaive.util.words import join_truncated
 
 
-def misplaced(document: WaiverList, waivers: Iterable[Waiver], matrix: Matrix) -> Iterator[Diagnostic]:
+def misplaced(document: ListFile, waivers: Iterable[Waiver], matrix: Matrix) -> Iterator[Diagnostic]:
     @cache
     def entries_in(path: str) -> list[str]:
         return sorted({each.entry.test for each in matrix.placements(path)})
@@ -24,9 +24,9 @@ def misplaced(document: WaiverList, waivers: Iterable[Waiver], matrix: Matrix) -
             yield _unlisted(document, waiver, matrix, entries_in)
         elif waiver.scope and _is_idle(waiver.scope, placements, matrix):
             platforms = list(dict.fromkeys(name for each in placements for name in each.platforms))
-            where = f"it runs on {some(platforms, 8)}" if platforms else "no stage runs it"
+            where = f"it runs on {join_truncated(platforms, 8)}" if platforms else "no stage runs it"
             message = f"{waiver.scope} never runs this test ({where}); correct the scope, or remove the line"
-            yield finding("idle-scope", document, waiver, message, waiver.scope)
+            yield diagnostic_for("idle-scope", document, waiver, message, waiver.scope)
 
 
 def _is_idle(scope: str, placements: list[Placement], matrix: Matrix) -> bool:
@@ -35,9 +35,7 @@ def _is_idle(scope: str, placements: list[Placement], matrix: Matrix) -> bool:
     return not any(each.group.gap for each in placements) and all(p.in_scope(scope) is False for p in platforms)
 
 
-def _unlisted(
-    document: WaiverList, waiver: Waiver, matrix: Matrix, entries_in: Callable[[str], list[str]]
-) -> Diagnostic:
+def _unlisted(document: ListFile, waiver: Waiver, matrix: Matrix, entries_in: Callable[[str], list[str]]) -> Diagnostic:
     name = matrix.rules.canonical(waiver.test)
     nearby = entries_in(next(iter(matrix.selection(name).paths), name))
     if ids.has_arguments(name):
@@ -52,4 +50,6 @@ def _unlisted(
     # Unit tests are also run by hand, without any list.
     is_mild = code == "not-listed" and matrix.rules.may_be_group(name)
     details = {"severity": Severity.WARNING} if is_mild else {}
-    return finding(code, document, waiver, f"{message}; {advice}", waiver.test, suggestions=suggestions, **details)
+    return diagnostic_for(
+        code, document, waiver, f"{message}; {advice}", waiver.test, suggestions=suggestions, **details
+    )

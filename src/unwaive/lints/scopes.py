@@ -4,25 +4,27 @@ import re
 from collections.abc import Iterator
 
 from unwaive.discovery.suggest import closest
-from unwaive.lints.catalog import finding
-from unwaive.lists.document import WaiverList
-from unwaive.matrix.platforms import Fleet, is_trait_scope
+from unwaive.lints.catalog import diagnostic_for
+from unwaive.lists.document import ListFile
+from unwaive.matrix.platforms import Platforms, is_trait_scope
 from unwaive.util.diagnostics import Diagnostic, Severity
 
 _SYSTEM_NAMES = {"ubuntu": "linux", "darwin": "macos", "osx": "macos", "win32": "windows", "win": "windows"}
 
 
-def scopes(document: WaiverList, fleet: Fleet) -> Iterator[Diagnostic]:
+def scopes(document: ListFile, fleet: Platforms) -> Iterator[Diagnostic]:
     verdicts = {scope: _judge_scope(scope, fleet) for scope in {w.scope for w in document.waivers} if scope}
     for waiver in document.waivers:
         if waiver.scope and (verdict := verdicts[waiver.scope]):
             code, message, suggestions = verdict
             details = {"severity": Severity.NOTE} if code == "unknown-scope" and not fleet.declared else {}
             advice = f"; did you mean {' or '.join(suggestions)}?" if suggestions else ""
-            yield finding(code, document, waiver, message + advice, waiver.scope, suggestions=suggestions, **details)
+            yield diagnostic_for(
+                code, document, waiver, message + advice, waiver.scope, suggestions=suggestions, **details
+            )
 
 
-def _judge_scope(scope: str, fleet: Fleet) -> tuple[str, str, tuple[str, ...]] | None:
+def _judge_scope(scope: str, fleet: Platforms) -> tuple[str, str, tuple[str, ...]] | None:
     if scope in fleet.declared or is_trait_scope(scope) or (fleet.is_known(scope) and not fleet.declared):
         return None
     respelled = re.sub(r"^(sm|py)(?:thon)?[-_ ]?(\d+)[._]?(\d*)a?$", r"\1\2\3", scope.lower())

@@ -11,7 +11,7 @@ from unwaive.lints.catalog import LINTS
 from unwaive.lints.existence import fault_of
 from unwaive.lists.document import split_lines
 from unwaive.matrix.conditions import USUAL_KEYS
-from unwaive.matrix.table import Group, Matrix
+from unwaive.matrix.table import AssignedBlock, Matrix
 from unwaive.matrix.testlists import Entry
 from unwaive.util.diagnostics import Diagnostic
 from unwaive.util.words import count, did_you_mean
@@ -46,11 +46,11 @@ class ListLinter:
         length = max(min(length, len(source) - column + 1), 1)
         return Diagnostic(code, LINTS[code], path, line, column, message, length, source, **more)
 
-    def _of_entry(self, group: Group, entry: Entry, code: str, message: str, **more: Any) -> Diagnostic:
+    def _of_entry(self, group: AssignedBlock, entry: Entry, code: str, message: str, **more: Any) -> Diagnostic:
         place = group.block.path, entry.line, entry.column
         return self._at(code, *place, message, len(entry.test), test=entry.test, scope=entry.scope, **more)
 
-    def _of_block(self, group: Group, keys: frozenset[str]) -> Iterator[Diagnostic]:
+    def _of_block(self, group: AssignedBlock, keys: frozenset[str]) -> Iterator[Diagnostic]:
         block = group.block
         for key, line, column in dict.fromkeys((c.key, c.line, c.column) for c in block.condition if c.key not in keys):
             advice = did_you_mean(key, keys) or "; correct it, or give it a value in a stage's `match`"
@@ -63,7 +63,7 @@ class ListLinter:
 
     def _duplicates(self) -> Iterator[Diagnostic]:
         """Two blocks may hold the same test, unless one stage selects both."""
-        seen: dict[tuple[str, str | None, Path], list[tuple[Group, Entry]]] = {}
+        seen: dict[tuple[str, str | None, Path], list[tuple[AssignedBlock, Entry]]] = {}
         for group in self.matrix.groups:
             for entry in group.block.entries:
                 earlier = seen.setdefault((entry.test, entry.scope, group.block.path), [])

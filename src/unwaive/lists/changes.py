@@ -6,12 +6,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from unwaive import ids
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.match import Matcher, Rules
 from unwaive.lists.waiver import Waiver
 
 
-class Kind(StrEnum):
+class ChangeKind(StrEnum):
     REMOVED = "removed"
     NARROWED = "narrowed"
     ADDED = "added"
@@ -22,13 +22,13 @@ class Kind(StrEnum):
 
 
 class Change(NamedTuple):
-    kind: Kind
+    kind: ChangeKind
     old: list[Waiver]
     new: list[Waiver]
 
     @property
     def frees(self) -> bool:
-        return self.kind in (Kind.REMOVED, Kind.NARROWED)
+        return self.kind in (ChangeKind.REMOVED, ChangeKind.NARROWED)
 
     @property
     def waiver(self) -> Waiver:
@@ -37,8 +37,8 @@ class Change(NamedTuple):
 
 
 def changes(
-    before: WaiverList,
-    after: WaiverList,
+    before: ListFile,
+    after: ListFile,
     rules: Rules,
     bug_key: Callable[[str], str],
     is_within: Callable[[str, str], bool | None],
@@ -63,18 +63,22 @@ def changes(
     narrowed = dict(_grouped(gone, come, rules, is_within))
     gone, come = _without(gone, narrowed), _without(come, narrowed)
     widened = dict(_grouped(come, gone, rules, is_within))
-    found += [Change(Kind.NARROWED, [wide], parts) for wide, parts in narrowed.items()]
-    found += [Change(Kind.WIDENED, parts, [wide]) for wide, parts in widened.items()]
-    found += [Change(Kind.REMOVED, [waiver], []) for waiver in _without(gone, widened)]
-    found += [Change(Kind.ADDED, [], [waiver]) for waiver in _without(come, widened)]
-    order = list(Kind)
+    found += [Change(ChangeKind.NARROWED, [wide], parts) for wide, parts in narrowed.items()]
+    found += [Change(ChangeKind.WIDENED, parts, [wide]) for wide, parts in widened.items()]
+    found += [Change(ChangeKind.REMOVED, [waiver], []) for waiver in _without(gone, widened)]
+    found += [Change(ChangeKind.ADDED, [], [waiver]) for waiver in _without(come, widened)]
+    order = list(ChangeKind)
     return sorted(found, key=lambda change: (order.index(change.kind), change.waiver.line))
 
 
-def _kind_of_edit(old: Waiver, new: Waiver, bug_key: Callable[[str], str]) -> Kind:
+def _kind_of_edit(old: Waiver, new: Waiver, bug_key: Callable[[str], str]) -> ChangeKind:
     if old.marker != new.marker:
-        return Kind.MARKER_CHANGED
-    return Kind.REASON_CHANGED if set(map(bug_key, old.bugs)) == set(map(bug_key, new.bugs)) else Kind.BUG_CHANGED
+        return ChangeKind.MARKER_CHANGED
+    return (
+        ChangeKind.REASON_CHANGED
+        if set(map(bug_key, old.bugs)) == set(map(bug_key, new.bugs))
+        else ChangeKind.BUG_CHANGED
+    )
 
 
 def _grouped(
@@ -97,7 +101,7 @@ def _without(waivers: list[Waiver], groups: dict[Waiver, list[Waiver]]) -> list[
     return [waiver for waiver in waivers if waiver not in taken]
 
 
-def parts_by_name(document: WaiverList, rules: Rules) -> dict[str, list[Waiver]]:
+def parts_by_name(document: ListFile, rules: Rules) -> dict[str, list[Waiver]]:
     """For each name, the waivers that lie strictly within it."""
     found = defaultdict(list)
     for waiver in document.waivers:

@@ -25,7 +25,7 @@ def is_comment(line: str) -> bool:
 
 
 @dataclass(frozen=True)
-class WaiverList:
+class ListFile:
     path: Path
     lines: list[str]
     encoding: files.Encoding
@@ -58,7 +58,7 @@ class WaiverList:
     def path_of(self, entry: Waiver) -> Path:
         return entry.mark.path if entry.mark else self.path
 
-    def with_marks(self, marks: Sequence[Waiver]) -> "WaiverList":
+    def with_marks(self, marks: Sequence[Waiver]) -> "ListFile":
         """These in place of any that it had. Only a list without marks can be edited."""
         return replace(self, entries=[*(entry for entry in self.entries if not entry.mark), *marks])
 
@@ -72,7 +72,7 @@ class WaiverList:
     def to_bytes(self) -> bytes:
         return self.encoding.encode("".join(self.lines), self.path)
 
-    def with_lines(self, texts: list[str]) -> "WaiverList":
+    def with_lines(self, texts: list[str]) -> "ListFile":
         """The same file with other lines. Those without a line end get the file's own."""
         lines = [text if text.endswith(("\n", "\r")) else text + self.newline for text in texts]
         if lines and self.lines and not self.lines[-1].endswith(("\n", "\r")):
@@ -80,14 +80,14 @@ class WaiverList:
         return _parse(self.path, split_lines("".join(lines)), self.encoding, self.dialect, self.plain_marker)
 
 
-def parse(data: bytes, path: Path, dialect: Dialect | None = None, plain_marker: str = "SKIP") -> WaiverList:
+def parse(data: bytes, path: Path, dialect: Dialect | None = None, plain_marker: str = "SKIP") -> ListFile:
     text, encoding = files.decode(data, path)
     return _parse(path, split_lines(text), encoding, dialect, plain_marker)
 
 
 def _parse(
     path: Path, lines: list[str], encoding: files.Encoding, dialect: Dialect | None, plain_marker: str
-) -> WaiverList:
+) -> ListFile:
     entries: list[Waiver] = []
     problems: list[Diagnostic] = []
 
@@ -118,7 +118,7 @@ def _parse(
     if dialect == "plain":
         entries = _with_plain_reasons(entries, lines, plain_marker)
     problems.sort(key=lambda problem: problem.line)
-    return WaiverList(path, lines, encoding, dialect, plain_marker, entries, problems)
+    return ListFile(path, lines, encoding, dialect, plain_marker, entries, problems)
 
 
 def _guess_dialect(path: Path, lines: list[str], entries: list[Waiver]) -> Dialect:

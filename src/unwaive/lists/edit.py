@@ -4,27 +4,29 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from unwaive.lists.document import WaiverList, is_comment
+from unwaive.lists.document import ListFile, is_comment
 from unwaive.lists.grammar import trimmed
 from unwaive.lists.waiver import Waiver, scoped
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import shown
-from unwaive.util.words import some
+from unwaive.util.files import display_path
+from unwaive.util.words import join_truncated
 
 Name = tuple[str, str | None]
 
 
-def add(document: WaiverList, test: str, scope: str | None, marker: str | None, reason: str | None) -> WaiverList:
+def add(document: ListFile, test: str, scope: str | None, marker: str | None, reason: str | None) -> ListFile:
     return add_all(document, [(test, scope)], marker, reason)
 
 
-def add_all(document: WaiverList, names: Sequence[Name], marker: str | None, reason: str | None) -> WaiverList:
+def add_all(document: ListFile, names: Sequence[Name], marker: str | None, reason: str | None) -> ListFile:
     edited = document
     if document.dialect == "plain":
         for test, scope in names:
             if scope or marker not in (None, document.plain_marker):
                 what = "a platform" if scope else f"the marker {marker}"
-                raise UnwaiveError(f"{shown(document.path)} is a plain list, which cannot hold {what}; leave it out")
+                raise UnwaiveError(
+                    f"{display_path(document.path)} is a plain list, which cannot hold {what}; leave it out"
+                )
             edited = edited.with_lines(_add_plain(edited, test, reason))
     else:
         additions = defaultdict(list)
@@ -41,12 +43,12 @@ def add_all(document: WaiverList, names: Sequence[Name], marker: str | None, rea
     return edited
 
 
-def _place(document: WaiverList, text: str) -> int:
+def _place(document: ListFile, text: str) -> int:
     """The index at which a new line keeps a sorted file sorted; otherwise the end."""
     return _sorted_place(document, text) if document.entries and document.is_sorted else len(document.lines)
 
 
-def _sorted_place(document: WaiverList, text: str) -> int:
+def _sorted_place(document: ListFile, text: str) -> int:
     entries = document.entries
     if position := bisect_right(entries, trimmed(text), key=document.text_of):
         return entries[position - 1].line
@@ -55,10 +57,10 @@ def _sorted_place(document: WaiverList, text: str) -> int:
     return above.stop if is_header else above.start
 
 
-def _add_plain(document: WaiverList, test: str, reason: str | None) -> list[str]:
+def _add_plain(document: ListFile, test: str, reason: str | None) -> list[str]:
     """The programs that read plain lists rarely allow a comment after an id, so one goes there only by precedent."""
     lines, entries = document.lines, document.entries
-    if reason and any(entry.comment and not entry.kept for entry in entries):
+    if reason and any(entry.comment and not entry.is_pinned for entry in entries):
         index = _place(document, test)
         return [*lines[:index], f"{test}  # {reason}", *lines[index:]]
     kin = [entry for entry in entries if reason and entry.reason == reason]
@@ -77,7 +79,7 @@ def _add_plain(document: WaiverList, test: str, reason: str | None) -> list[str]
     return [*lines[:index], *block, *lines[index:]]
 
 
-def rewrite(document: WaiverList, changes: Mapping[Waiver, Sequence[Name]]) -> WaiverList:
+def rewrite(document: ListFile, changes: Mapping[Waiver, Sequence[Name]]) -> ListFile:
     """Replace each waiver by lines for the given tests and scopes, with its marker and reason. None removes it."""
     present = {(entry.test, entry.scope, entry.marker) for entry in document.entries if entry not in changes}
     keep_sorted = document.is_sorted and document.dialect == "waives"
@@ -103,15 +105,15 @@ def rewrite(document: WaiverList, changes: Mapping[Waiver, Sequence[Name]]) -> W
     return document.with_lines(lines + sorted(additions[len(document.lines)], key=trimmed))
 
 
-def orphan_notes(before: WaiverList, after: WaiverList) -> list[str]:
+def orphan_notes(before: ListFile, after: ListFile) -> list[str]:
     """Comments are never deleted, as one may be about more than its entries. This points out those left with none."""
 
-    def attached(document: WaiverList) -> list[str]:
+    def attached(document: ListFile) -> list[str]:
         blocks = filter(None, map(document.comment_above, document.entries))
         return [trimmed(document.lines[block.start]) for block in blocks]
 
     kept = set(attached(after))
     orphans = set(attached(before)) - kept
     numbers = [str(number) for number, line in enumerate(after.lines, 1) if trimmed(line) in orphans]
-    place = f"{shown(after.path)}, line {some(numbers, 12)}"
+    place = f"{display_path(after.path)}, line {join_truncated(numbers, 12)}"
     return [f"{place}: no entry is left under this comment; delete it if it was only their reason"] if numbers else []

@@ -13,7 +13,7 @@ from unwaive import ids
 from unwaive.lists.waiver import Waiver
 from unwaive.util.patterns import Pattern
 
-MOST_CHARACTERS = 20_000
+MAX_CHARACTERS = 20_000
 _BLANKS = " \t\r\n\f\v\u00a0\u200b\u3000\ufeff"
 _BOUNDARY = re.compile(
     r"(?<!\s)(?<!\s-[km])\s+(?P<marker>SKIP|XFAIL|UNSTABLE)(?=$|[\s(#:])|(?<=[\s\]])#|#(?=\s|$)", re.IGNORECASE
@@ -50,8 +50,8 @@ def trimmed(text: str) -> str:
 
 def parse_line(text: str, number: int) -> tuple[Waiver, Problem | None]:
     """The entry on a line that is neither blank nor a comment, and any doubt about it. Columns count from 0."""
-    if len(text) > MOST_CHARACTERS:
-        raise BadLine(0, f"a line has at most {MOST_CHARACTERS:,} characters; shorten it")
+    if len(text) > MAX_CHARACTERS:
+        raise BadLine(0, f"a line has at most {MAX_CHARACTERS:,} characters; shorten it")
     if common := _COMMON.fullmatch(text):
         scope, test, marker, reason = common.groups()
         return Waiver(number, test, scope, marker, reason, "", 0, common.end(2)), None

@@ -31,7 +31,7 @@ class Rules:
         return ids.enclosing(test)
 
 
-class Selection(NamedTuple):
+class PytestQuery(NamedTuple):
     """What to ask pytest for, to get the tests that a name stands for."""
 
     paths: tuple[str, ...]

@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from unwaive.lists import tidy
-from unwaive.lists.document import WaiverList, is_comment
+from unwaive.lists.document import ListFile, is_comment
 from unwaive.lists.grammar import trimmed
 from unwaive.lists.waiver import Waiver
 from unwaive.util.errors import UnwaiveError
@@ -20,7 +20,7 @@ from unwaive.util.errors import UnwaiveError
 T = TypeVar("T")
 Key = tuple[str, str]
 _ENTRY, _COMMENT = "entry", "comment"
-_LEAST_TO_SHOW_ORDER = 3
+_MIN_TO_SHOW_ORDER = 3
 
 
 @dataclass
@@ -36,11 +36,11 @@ Version = dict[Key, _Piece]
 
 
 class Merged(NamedTuple):
-    document: WaiverList
+    document: ListFile
     conflicts: list[str]
 
 
-def merge(base: WaiverList, ours: WaiverList, theirs: WaiverList, *, settle: bool = False, width: int = 7) -> Merged:
+def merge(base: ListFile, ours: ListFile, theirs: ListFile, *, settle: bool = False, width: int = 7) -> Merged:
     """With `settle` nothing conflicts: a removal holds, and otherwise our line does."""
     if theirs.lines in (base.lines, ours.lines):
         return Merged(ours, [])
@@ -74,7 +74,7 @@ def merge(base: WaiverList, ours: WaiverList, theirs: WaiverList, *, settle: boo
     return Merged(result.with_lines(lines), [name for _, name in disputed])
 
 
-def _versions(documents: Sequence[WaiverList]) -> list[Version]:
+def _versions(documents: Sequence[ListFile]) -> list[Version]:
     """A comment that is there more than once is told apart by the line below it."""
     cuts = list(map(_cut, documents))
     repeated = {key for cut in cuts for key, times in Counter(piece.key for piece in cut).items() if times > 1}
@@ -94,7 +94,7 @@ def _versions(documents: Sequence[WaiverList]) -> list[Version]:
     return versions
 
 
-def _cut(document: WaiverList) -> list[_Piece]:
+def _cut(document: ListFile) -> list[_Piece]:
     entries = {entry.line: entry for entry in document.entries}
     pieces, gap = [], 0
     numbered = [(number, line.rstrip("\r\n")) for number, line in enumerate(document.lines, 1)]
@@ -114,7 +114,7 @@ def _three_way(old: T, mine: T, other: T) -> T:
     return other if mine == old else mine
 
 
-def _decide(pieces: list[_Piece | None], documents: Sequence[WaiverList]) -> list[str] | None:
+def _decide(pieces: list[_Piece | None], documents: Sequence[ListFile]) -> list[str] | None:
     """The lines of one piece in the result; None for a conflict."""
     said = [_statements(piece, document) for piece, document in zip(pieces, documents, strict=True)]
     old, mine, other = (set(statements) for statements in said)
@@ -125,7 +125,7 @@ def _decide(pieces: list[_Piece | None], documents: Sequence[WaiverList]) -> lis
         return winner.lines if winner else []
     waivers = [piece.waivers if piece else [] for piece in pieces]
     if not (mine and other):
-        claims = [{(waiver.marker, waiver.bugs, waiver.kept) for waiver in each} for each in waivers]
+        claims = [{(waiver.marker, waiver.bugs, waiver.is_pinned) for waiver in each} for each in waivers]
         return [] if claims[1] | claims[2] <= claims[0] else None
     if max(map(len, (old, mine, other))) > 1:
         return [line for says, line in (said[2] | said[1]).items() if says not in old or says in mine & other]
@@ -138,7 +138,7 @@ def _decide(pieces: list[_Piece | None], documents: Sequence[WaiverList]) -> lis
     return [tidy.clean_text(documents[1], waivers[1][0]._replace(marker=marker, reason=reason, comment=comment))]
 
 
-def _statements(piece: _Piece | None, document: WaiverList) -> dict[tuple[object, ...], str]:
+def _statements(piece: _Piece | None, document: ListFile) -> dict[tuple[object, ...], str]:
     """What each line says, whatever its spelling. A plain list's reason stands on another line."""
     if not piece or not piece.waivers:
         return {("present",): ""} if piece else {}
@@ -195,6 +195,6 @@ def _laid_out(texts: dict[Key, list[str]], old: Version, mine: Version, other: V
     return lines
 
 
-def _is_kept_sorted(*sides: WaiverList) -> bool:
+def _is_kept_sorted(*sides: ListFile) -> bool:
     sizes = [len(side.entries) for side in sides if side.is_sorted]
-    return len(sizes) == len(sides) or max(sizes, default=0) >= _LEAST_TO_SHOW_ORDER
+    return len(sizes) == len(sides) or max(sizes, default=0) >= _MIN_TO_SHOW_ORDER

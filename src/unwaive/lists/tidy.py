@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass, field
 
-from unwaive.lists.document import WaiverList, is_comment
+from unwaive.lists.document import ListFile, is_comment
 from unwaive.lists.grammar import BadLine, parse_line, trimmed
 from unwaive.lists.waiver import Waiver
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 
 _NOTICE = re.compile(r"copyright|licen[cs]e|spdx", re.IGNORECASE)
 
@@ -21,7 +21,7 @@ class _Section:
     set_off: bool = False  # by a blank line above it
 
 
-def clean_text(document: WaiverList, entry: Waiver) -> str:
+def clean_text(document: ListFile, entry: Waiver) -> str:
     line = document.lines[entry.line - 1]
     text = entry.name
     if document.dialect == "waives":
@@ -29,7 +29,7 @@ def clean_text(document: WaiverList, entry: Waiver) -> str:
     return text + (f"{'  ' if '  #' in line[entry.end :] else ' '}# {entry.comment}" if entry.comment else "")
 
 
-def respelled(document: WaiverList) -> WaiverList:
+def respelled(document: ListFile) -> ListFile:
     """Every entry in its clean form. A line with a problem is left as it is."""
     troubled = {problem.line for problem in document.problems}
     lines = list(document.lines)
@@ -40,7 +40,7 @@ def respelled(document: WaiverList) -> WaiverList:
     return document.with_lines(lines)
 
 
-def _reads_back(document: WaiverList, entry: Waiver) -> bool:
+def _reads_back(document: ListFile, entry: Waiver) -> bool:
     """An odd name may mean something else once the blanks around it change."""
     text = clean_text(document, entry)
     try:
@@ -51,7 +51,7 @@ def _reads_back(document: WaiverList, entry: Waiver) -> bool:
     return is_same and again.name == entry.name and not is_comment(text) and text == trimmed(text)
 
 
-def first_out_of_order(document: WaiverList) -> int | None:
+def first_out_of_order(document: ListFile) -> int | None:
     """The number of the first line that sorts before the entry above it."""
     for section in _sections(document):
         for above, unit in zip(section.units, section.units[1:], strict=False):
@@ -60,10 +60,10 @@ def first_out_of_order(document: WaiverList) -> int | None:
     return None
 
 
-def in_order(document: WaiverList) -> WaiverList:
+def in_order(document: ListFile) -> ListFile:
     if blocker := next((p for p in document.problems if p.severity == "error"), None):
         raise UnwaiveError(
-            f"{shown(document.path)}:{blocker.line}: {blocker.message} (the list cannot be sorted before)"
+            f"{display_path(document.path)}:{blocker.line}: {blocker.message} (the list cannot be sorted before)"
         )
     order: list[int | None] = []
     for section in _sections(document):
@@ -73,7 +73,7 @@ def in_order(document: WaiverList) -> WaiverList:
     return document.with_lines(["" if index is None else document.lines[index] for index in order])
 
 
-def _sections(document: WaiverList) -> list[_Section]:
+def _sections(document: ListFile) -> list[_Section]:
     """A comment heads a section if it is a block's reason, or stands apart; otherwise it belongs to the next line."""
     paragraphs: list[list[int]] = [[]]
     for index, line in enumerate(document.lines):
@@ -106,7 +106,7 @@ def _sections(document: WaiverList) -> list[_Section]:
     return sections
 
 
-def _refuse_to_change_precedence(document: WaiverList, lines: list[int]) -> None:
+def _refuse_to_change_precedence(document: ListFile, lines: list[int]) -> None:
     """Of two lines for one test the later decides, so those that disagree must keep their order."""
     position = {line: index for index, line in enumerate(lines)}
     earlier: dict[str, list[Waiver]] = {}
@@ -115,7 +115,7 @@ def _refuse_to_change_precedence(document: WaiverList, lines: list[int]) -> None
             overlap = None in (other.scope, entry.scope) or other.scope == entry.scope
             if overlap and other.marker != entry.marker and position[other.line] > position[entry.line]:
                 raise UnwaiveError(
-                    f"{shown(document.path)}:{entry.line}: sorting would let line {other.line} overrule this one, "
+                    f"{display_path(document.path)}:{entry.line}: sorting would let line {other.line} overrule this one, "
                     f"which has another marker; give both the same marker, or remove one"
                 )
         earlier[entry.test].append(entry)

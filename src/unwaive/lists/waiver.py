@@ -23,7 +23,7 @@ def scoped(test: str, scope: str | None) -> str:
     return f"full:{scope}/{test}" if scope else test
 
 
-class Mark(NamedTuple):
+class SourceMark(NamedTuple):
     """Where a waiver stands in the source, and what a list could not say of it."""
 
     path: Path
@@ -31,7 +31,7 @@ class Mark(NamedTuple):
     span: tuple[int, int, int, int]  # first line and column, last line and column, as `ast` counts
     source: str  # the first line's text
     place: Literal["decorator", "pytestmark", "param", "loose-param", "variable"]
-    reach: str  # a real name that takes in all of its tests in that file
+    enclosing_id: str  # a real name that takes in all of its tests in that file
     condition: str = ""
     extras: tuple[str, ...] = ()  # such as `strict`
 
@@ -46,16 +46,16 @@ class Waiver(NamedTuple):
     # Where the scope and name stand in the line, so that an edit can keep all around them.
     start: int = 0
     end: int = 0
-    mark: Mark | None = None
+    mark: SourceMark | None = None
 
     @property
-    def subject(self) -> str:
+    def lookup_key(self) -> str:
         """What its tests are found by. A mark's are those that pytest gives it to, whatever their names."""
         return f"{self.mark.file}{MARK_AT}{self.line}:{self.mark.span[1]}" if self.mark else self.test
 
     @property
-    def reach(self) -> str:
-        return self.mark.reach if self.mark else self.test
+    def enclosing_id(self) -> str:
+        return self.mark.enclosing_id if self.mark else self.test
 
     @property
     def applies(self) -> bool:
@@ -71,5 +71,5 @@ class Waiver(NamedTuple):
         return links_in(f"{self.reason or ''} {self.comment}")
 
     @property
-    def kept(self) -> bool:
+    def is_pinned(self) -> bool:
         return is_keep(self.comment)

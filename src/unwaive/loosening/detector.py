@@ -10,7 +10,7 @@ from unwaive.loosening.weakening import Weakening
 from unwaive.project.project import Project
 
 
-class Loosening:
+class LooseningDetector:
     def __init__(self, project: Project) -> None:
         self._project, self._now = project, Usage(project)
         self._at = cache(lambda commit: Usage(project.at_commit(commit)))
@@ -24,6 +24,8 @@ class Loosening:
                 then = self._at(commit)
                 old, new = then.used_by(test), self._now.used_by(test)
                 if old and new:
-                    lowered = references.lowered(then.project, self._project, self._project.file_of(test), new)
-                    found |= {(w.path, w.line, w.what): w for w in (*weakenings(old, new), *lowered)}
+                    find_lowered_references = references.find_lowered_references(
+                        then.project, self._project, self._project.file_of(test), new
+                    )
+                    found |= {(w.path, w.line, w.what): w for w in (*weakenings(old, new), *find_lowered_references)}
         return list(found.values())

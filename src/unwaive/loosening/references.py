@@ -14,7 +14,7 @@ _DIRECTIONS = {"sigma": 1, "wer": 1, "beta": 0}
 _Rows = dict[tuple[str, frozenset[tuple[str, str]]], dict[str, tuple[float, int]]]
 
 
-def lowered(then: Project, now: Project, file: Path, code: list[Used]) -> Iterator[Weakening]:
+def find_lowered_references(then: Project, now: Project, file: Path, code: list[Used]) -> Iterator[Weakening]:
     folder = file.parent / "references"
     for name in now.tree.names(folder) or ():
         old_text, new_text = then.text_of(folder / name), now.text_of(folder / name)

@@ -11,7 +11,7 @@ from unwaive import ids
 from unwaive.project.project import Project
 from unwaive.source import definitions
 
-_MOST_FILES = 200
+_MAX_FILES = 200
 
 
 class Used(NamedTuple):
@@ -28,7 +28,7 @@ class Usage:
     def used_by(self, name: str) -> list[Used]:
         """By name alone, which may take in too much but misses little."""
         file = self.project.file_of(name)
-        below = self.project.tree.files_below(file)[:_MOST_FILES]
+        below = self.project.tree.files_below(file)[:_MAX_FILES]
         names = ids.split(self.project.preset.rules.canonical(name)).names
         tests = [used for path in below or [file] if path.suffix == ".py" for used in self._tests(path, names)]
         found = {id(used.node): used for used in tests}

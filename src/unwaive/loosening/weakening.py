@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 
 
 class Weakening(NamedTuple):
@@ -15,4 +15,4 @@ class Weakening(NamedTuple):
 
     def __str__(self) -> str:
         lines = " to ".join(f"`{' '.join(text.split())}`" for text in (self.old, self.new) if text)
-        return f"{shown(self.path)}:{self.line}: {self.what}: {lines}"
+        return f"{display_path(self.path)}:{self.line}: {self.what}: {lines}"

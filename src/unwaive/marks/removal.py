@@ -8,14 +8,14 @@ from typing import Any
 from unwaive.lists.waiver import Waiver
 from unwaive.marks.scan import Names
 from unwaive.source import definitions
-from unwaive.source.surgery import Source
+from unwaive.source.surgery import EditableSource
 
 
 class _Cut:
     """One change to a text, beside the tree that it should lead to."""
 
     def __init__(self, text: str) -> None:
-        self.source, self.tree = Source(text), definitions.parse(text) or ast.Module([], [])
+        self.source, self.tree = EditableSource(text), definitions.parse(text) or ast.Module([], [])
         self.names = Names(self.tree)
         self.parents: dict[Any, Any] = {
             child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
@@ -25,7 +25,7 @@ class _Cut:
         tree = None if text is None else definitions.parse(text)
         if text is None or tree is None or ast.dump(tree) != ast.dump(self.tree):
             return None
-        return text if Source(text).comments() == self.source.comments() else None
+        return text if EditableSource(text).comments() == self.source.comments() else None
 
     def at(self, kind: Any, line: int, column: int) -> Any:
         """The outermost such node that starts there."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unwaive.lists.document import split_lines
-from unwaive.lists.waiver import Mark, Waiver, links_in
+from unwaive.lists.waiver import SourceMark, Waiver, links_in
 from unwaive.source import definitions
 
 _KINDS = {
@@ -61,7 +61,7 @@ class _Site(NamedTuple):
     node: ast.expr
     place: Any
     test: str
-    reach: str
+    enclosing_id: str
 
 
 def marks_in(data: bytes, path: Path, file: str) -> list[Waiver]:
@@ -82,8 +82,8 @@ def _sites(scope: ast.Module | ast.ClassDef, name: str, file: str, names: Names)
             for decorator in node.decorator_list:
                 yield from () if is_fixture else [_Site(decorator, "decorator", inner, inner)]
                 is_whole_id = grids == [decorator] and not isinstance(node, ast.ClassDef)
-                place, reach = ("loose-param", name) if is_fixture else ("param", inner)
-                yield from _in_params(decorator, place, inner, reach, names, is_whole_id=is_whole_id)
+                place, enclosing_id = ("loose-param", name) if is_fixture else ("param", inner)
+                yield from _in_params(decorator, place, inner, enclosing_id, names, is_whole_id=is_whole_id)
             if isinstance(node, ast.ClassDef):
                 yield from _sites(node, inner, file, names)
             else:
@@ -101,7 +101,7 @@ def _sites(scope: ast.Module | ast.ClassDef, name: str, file: str, names: Names)
 
 
 def _in_params(
-    node: ast.AST, place: str, name: str, reach: str, names: Names, *, is_whole_id: bool = False
+    node: ast.AST, place: str, name: str, enclosing_id: str, names: Names, *, is_whole_id: bool = False
 ) -> Iterator[_Site]:
     has_ids = any(keyword.arg == "ids" for keyword in getattr(node, "keywords", ()))
     for call in ast.walk(node):
@@ -111,7 +111,7 @@ def _in_params(
             is_plain = all(isinstance(each, ast.Constant) for each in values) and ("id" in given or not has_ids)
             case = "-".join(str(each.value) if isinstance(each, ast.Constant) else ast.unparse(each) for each in values)
             test = f"{name}[{case[:200]}]" if is_plain and is_whole_id else f"{name}[*{case[:200]}*]"
-            yield from (_Site(each, place, test, reach) for each in members(given.get("marks", call.func)))
+            yield from (_Site(each, place, test, enclosing_id) for each in members(given.get("marks", call.func)))
 
 
 def _waiver(site: _Site, names: Names, lines: list[str], path: Path, file: str) -> Waiver | None:
@@ -134,7 +134,7 @@ def _waiver(site: _Site, names: Names, lines: list[str], path: Path, file: str) 
         return None  # It states a requirement, not a debt.
     source = lines[node.lineno - 1].rstrip("\r\n")
     extras = tuple(f"{key}={ast.unparse(value)}" for key, value in given.items())
-    mark = Mark(path, file, span, source, site.place, site.reach, condition, extras)
+    mark = SourceMark(path, file, span, source, site.place, site.enclosing_id, condition, extras)
     start = len(source.encode()[: span[1]].decode())
     end = len(source.encode()[: span[3]].decode()) if span[0] == span[2] else len(source)
     return Waiver(

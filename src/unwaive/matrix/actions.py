@@ -15,7 +15,7 @@ _HARDWARE_KEY = re.compile(
 )
 _PYTHON_KEY = re.compile(r"py(thon)?([-_]?ver(sion)?)?")
 _SYSTEMS = {"ubuntu": "linux", "macos": "macos", "windows": "windows"}
-_MOST_JOBS = 256  # GitHub's own limit for a matrix
+_MAX_JOBS = 256  # GitHub's own limit for a matrix
 
 
 def ci_platforms(root: Path) -> list[str]:
@@ -47,7 +47,7 @@ def _test_jobs(path: Path) -> Iterator[dict[str, str]]:
 def _combinations(matrix: dict[str, Any]) -> list[dict[str, Any]]:
     axes = {key: values for key, values in matrix.items() if isinstance(values, list)}
     included, excluded = _mappings(axes.pop("include", None)), _mappings(axes.pop("exclude", None))
-    product = itertools.islice(itertools.product(*axes.values()), _MOST_JOBS) if axes or not included else ()
+    product = itertools.islice(itertools.product(*axes.values()), _MAX_JOBS) if axes or not included else ()
     jobs = [dict(zip(axes, values, strict=True)) for values in product]
     jobs = [job for job in jobs if not any(all(job.get(k) == v for k, v in rule.items()) for rule in excluded)]
     extra = []

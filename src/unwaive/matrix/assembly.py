@@ -5,19 +5,21 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from unwaive.matrix.platforms import Fleet
+from unwaive.matrix.platforms import Platforms
 from unwaive.matrix.stages import Stage
-from unwaive.matrix.table import Group
+from unwaive.matrix.table import AssignedBlock
 from unwaive.matrix.testlists import EVERYTHING, Block, Entry, TestList
 
 
-def stage_groups(stages: Sequence[Stage], lists: Iterable[TestList], root: Path) -> list[Group]:
-    groups = [Group(block) for listed in lists for block in listed.blocks]
-    by_source: dict[str | Path | None, list[Group]] = defaultdict(list)
+def stage_groups(stages: Sequence[Stage], lists: Iterable[TestList], root: Path) -> list[AssignedBlock]:
+    groups = [AssignedBlock(block) for listed in lists for block in listed.blocks]
+    by_source: dict[str | Path | None, list[AssignedBlock]] = defaultdict(list)
     for group in groups:
         by_source[group.block.path].append(group)
         by_source[group.block.context or group.block.path.stem].append(group)
-    whole = Group(Block(root, 0, None, [], [Entry(EVERYTHING)]), [stage for stage in stages if not stage.source])
+    whole = AssignedBlock(
+        Block(root, 0, None, [], [Entry(EVERYTHING)]), [stage for stage in stages if not stage.source]
+    )
     for stage in stages:
         own = by_source.get(stage.source) or by_source[root / stage.source] if stage.source else []
         for group in own:
@@ -31,10 +33,10 @@ def stage_groups(stages: Sequence[Stage], lists: Iterable[TestList], root: Path)
 
 
 def assign_qa(
-    groups: Iterable[Group],
+    groups: Iterable[AssignedBlock],
     stated: Mapping[str, Sequence[str]],
     is_qa: Callable[[Path], bool],
-    fleet: Fleet,
+    fleet: Platforms,
     root: Path,
 ) -> None:
     for group in groups:

@@ -8,7 +8,7 @@ from functools import cache
 from platform import machine
 from typing import NamedTuple
 
-from unwaive.matrix.platforms import UNNAMED, Fleet, Platform
+from unwaive.matrix.platforms import UNNAMED, Platform, Platforms
 
 PLATFORM_VARIABLE = "UNWAIVE_PLATFORM"
 
@@ -42,7 +42,7 @@ def first_gpu() -> Gpu | None:
     return Gpu(name.strip(), f"sm{digits}") if digits.isdigit() else None
 
 
-def identify(fleet: Fleet, name: str | None, needs_sm: bool) -> Platform:
+def identify(fleet: Platforms, name: str | None, needs_sm: bool) -> Platform:
     """The named platform, or else the one declared platform that fits this machine, or else an unnamed one."""
     name = name or os.environ.get(PLATFORM_VARIABLE, "").strip()
     if name:

@@ -44,7 +44,7 @@ class Platform:
         return replace(self, traits={**detected, **self.traits})
 
 
-class Fleet:
+class Platforms:
     """The platforms that a project declares. `known` describes others, without saying that tests run on them."""
 
     def __init__(

@@ -22,7 +22,7 @@ def parse_list(data: bytes, path: Path) -> TestList:
     try:
         from unwaive.matrix.yaml_lists import parse_yaml
     except ModuleNotFoundError:
-        raise UnwaiveError(f"reading {files.shown(path)} needs PyYAML; run `pip install pyyaml`") from None
+        raise UnwaiveError(f"reading {files.display_path(path)} needs PyYAML; run `pip install pyyaml`") from None
     return parse_yaml(text, path)
 
 
@@ -60,10 +60,12 @@ def read_json(data: bytes, path: Path) -> Any:
     try:
         return json.loads(files.decode(data, path)[0])
     except json.JSONDecodeError as error:
-        where = f"{files.shown(path)}:{error.lineno}:{error.colno}"
+        where = f"{files.display_path(path)}:{error.lineno}:{error.colno}"
         raise UnwaiveError(f"{where}: not valid JSON ({error.msg}); correct it") from None
     except (RecursionError, ValueError):
-        raise UnwaiveError(f"{files.shown(path)} is nested too deeply or holds a huge number; simplify it") from None
+        raise UnwaiveError(
+            f"{files.display_path(path)} is nested too deeply or holds a huge number; simplify it"
+        ) from None
 
 
 def read_durations(tree: Tree, path: Path) -> dict[str, float]:
@@ -71,5 +73,7 @@ def read_durations(tree: Tree, path: Path) -> dict[str, float]:
     data = tree.read(path)
     table = read_json(data, path) if data and data.strip() else {}
     if not isinstance(table, dict):
-        raise UnwaiveError(f"{files.shown(path)} must be one JSON object from test ids to seconds; write it anew")
+        raise UnwaiveError(
+            f"{files.display_path(path)} must be one JSON object from test ids to seconds; write it anew"
+        )
     return {test: taken for test, taken in table.items() if type(taken) in (int, float) and 0 <= taken < math.inf}

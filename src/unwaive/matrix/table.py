@@ -7,19 +7,19 @@ from functools import cached_property
 from typing import NamedTuple
 
 from unwaive import ids
-from unwaive.lists.match import Matcher, Rules, Selection
+from unwaive.lists.match import Matcher, PytestQuery, Rules
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix import filters
-from unwaive.matrix.platforms import Fleet, Platform
+from unwaive.matrix.platforms import Platform, Platforms
 from unwaive.matrix.stages import Stage, fits
 from unwaive.matrix.testlists import EVERYTHING, Block, Entry, TestList
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean
 
 
 @dataclass(eq=False)
-class Group:
+class AssignedBlock:
     """A block, and who runs it."""
 
     block: Block
@@ -34,7 +34,7 @@ class Placement(NamedTuple):
 
     subject: str
     entry: Entry
-    group: Group
+    group: AssignedBlock
     stages: list[Stage]
     qa_platforms: list[str]
     is_sure: bool = True  # False where a -k or -m filter may leave it out
@@ -48,10 +48,10 @@ class Placement(NamedTuple):
 class Matrix:
     stages: list[Stage]
     lists: list[TestList]
-    groups: list[Group]
-    fleet: Fleet
+    groups: list[AssignedBlock]
+    fleet: Platforms
     rules: Rules
-    selection: Callable[[str], Selection]
+    selection: Callable[[str], PytestQuery]
     source_of: Callable[[str], str | None]
     read_durations: Callable[[], Mapping[str, float]]
     is_declared: bool = True  # False if each platform is simply taken to run every test
@@ -60,7 +60,7 @@ class Matrix:
         for listed in self.lists:
             for flaw in listed.flaws:
                 if flaw.code == "syntax":
-                    raise UnwaiveError(f"{shown(listed.path)}:{flaw.line}:{flaw.column}: {flaw.message}")
+                    raise UnwaiveError(f"{display_path(listed.path)}:{flaw.line}:{flaw.column}: {flaw.message}")
 
     @cached_property
     def families(self) -> dict[str, list[Stage]]:
@@ -161,7 +161,7 @@ class Matrix:
         """A command line or a pattern is filed under its paths."""
         return self.selection(name).paths if ids.has_arguments(name) or ids.regexp_of(name) else (name,)
 
-    def _placed(self, subject: str, entry: Entry, group: Group) -> Placement:
+    def _placed(self, subject: str, entry: Entry, group: AssignedBlock) -> Placement:
         if entry.marker == "SKIP":
             return Placement(subject, entry, group, [], [])
         if not (scope := entry.scope):
@@ -171,7 +171,7 @@ class Matrix:
         return Placement(subject, entry, group, stages, qa)
 
     @cached_property
-    def _groups_of(self) -> dict[str, list[Group]]:
+    def _groups_of(self) -> dict[str, list[AssignedBlock]]:
         found = defaultdict(list)
         for group in self.groups:
             for stage in group.stages:
@@ -179,13 +179,13 @@ class Matrix:
         return found
 
     @cached_property
-    def _index(self) -> dict[tuple[str, bool], list[tuple[Entry, Group]]]:
+    def _index(self) -> dict[tuple[str, bool], list[tuple[Entry, AssignedBlock]]]:
         """By a name and True: the entries at or below it. By a name and False: those at it."""
         by_name = defaultdict(list)
         for group in self.groups:
             for entry in group.block.entries:
                 by_name[entry.test].append((entry, group))
-        index: dict[tuple[str, bool], list[tuple[Entry, Group]]] = defaultdict(list)
+        index: dict[tuple[str, bool], list[tuple[Entry, AssignedBlock]]] = defaultdict(list)
         for name, pairs in by_name.items():
             for place in self._places(self.rules.canonical(name)):
                 index[place, False] += pairs

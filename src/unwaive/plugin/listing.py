@@ -8,7 +8,7 @@ from unwaive.lists.match import Matcher
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.testlists import EVERYTHING, Entry
 from unwaive.presets.general import Preset
-from unwaive.util.words import some
+from unwaive.util.words import join_truncated
 
 
 class Listing:
@@ -49,7 +49,7 @@ class Listing:
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         if self._unmatched:
             terminalreporter.write_line(
-                f"unwaive: {self._title} lists what was not collected: {some(self._unmatched, 20)}; "
+                f"unwaive: {self._title} lists what was not collected: {join_truncated(self._unmatched, 20)}; "
                 "`unwaive check` suggests corrections",
                 yellow=True,
             )

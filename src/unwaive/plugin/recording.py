@@ -70,13 +70,15 @@ class Recording:
         def named(key: str) -> str:
             return Path(os.path.relpath(key, root)).as_posix() + "/" * key.endswith("/")
 
-        record = records.Record(
+        record = records.RecordedCollection(
             {named(key): cache.stamp(Tree(), key) for key in self._shared(set(whole))},
             {path: (named(str(file)), cache.stamp(Tree(), str(file)), ids) for file, (path, ids) in whole.items()},
         )
         written = records.write(self._project.state_folder() / "collected", self._platform, record, root)
         if reporter := config.pluginmanager.get_plugin("terminalreporter"):
-            reporter.write_line(f"unwaive: recorded the tests of {len(whole)} of the files in {files.shown(written)}")
+            reporter.write_line(
+                f"unwaive: recorded the tests of {len(whole)} of the files in {files.display_path(written)}"
+            )
 
     def _shared(self, tests: set[Path]) -> set[str]:
         roots = (self._project.root, self._project.test_root)

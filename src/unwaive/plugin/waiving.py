@@ -73,7 +73,7 @@ class Waiving:
         project.require_test_root()
         self._project, self._only_waived, self._path_of = project, only_waived, path_of
         self._list = project.read_list()
-        self._shown_list = files.shown(project.list_path)
+        self._shown_list = files.display_path(project.list_path)
         self._matcher = project.matcher(self._list)
         self._platform = project.this_machine(platform, self._list).with_traits(machine.traits())
         self._in_scope = cache(self._platform.in_scope)

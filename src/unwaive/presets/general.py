@@ -6,17 +6,17 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from unwaive.lists import bugs
-from unwaive.lists.document import WaiverList
-from unwaive.lists.match import Rules, Selection
+from unwaive.lists.document import ListFile
+from unwaive.lists.match import PytestQuery, Rules
 from unwaive.lists.waiver import Dialect
-from unwaive.matrix.platforms import Fleet
+from unwaive.matrix.platforms import Platforms
 from unwaive.matrix.stages import Stage
 from unwaive.settings.schema import PlatformSettings
 from unwaive.util.diagnostics import Diagnostic
 from unwaive.util.tree import Tree
 
 
-class Layer(NamedTuple):
+class PytestRoot(NamedTuple):
     """A pytest of its own: the folder that its ids start from, and what it needs on PYTHONPATH."""
 
     root: Path
@@ -43,15 +43,15 @@ class Preset:
     def recognises(self, root: Path) -> bool:
         return False
 
-    def layer_of(self, test: str, test_root: Path) -> Layer:
-        return Layer(test_root)
+    def pytest_root_of(self, test: str, test_root: Path) -> PytestRoot:
+        return PytestRoot(test_root)
 
     def root_of(self, file: Path, test_root: Path) -> Path:
         """The folder that the ids of this file's tests start from."""
         return test_root
 
-    def selection(self, name: str) -> Selection:
-        return Selection((name.partition("::")[0],), None, self.rules)
+    def selection(self, name: str) -> PytestQuery:
+        return PytestQuery((name.partition("::")[0],), None, self.rules)
 
     def is_wrapped(self, name: str) -> bool:
         return False
@@ -63,14 +63,14 @@ class Preset:
         """Folders with tests that lie outside the test root."""
         return []
 
-    def stages(self, root: Path, tree: Tree, fleet: Fleet) -> list[Stage]:
+    def stages(self, root: Path, tree: Tree, fleet: Platforms) -> list[Stage]:
         return []
 
     def made_at_run_time(self, name: str) -> str | None:
         """Why neither the source nor a plain collection can show that this test exists, if so."""
         return None
 
-    def lint(self, document: WaiverList) -> Iterable[Diagnostic]:
+    def lint(self, document: ListFile) -> Iterable[Diagnostic]:
         return ()
 
     def bug_key(self, link: str) -> str:

@@ -10,7 +10,7 @@ from unwaive.matrix.platforms import UNNAMED
 from unwaive.matrix.stages import Stage, from_settings
 from unwaive.matrix.table import Matrix
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def load_matrix(project: "Project") -> Matrix:
 
 
 def _settings(project: "Project") -> str:
-    return shown(project.settings_file or project.root)
+    return display_path(project.settings_file or project.root)
 
 
 def _list_files(project: "Project") -> Iterator[Path]:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from unwaive import ids
 from unwaive.lists import document
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.match import Matcher
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix import machine
-from unwaive.matrix.platforms import Fleet, Platform, traits_in
-from unwaive.presets.general import Layer, Preset
+from unwaive.matrix.platforms import Platform, Platforms, traits_in
+from unwaive.presets.general import Preset, PytestRoot
 from unwaive.presets.registry import PRESETS
 from unwaive.settings.reading import FILE_NAME, find_settings, parse_settings
 from unwaive.settings.schema import PlatformSettings, Settings
@@ -62,7 +62,9 @@ class Project:
         """The one that holds the list."""
         folder = next(folder for folder in self.list_path.parents if folder.is_dir())
         if not (repository := Repository.around(folder)):
-            raise UnwaiveError(f"{files.shown(self.list_path)} is not in a git repository, and this needs its history")
+            raise UnwaiveError(
+                f"{files.display_path(self.list_path)} is not in a git repository, and this needs its history"
+            )
         return repository
 
     @cached_property
@@ -107,7 +109,7 @@ class Project:
         return PRESETS[self.settings.preset]
 
     @cached_property
-    def fleet(self) -> Fleet:
+    def fleet(self) -> Platforms:
         known = dict(self.preset.platforms)
         for name, stated in self.settings.platform.items():
             base = known.get(name, PlatformSettings())
@@ -116,7 +118,7 @@ class Project:
         settings = self.settings
         declared = settings.platforms or (() if self.preset.platforms else settings.mentioned_platforms)
         stages = {name: stage.platform for stage in settings.stage for name in (stage.name, *stage.names)}
-        return Fleet(declared, known, stages)
+        return Platforms(declared, known, stages)
 
     @cached_property
     def lenient_matrix(self) -> "Matrix":
@@ -130,20 +132,20 @@ class Project:
         self.lenient_matrix.require_readable()
         return self.lenient_matrix
 
-    def this_machine(self, name: str | None, waivers: WaiverList) -> Platform:
+    def this_machine(self, name: str | None, waivers: ListFile) -> Platform:
         scopes = {entry.scope for entry in waivers.entries}
         return machine.identify(self.fleet, name, any(scope and "sm" in traits_in(scope) for scope in scopes))
 
-    def parse_list(self, data: bytes, path: Path | None = None) -> WaiverList:
+    def parse_list(self, data: bytes, path: Path | None = None) -> ListFile:
         dialect = self.settings.format or self.preset.dialect
         return document.parse(data, path or self.list_path, dialect, self.settings.plain_marker.upper())
 
-    def read_list(self) -> WaiverList:
+    def read_list(self) -> ListFile:
         if not self.list_path.exists():
             if self.uses_marks and self._has_usual_list:
                 return self.parse_list(b"")
             raise UnwaiveError(
-                f"there is no list at {files.shown(self.list_path)}; "
+                f"there is no list at {files.display_path(self.list_path)}; "
                 "name it with --waivers or the `waivers` setting, or run `unwaive init`"
             )
         return self.parse_list(files.read_bytes(self.list_path))
@@ -158,30 +160,30 @@ class Project:
         stated = self.settings.marks
         return self._has_usual_list and not self.list_path.exists() if stated is None else stated
 
-    def list_or_empty(self) -> WaiverList:
+    def list_or_empty(self) -> ListFile:
         return self.parse_list(self.tree.read(self.list_path) or b"")
 
-    def save_list(self, edited: WaiverList, original: WaiverList | None) -> None:
+    def save_list(self, edited: ListFile, original: ListFile | None) -> None:
         files.replace(
             self.list_path,
             edited.to_bytes(),
             original.to_bytes() if original and (original.lines or self.list_path.exists()) else None,
         )
 
-    def matcher(self, waivers: WaiverList) -> Matcher:
+    def matcher(self, waivers: ListFile) -> Matcher:
         return waivers.matcher(self.preset.rules)
 
-    def overlapping(self, waivers: WaiverList, test: str) -> list[Waiver]:
+    def overlapping(self, waivers: ListFile, test: str) -> list[Waiver]:
         """The waivers that cover the test, and those that it contains."""
         canonical = self.preset.rules.canonical
         covering, test = set(self.matcher(waivers).covering(test)), canonical(test)
         return [w for w in waivers.waivers if w in covering or ids.contains(test, canonical(w.test))]
 
-    def layer_of(self, test: str) -> Layer:
-        return self.preset.layer_of(test, self.test_root)
+    def pytest_root_of(self, test: str) -> PytestRoot:
+        return self.preset.pytest_root_of(test, self.test_root)
 
     def file_of(self, test: str) -> Path:
-        return self.layer_of(test).root / ids.path_of(self.preset.rules.canonical(test))
+        return self.pytest_root_of(test).root / ids.path_of(self.preset.rules.canonical(test))
 
     def id_of(self, file: Path) -> str | None:
         """The file as ids spell it; None if it lies outside the test root."""
@@ -199,7 +201,7 @@ class Project:
     def require_test_root(self) -> None:
         if not self.test_root.is_dir():
             raise UnwaiveError(
-                f"the test root {files.shown(self.test_root)} is not a folder; "
+                f"the test root {files.display_path(self.test_root)} is not a folder; "
                 "give the folder that the ids start from, with --test-root or the `test_root` setting"
             )
 
@@ -235,6 +237,6 @@ class Project:
                 (folder / ".gitignore").write_text("*\n")
         except OSError as error:
             raise UnwaiveError(
-                f"cannot make {files.shown(folder)}: {error.strerror}; run where you may write"
+                f"cannot make {files.display_path(folder)}: {error.strerror}; run where you may write"
             ) from None
         return folder

@@ -12,7 +12,7 @@ from itertools import accumulate
 # or None if the revision cannot be tested.
 Attempt = Callable[[int, int], tuple[int, bool] | None]
 RUNS_TO_REPRODUCE = 30
-_MOST_RUNS = 5000
+_MAX_RUNS = 5000
 # Lower than life has them: higher odds save a few runs there, and cost accuracy where the test is flaky.
 _ODDS_OF_ALWAYS_FAILING = 0.1
 
@@ -22,7 +22,7 @@ class NotBisectable(Exception):
         self.end, self.problem = end, problem
 
 
-class Search:
+class CulpritSearch:
     """Index 0 is the good end, and the last the bad one."""
 
     def __init__(self, size: int, attempt: Attempt, confidence: float) -> None:
@@ -43,7 +43,7 @@ class Search:
         while self._bad:
             weights = self._weights()
             best = max(weights, key=weights.__getitem__)
-            if weights[best] >= self._wanted or self.runs > _MOST_RUNS:
+            if weights[best] >= self._wanted or self.runs > _MAX_RUNS:
                 return range(max((index for index in weights if index < best), default=-1) + 1, best + 1), weights[best]
             shares = dict(zip(weights, accumulate(weights.values()), strict=True))
             del shares[self._bad]

@@ -15,13 +15,13 @@ _RATE_WITH_NO_RECORD = 0.25
 _CAUTION = 0.25
 
 
-class Demand(NamedTuple):
+class RequiredPasses(NamedTuple):
     passes: int
     streak: int  # 1 for the first streak on record
     flakes: int  # failures that came between passes
 
 
-def demand(record: Sequence[bool], settings: ProofSettings) -> Demand:
+def required_passes(record: Sequence[bool], settings: ProofSettings) -> RequiredPasses:
     """`record` holds True for each pass and False for each failure, oldest first."""
     stretches = [(passed, len(list(group))) for passed, group in groupby(record)]
     if stretches and stretches[-1][0]:
@@ -38,7 +38,7 @@ def demand(record: Sequence[bool], settings: ProofSettings) -> Demand:
         rate = _RATE_AFTER_OUTAGE if had_outage else _RATE_WITH_NO_RECORD
     # The first pass is what opens a streak, so it is no evidence.
     needed = 1 + math.ceil(math.log(_risk(streak, settings)) / math.log1p(-rate))
-    return Demand(max(needed, settings.min_passes), streak, flakes)
+    return RequiredPasses(max(needed, settings.min_passes), streak, flakes)
 
 
 def rate_ruled_out(passes: int, streak: int, settings: ProofSettings) -> float:

@@ -7,7 +7,7 @@ from enum import Enum, StrEnum, auto
 from itertools import takewhile
 
 from unwaive.proof import rule
-from unwaive.results.outcome import Outcome, Revision, Run, Setting, Status
+from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
 from unwaive.settings.schema import ProofSettings
 from unwaive.util.patterns import Pattern
 
@@ -26,7 +26,7 @@ class State(StrEnum):
     EXEMPT = "exempt"
 
 
-class Lack(Enum):
+class Shortfall(Enum):
     """What an unproven test still needs."""
 
     PASSES = auto()
@@ -36,13 +36,13 @@ class Lack(Enum):
 
 
 @dataclass(frozen=True)
-class Standing:
+class ProofState:
     state: State
     last: Outcome | None = None
     passes: int = 0
     needed: int = 0
     streak: int = 1
-    lack: Lack | None = None
+    shortfall: Shortfall | None = None
     confirmed: bool = False  # among its neighbours
     note: str = ""
 
@@ -52,7 +52,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Judge:
+class ProofRule:
     revision: Revision
     # None where a shallow clone cannot tell.
     is_ancestor: Callable[[str], bool | None]
@@ -67,56 +67,60 @@ class Judge:
             revision.changes == self.revision.changes and revision.commit in self.twins
         )
 
-    def standing(
+    def proof_state(
         self, history: Sequence[Outcome], environment: str | None = None, earlier: Sequence[bool] = ()
-    ) -> Standing:
+    ) -> ProofState:
         """`history` is oldest first, and comes after `earlier`. `environment` is the present one, if it is known."""
         history = _without_stops([o for o in history if self._descent(o.run) is not False])
         if not history:
-            return Standing(State.NOT_RUN, needed=rule.demand(earlier, self.settings).passes)
+            return ProofState(State.NOT_RUN, needed=rule.required_passes(earlier, self.settings).passes)
         last = history[-1]
         environment = environment or next((o.run.environment for o in reversed(history) if o.run.environment), "")
         is_current = self.is_present(last.run.revision) and last.run.environment in ("", environment)
         tried = [o for o in history if o.status is Status.PASSED or o.status.is_failure]
         # A failure among neighbours is one of order, which more passes apart would not rule out.
-        rated = (o for o in tried if o.run.setting is not Setting.NEIGHBOURS and o.status is not Status.INFRASTRUCTURE)
-        needed, streak, flakes = rule.demand([*earlier, *(o.status is Status.PASSED for o in rated)], self.settings)
+        rated = (o for o in tried if o.run.mode is not RunMode.NEIGHBOURS and o.status is not Status.INFRASTRUCTURE)
+        needed, streak, flakes = rule.required_passes(
+            [*earlier, *(o.status is Status.PASSED for o in rated)], self.settings
+        )
         if last.status is Status.SKIPPED and is_current and any(p.search(last.detail) for p in self.hardware_skips):
-            return Standing(State.EXEMPT, last)
+            return ProofState(State.EXEMPT, last)
         if last.status in (Status.SKIPPED, Status.BLOCKED, Status.INFRASTRUCTURE):
-            return Standing(State.NOT_RUN, last, needed=needed)
+            return ProofState(State.NOT_RUN, last, needed=needed)
         if last.status.is_failure:
             return self._after_failure(tried, needed, flakes)
 
         unbroken = takewhile(lambda outcome: outcome.status is Status.PASSED, reversed(tried))
         carried = [outcome for outcome in unbroken if self._carries_over(outcome, last, environment)]
-        passes = sum(outcome.run.setting is not Setting.NEIGHBOURS for outcome in carried)
-        confirmed = any(o.run.setting is not Setting.APART and self.is_present(o.run.revision) for o in carried)
-        lack = None
+        passes = sum(outcome.run.mode is not RunMode.NEIGHBOURS for outcome in carried)
+        confirmed = any(o.run.mode is not RunMode.APART and self.is_present(o.run.revision) for o in carried)
+        shortfall = None
         if needed > self.settings.max_passes:
-            lack = Lack.HIGHER_LIMIT
+            shortfall = Shortfall.HIGHER_LIMIT
         elif passes < needed:
-            lack = Lack.PASSES
+            shortfall = Shortfall.PASSES
         elif not is_current:
-            lack = Lack.FRESH_PASS
+            shortfall = Shortfall.FRESH_PASS
         elif self.wants_neighbours and not confirmed:
-            lack = Lack.NEIGHBOURS
-        return Standing(State.UNPROVEN if lack else State.PROVEN, last, passes, needed, streak, lack, confirmed)
+            shortfall = Shortfall.NEIGHBOURS
+        return ProofState(
+            State.UNPROVEN if shortfall else State.PROVEN, last, passes, needed, streak, shortfall, confirmed
+        )
 
-    def _after_failure(self, tried: Sequence[Outcome], needed: int, flakes: int) -> Standing:
+    def _after_failure(self, tried: Sequence[Outcome], needed: int, flakes: int) -> ProofState:
         last, recent = tried[-1], tried[-rule.OUTAGE :]
         same_code = (last.run.revision, last.run.environment)
         passes = sum(o.status is Status.PASSED and (o.run.revision, o.run.environment) == same_code for o in tried)
         passed_lately = any(outcome.status is Status.PASSED for outcome in recent)
         ongoing = len(list(takewhile(lambda outcome: outcome.status.is_failure, reversed(recent))))
         is_flaky = last.status is Status.RETRIED or (
-            passed_lately and last.run.setting is not Setting.NEIGHBOURS and (passes or flakes > ongoing)
+            passed_lately and last.run.mode is not RunMode.NEIGHBOURS and (passes or flakes > ongoing)
         )
-        return Standing(State.FLAKY if is_flaky else State.FAILING, last, passes, needed)
+        return ProofState(State.FLAKY if is_flaky else State.FAILING, last, passes, needed)
 
     def counts(self, run: Run) -> bool:
         """Whether its results bear on the failure rate."""
-        return run.setting is not Setting.NEIGHBOURS and self._descent(run) is not False
+        return run.mode is not RunMode.NEIGHBOURS and self._descent(run) is not False
 
     def _descent(self, run: Run) -> bool | None:
         commit = run.revision.commit

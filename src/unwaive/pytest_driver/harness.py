@@ -6,25 +6,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from unwaive import ids
-from unwaive.pytest_driver.launch import Ending, Launcher, Listener, Suite
-from unwaive.pytest_driver.transcript import Transcript, Trouble
+from unwaive.pytest_driver.launch import Launcher, Listener, ProcessEnd, Suite
+from unwaive.pytest_driver.transcript import CollectionProblem, Transcript
 from unwaive.results.outcome import Outcome, Run, Status
 from unwaive.util.errors import BrokenEnvironment
 
-_MOST_COMMAND_LINE = 24_000  # Windows allows 32,767 characters.
+_MAX_COMMAND_LINE = 24_000  # Windows allows 32,767 characters.
 
 
 @dataclass
 class Collection:
     tests: list[str] = field(default_factory=list)
     deselected: list[str] = field(default_factory=list)
-    troubles: dict[str, Trouble] = field(default_factory=dict)
+    problems: dict[str, CollectionProblem] = field(default_factory=dict)
     marked: dict[str, list[str]] = field(default_factory=dict)  # the tests of each lifted mark
     # Of a process that got as far as collecting, if any did.
     transcript: Transcript | None = None
 
-    def trouble_of(self, test: str) -> Trouble | None:
-        return next((self.troubles[name] for name in (*ids.enclosing(test), ".") if name in self.troubles), None)
+    def problem_of(self, test: str) -> CollectionProblem | None:
+        return next((self.problems[name] for name in (*ids.enclosing(test), ".") if name in self.problems), None)
 
 
 def collect(
@@ -38,17 +38,17 @@ def collect(
         batch = pending.pop(0)
         ending = launcher.launch(suite, [*(options or batch), *ignored], None, run, lambda _: None)
         transcript = ending.transcript
-        found.troubles |= transcript.troubles
+        found.problems |= transcript.problems
         culprit = transcript.collecting and ids.path_of(transcript.collecting)
-        if transcript.tests is not None and (transcript.tests or transcript.troubles or not _is_usage_error(ending)):
+        if transcript.tests is not None and (transcript.tests or transcript.problems or not _is_usage_error(ending)):
             found.tests += transcript.tests
             found.deselected += transcript.deselected
             found.marked |= {name: found.marked.get(name, []) + tests for name, tests in transcript.marked.items()}
             found.transcript = transcript
         elif ending.blame.status is Status.STOPPED:
-            found.troubles |= dict.fromkeys(batch, ending.blame)
-        elif culprit and culprit not in found.troubles and culprit != ".":
-            found.troubles[culprit] = _in_collection(ending.blame)
+            found.problems |= dict.fromkeys(batch, ending.blame)
+        elif culprit and culprit not in found.problems and culprit != ".":
+            found.problems[culprit] = _in_collection(ending.blame)
             found.transcript = transcript
             ignored.append(f"--ignore={culprit}")
             if rest := [path for path in batch if not ids.contains(culprit, path)]:
@@ -56,10 +56,10 @@ def collect(
         elif transcript.python and not options and len(groups := _by_folder(batch)) > 1:
             pending += groups  # One folder's conftest.py may be at fault.
         else:
-            found.troubles |= dict.fromkeys(batch, Trouble(Status.BLOCKED, _cannot_start(suite, ending)))
-        if transcript.tests == [] and transcript.troubles and not options:
+            found.problems |= dict.fromkeys(batch, CollectionProblem(Status.BLOCKED, _cannot_start(suite, ending)))
+        if transcript.tests == [] and transcript.problems and not options:
             # One path that pytest cannot reach makes it drop the others too.
-            rest = [path for path in batch if not found.trouble_of(path)]
+            rest = [path for path in batch if not found.problem_of(path)]
             if rest and rest != batch:
                 pending.insert(0, rest)
     return found
@@ -84,10 +84,10 @@ def run_once(launcher: Launcher, suite: Suite, tests: Sequence[str], run: Run, l
             deliver([transcript.outcome(transcript.running, *blame)])
         if blame.status is Status.STOPPED:
             return
-        seen = Collection(troubles=dict(transcript.troubles))
+        seen = Collection(problems=dict(transcript.problems))
         if transcript.collecting:
-            seen.troubles[ids.path_of(transcript.collecting)] = _in_collection(blame)
-        deliver([transcript.outcome(t, *trouble) for t in batch if t in waiting and (trouble := seen.trouble_of(t))])
+            seen.problems[ids.path_of(transcript.collecting)] = _in_collection(blame)
+        deliver([transcript.outcome(t, *problem) for t in batch if t in waiting and (problem := seen.problem_of(t))])
         if all(test in waiting for test in batch):
             if transcript.tests is None:
                 raise BrokenEnvironment(_cannot_start(suite, ending))
@@ -95,16 +95,16 @@ def run_once(launcher: Launcher, suite: Suite, tests: Sequence[str], run: Run, l
             deliver([transcript.outcome(test, Status.BLOCKED, why) for test in batch])
 
 
-def _in_collection(blame: Trouble) -> Trouble:
-    return Trouble(blame.status, f"collection: {blame.detail}")
+def _in_collection(blame: CollectionProblem) -> CollectionProblem:
+    return CollectionProblem(blame.status, f"collection: {blame.detail}")
 
 
-def _is_usage_error(ending: Ending) -> bool:
+def _is_usage_error(ending: ProcessEnd) -> bool:
     """pytest also says so of a file that it has no way to collect, but then there is nothing to mend."""
     return ending.blame.detail.startswith("pytest exited with status 4") and "(no match in" not in ending.blame.detail
 
 
-def _cannot_start(suite: Suite, ending: Ending) -> str:
+def _cannot_start(suite: Suite, ending: ProcessEnd) -> str:
     what, _, log = ending.blame.detail.partition("\n")
     if "unwaive_probe" in log and not ending.transcript.python:
         advice = "The command must pass PYTHONPATH on, or put {probe_dir} on it."
@@ -124,7 +124,7 @@ def _batches(paths: Iterable[str]) -> Iterator[list[str]]:
     batch: list[str] = []
     length = 0
     for path in paths:
-        if length > _MOST_COMMAND_LINE:
+        if length > _MAX_COMMAND_LINE:
             yield batch
             batch, length = [], 0
         batch.append(path)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import psutil
 
-from unwaive.pytest_driver.transcript import Transcript, Trouble, printable
+from unwaive.pytest_driver.transcript import CollectionProblem, Transcript, printable
 from unwaive.results.outcome import Outcome, Run, Status
 from unwaive.runners.base import Process, Runner
 from unwaive.util.errors import NoMachine
@@ -59,10 +59,10 @@ class Limits:
         return 0 if self.interrupted.is_set() else self.deadline - time.monotonic()
 
 
-class Ending(NamedTuple):
+class ProcessEnd(NamedTuple):
     transcript: Transcript
     # What to tell whoever was running, or being collected, at the end.
-    blame: Trouble
+    blame: CollectionProblem
 
 
 class Launcher:
@@ -83,7 +83,7 @@ class Launcher:
 
     def launch(
         self, suite: Suite, arguments: Sequence[str], tests: Sequence[str] | None, run: Run, listener: Listener
-    ) -> Ending:
+    ) -> ProcessEnd:
         """Run `tests`, of those that `arguments` select; or with None, only collect."""
         run = replace(run, key=uuid.uuid4().hex)
         transcript = Transcript.begin(self._folder / f"{run.key}.jsonl", run)
@@ -119,7 +119,7 @@ class Launcher:
         transcript.path.unlink()
         if suspect != (transcript.running, transcript.collecting):  # It moved on just as we stopped it.
             transcript.running = transcript.collecting = None
-        return Ending(transcript, Trouble(status, f"{what}\n{_tail(log)}"))
+        return ProcessEnd(transcript, CollectionProblem(status, f"{what}\n{_tail(log)}"))
 
     def execute(self, command: Sequence[str], folder: Path, env: Mapping[str, str], seconds: float) -> tuple[bool, str]:
         """Any other command: whether it succeeded, and the end of its output with the reason if it did not."""

@@ -22,13 +22,13 @@ import pytest
 _JOB = json.loads(Path(__file__).with_name("job.json").read_text(encoding="utf-8"))
 _ROOT = Path(__file__).parent.joinpath(_JOB["root"]).resolve()
 _EVENTS = os.open(Path(__file__).with_name(_JOB["events"]), os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0))
-_LIFTER = importlib.import_module("unwaive_unskip").Lifter(_ROOT, _JOB["marks"]) if _JOB["marks"] else None
+_UNSKIPPER = importlib.import_module("unwaive_unskip").Unskipper(_ROOT, _JOB["marks"]) if _JOB["marks"] else None
 _MISSING_IMPORT = re.compile(
     r"^(?:E\s+)?(ModuleNotFoundError: .*|ImportError: .*(?:cannot open shared object|DLL load failed|not loaded).*)",
     re.M,
 )
 _ABOUT_SCORES = re.compile(r"^.{0,200}(?:accuracy|Threshold|Task: ).{0,100}", re.M)
-_MOST_DETAIL = 4000
+_MAX_DETAIL = 4000
 # Tests patch these, and a test that forks must not report twice.
 _write, _now, _clock, _getpid, _dumps, _PID = os.write, time.time, time.perf_counter, os.getpid, json.dumps, os.getpid()
 
@@ -88,7 +88,7 @@ class Probe:
         outcome = yield
         if outcome.excinfo:
             return
-        marked = _LIFTER.lift(list(self.ids)) if _LIFTER else {}
+        marked = _UNSKIPPER.lift(list(self.ids)) if _UNSKIPPER else {}
         selected = {self.ids.setdefault(item, self.id_of(item)): item for item in items}
         if _JOB["tests"] is None:
             deselected = [test for test in self.ids.values() if test not in selected]
@@ -157,7 +157,7 @@ def _describe(report: Any) -> tuple[str, str]:
     if _MISSING_IMPORT.match(summary):
         return "blocked", f"an import is missing ({summary})"
     phase = {"collect": "collection: ", "setup": "set-up: ", "teardown": "teardown: "}.get(report.when, "")
-    return "errored" if phase else "failed", f"{phase}{summary}\n{text[-_MOST_DETAIL:]}"
+    return "errored" if phase else "failed", f"{phase}{summary}\n{text[-_MAX_DETAIL:]}"
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from unwaive.results.outcome import Outcome, Revision, Run, Setting, Status
+from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
 from unwaive.results.scores import scores_in
 
 _UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
 
-class Trouble(NamedTuple):
+class CollectionProblem(NamedTuple):
     """Why a file, folder or class gave no tests."""
 
     status: Status
@@ -30,7 +30,7 @@ class Transcript:
     run: Run
     python: tuple[str, tuple[int, int]] | None = None  # `sys.platform` and version; None until the probe has loaded
     collecting: str | None = None
-    troubles: dict[str, Trouble] = field(default_factory=dict)
+    problems: dict[str, CollectionProblem] = field(default_factory=dict)
     tests: list[str] | None = None
     deselected: list[str] = field(default_factory=list)
     marked: dict[str, list[str]] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Transcript:
     @classmethod
     def begin(cls, path: Path, run: Run) -> "Transcript":
         """The file names its run, so that it can be read after the sweep that began it has been killed."""
-        header = json.dumps([run.key, run.platform, run.revision, run.setting]).encode() + b"\n"
+        header = json.dumps([run.key, run.platform, run.revision, run.mode]).encode() + b"\n"
         path.write_bytes(header)
         return cls(path, run, _offset=len(header))
 
@@ -51,8 +51,8 @@ class Transcript:
     def reopen(cls, path: Path) -> "Transcript":
         with path.open("rb") as file:
             header = file.readline()
-        key, platform, revision, setting = json.loads(header)
-        return cls(path, Run(key, platform, Revision(*revision), "", Setting(setting)), _offset=len(header))
+        key, platform, revision, mode = json.loads(header)
+        return cls(path, Run(key, platform, Revision(*revision), "", RunMode(mode)), _offset=len(header))
 
     def read(self) -> list[Outcome]:
         """The tests that have ended since the last call."""
@@ -86,7 +86,7 @@ class Transcript:
             case {"event": "collecting"}:
                 self.collecting = event["name"]
             case {"event": "uncollected"}:
-                self.troubles[event["name"]] = Trouble(Status(event["status"]), printable(event["detail"]))
+                self.problems[event["name"]] = CollectionProblem(Status(event["status"]), printable(event["detail"]))
                 self.collecting = None
             case {"event": "collected"}:
                 self.tests, self.deselected, self.marked = event["tests"], event["deselected"], event["marked"]

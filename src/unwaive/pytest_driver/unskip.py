@@ -23,7 +23,7 @@ _NAMES = ("skip", "skipif", "xfail")
 _TAG = "_unwaive_subjects"
 
 
-class Lifter:
+class Unskipper:
     def __init__(self, root: Path, marks: dict[str, Any]) -> None:
         self._spans: dict[str, list[tuple[str, list[int]]]] = {}
         for subject, (file, span) in marks.items():

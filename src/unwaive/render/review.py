@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from unwaive.commands.review.result import Proof, Remark, Review
+from unwaive.commands.review.result import RemovalProof, Review, ReviewFinding
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.render.markdown import block, bullets, code, table, text
 from unwaive.selection.plan import Plan
-from unwaive.util.files import shown
-from unwaive.util.words import count, span
+from unwaive.util.files import display_path
+from unwaive.util.words import count, format_duration
 
 
 def render(review: Review) -> str:
@@ -33,9 +33,9 @@ def _parts(review: Review) -> Iterator[str]:
     if review.proofs:
         yield "### Evidence"
         yield table(("Test", "Platform", "Evidence", "Still needed"), list(map(_proof, review.proofs)))
-    if remarks := [remark for remark in review.remarks if remark.code != "unproven"]:
+    if findings := [finding for finding in review.findings if finding.code != "unproven"]:
         yield "### Findings"
-        yield bullets(list(map(_remark, remarks)))
+        yield bullets(list(map(_remark, findings)))
     yield from _plan(review.plan)
     if review.related:
         yield "### Earlier changes"
@@ -44,8 +44,8 @@ def _parts(review: Review) -> Iterator[str]:
         yield f"Suggested reviewers: {', '.join(map(code, review.reviewers))}"
 
 
-def _proof(proof: Proof) -> tuple[str, ...]:
-    cost = "" if proof.gpu_seconds is None else f", about {span(proof.gpu_seconds)} of GPU time"
+def _proof(proof: RemovalProof) -> tuple[str, ...]:
+    cost = "" if proof.gpu_seconds is None else f", about {format_duration(proof.gpu_seconds)} of GPU time"
     needed = count(proof.passes_needed, "pass", "passes") + cost if proof.passes_needed else ""
     return (
         code(proof.waiver.test),
@@ -55,13 +55,13 @@ def _proof(proof: Proof) -> tuple[str, ...]:
     )
 
 
-def _remark(remark: Remark) -> str:
-    place = [code(f"{shown(remark.path)}:{remark.line}")] if remark.path else []
-    about = " ".join([*place, *([code(remark.test)] if remark.test else [])])
-    line = f"**{remark.severity}** ({remark.code}){f' {about}' if about else ''}: {text(remark.message)}"
-    if not remark.lines:
+def _remark(finding: ReviewFinding) -> str:
+    place = [code(f"{display_path(finding.path)}:{finding.line}")] if finding.path else []
+    about = " ".join([*place, *([code(finding.test)] if finding.test else [])])
+    line = f"**{finding.severity}** ({finding.code}){f' {about}' if about else ''}: {text(finding.message)}"
+    if not finding.lines:
         return line
-    changed = [f"{sign} {each}" for sign, side in zip("-+", remark.lines, strict=True) for each in side.splitlines()]
+    changed = [f"{sign} {each}" for sign, side in zip("-+", finding.lines, strict=True) for each in side.splitlines()]
     return f"{line}\n{block(changed, 'diff', '  ')}"
 
 
@@ -72,6 +72,6 @@ def _plan(plan: Plan) -> Iterator[str]:
     if notes := [f"full run: {doubt}" for doubt in plan.doubts[:1]] + plan.out_of_reach:
         yield bullets(list(map(text, notes)))
     if plan.command:
-        cost = "" if plan.gpu_seconds is None else f", about {span(plan.gpu_seconds)} of GPU time"
+        cost = "" if plan.gpu_seconds is None else f", about {format_duration(plan.gpu_seconds)} of GPU time"
         labels = f"; needs the label {', '.join(map(code, plan.labels))}" if plan.labels else ""
         yield f"{count(len(plan.stages), 'stage')}{cost}{labels}:\n{block([plan.command])}"

@@ -1,6 +1,6 @@
 """Triage as Markdown."""
 
-from unwaive.commands.triage.result import Group, Triage
+from unwaive.commands.triage.result import FailureGroup, Triage
 from unwaive.render.markdown import bullets, code, table, text
 from unwaive.util.words import count
 
@@ -23,6 +23,6 @@ def render(result: Triage) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _tests(group: Group) -> str:
+def _tests(group: FailureGroup) -> str:
     first, more = group.failures[0], len(group.failures) - 1
     return f"{code(first.test)} on {text(first.platform)}" + f", and {more:,} more" * bool(more)

@@ -13,7 +13,7 @@ from unwaive.util.errors import UnwaiveError
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
-LEAST_BYTES_FOR_A_PROCESS = 4 << 20
+MIN_BYTES_FOR_A_PROCESS = 4 << 20
 
 
 class Piece(NamedTuple):
@@ -27,7 +27,7 @@ class Piece(NamedTuple):
 def pieces(paths: Iterable[Path]) -> Generator[Piece]:
     found = report_files.files_at(paths)
     with report_files.reading("a report"):
-        is_much = sum(path.stat().st_size for path in found) >= LEAST_BYTES_FOR_A_PROCESS
+        is_much = sum(path.stat().st_size for path in found) >= MIN_BYTES_FOR_A_PROCESS
     yield from _read_ahead(found) if is_much else _read(found)
 
 
@@ -38,7 +38,7 @@ def _read(found: list[Path]) -> Iterator[Piece]:
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
             with report_files.reading(report.name), open_report() as stream:
                 reader = junit.Reader(report.name)
-                for content in [stream.read(export.MOST_BYTES)] if report.is_export else reader.batches(stream):
+                for content in [stream.read(export.MAX_BYTES)] if report.is_export else reader.batches(stream):
                     yield Piece(number, report, digest, reader.time, content)
 
 

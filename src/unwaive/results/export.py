@@ -5,12 +5,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from unwaive.results.outcome import Outcome, Revision, Run, Setting, Status
+from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
 from unwaive.util.errors import UnwaiveError
 
 FORMAT = 1
-MOST_BYTES = 1 << 30
-_MOST_DETAIL = 1000
+MAX_BYTES = 1 << 30
+_MAX_DETAIL = 1000
 
 
 class Export(NamedTuple):
@@ -28,7 +28,7 @@ class Export(NamedTuple):
                     each.time,
                     round(each.duration, 4),
                     each.source,
-                    each.detail[:_MOST_DETAIL],
+                    each.detail[:_MAX_DETAIL],
                 ]
                 by_run.setdefault(each.run, []).append(row)
         runs = [_run_json(run) | {"outcomes": rows} for run, rows in by_run.items()]
@@ -44,7 +44,7 @@ def _run_json(run: Run) -> dict[str, object]:
         "platform": run.platform,
         "revision": _revision_json(run.revision),
         "environment": run.environment,
-        "setting": run.setting.value,
+        "setting": run.mode.value,
     }
 
 
@@ -60,7 +60,7 @@ def parse_export(data: bytes, name: str) -> Export:
         outcomes = []
         for each in table["runs"]:
             key, platform, environment = (_text(each[field]) for field in ("key", "platform", "environment"))
-            run = Run(key, platform, Revision(*map(_text, each["revision"])), environment, Setting(each["setting"]))
+            run = Run(key, platform, Revision(*map(_text, each["revision"])), environment, RunMode(each["setting"]))
             for test, status, time, duration, source, detail in each["outcomes"]:
                 numbers = _number(time), _number(duration)
                 outcomes.append(Outcome(_text(test), Status(status), run, *numbers, _text(source), _text(detail)))

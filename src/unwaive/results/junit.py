@@ -13,11 +13,11 @@ from xml.parsers import expat
 from unwaive.results.scores import scores_in
 from unwaive.util.errors import UnwaiveError
 
-MOST_BYTES = 8 << 30
-MOST_DEPTH = 100
-MOST_TAG_BYTES = 32 << 20
-_MOST_TEXT = 1 << 20
-_MOST_DETAIL = 4000
+MAX_BYTES = 8 << 30
+MAX_DEPTH = 100
+MAX_TAG_BYTES = 32 << 20
+_MAX_TEXT = 1 << 20
+_MAX_DETAIL = 4000
 _CHUNK = 1 << 18
 _RANKS = {"passed": 0, "skipped": 1, "failed": 2, "errored": 3}
 _VERDICTS = {"error": "errored", "failure": "failed", "skipped": "skipped"}
@@ -65,8 +65,8 @@ class Reader:
                 data = decoder.decode(chunk).encode(errors="replace")
                 parser.Parse(data if size else data.lstrip())
                 size += len(data)
-                if size > MOST_BYTES or size - parser.CurrentByteIndex > MOST_TAG_BYTES:
-                    self._refuse(f"is over {MOST_BYTES >> 30} GB, or has a tag of over {MOST_TAG_BYTES >> 20} MB")
+                if size > MAX_BYTES or size - parser.CurrentByteIndex > MAX_TAG_BYTES:
+                    self._refuse(f"is over {MAX_BYTES >> 30} GB, or has a tag of over {MAX_TAG_BYTES >> 20} MB")
                 yield self._done
                 self._done = Batch([], [])
                 chunk = stream.read(_CHUNK)
@@ -97,12 +97,12 @@ class Reader:
         self._depth += 1
         if tag == "testcase" and self._case is None:
             self._case, self._case_depth = attributes, self._depth
-        elif self._depth > MOST_DEPTH:
-            self._refuse(f"is nested more than {MOST_DEPTH} levels deep")
+        elif self._depth > MAX_DEPTH:
+            self._refuse(f"is nested more than {MAX_DEPTH} levels deep")
         elif self._case is None:
             self.time = self.time or _time(attributes.get("timestamp"))
         elif tag == "property" and attributes.get("name") == "unwaive.scores":
-            self._case[SCORES] = attributes.get("value", "")[:_MOST_DETAIL]
+            self._case[SCORES] = attributes.get("value", "")[:_MAX_DETAIL]
         elif tag in _WITH_TEXT and self._depth == self._case_depth + 1:
             self._child, self._text = attributes, ""
             self._parser.CharacterDataHandler, self._parser.EndElementHandler = self._hear, self._end
@@ -120,8 +120,8 @@ class Reader:
 
     def _hear(self, text: str) -> None:
         self._text += text
-        if len(self._text) > 2 * _MOST_TEXT:
-            self._text = self._text[-_MOST_TEXT:]
+        if len(self._text) > 2 * _MAX_TEXT:
+            self._text = self._text[-_MAX_TEXT:]
 
     def _catch_up(self) -> None:
         for tag in self._ends:
@@ -146,7 +146,7 @@ class Reader:
         if tag.startswith("system-"):
             return
         summary = self._child.get("message") or text.rpartition("\n")[2]
-        detail = f"{summary.strip()[:_MOST_DETAIL]}\n{text[-_MOST_DETAIL:]}".strip()
+        detail = f"{summary.strip()[:_MAX_DETAIL]}\n{text[-_MAX_DETAIL:]}".strip()
         if tag in _RETRIES:
             case.setdefault(RETRIED, detail)
         elif tag in _VERDICTS and _RANKS[_VERDICTS[tag]] > _RANKS[case.get(VERDICT, "passed")]:

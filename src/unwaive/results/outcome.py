@@ -29,7 +29,7 @@ class Status(StrEnum):
 _NO_FAILURES = frozenset([Status.PASSED, Status.SKIPPED, Status.STOPPED, Status.BLOCKED])
 
 
-class Setting(StrEnum):
+class RunMode(StrEnum):
     """The company that a test ran in."""
 
     APART = "apart"
@@ -57,7 +57,7 @@ class Run:
     platform: str
     revision: Revision
     environment: str  # "" if it is not known
-    setting: Setting = Setting.APART
+    mode: RunMode = RunMode.APART
 
     @property
     def flags(self) -> str:

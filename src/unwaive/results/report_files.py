@@ -11,11 +11,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from unwaive.results.junit import MOST_BYTES
+from unwaive.results.junit import MAX_BYTES
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
-MOST_MEMBERS = 100_000
+MAX_MEMBERS = 100_000
 _ARCHIVES = (".tar.gz", ".tgz", ".tar")
 _STAGE = re.compile(r"results-(.+?)(?:-cbts)?(?:-(?:attempt|pod)-\d+)*\.tar\.gz")
 
@@ -50,9 +50,9 @@ def bundles(found: list[Path]) -> Iterator[list[Source]]:
     """The reports of one folder or archive at a time, with the retries first."""
     loose = sorted((path for path in found if not path.name.endswith(_ARCHIVES)), key=lambda path: path.parent)
     for _, siblings in groupby(loose, key=lambda path: path.parent):
-        yield _retries_first((Report(files.shown(path.absolute())), partial(_file, path)) for path in siblings)
+        yield _retries_first((Report(files.display_path(path.absolute())), partial(_file, path)) for path in siblings)
     for path in (path for path in found if path.name.endswith(_ARCHIVES)):
-        with reading(files.shown(path)), tarfile.open(path) as archive:
+        with reading(files.display_path(path)), tarfile.open(path) as archive:
             yield _retries_first(_members(archive, path))
 
 
@@ -83,7 +83,7 @@ def _is_wanted(path: Path) -> bool:
     """A folder may hold other XML and JSON too."""
     if path.suffix not in (".xml", ".json"):
         return path.name.endswith(_ARCHIVES)
-    with reading(files.shown(path)), path.open("rb") as file:
+    with reading(files.display_path(path)), path.open("rb") as file:
         start = file.read(4096).replace(b"\0", b"")
     return start.startswith(b'{"unwaive"') if path.suffix == ".json" else _may_be_junit(start)
 
@@ -98,14 +98,14 @@ def _members(archive: tarfile.TarFile, path: Path) -> Iterator[Source]:
     size = 0
     for number, member in enumerate(archive):
         size += member.size
-        if number > MOST_MEMBERS or size > MOST_BYTES:
-            limits = f"{MOST_MEMBERS:,} files or {MOST_BYTES >> 30} GB"
-            raise UnwaiveError(f"{files.shown(path)} holds more than {limits}; pack only the reports")
+        if number > MAX_MEMBERS or size > MAX_BYTES:
+            limits = f"{MAX_MEMBERS:,} files or {MAX_BYTES >> 30} GB"
+            raise UnwaiveError(f"{files.display_path(path)} holds more than {limits}; pack only the reports")
         is_report = (
             member.isfile() and member.name.endswith(".xml") and not posixpath.basename(member.name).startswith(".")
         )
         if is_report and _may_be_junit(_opened(archive, member).read(4096).replace(b"\0", b"")):
-            yield Report(f"{files.shown(path)}/{member.name}", stage), partial(_opened, archive, member)
+            yield Report(f"{files.display_path(path)}/{member.name}", stage), partial(_opened, archive, member)
 
 
 def _file(path: Path) -> IO[bytes]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from unwaive.runners.local import DETACHED, LocalProcess, LocalRunner
 from unwaive.settings.schema import SlurmSettings
 from unwaive.util.errors import NoMachine
-from unwaive.util.words import span
+from unwaive.util.words import format_duration
 
 # The allocation lasts as long as this command, and the command until its input closes: so not even `kill -9` leaks one.
 _HOLD = "echo job=$SLURM_JOB_ID; exec cat"
@@ -85,7 +85,7 @@ class SlurmRunner:
                         f"Slurm gave no job ({' '.join(said.split())}); check the platform's `slurm` settings"
                     )
                 if time.monotonic() > deadline or self._remaining() <= 0:
-                    limit = "the budget" if self._remaining() <= 0 else f"`wait` ({span(settings.wait)})"
+                    limit = "the budget" if self._remaining() <= 0 else f"`wait` ({format_duration(settings.wait)})"
                     raise NoMachine(f"Slurm did not start the job within {limit}; raise it, or sweep again later")
                 time.sleep(0.05)
 

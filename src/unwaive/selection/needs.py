@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import Platform
 from unwaive.matrix.stages import Stage
 from unwaive.matrix.table import Matrix, Placement
 from unwaive.project.project import Project
-from unwaive.selection.sources import Doubt
-from unwaive.util.files import shown
-from unwaive.util.words import some
+from unwaive.selection.sources import UnknownImpact
+from unwaive.util.files import display_path
+from unwaive.util.words import join_truncated
 
 
 class Need(NamedTuple):
@@ -24,7 +24,7 @@ class Need(NamedTuple):
 
 
 class Needs:
-    def __init__(self, project: Project, waivers: WaiverList | None = None) -> None:
+    def __init__(self, project: Project, waivers: ListFile | None = None) -> None:
         self._project, self._matrix = project, project.matrix
         self._waivers = waivers or project.list_or_empty()
         self.matcher = project.matcher(self._waivers)
@@ -33,7 +33,7 @@ class Needs:
         # By test and cause: the platforms, where they are known.
         self.out_of_reach: dict[tuple[str, str], set[str]] = defaultdict(set)
 
-    def of_waivers(self, before: WaiverList) -> None:
+    def of_waivers(self, before: ListFile) -> None:
         """A new SKIP line needs nothing: it only switches tests off."""
         old, new = ({(w.test, w.scope, w.marker): w for w in each.waivers} for each in (before, self._waivers))
         if new.keys() - old.keys():
@@ -60,7 +60,7 @@ class Needs:
             reason = "unwaived; a -k or -m filter may leave it out of this stage"
             self.all += [Need(*key, frozenset([family]), reason) for family in sorted(possible[key])]
         if still:
-            self.notes.append(f"{waiver.name} stays off in some stages, by {some(sorted(still))}")
+            self.notes.append(f"{waiver.name} stays off in some stages, by {join_truncated(sorted(still))}")
         served = {platform for _, platform in (*sure, *possible)}
         self._note_qa(placements, served, waiver)
         if not (served or still or any(placement.group.is_qa for placement in placements)):
@@ -79,7 +79,7 @@ class Needs:
             return [(block.context, sorted(clause[:3] for clause in block.condition)) for block in blocks]
 
         if shape(before) != shape(self._matrix):
-            raise Doubt("its blocks or conditions changed")
+            raise UnknownImpact("its blocks or conditions changed")
         old, new = ([g for g in matrix.groups if g.block.path == path] for matrix in (before, self._matrix))
         had = [{entry._replace(line=0, column=0) for entry in group.block.entries} for group in old]
         known = dict(zip(new, had, strict=False))
@@ -87,7 +87,7 @@ class Needs:
             if placement.group in new and placement.entry._replace(line=0, column=0) not in known.get(
                 placement.group, ()
             ):
-                self._everywhere([placement], f"added to {shown(path)}")
+                self._everywhere([placement], f"added to {display_path(path)}")
 
     def of_source(self, name: str, reason: str) -> None:
         if placements := self._matrix.placements(name):

@@ -9,9 +9,9 @@ from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.selection.needs import Need, Needs
 from unwaive.selection.set_cover import Costs, cheapest
-from unwaive.selection.sources import Doubt, Sources
-from unwaive.util.files import shown
-from unwaive.util.words import some
+from unwaive.selection.sources import SourceImpact, UnknownImpact
+from unwaive.util.files import display_path
+from unwaive.util.words import join_truncated
 
 
 @dataclass
@@ -35,7 +35,7 @@ def plan(project: Project, base: str) -> Plan:
     commit = project.repository.merge_base(base)
     before = project.at_commit(commit)
     needs, doubts = Needs(project), []
-    sources = Sources(project, before)
+    sources = SourceImpact(project, before)
     lists = {listed.path for listed in (*project.matrix.lists, *before.lenient_matrix.lists)}
     changed = project.repository.changed_since(commit)
     for path in changed:
@@ -47,8 +47,8 @@ def plan(project: Project, base: str) -> Plan:
             elif not _is_ignored(project, path):
                 for name, reason in sources.affected(path):
                     needs.of_source(name, reason)
-        except Doubt as doubt:
-            doubts.append(f"{shown(path)}: {doubt}")
+        except UnknownImpact as doubt:
+            doubts.append(f"{display_path(path)}: {doubt}")
     if not changed:
         doubts.append(f"nothing differs from {base}, so the change is not known")
     return assemble(project, needs, doubts)
@@ -69,7 +69,7 @@ def assemble(project: Project, needs: Needs, doubts: list[str]) -> Plan:
     command = requests.run_comment("--extra-stage" if doubts else "--stage-list", named, matrix.stages, bot)
     by_family = {stage.family: [need for need in needs.all if stage.family in need.families] for stage in stages}
     out_of_reach = [
-        f"no pull-request stage can run {test}{f' on {some(sorted(platforms))}' if platforms else ''}: {why}"
+        f"no pull-request stage can run {test}{f' on {join_truncated(sorted(platforms))}' if platforms else ''}: {why}"
         for (test, why), platforms in needs.out_of_reach.items()
     ]
     return Plan(

@@ -9,7 +9,7 @@ from unwaive.matrix.table import Matrix
 from unwaive.selection.needs import Need
 
 # Past this the best choice so far stands. The first one tried is the greedy one.
-_MOST_STEPS = 20_000
+_MAX_STEPS = 20_000
 
 
 class Costs:
@@ -53,7 +53,7 @@ def _search(options: list[frozenset[str]], costs: Costs) -> frozenset[str]:
     best: tuple[float, frozenset[str]] | None = None
     pending: list[tuple[float, frozenset[str]]] = [(0, frozenset())]
     steps = 0
-    while pending and (steps < _MOST_STEPS or not best):
+    while pending and (steps < _MAX_STEPS or not best):
         steps += 1
         cost, taken = pending.pop()
         if best and cost >= best[0]:

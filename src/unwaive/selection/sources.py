@@ -8,35 +8,39 @@ from pathlib import Path
 from unwaive.project.project import Project
 from unwaive.source import definitions
 from unwaive.source.imports import importers, is_test_file, mentioned_in
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 
 
-class Doubt(Exception):
+class UnknownImpact(Exception):
     """The effect of a change is not known."""
 
 
-class Sources:
+class SourceImpact:
     def __init__(self, project: Project, before: Project) -> None:
         self._project, self._before = project, before
 
     def affected(self, path: Path) -> Iterator[tuple[str, str]]:
         """Names of tests, each with the reason."""
         if path.suffix != ".py":
-            raise Doubt("any test may depend on it")
+            raise UnknownImpact("any test may depend on it")
         if not self._is_test_source(path):
-            raise Doubt("it is not a test source, so any test may depend on it")
+            raise UnknownImpact("it is not a test source, so any test may depend on it")
         names = self._changed_parts(path)
         if not names:
             return
         users = importers(path, self._mentions)
         if not (users or is_test_file(path) or path.name in ("conftest.py", "__init__.py")):
-            raise Doubt("no test imports it, so its use is not known")
+            raise UnknownImpact("no test imports it, so its use is not known")
         for file in (path, *users):
-            reason = f"{shown(path)} changed" if file == path else f"it imports {shown(path)}, which changed"
+            reason = (
+                f"{display_path(path)} changed" if file == path else f"it imports {display_path(path)}, which changed"
+            )
             is_shared = file.name in ("conftest.py", "__init__.py")
             name = self._project.id_of(file.parent if is_shared else file)
             if (is_shared or is_test_file(file)) and name in (None, "."):
-                raise Doubt(f"any test may depend on {'it' if file == path else f'{shown(file)}, which imports it'}")
+                raise UnknownImpact(
+                    f"any test may depend on {'it' if file == path else f'{display_path(file)}, which imports it'}"
+                )
             if is_shared:
                 yield str(name), reason
             elif is_test_file(file):

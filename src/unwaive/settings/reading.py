@@ -18,7 +18,7 @@ from unwaive.util.patterns import Pattern
 from unwaive.util.words import did_you_mean
 
 FILE_NAME = "unwaive.toml"
-MOST_BYTES = 4 << 20
+MAX_BYTES = 4 << 20
 _DEEP_KEY = re.compile(r"^[ \t[]*+(?:[^\s.=#]++[ \t]*+\.[ \t]*+){64}", re.MULTILINE)
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _KINDS = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false"}
@@ -46,26 +46,30 @@ def _is_readable(path: Path) -> bool:
 
 
 def parse_settings(text: str, path: Path) -> Settings | None:
-    files.require_within(len(text), MOST_BYTES, path)
+    files.require_within(len(text), MAX_BYTES, path)
     if _DEEP_KEY.search(text):
-        raise UnwaiveError(f"{files.shown(path)} has a key of more than 64 parts; simplify it")
+        raise UnwaiveError(f"{files.display_path(path)} has a key of more than 64 parts; simplify it")
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UnwaiveError(f"{files.shown(path)} is not valid TOML: {error}; correct that line") from None
+        raise UnwaiveError(f"{files.display_path(path)} is not valid TOML: {error}; correct that line") from None
     except (RecursionError, ValueError):
-        raise UnwaiveError(f"{files.shown(path)} is nested too deeply or holds a huge number; simplify it") from None
+        raise UnwaiveError(
+            f"{files.display_path(path)} is nested too deeply or holds a huge number; simplify it"
+        ) from None
     tool = table.get("tool")
     if isinstance(tool, dict) and "unwaive" in tool:
         if path.name == FILE_NAME:
-            raise UnwaiveError(f"{files.shown(path)}: [tool.unwaive] is for pyproject.toml; here, drop that prefix")
+            raise UnwaiveError(
+                f"{files.display_path(path)}: [tool.unwaive] is for pyproject.toml; here, drop that prefix"
+            )
         table = tool["unwaive"]
     elif path.name != FILE_NAME:
         return None
     try:
         settings: Settings = _convert(table, Settings, ())
     except _Invalid as error:
-        where = [files.shown(path) + _line_of(error.key, text), ".".join(error.key)]
+        where = [files.display_path(path) + _line_of(error.key, text), ".".join(error.key)]
         raise UnwaiveError(": ".join([*filter(None, where), error.problem])) from None
     return settings
 

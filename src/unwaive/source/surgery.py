@@ -11,7 +11,7 @@ from typing import Any
 from unwaive.lists.document import split_lines
 
 
-class Source:
+class EditableSource:
     """Positions are offsets into the UTF-8 text, as `ast` counts columns in bytes."""
 
     def __init__(self, text: str) -> None:

@@ -90,7 +90,7 @@ def _sqlite(location: str, root: Path) -> tuple[str, sa.Engine]:
     engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args=options)
     # One report adds a row to every test's stretch of the file, so it pays to hold many pages.
     sa.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA cache_size = -65536"))
-    return files.shown(path), engine
+    return files.display_path(path), engine
 
 
 def _postgres(location: str) -> tuple[str, sa.Engine]:

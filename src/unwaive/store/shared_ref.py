@@ -10,7 +10,7 @@ from unwaive.store.store import Store
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.git import Repository
 
-_MOST_TRIES = 12
+_MAX_TRIES = 12
 _IDENTITY = "-c", "user.name=unwaive", "-c", "user.email=unwaive@example.invalid"
 
 
@@ -38,13 +38,13 @@ class SharedRef:
         if not export.outcomes:
             return
         blob = self._write(export.to_bytes())
-        for attempt in range(_MOST_TRIES):
+        for attempt in range(_MAX_TRIES):
             tip = self._fetch()
             try:
                 self._send({*self._blobs(tip), blob}, tip, parents=["-p", tip] if tip else [])
                 break
             except UnwaiveError:
-                if attempt == _MOST_TRIES - 1 or (attempt and self._fetch() == tip):
+                if attempt == _MAX_TRIES - 1 or (attempt and self._fetch() == tip):
                     raise
                 time.sleep(random.uniform(0, 0.2 * (attempt + 1)))
         self.store.mark_shared(export)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from unwaive import ids
 from unwaive.results.export import Export
-from unwaive.results.outcome import Outcome, Revision, Run, Setting, Status
+from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
 from unwaive.store.database import Database
 from unwaive.store.schema import expansions, outcomes, runs, series, sources
 from unwaive.store.writer import Writer, batches
@@ -20,7 +20,7 @@ _NEWEST_FIRST = outcomes.c.time.desc(), outcomes.c.run_id.desc()
 _SILENT = [status.value for status in (Status.SKIPPED, Status.STOPPED, Status.INFRASTRUCTURE)]
 
 
-class Record(NamedTuple):
+class PastResults(NamedTuple):
     """Of one test on one platform, oldest first. Of the earlier results it is only known whether each passed."""
 
     recent: list[Outcome]
@@ -49,7 +49,7 @@ class Store:
 
     def records(
         self, tests: Iterable[str], recent: int, earlier: int = 0, counts: Callable[[Run], bool] = lambda _: True
-    ) -> dict[tuple[str, str], Record]:
+    ) -> dict[tuple[str, str], PastResults]:
         """By test and platform. The earlier results come as one string, so a long record costs little more."""
         own = outcomes.c.series_id == sa.bindparam("series")
         latest = sa.select(*_FIELDS).where(own).order_by(*_NEWEST_FIRST).limit(recent)
@@ -71,7 +71,7 @@ class Store:
                 results = [
                     Outcome(test, _STATUSES[a], self._runs[run], b, c, d, e) for a, run, b, c, d, e in rows[::-1]
                 ]
-                found[test, platform] = Record(
+                found[test, platform] = PastResults(
                     results, [each for each in map(passed.get, before) if each is not None], is_cut
                 )
         return found
@@ -80,7 +80,7 @@ class Store:
         for batch in batches(wanted.difference(self._runs)):
             for row in connection.execute(sa.select(runs).where(runs.c.id.in_(batch))):
                 revision = Revision(row.commit, row.changes)
-                self._runs[row.id] = Run(row.key, row.platform, revision, row.environment, Setting(row.setting))
+                self._runs[row.id] = Run(row.key, row.platform, revision, row.environment, RunMode(row.setting))
 
     def tests_within(self, name: str, platform: str) -> list[str]:
         # SQLite can use its index only for a range, and PostgreSQL's order depends on the locale.

@@ -18,7 +18,7 @@ T = TypeVar("T")
 Row = tuple[str, str, float, str, str]
 # Of one file: its source, the tests, and their durations.
 Passes = tuple[str, list[str], list[float]]
-_MOST_REMEMBERED = 200_000
+_MAX_REMEMBERED = 200_000
 _PASSES_AT_ONCE = 50
 _INSERT = "INSERT INTO outcomes (series_id, time, run_id, status, duration, source, detail) VALUES "
 _ANY_OUTCOME = "(?, ?, ?, ?, ?, ?, ?)"
@@ -133,7 +133,7 @@ class Writer:
             "key": run.key,
             "platform": run.platform,
             "environment": run.environment,
-            "setting": run.setting.value,
+            "setting": run.mode.value,
         }
         insert = runs.insert().values(
             **values, commit=run.revision.commit, changes=run.revision.changes, is_shared=is_shared
@@ -146,7 +146,7 @@ class Writer:
         known = self._series.setdefault(platform, {})
         with suppress(KeyError):
             return list(map(known.__getitem__, tests))
-        if len(known) > _MOST_REMEMBERED:
+        if len(known) > _MAX_REMEMBERED:
             known.clear()
         for batch in batches(dict.fromkeys(filterfalse(known.__contains__, tests))):
             query = sa.select(series.c.test, series.c.id).where(series.c.platform == platform, series.c.test.in_(batch))

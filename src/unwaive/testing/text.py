@@ -8,7 +8,7 @@ from typing import Literal
 Measure = Literal["words", "difflib"] | Callable[[str, str], float]
 # Scripts without spaces, and runs too long to be a word, are compared by character.
 _WORD = re.compile(r"(?<![^\W\u0e00-\U0010ffff])[^\W\u0e00-\U0010ffff]{1,30}(?![^\W\u0e00-\U0010ffff])|\S")
-_MOST_SHOWN = 5
+_MAX_SHOWN = 5
 
 
 def similarity(actual: str, expected: str, measure: Measure = "words") -> float:
@@ -65,7 +65,7 @@ def assert_similar(
     lines = [
         f"{len(low)} of {len(scores)} outputs score below {threshold:g} (mean {mean:.3f}); [-expected-] {{+actual+}}"
     ]
-    lines += [f"  {i}: {scores[i]:.3f}  {_differences(outputs[i], wanted[i])}" for i in low[:_MOST_SHOWN]]
+    lines += [f"  {i}: {scores[i]:.3f}  {_differences(outputs[i], wanted[i])}" for i in low[:_MAX_SHOWN]]
     raise AssertionError("\n".join(lines))
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from unwaive.util.errors import UnwaiveError
 
-MOST_BYTES = 64 << 20
+MAX_BYTES = 64 << 20
 # UTF-32 comes first: its little-endian mark starts with UTF-16's.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -31,19 +31,19 @@ class Encoding(NamedTuple):
             return self.mark + text.encode(self.codec)
         except UnicodeEncodeError as error:
             raise UnwaiveError(
-                f"{shown(path)} is saved as {self.codec}, which cannot hold {text[error.start]!r}; save it as UTF-8"
+                f"{display_path(path)} is saved as {self.codec}, which cannot hold {text[error.start]!r}; save it as UTF-8"
             ) from None
 
 
 def decode(data: bytes, path: Path) -> tuple[str, Encoding]:
     """The text, and the encoding that turns it back into the same bytes."""
-    require_within(len(data), MOST_BYTES, path)
+    require_within(len(data), MAX_BYTES, path)
     for encoding in _likely_encodings(data):
         with suppress(UnicodeDecodeError):
             text = data[len(encoding.mark) :].decode(encoding.codec)
             if "\0" not in text:
                 return text, encoding
-    raise UnwaiveError(f"{shown(path)} is not text in one encoding; save it as UTF-8")
+    raise UnwaiveError(f"{display_path(path)} is not text in one encoding; save it as UTF-8")
 
 
 def _likely_encodings(data: bytes) -> list[Encoding]:
@@ -55,7 +55,7 @@ def _likely_encodings(data: bytes) -> list[Encoding]:
     return [Encoding(), Encoding("cp1252"), Encoding("latin-1")]
 
 
-def shown(path: Path) -> str:
+def display_path(path: Path) -> str:
     """A path as messages give it: from the current folder when it lies below."""
     with suppress(ValueError):
         return path.relative_to(Path.cwd()).as_posix()
@@ -65,16 +65,20 @@ def shown(path: Path) -> str:
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise UnwaiveError(f"cannot read {shown(path)}: {error.strerror}; check the path and its permissions") from None
-    require_within(len(data), MOST_BYTES, path)
+        raise UnwaiveError(
+            f"cannot read {display_path(path)}: {error.strerror}; check the path and its permissions"
+        ) from None
+    require_within(len(data), MAX_BYTES, path)
     return data
 
 
 def require_within(size: int, most: int, path: Path) -> None:
     if size > most:
-        raise UnwaiveError(f"{shown(path)} is over {most >> 20} MB, the limit for its kind; is it the right file?")
+        raise UnwaiveError(
+            f"{display_path(path)} is over {most >> 20} MB, the limit for its kind; is it the right file?"
+        )
 
 
 def read_text(path: Path) -> str:
@@ -93,12 +97,16 @@ def replace(path: Path, data: bytes, expected: bytes | None) -> None:
             os.fsync(file.fileno())
         with _locked(target.parent):
             if (target.read_bytes() if target.exists() else None) != expected:
-                raise UnwaiveError(f"{shown(path)} changed since it was read, so it was left alone; run this again")
+                raise UnwaiveError(
+                    f"{display_path(path)} changed since it was read, so it was left alone; run this again"
+                )
             if expected is not None:
                 shutil.copymode(target, draft)
             draft.replace(target)
     except OSError as error:
-        raise UnwaiveError(f"cannot write {shown(path)}: {error.strerror}; check its folder and try again") from None
+        raise UnwaiveError(
+            f"cannot write {display_path(path)}: {error.strerror}; check its folder and try again"
+        ) from None
     finally:
         with suppress(OSError):
             draft.unlink()

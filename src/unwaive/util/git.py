@@ -11,8 +11,8 @@ from pathlib import Path
 from unwaive.util.errors import UnwaiveError
 
 _DEEPEN = "this clone is shallow, so run `git fetch --unshallow` (with actions/checkout, set `fetch-depth: 0`)"
-_MOST_RENAMES_IN_A_ROW = 5
-_MOST_PATHS = 200
+_MAX_RENAMES_IN_A_ROW = 5
+_MAX_PATHS = 200
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Repository:
         """HEAD, and the latest commits behind it that differ from it only in these files."""
         rest = [".", *(f":(exclude,literal){path}" for path in aside if path.is_relative_to(self.root))]
         last = self.ask("log", "-1", "--format=%H", "--", *rest)
-        behind = self.ask("rev-list", f"--max-count={_MOST_PATHS}", "HEAD", *([f"^{last}"] if last else [])) or ""
+        behind = self.ask("rev-list", f"--max-count={_MAX_PATHS}", "HEAD", *([f"^{last}"] if last else [])) or ""
         candidates = [*behind.split(), *filter(None, [last])]
         if self.ask("rev-list", "-1", "--merges", "HEAD", *([f"^{last}"] if last else [])):
             return [commit for commit in candidates if self.ask("diff", "--quiet", commit, "HEAD", "--", *rest) == ""]
@@ -102,8 +102,8 @@ class Repository:
         """Where each of these vanished files is now, if git saw it go there."""
         moves = self._moves("diff", "HEAD") if self.head() else {}
         pending = {path for path in paths if path.is_relative_to(self.root)}
-        for _ in range(_MOST_RENAMES_IN_A_ROW):
-            asked = [f":(literal){path}" for path in sorted(pending - moves.keys())[:_MOST_PATHS]]
+        for _ in range(_MAX_RENAMES_IN_A_ROW):
+            asked = [f":(literal){path}" for path in sorted(pending - moves.keys())[:_MAX_PATHS]]
             for commit in (
                 (self.ask("log", "--format=%H", "--diff-filter=D", "--", *asked) or "").split() if asked else ()
             ):
@@ -112,7 +112,7 @@ class Repository:
         found: dict[Path, Path] = {}
         for path in paths:
             now = path
-            for _ in range(_MOST_RENAMES_IN_A_ROW):
+            for _ in range(_MAX_RENAMES_IN_A_ROW):
                 now = now if now.exists() else moves.get(now, now)
             found |= {path: now} if now.exists() else {}
         return found

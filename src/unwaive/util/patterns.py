@@ -13,9 +13,9 @@ from typing import Any
 
 from unwaive.util.errors import UnwaiveError
 
-MOST_SECONDS = 1.0
-MOST_CHARACTERS = 20_000
-_MOST_REPEATS = 100_000
+MAX_SECONDS = 1.0
+MAX_CHARACTERS = 20_000
+_MAX_REPEATS = 100_000
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Pattern:
 
     def check(self) -> "Pattern":
         """Raises ValueError with the reason."""
-        counts = re.findall(r"(?<!\\)\{(\d+)", self.text) if len(self.text) <= MOST_CHARACTERS else None
-        if counts is None or math.prod(int(count[:9]) or 1 for count in counts) > _MOST_REPEATS:
+        counts = re.findall(r"(?<!\\)\{(\d+)", self.text) if len(self.text) <= MAX_CHARACTERS else None
+        if counts is None or math.prod(int(count[:9]) or 1 for count in counts) > _MAX_REPEATS:
             raise ValueError("it is too long, or counts too many repeats")
         try:
             re.compile(self.text)
@@ -64,10 +64,10 @@ class Pattern:
                 with _alarm():
                     found = run(subject)
             else:
-                found = run(subject, timeout=MOST_SECONDS)
+                found = run(subject, timeout=MAX_SECONDS)
         except TimeoutError:
             raise UnwaiveError(
-                f"the pattern {self.text[:80]!r} took over {MOST_SECONDS:g} s on {subject[:60]!r}; "
+                f"the pattern {self.text[:80]!r} took over {MAX_SECONDS:g} s on {subject[:60]!r}; "
                 "rewrite it without a repeat inside a repeat"
             ) from None
         return str(found[0]) if found else None
@@ -84,7 +84,7 @@ def _alarm() -> Iterator[None]:
         raise TimeoutError
 
     before = signal.signal(signal.SIGVTALRM, ring)
-    signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
+    signal.setitimer(signal.ITIMER_VIRTUAL, MAX_SECONDS)
     try:
         yield
     finally:

@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-MOST_DEPTH = 64
-MOST_NODES = 2_000_000
+MAX_DEPTH = 64
+MAX_NODES = 2_000_000
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -53,8 +53,8 @@ def _measure(text: str) -> None:
             anchor, before = opened.pop()
             sizes[anchor or ""] = total - before
         total += sizes.get(event.anchor or "", 1) if isinstance(event, yaml.AliasEvent) else 1
-        if len(opened) > MOST_DEPTH or total > MOST_NODES:
-            limit = f"more than {MOST_DEPTH} levels deep" if total <= MOST_NODES else f"over {MOST_NODES:,} values"
+        if len(opened) > MAX_DEPTH or total > MAX_NODES:
+            limit = f"more than {MAX_DEPTH} levels deep" if total <= MAX_NODES else f"over {MAX_NODES:,} values"
             raise BadYaml(f"this YAML is {limit}; simplify it", event.start_mark)
 
 

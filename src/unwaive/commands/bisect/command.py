@@ -5,20 +5,20 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from unwaive.commands.bisect import ends
-from unwaive.commands.bisect.revisions import Commits, Track, Untestable, Versions
+from unwaive.commands.bisect.revisions import Commits, RevisionSource, Untestable, Versions
 from unwaive.execution import launchers
 from unwaive.execution.progress import Progress
 from unwaive.execution.scratch import scratch
-from unwaive.execution.session import Tryout
+from unwaive.execution.session import Session
 from unwaive.project.project import Project
-from unwaive.proof.bisection import NotBisectable, Search
+from unwaive.proof.bisection import CulpritSearch, NotBisectable
 from unwaive.results.outcome import Outcome, Status
 from unwaive.util.errors import BrokenEnvironment, UnwaiveError
-from unwaive.util.words import count, some
+from unwaive.util.words import count, join_truncated
 
 
 @dataclass(frozen=True)
-class Question:
+class BisectRequest:
     test: str
     platform: str | None = None
     good: str | None = None
@@ -52,35 +52,37 @@ class Culprit:
         )
 
 
-def bisect(project: Project, question: Question, on_progress: Callable[[Progress], None] = lambda _: None) -> Culprit:
+def bisect(
+    project: Project, request: BisectRequest, on_progress: Callable[[Progress], None] = lambda _: None
+) -> Culprit:
     project.require_test_root()
     platform, good, bad = ends.choose(
-        project, question.test, question.platform, question.good, question.bad, question.package
+        project, request.test, request.platform, request.good, request.bad, request.package
     )
-    limits = launchers.limits_for(project, question.timeout, question.budget)
+    limits = launchers.limits_for(project, request.timeout, request.budget)
     with closing(launchers.launcher_for(project, platform, limits)) as launcher:
-        hunt = _Hunt(project, question.test, Culprit(platform), on_progress)
-        tryout = Tryout(project, launcher, platform, question.pytest_arguments)
-        if question.package:
-            with closing(Versions(tryout, question.package)) as versions:
-                return hunt.along(versions, versions.between(good, bad, question.versions))
+        bisection = _Bisection(project, request.test, Culprit(platform), on_progress)
+        session = Session(project, launcher, platform, request.pytest_arguments)
+        if request.package:
+            with closing(Versions(session, request.package)) as versions:
+                return bisection.along(versions, versions.between(good, bad, request.versions))
         with scratch(project, bad) as copy:
-            commits = Commits(tryout, copy)
-            culprit = hunt.along(commits, commits.between(good, bad))
+            commits = Commits(session, copy)
+            culprit = bisection.along(commits, commits.between(good, bad))
             while len(culprit.candidates) == 1 and (branch := commits.merged_by(culprit.candidates[0])):
-                culprit = hunt.along(commits, branch)
+                culprit = bisection.along(commits, branch)
             return culprit
 
 
 @dataclass
-class _Hunt:
+class _Bisection:
     project: Project
     test: str
     culprit: Culprit
     on_progress: Callable[[Progress], None]
     breaks_collection: bool | None = None
 
-    def along(self, track: Track, revisions: list[str]) -> Culprit:
+    def along(self, track: RevisionSource, revisions: list[str]) -> Culprit:
         culprit = self.culprit
 
         def attempt(index: int, most: int) -> tuple[int, bool] | None:
@@ -91,7 +93,7 @@ class _Hunt:
                 culprit.skipped[revisions[index]] = str(why)
                 return None
 
-        search = Search(len(revisions), attempt, self.project.settings.proof.confidence)
+        search = CulpritSearch(len(revisions), attempt, self.project.settings.proof.confidence)
         try:
             found, culprit.certainty = search.first_bad()
         except NotBisectable as error:
@@ -103,23 +105,23 @@ class _Hunt:
         if not found.start:
             raise UnwaiveError(f"the good end, {track.describe(revisions[0])}, seems bad too; give another with --good")
         culprit.candidates, culprit.last_good = [revisions[index] for index in found], revisions[found.start - 1]
-        named = some([track.describe(name) for name in culprit.candidates])
+        named = join_truncated([track.describe(name) for name in culprit.candidates])
         culprit.description = f"the first bad {track.noun} is {'one of ' * (len(found) > 1)}{named}"
         culprit.runs += search.runs
         culprit.revisions += search.visits
         culprit.failure_rate = search.failure_rate
         return culprit
 
-    def _attempt(self, tryout: Tryout, most: int) -> tuple[int, bool]:
-        tests, broken = tryout.cases([self.test])
+    def _attempt(self, session: Session, most: int) -> tuple[int, bool]:
+        tests, broken = session.cases([self.test])
         if self.breaks_collection is None:  # The bad end comes first, and shows what is being sought.
             self.breaks_collection = bool(broken)
         if broken and self.breaks_collection and broken[0].status is not Status.STOPPED:
             self.culprit.failure = broken[0].summary
             return 0, True
         for passes in range(most):
-            outcomes: list[Outcome] = broken or (tryout.once(tests) if tests else [])
-            if tryout.launcher.limits.remaining() <= 0:
+            outcomes: list[Outcome] = broken or (session.once(tests) if tests else [])
+            if session.launcher.limits.remaining() <= 0:
                 raise UnwaiveError("the budget ran out before the culprit was found; raise --budget")
             if not broken and (failure := next((outcome for outcome in outcomes if outcome.counts_against), None)):
                 self.culprit.failure = self.culprit.failure or failure.summary

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from contextlib import closing
 
-from unwaive.evidence.history import Ledger
+from unwaive.evidence.history import ResultHistory
 from unwaive.execution import launchers
 from unwaive.project.project import Project
 from unwaive.results.outcome import Outcome, Status
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.words import some
+from unwaive.util.words import join_truncated
 
 # Fewer passes in a row than this may be luck within a flaky stretch.
 _CALM = 14
@@ -18,12 +18,14 @@ def choose(
     project: Project, test: str, platform: str | None, good: str | None, bad: str | None, package: str | None
 ) -> tuple[str, str, str]:
     """What is not given comes from the store."""
-    names = [each.name for each in launchers.platforms_at_hand(project, project.list_or_empty(), platform)]
-    with closing(Ledger(project)) as ledger:
-        records = {name: _record(ledger, test, name) for name in names}
+    names = [each.name for each in launchers.available_platforms(project, project.list_or_empty(), platform)]
+    with closing(ResultHistory(project)) as evidence:
+        records = {name: _record(evidence, test, name) for name in names}
     failing = [name for name in names if any(outcome.counts_against for outcome in records[name])]
     if len(names) > 1 and not failing:
-        raise UnwaiveError(f"the store does not show where {test} fails; give --platform one of {some(names, 12)}")
+        raise UnwaiveError(
+            f"the store does not show where {test} fails; give --platform one of {join_truncated(names, 12)}"
+        )
     name = max(failing, key=lambda each: records[each][-1].counts_against, default=names[0])
     if package:
         if not (good and bad):
@@ -38,11 +40,11 @@ def choose(
     return name, good, repository.commit_of(bad or (first_bad if first_bad and is_later else "HEAD"))
 
 
-def _record(ledger: Ledger, test: str, platform: str) -> list[Outcome]:
-    tests = ledger.store.tests_within(test, platform)
-    ledger.load(tests, 1000)
-    outcomes = (outcome for each in tests for outcome in ledger.history(each, platform))
-    known = ledger.repository.ancestors if ledger.repository else ()
+def _record(evidence: ResultHistory, test: str, platform: str) -> list[Outcome]:
+    tests = evidence.store.tests_within(test, platform)
+    evidence.load(tests, 1000)
+    outcomes = (outcome for each in tests for outcome in evidence.history(each, platform))
+    known = evidence.repository.ancestors if evidence.repository else ()
     usable = (o for o in outcomes if o.run.revision.commit in known and not o.run.revision.changes)
     return sorted(
         (o for o in usable if o.counts_against or o.status is Status.PASSED), key=lambda outcome: outcome.time

@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch
-from unwaive.execution.session import Tryout
+from unwaive.execution.session import Session
 from unwaive.util.errors import UnwaiveError
 
 
@@ -20,10 +20,10 @@ class Untestable(Exception):
     """The message says why."""
 
 
-class Track(Protocol):
+class RevisionSource(Protocol):
     noun: str
 
-    def prepare(self, revision: str) -> Tryout: ...
+    def prepare(self, revision: str) -> Session: ...
 
     def describe(self, revision: str) -> str: ...
 
@@ -31,8 +31,8 @@ class Track(Protocol):
 class Commits:
     noun = "commit"
 
-    def __init__(self, tryout: Tryout, copy: Scratch) -> None:
-        self._tryout, self._copy = tryout, copy
+    def __init__(self, session: Session, copy: Scratch) -> None:
+        self._session, self._copy = session, copy
         self._built: str | None = None
         self._opened: str | None = None
 
@@ -54,14 +54,14 @@ class Commits:
     def _chain(self, good: str, bad: str) -> list[str]:
         return self._copy.git.run("rev-list", "--first-parent", "--reverse", f"{good}..{bad}").decode().split()
 
-    def prepare(self, revision: str) -> Tryout:
+    def prepare(self, revision: str) -> Session:
         if self._built != revision:
             self._built = None
             self._copy.go_to(revision)
-            if why := self._copy.build(self._tryout.launcher, self._tryout.platform):
+            if why := self._copy.build(self._session.launcher, self._session.platform):
                 raise Untestable(why)
             self._built = revision
-        return replace(self._tryout, project=self._copy.project)
+        return replace(self._session, project=self._copy.project)
 
     def describe(self, revision: str) -> str:
         return f"{revision[:7]} ({self._copy.git.ask('log', '-1', '--format=%s', revision)})"
@@ -72,12 +72,12 @@ class Versions:
 
     noun = "version"
 
-    def __init__(self, tryout: Tryout, package: str) -> None:
+    def __init__(self, session: Session, package: str) -> None:
         if not re.fullmatch(r"\w[\w.-]*", package):
             raise UnwaiveError(f"--package takes a name alone, not {package!r}; give versions with --good and --bad")
-        self._tryout, self._package = tryout, package
-        self._folder = tempfile.TemporaryDirectory(dir=tryout.project.state_folder(), ignore_cleanup_errors=True)
-        command = launchers.pytest_command(tryout.project)
+        self._session, self._package = session, package
+        self._folder = tempfile.TemporaryDirectory(dir=session.project.state_folder(), ignore_cleanup_errors=True)
+        command = launchers.pytest_command(session.project)
         self._python = command[:-2] if command[-2:] == ("-m", "pytest") else (sys.executable,)
 
     def close(self) -> None:
@@ -94,7 +94,7 @@ class Versions:
         inner = sorted((each for each in known if min(first, last) < each < max(first, last)), reverse=last < first)
         return [good, *map(str, inner), bad]
 
-    def prepare(self, revision: str) -> Tryout:
+    def prepare(self, revision: str) -> Session:
         target = Path(self._folder.name, revision)
         if not target.exists():
             is_done, said = self._pip(
@@ -102,7 +102,7 @@ class Versions:
             )
             if not is_done:
                 raise Untestable(f"pip {said}")
-        return replace(self._tryout, packages=target)
+        return replace(self._session, packages=target)
 
     def describe(self, revision: str) -> str:
         return f"{self._package} {revision}"
@@ -114,8 +114,8 @@ class Versions:
         return found[1].split(", ")
 
     def _pip(self, *arguments: str) -> tuple[bool, str]:
-        project = self._tryout.project
+        project = self._session.project
         command = [*self._python, "-m", "pip", "--disable-pip-version-check", *arguments]
-        return self._tryout.launcher.execute(
+        return self._session.launcher.execute(
             command, project.root, project.settings.sweep.env, project.settings.build.timeout
         )

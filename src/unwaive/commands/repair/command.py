@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from unwaive.commands.bisect.command import Question
+from unwaive.commands.bisect.command import BisectRequest
 from unwaive.commands.repair import dossier, related
-from unwaive.commands.repair.fixer import Account, run_fixer
-from unwaive.commands.repair.result import Repair
-from unwaive.commands.sweep.command import require_memory, sweep
-from unwaive.commands.sweep.request import Request
+from unwaive.commands.repair.fixer import FixerAccount, run_fixer
+from unwaive.commands.repair.result import RepairResult
+from unwaive.commands.sweep.command import require_persistent_store, sweep
+from unwaive.commands.sweep.request import SweepRequest
 from unwaive.commands.sweep.result import SweepResult
 from unwaive.execution import launchers
 from unwaive.execution.progress import Progress
@@ -18,7 +18,7 @@ from unwaive.execution.scratch import Scratch, scratch
 from unwaive.inventory import candidates
 from unwaive.inventory.ages import origins
 from unwaive.lists import edit
-from unwaive.loosening.detector import Loosening
+from unwaive.loosening.detector import LooseningDetector
 from unwaive.project.project import Project
 from unwaive.proof.state import State
 from unwaive.util.errors import BrokenEnvironment, UnwaiveError
@@ -29,13 +29,13 @@ _RESULT_HOOK = re.compile(
 
 
 def repair(
-    project: Project, bug: str, question: Question, on_progress: Callable[[Progress], None] = lambda _: None
-) -> Repair:
+    project: Project, bug: str, question: BisectRequest, on_progress: Callable[[Progress], None] = lambda _: None
+) -> RepairResult:
     """Works on HEAD. `question` says where to run, and what to bisect."""
-    require_memory(project)
+    require_persistent_store(project)
     start = project.repository.commit_of("HEAD")
     with scratch(project, start) as copy:
-        return _Workshop(copy, bug, start, question, on_progress).run()
+        return _RepairRun(copy, bug, start, question, on_progress).run()
 
 
 class _Rejected(Exception):
@@ -43,18 +43,18 @@ class _Rejected(Exception):
 
 
 @dataclass
-class _Workshop:
+class _RepairRun:
     copy: Scratch
     bug: str
     start: str
-    question: Question
+    question: BisectRequest
     on_progress: Callable[[Progress], None]
     rejections: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         project = self.copy.project
         self._waivers = project.read_list()
-        self._chosen = candidates.chosen(project, self._waivers, (), self.bug)
+        self._chosen = candidates.choose_waivers(project, self._waivers, (), self.bug)
         self._link = next(
             link
             for link in self._chosen[0].bugs
@@ -64,10 +64,10 @@ class _Workshop:
             project, self.question.timeout, self.question.budget or project.settings.repair.budget
         )
         self._platforms = [
-            each.name for each in launchers.platforms_at_hand(project, self._waivers, self.question.platform)
+            each.name for each in launchers.available_platforms(project, self._waivers, self.question.platform)
         ]
 
-    def run(self) -> Repair:
+    def run(self) -> RepairResult:
         settings = self.copy.project.settings.repair
         try:
             first = self._sweep()
@@ -75,9 +75,9 @@ class _Workshop:
                 self._refuse_loosening()
                 return self._finish(first, None, "")
         except _Rejected as why:
-            return Repair(self._link, [str(why)])
+            return RepairResult(self._link, [str(why)])
         if not settings.command:
-            return Repair(
+            return RepairResult(
                 self._link, [f"{self._still_fails(first)}; set `command` under [repair] to what should fix it"]
             )
         facts = dossier.gather(
@@ -96,9 +96,9 @@ class _Workshop:
             if self._limits.remaining() <= 0:
                 self.rejections.append("the budget ran out")
                 break
-        return Repair(self._link, self.rejections)
+        return RepairResult(self._link, self.rejections)
 
-    def _attempt(self, facts: dict[str, object]) -> Repair:
+    def _attempt(self, facts: dict[str, object]) -> RepairResult:
         copy, project = self.copy, self.copy.project
         copy.go_to(self.start)
         account = run_fixer(copy, facts, self._limits)
@@ -131,37 +131,37 @@ class _Workshop:
                 if why := self.copy.build(launcher, self._platforms[0]):
                     raise _Rejected(why)
         budget = max(self._limits.remaining(), 0.001)
-        request = Request((), question.platform, question.timeout, budget, question.pytest_arguments, bug=self.bug)
+        request = SweepRequest((), question.platform, question.timeout, budget, question.pytest_arguments, bug=self.bug)
         return sweep(project, self._waivers, request, self.on_progress)
 
     def _refuse_loosening(self) -> None:
         project = self.copy.project
-        watch, ages = Loosening(project), origins(project, self._chosen)
+        watch, ages = LooseningDetector(project), origins(project, self._chosen)
         for waiver, origin in ages.items():
             for found in watch.since([self.start, *([origin.commit.id] if origin.commit else [])], waiver.test):
                 raise _Rejected(f"unwaived while loosened: {str(found).replace(f'{project.root}/', '')}")
 
     def _still_fails(self, result: SweepResult) -> str:
-        test, _, standing = dossier.failures(result)[0]
-        return f"{test} still fails: {standing.last.summary if standing.last else ''}"
+        test, _, proof_state = dossier.failures(result)[0]
+        return f"{test} still fails: {proof_state.last.summary if proof_state.last else ''}"
 
     def _require_edits(self, proof: SweepResult) -> None:
-        here = (cases for f in proof.findings for name, cases in f.standings.items() if name in self._platforms)
-        is_open = any(standing.state is State.UNPROVEN for cases in here for standing in cases.values())
+        here = (cases for f in proof.judgements for name, cases in f.proof_states.items() if name in self._platforms)
+        is_open = any(proof_state.state is State.UNPROVEN for cases in here for proof_state in cases.values())
         if is_open or not proof.edits:
-            unproven = next((f for f in proof.findings if f.replacement != []), proof.findings[0])
+            unproven = next((f for f in proof.judgements if f.replacement != []), proof.judgements[0])
             raise _Rejected(f"not proven: {'; '.join(unproven.evidence)}")
 
-    def _finish(self, proof: SweepResult, account: Account | None, related_tests: str) -> Repair:
+    def _finish(self, proof: SweepResult, account: FixerAccount | None, related_tests: str) -> RepairResult:
         self._require_edits(proof)
         project = self.copy.project
         project.save_list(edit.rewrite(self._waivers, proof.edits), self._waivers)
         tidy = project.title(proof.headline().capitalize(), "test", self._link)
         title = account.title_for(project, self._link, self._chosen) if account else tidy
-        account = account or Account(
+        account = account or FixerAccount(
             root_cause="Not known: the test passes again without a change.", fix="None is needed."
         )
-        result = Repair(
+        result = RepairResult(
             self._link, self.rejections, _branch_for(self.copy.source, self._link), title, account, proof, related_tests
         )
         sections = f"Root cause: {account.root_cause}\n\nFix: {account.fix}\n\n{proof.account()}\n{related_tests}"

@@ -4,46 +4,46 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
-from unwaive.commands.bisect.command import Question, bisect
+from unwaive.commands.bisect.command import BisectRequest, bisect
 from unwaive.commands.sweep.result import SweepResult
-from unwaive.evidence.history import Ledger
+from unwaive.evidence.history import ResultHistory
 from unwaive.execution.progress import Progress
 from unwaive.inventory.ages import origins
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
-from unwaive.proof.state import Standing, State
+from unwaive.proof.state import ProofState, State
 from unwaive.util.errors import UnwaiveError
 
-_MOST_RESULTS = 30
+_MAX_RESULTS = 30
 
 
-def failures(result: SweepResult) -> list[tuple[str, str, Standing]]:
+def failures(result: SweepResult) -> list[tuple[str, str, ProofState]]:
     """Test, platform and standing, where this sweep saw a failure."""
     return [
-        (test, platform, standing)
-        for finding in result.findings
-        for platform, cases in finding.standings.items()
-        for test, standing in cases.items()
-        if standing.state in (State.FAILING, State.FLAKY) and platform in result.tried
+        (test, platform, proof_state)
+        for judgement in result.judgements
+        for platform, cases in judgement.proof_states.items()
+        for test, proof_state in cases.items()
+        if proof_state.state in (State.FAILING, State.FLAKY) and platform in result.tried
     ]
 
 
 def gather(
-    project: Project, bug: str, first: SweepResult, question: Question, on_progress: Callable[[Progress], None]
+    project: Project, bug: str, first: SweepResult, question: BisectRequest, on_progress: Callable[[Progress], None]
 ) -> dict[str, object]:
     found = failures(first)
-    with closing(Ledger(project)) as ledger:
+    with closing(ResultHistory(project)) as evidence:
         tests = [
             {
                 "test": test,
                 "platform": platform,
-                "failure": standing.last.detail if standing.last else "",
+                "failure": proof_state.last.detail if proof_state.last else "",
                 "results": [
                     {"commit": outcome.run.revision.commit, "status": outcome.status, "summary": outcome.summary}
-                    for outcome in ledger.history(test, platform)[-_MOST_RESULTS:]
+                    for outcome in evidence.history(test, platform)[-_MAX_RESULTS:]
                 ],
             }
-            for test, platform, standing in found
+            for test, platform, proof_state in found
         ]
     waivers = [
         {
@@ -52,12 +52,12 @@ def gather(
             "added_by": origin.commit and origin.commit.id,
             "times_before": origin.times_before,
         }
-        for waiver, origin in origins(project, [finding.waiver for finding in first.findings]).items()
+        for waiver, origin in origins(project, [judgement.waiver for judgement in first.judgements]).items()
     ]
-    test, platform, standing = found[0]
+    test, platform, proof_state = found[0]
     facts: dict[str, object] = {
         "bug": bug,
-        "failure": standing.last and standing.last.summary,
+        "failure": proof_state.last and proof_state.last.summary,
         "tests": tests,
         "waivers": waivers,
     }

@@ -13,13 +13,13 @@ from unwaive.execution.scratch import Scratch
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.pytest_driver.launch import Limits
-from unwaive.util.words import some
+from unwaive.util.words import join_truncated
 
 _LONGEST_SUMMARY = 72
 
 
 @dataclass(frozen=True)
-class Account:
+class FixerAccount:
     summary: str = ""
     root_cause: str = ""
     fix: str = ""
@@ -33,15 +33,15 @@ class Account:
             summary = f"Fix {(parts.names or (parts.path,))[-1]}{' and others' * (len(waivers) > 1)}"
         return project.title(summary, "fix", bug)
 
-    def completed(self, facts: Mapping[str, object], copy: Scratch, start: str) -> "Account":
+    def completed(self, facts: Mapping[str, object], copy: Scratch, start: str) -> "FixerAccount":
         """Where the fixer said nothing, what is known stands in."""
-        changed = some([path.relative_to(copy.top).as_posix() for path in copy.git.changed_since(start)], 10)
+        changed = join_truncated([path.relative_to(copy.top).as_posix() for path in copy.git.changed_since(start)], 10)
         cause = f"The fixer gave none. The failure was: {facts['failure']}"
         found = f"\n\nBy bisection, {facts['bisect']}." if facts.get("culprit") else ""
         return replace(self, root_cause=(self.root_cause or cause) + found, fix=self.fix or f"Changes {changed}.")
 
 
-def run_fixer(copy: Scratch, facts: Mapping[str, object], limits: Limits) -> Account:
+def run_fixer(copy: Scratch, facts: Mapping[str, object], limits: Limits) -> FixerAccount:
     project = copy.project
     dossier, answer = copy.top.parent / "dossier.json", copy.top.parent / "account.json"
     dossier.write_text(json.dumps(facts, indent=2), encoding="utf-8")
@@ -52,10 +52,10 @@ def run_fixer(copy: Scratch, facts: Mapping[str, object], limits: Limits) -> Acc
     with closing(launchers.local_launcher(project, limits)) as launcher:
         is_done, said = launcher.execute(command, project.root, env, math.inf)
     if not is_done:
-        return Account(failure=said)
+        return FixerAccount(failure=said)
     with suppress(OSError, ValueError, AttributeError, RecursionError):
         stated = json.loads(answer.read_bytes())
-        return Account(
+        return FixerAccount(
             *(str(stated.get(key) or "").replace("\0", "").strip() for key in ("summary", "root_cause", "fix"))
         )
-    return Account()
+    return FixerAccount()

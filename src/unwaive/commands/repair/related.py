@@ -6,37 +6,39 @@ from typing import NamedTuple
 
 from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch
-from unwaive.execution.session import Tryout
-from unwaive.loosening.detector import Loosening
+from unwaive.execution.session import Session
+from unwaive.loosening.detector import LooseningDetector
 from unwaive.project.project import Project
 from unwaive.pytest_driver.launch import Limits
 from unwaive.results.outcome import Outcome, Status
 from unwaive.selection.plan import Plan
 from unwaive.selection.plan import plan as make_plan
-from unwaive.util.words import count, some
+from unwaive.util.words import count, join_truncated
 
 
-class Checked(NamedTuple):
+class RelatedResult(NamedTuple):
     summary: str = ""
     problem: str = ""
 
 
-def check(copy: Scratch, start: str, platforms: Sequence[str], limits: Limits, arguments: Sequence[str]) -> Checked:
+def check(
+    copy: Scratch, start: str, platforms: Sequence[str], limits: Limits, arguments: Sequence[str]
+) -> RelatedResult:
     """A test that also fails without the fix is not held against it."""
     project, fixed = copy.project, copy.git.commit_of("HEAD")
-    plan, watch = make_plan(project, start), Loosening(project)
+    plan, watch = make_plan(project, start), LooseningDetector(project)
     for path in (
         path for path in copy.git.changed_since(start) if path.suffix == ".py" and path.stem.startswith("test")
     ):
         for found in watch.since([start], project.id_of(path) or ""):
-            return Checked(problem=f"a related test was loosened: {str(found).replace(f'{project.root}/', '')}")
+            return RelatedResult(problem=f"a related test was loosened: {str(found).replace(f'{project.root}/', '')}")
     sentences = []
     for platform in platforms:
         if not (names := _names(project, plan, platform)):
             continue
         with closing(launchers.launcher_for(project, platform, limits)) as launcher:
-            tryout = Tryout(project, launcher, platform, arguments)
-            outcomes = _run(tryout, names)
+            session = Session(project, launcher, platform, arguments)
+            outcomes = _run(session, names)
             failed = {
                 outcome.test for outcome in outcomes if outcome.status.is_failure or outcome.status is Status.BLOCKED
             }
@@ -44,20 +46,20 @@ def check(copy: Scratch, start: str, platforms: Sequence[str], limits: Limits, a
             if failed:
                 copy.go_to(start)
                 copy.build(launcher, platform)
-                before = _run(tryout, sorted(failed))
+                before = _run(session, sorted(failed))
                 old = {o.test for o in before if o.status is not Status.PASSED}
                 copy.go_to(fixed)
                 copy.build(launcher, platform)
         if limits.remaining() <= 0:
-            return Checked(problem="the budget ran out during the related tests")
+            return RelatedResult(problem="the budget ran out during the related tests")
         if failed - old:
-            return Checked(problem=f"it breaks {some(sorted(failed - old))} on {platform}")
+            return RelatedResult(problem=f"it breaks {join_truncated(sorted(failed - old))} on {platform}")
         passed = sum(outcome.status is Status.PASSED for outcome in outcomes)
         aside = f", and {len(failed)} failed with and without the fix" if failed else ""
         sentences.append(f"{count(passed, 'related test')} passed on {platform}{aside}.")
     elsewhere = sorted({stage.platform for stage in plan.stages} - set(platforms))
-    sentences += [f"Related tests on {some(elsewhere)} were not run."] * bool(elsewhere)
-    return Checked(" ".join(sentences) or "The plan selects no other test.")
+    sentences += [f"Related tests on {join_truncated(elsewhere)} were not run."] * bool(elsewhere)
+    return RelatedResult(" ".join(sentences) or "The plan selects no other test.")
 
 
 def _names(project: Project, plan: Plan, platform: str) -> list[str]:
@@ -69,9 +71,9 @@ def _names(project: Project, plan: Plan, platform: str) -> list[str]:
     return list(dict.fromkeys(need.test for family in stages for need in plan.needs[family]))
 
 
-def _run(tryout: Tryout, names: Sequence[str]) -> list[Outcome]:
-    project = tryout.project
-    matcher, in_scope = project.matcher(project.read_list()), project.fleet.resolve(tryout.platform).in_scope
-    tests, broken = tryout.cases([name for name in names if not matcher.deciding(name, in_scope)])
-    outcomes = broken + tryout.once([test for test in tests if not matcher.deciding(test, in_scope)])
+def _run(session: Session, names: Sequence[str]) -> list[Outcome]:
+    project = session.project
+    matcher, in_scope = project.matcher(project.read_list()), project.fleet.resolve(session.platform).in_scope
+    tests, broken = session.cases([name for name in names if not matcher.deciding(name, in_scope)])
+    outcomes = broken + session.once([test for test in tests if not matcher.deciding(test, in_scope)])
     return [outcome for outcome in outcomes if outcome.status is not Status.XFAILED]

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from unwaive.commands.repair.fixer import Account
+from unwaive.commands.repair.fixer import FixerAccount
 from unwaive.commands.sweep.result import SweepResult
 
 
 @dataclass
-class Repair:
+class RepairResult:
     bug: str
     rejections: list[str]
     # The rest only if it proved out.
     branch: str | None = None
     title: str = ""
-    account: Account | None = None
+    account: FixerAccount | None = None
     proof: SweepResult | None = None
     related_tests: str = ""

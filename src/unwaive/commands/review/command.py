@@ -6,19 +6,19 @@ from dataclasses import replace
 
 from unwaive.commands import check
 from unwaive.commands.review import people, wording
-from unwaive.commands.review.proofs import ledger_for, proofs_of
-from unwaive.commands.review.result import Remark, Review
+from unwaive.commands.review.proofs import history_for, proofs_of
+from unwaive.commands.review.result import Review, ReviewFinding
 from unwaive.history import History, waiver_on
 from unwaive.inventory import marks
 from unwaive.inventory.ages import history_of, origin_of_mark
-from unwaive.inventory.comparison import Compared, compare, versions_since
-from unwaive.lists.document import WaiverList
-from unwaive.loosening.detector import Loosening
+from unwaive.inventory.comparison import ComparedChange, compare, versions_since
+from unwaive.lists.document import ListFile
+from unwaive.loosening.detector import LooseningDetector
 from unwaive.project.project import Project
 from unwaive.selection.plan import plan as make_plan
 from unwaive.util.diagnostics import Severity
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.words import count, some
+from unwaive.util.words import count, join_truncated
 
 
 def review(project: Project, base: str, title: str | None = None, description: str | None = None) -> Review:
@@ -28,8 +28,8 @@ def review(project: Project, base: str, title: str | None = None, description: s
     changes = compare(project, before, after)
     freed = [each for each in changes if each.change.frees]
     judged = _under_the_old_bar(project, start) if freed else project
-    with closing(ledger_for(judged, start, freed)) as ledger:
-        proofs = list(proofs_of(judged, start, freed, ledger))
+    with closing(history_for(judged, start, freed)) as evidence:
+        proofs = list(proofs_of(judged, start, freed, evidence))
     history = history_of(project, tip) or History()
     subjects = (
         [title] if title is not None else (repository.ask("log", "--format=%s", f"{start}..HEAD") or "").splitlines()
@@ -37,14 +37,14 @@ def review(project: Project, base: str, title: str | None = None, description: s
     has_waivers = project.list_path.exists() or before.waivers or after.waivers
     everything = marks.with_marks(project, after) if project.uses_marks and marks.test_sources(project) else after
     lints = check.check(project.offline(), base=base).diagnostics if has_waivers else []
-    remarks = [
+    findings = [
         *_resurrections(project, changes, history, project.at_commit(tip).list_or_empty()),
         *(
-            Remark(d.code, d.severity, d.message, d.test, d.path, d.line)
+            ReviewFinding(d.code, d.severity, d.message, d.test, d.path, d.line)
             for d in lints
             if d.severity is not Severity.NOTE
         ),
-        *(remark for proof in proofs if (remark := proof.remark)),
+        *(finding for proof in proofs if (finding := proof.finding)),
         *_loosened(project, freed, history, start),
         *_left_behind(project, freed, everything),
         *wording.unkept_promises(project, subjects, everything),
@@ -53,7 +53,7 @@ def review(project: Project, base: str, title: str | None = None, description: s
     ]
     related = people.related(project, changes, history)
     reviewers = people.reviewers(project, project.at_commit(start), changes, related, start)
-    return Review(changes, proofs, remarks, make_plan(project, base), related, reviewers)
+    return Review(changes, proofs, findings, make_plan(project, base), related, reviewers)
 
 
 def _under_the_old_bar(project: Project, start: str) -> Project:
@@ -67,7 +67,9 @@ def _under_the_old_bar(project: Project, start: str) -> Project:
     return replace(project, settings=settings) if old.settings_file else project
 
 
-def _resurrections(project: Project, changes: list[Compared], history: History, target: WaiverList) -> Iterator[Remark]:
+def _resurrections(
+    project: Project, changes: list[ComparedChange], history: History, target: ListFile
+) -> Iterator[ReviewFinding]:
     """A waiver that comes back under another bug is a new one."""
     present = {waiver.name for waiver in target.waivers}
     for waiver in (waiver for each in changes for waiver in each.change.new if waiver.name not in present):
@@ -82,26 +84,32 @@ def _resurrections(project: Project, changes: list[Compared], history: History, 
                         f"commit {commit.id[:7]} ({commit.subject}) removed this waiver, and it is back; "
                         "drop the line, or cite a new bug if the test fails again"
                     )
-                    yield Remark("resurrected", Severity.ERROR, message, waiver.test, project.list_path, waiver.line)
+                    yield ReviewFinding(
+                        "resurrected", Severity.ERROR, message, waiver.test, project.list_path, waiver.line
+                    )
                 break
 
 
-def _loosened(project: Project, freed: list[Compared], history: History, start: str) -> Iterator[Remark]:
-    watch = Loosening(project)
+def _loosened(project: Project, freed: list[ComparedChange], history: History, start: str) -> Iterator[ReviewFinding]:
+    watch = LooseningDetector(project)
     for waiver in {each.change.waiver.test: each.change.waiver for each in freed}.values():
         came = (
             origin_of_mark(project, waiver, start) if waiver.mark else history.origin(waiver, committed=True)
         ).commit
-        for found in watch.since([start, *([came.id] if came else [])], waiver.reach):
+        for found in watch.since([start, *([came.id] if came else [])], waiver.enclosing_id):
             message = f"unwaived while loosened: {found.what}"
-            yield Remark(
+            yield ReviewFinding(
                 "loosened", Severity.WARNING, message, waiver.test, found.path, found.line, (found.old, found.new)
             )
 
 
-def _left_behind(project: Project, freed: list[Compared], after: WaiverList) -> Iterator[Remark]:
+def _left_behind(project: Project, freed: list[ComparedChange], after: ListFile) -> Iterator[ReviewFinding]:
     kept = {waiver for each in freed for waiver in each.change.new}
     for bug in {project.preset.bug_key(bug): bug for each in freed for bug in each.change.waiver.bugs}.values():
         if rest := [waiver for waiver in after.waivers if project.cites(waiver, bug) and waiver not in kept]:
-            message = f"{bug} still has {count(len(rest), 'waiver')}: {some([waiver.name for waiver in rest])}"
-            yield Remark("left-behind", Severity.NOTE, message, rest[0].test, after.path_of(rest[0]), rest[0].line)
+            message = (
+                f"{bug} still has {count(len(rest), 'waiver')}: {join_truncated([waiver.name for waiver in rest])}"
+            )
+            yield ReviewFinding(
+                "left-behind", Severity.NOTE, message, rest[0].test, after.path_of(rest[0]), rest[0].line
+            )

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from unwaive.history import Commit, History
-from unwaive.inventory.comparison import Compared
+from unwaive.inventory.comparison import ComparedChange
 from unwaive.lists.waiver import links_in
 from unwaive.project.project import Project
 
 _MOST = 5
 
 
-def related(project: Project, changes: list[Compared], history: History) -> list[Commit]:
+def related(project: Project, changes: list[ComparedChange], history: History) -> list[Commit]:
     """Those that added or removed a waiver of the same test or bug, latest first."""
     waivers = [waiver for each in changes for waiver in (*each.change.old, *each.change.new)]
     tests = {waiver.test for waiver in waivers}
@@ -27,7 +27,7 @@ def related(project: Project, changes: list[Compared], history: History) -> list
 
 
 def reviewers(
-    project: Project, before: Project, changes: list[Compared], commits: list[Commit], start: str
+    project: Project, before: Project, changes: list[ComparedChange], commits: list[Commit], start: str
 ) -> list[str]:
     own = set((project.repository.ask("log", "--format=%aE", f"{start}..HEAD") or "").split())
     paths = [project.file_of(each.change.waiver.test) for each in changes] + [project.list_path] * bool(changes)

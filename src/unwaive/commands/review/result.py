@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unwaive.history import Commit
-from unwaive.inventory.comparison import Compared
+from unwaive.inventory.comparison import ComparedChange
 from unwaive.lists.waiver import Waiver
 from unwaive.selection.plan import Plan
 from unwaive.util.diagnostics import Severity
 
 
-class Remark(NamedTuple):
+class ReviewFinding(NamedTuple):
     code: str
     severity: Severity
     message: str
@@ -21,7 +21,7 @@ class Remark(NamedTuple):
     lines: tuple[str, str] | None = None  # before and after
 
 
-class Proof(NamedTuple):
+class RemovalProof(NamedTuple):
     """Of one removal on one platform."""
 
     waiver: Waiver
@@ -32,18 +32,18 @@ class Proof(NamedTuple):
     gpu_seconds: float | None = None
 
     @property
-    def remark(self) -> Remark | None:
+    def finding(self) -> ReviewFinding | None:
         if self.state in ("proven", "accepted"):
             return None
         code, severity = ("failing", Severity.ERROR) if self.state == "failed" else ("unproven", Severity.WARNING)
-        return Remark(code, severity, self.evidence, self.waiver.test)
+        return ReviewFinding(code, severity, self.evidence, self.waiver.test)
 
 
 @dataclass
 class Review:
-    changes: list[Compared]
-    proofs: list[Proof]
-    remarks: list[Remark]
+    changes: list[ComparedChange]
+    proofs: list[RemovalProof]
+    findings: list[ReviewFinding]
     plan: Plan
     related: list[Commit]
     reviewers: list[str]
@@ -51,6 +51,8 @@ class Review:
     @property
     def verdict(self) -> str:
         """A pass of a loosened test does not prove what the waiver was about."""
-        if any(remark.severity is Severity.ERROR for remark in self.remarks):
+        if any(finding.severity is Severity.ERROR for finding in self.findings):
             return "blocked"
-        return "needs follow-up" if any(remark.code in ("unproven", "loosened") for remark in self.remarks) else "ready"
+        return (
+            "needs follow-up" if any(finding.code in ("unproven", "loosened") for finding in self.findings) else "ready"
+        )

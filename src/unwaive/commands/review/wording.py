@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from unwaive.commands.review.result import Remark
+from unwaive.commands.review.result import ReviewFinding
 from unwaive.inventory.commit_messages import bugs_fixed_by
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.project.project import Project
 from unwaive.util.diagnostics import Severity
-from unwaive.util.words import count, some
+from unwaive.util.words import count, join_truncated
 
 _DANGLING = re.compile(
     r"(\.\.\.|…|[,;:(]|\s-|\s(a|an|the|and|or|but|to|of|for|with|by|from|when|that|which|than|because|instead|is))$"
@@ -33,19 +33,21 @@ def breaks_pattern(project: Project, title: str) -> str:
     return project.preset.title_form if usual and not re.fullmatch(usual, title) else ""
 
 
-def of_title(project: Project, title: str | None, description: str) -> Iterator[Remark]:
+def of_title(project: Project, title: str | None, description: str) -> Iterator[ReviewFinding]:
     if title is not None and (form := breaks_pattern(project, title)):
-        yield Remark("title-format", Severity.WARNING, f"the title must have the form {form}")
+        yield ReviewFinding("title-format", Severity.WARNING, f"the title must have the form {form}")
     if title and is_cut_off(title, description):
-        yield Remark("title-truncated", Severity.WARNING, f"the title seems cut off, at: {title[-40:]}")
+        yield ReviewFinding("title-truncated", Severity.WARNING, f"the title seems cut off, at: {title[-40:]}")
 
 
-def of_description(description: str | None) -> Iterator[Remark]:
+def of_description(description: str | None) -> Iterator[ReviewFinding]:
     if description is None:
         return
     text = re.sub(r"<!--.*?(-->|\Z)", "", description.replace("\r", ""), flags=re.DOTALL)
     if not text.strip():
-        yield Remark("empty-description", Severity.WARNING, "the description is empty; say why, and what was run")
+        yield ReviewFinding(
+            "empty-description", Severity.WARNING, "the description is empty; say why, and what was run"
+        )
     prose = re.sub(r"(?ms)^```.*?(^```|\Z)", "code", text)
     headings = list(_HEADING.finditer(prose))
     empty = [
@@ -55,18 +57,20 @@ def of_description(description: str | None) -> Iterator[Remark]:
         and not (after and len(after[1]) > len(heading[1]))
     ]
     if empty:
-        yield Remark("empty-section", Severity.WARNING, f"left empty in the description: {some(empty)}")
+        yield ReviewFinding(
+            "empty-section", Severity.WARNING, f"left empty in the description: {join_truncated(empty)}"
+        )
     boxes = [item.strip() for item in _UNTICKED.findall(text) if not re.fullmatch(r"~~.*~~", item.strip())]
     if boxes:
-        yield Remark("unticked-box", Severity.WARNING, f"not ticked: {some(boxes)}")
+        yield ReviewFinding("unticked-box", Severity.WARNING, f"not ticked: {join_truncated(boxes)}")
 
 
-def unkept_promises(project: Project, titles: list[str], after: WaiverList) -> Iterator[Remark]:
+def unkept_promises(project: Project, titles: list[str], after: ListFile) -> Iterator[ReviewFinding]:
     for bug in dict.fromkeys(bug for title in titles for bug in bugs_fixed_by(title)):
         if staying := [waiver for waiver in after.waivers if project.cites(waiver, bug)]:
-            names = some([waiver.name for waiver in staying])
+            names = join_truncated([waiver.name for waiver in staying])
             message = f"this says that it fixes {bug}, but leaves its {count(len(staying), 'waiver')}: {names}"
-            yield Remark(
+            yield ReviewFinding(
                 "fixed-but-waived",
                 Severity.WARNING,
                 message,

@@ -5,21 +5,21 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from unwaive.commands.sweep.request import Request
+from unwaive.commands.sweep.request import SweepRequest
 from unwaive.commands.sweep.result import SweepResult
-from unwaive.commands.sweep.run import Campaign
-from unwaive.evidence.history import Ledger, revisions
-from unwaive.evidence.judge import Bench
-from unwaive.evidence.judgement import Finding
-from unwaive.evidence.platforms import Surveyor
+from unwaive.commands.sweep.run import SweepRun
+from unwaive.evidence.history import ResultHistory, revisions
+from unwaive.evidence.judge import WaiverJudge
+from unwaive.evidence.judgement import Judgement
+from unwaive.evidence.platforms import PlatformResolver
 from unwaive.execution import launchers
 from unwaive.execution.progress import Progress
 from unwaive.inventory import bug_hints, candidates, marks
 from unwaive.inventory.ages import origins
 from unwaive.inventory.existence import root_advice
 from unwaive.lists import edit
-from unwaive.lists.document import WaiverList
-from unwaive.loosening.detector import Loosening
+from unwaive.lists.document import ListFile
+from unwaive.loosening.detector import LooseningDetector
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.project import access
 from unwaive.project.project import Project
@@ -31,41 +31,45 @@ from unwaive.util.errors import UnwaiveError
 
 
 def sweep(
-    project: Project, waivers: WaiverList, request: Request, on_progress: Callable[[Progress], None] = lambda _: None
+    project: Project, waivers: ListFile, request: SweepRequest, on_progress: Callable[[Progress], None] = lambda _: None
 ) -> SweepResult:
     project.require_test_root()
     if request.apply:
-        require_memory(project)
+        require_persistent_store(project)
     platforms = list(map(project.fleet.resolve, request.platforms or ()))
     if request.run and request.platforms is None:
-        platforms = launchers.platforms_at_hand(project, waivers, request.platform)
-    chosen = candidates.chosen(project, waivers, request.tests, request.bug)
+        platforms = launchers.available_platforms(project, waivers, request.platform)
+    chosen = candidates.choose_waivers(project, waivers, request.tests, request.bug)
     named = set(chosen) if request.tests else set()
     pins = {w: pin for w in waivers.waivers if (pin := candidates.pin_of(project, w, w in named))}
     if platforms and (new := marks.unapproved(project, (waiver for waiver in chosen if waiver not in pins))):
         request.confirm(new)
         marks.approve(project, new)
     hints = bug_hints.hints(project, chosen, request.fixed_by)
-    with closing(Ledger(project)) as ledger:
-        recover(project.state_folder() / "runs", ledger.store.record)
-        code_at_start = revisions(project, ledger.folders, python_only=True) if request.apply else None
-        campaign = Campaign(project, waivers, ledger, request, [w for w in chosen if w not in pins], pins, list(hints))
+    with closing(ResultHistory(project)) as evidence:
+        recover(project.state_folder() / "runs", evidence.store.record)
+        code_at_start = revisions(project, evidence.folders, python_only=True) if request.apply else None
+        sweep_run = SweepRun(
+            project, waivers, evidence, request, [w for w in chosen if w not in pins], pins, list(hints)
+        )
         try:
-            campaign.run(platforms, on_progress)
+            sweep_run.run(platforms, on_progress)
         finally:
-            _hand_on(campaign, ledger, request)
-        trials = campaign.trials
-        machine = next((t.platform for name, t in trials.items() if name not in launchers.on_cluster(project)), None)
-        bench = Bench(Surveyor(project, waivers, machine or Platform(UNNAMED)), ledger, trials)
-        ledger.load(waiver.test for waiver in chosen)
-        findings = [Finding(w, Verdict.NOT_RUN, [pins[w]]) if w in pins else bench.finding(w) for w in chosen]
-    findings = _without_stuck_marks(project, findings)
-    _annotate(project, findings, hints)
-    rounds = [trial.rounds for trial in trials.values()]
-    result = SweepResult(findings, machine.name if machine else None, ledger.revision, list(trials))
+            _hand_on(sweep_run, evidence, request)
+        platform_sweeps = sweep_run.platform_sweeps
+        machine = next(
+            (t.platform for name, t in platform_sweeps.items() if name not in launchers.remote_platforms(project)), None
+        )
+        judge = WaiverJudge(PlatformResolver(project, waivers, machine or Platform(UNNAMED)), evidence, platform_sweeps)
+        evidence.load(waiver.test for waiver in chosen)
+        judgements = [Judgement(w, Verdict.NOT_RUN, [pins[w]]) if w in pins else judge.judge(w) for w in chosen]
+    judgements = _without_stuck_marks(project, judgements)
+    _annotate(project, judgements, hints)
+    rounds = [platform_sweep.rounds for platform_sweep in platform_sweeps.values()]
+    result = SweepResult(judgements, machine.name if machine else None, evidence.revision, list(platform_sweeps))
     result.rounds, result.attempts = max((r.count for r in rounds), default=0), sum(r.attempts for r in rounds)
-    result.notes += [*campaign.notes, *ledger.troubles]
-    result.troubles = ledger.troubles
+    result.notes += [*sweep_run.notes, *evidence.troubles]
+    result.troubles = evidence.troubles
     if not (project.fleet.declared or project.matrix.is_declared):
         result.notes.append("no platforms are declared, so this machine counts as the only one")
     if platforms and access.has_stored_token(project):
@@ -76,14 +80,14 @@ def sweep(
     if any(each.out_of_budget for each in rounds):
         result.notes.append("the budget ran out; the next sweep continues from here")
     if request.apply and result.edits:
-        require_memory(project, ledger.troubles)
-        if code_at_start != revisions(project, ledger.folders, python_only=True):
+        require_persistent_store(project, evidence.troubles)
+        if code_at_start != revisions(project, evidence.folders, python_only=True):
             raise UnwaiveError("the code changed during the sweep, so the list was left alone; sweep again")
         _apply(project, waivers, result)
     return result
 
 
-def _apply(project: Project, waivers: WaiverList, result: SweepResult) -> None:
+def _apply(project: Project, waivers: ListFile, result: SweepResult) -> None:
     contents = result.new_contents(project, waivers)
     for path, (old, new) in contents.items():
         files.replace(path, new, old)
@@ -93,13 +97,15 @@ def _apply(project: Project, waivers: WaiverList, result: SweepResult) -> None:
     result.notes += [*edit.orphan_notes(before, after), *bug_hints.last_gone(project, list(result.edits), rest)]
 
 
-def _without_stuck_marks(project: Project, findings: list[Finding]) -> list[Finding]:
-    stuck = marks.rewritten(project, [finding.waiver for finding in findings if finding.replacement == []])[1]
+def _without_stuck_marks(project: Project, judgements: list[Judgement]) -> list[Judgement]:
+    stuck = marks.contents_without(
+        project, [judgement.waiver for judgement in judgements if judgement.replacement == []]
+    )[1]
     why = "the mark stays: it cannot be taken out without changing more, so remove it by hand"
-    return [replace(f, evidence=[*f.evidence, why], replacement=None) if f.waiver in stuck else f for f in findings]
+    return [replace(f, evidence=[*f.evidence, why], replacement=None) if f.waiver in stuck else f for f in judgements]
 
 
-def require_memory(project: Project, troubles: Sequence[str] = ()) -> None:
+def require_persistent_store(project: Project, troubles: Sequence[str] = ()) -> None:
     if os.environ.get("CI", "").lower() in ("", "0", "false"):
         return
     why = "CI machines forget, and without the earlier failures a flaky test gets lucky in the end"
@@ -111,22 +117,25 @@ def require_memory(project: Project, troubles: Sequence[str] = ()) -> None:
         )
 
 
-def _hand_on(campaign: Campaign, ledger: Ledger, request: Request) -> None:
+def _hand_on(sweep_run: SweepRun, evidence: ResultHistory, request: SweepRequest) -> None:
     """Even after an interruption: a failure that is lost makes the next proof too cheap."""
     if not request.export:
-        ledger.share()
+        evidence.share()
         return
-    expansions = {(name, ledger.revision): trial.expansions for name, trial in campaign.trials.items()}
-    files.overwrite(request.export, Export(ledger.recorded, expansions).to_bytes())
+    expansions = {
+        (name, evidence.revision): platform_sweep.expansions
+        for name, platform_sweep in sweep_run.platform_sweeps.items()
+    }
+    files.overwrite(request.export, Export(evidence.recorded, expansions).to_bytes())
 
 
-def _annotate(project: Project, findings: list[Finding], hints: bug_hints.Hints) -> None:
-    proven = [finding for finding in findings if finding.verdict in (Verdict.FIXED, Verdict.NARROW)]
-    watch, ages = Loosening(project), origins(project, [finding.waiver for finding in proven])
-    for finding in findings:
-        if hint := hints.get(finding.waiver):
-            still_fails = finding.verdict in (Verdict.FAILING, Verdict.FLAKY)
-            finding.evidence.append(hint + ", but the test still fails: reopen it, or cite another" * still_fails)
-        if finding.waiver in ages and (commit := ages[finding.waiver].commit):
-            finding.loosened.extend(watch.since([commit.id], finding.waiver.reach))
-            finding.evidence.extend(f"warning: unwaived while loosened: {each}" for each in finding.loosened)
+def _annotate(project: Project, judgements: list[Judgement], hints: bug_hints.Hints) -> None:
+    proven = [judgement for judgement in judgements if judgement.verdict in (Verdict.FIXED, Verdict.NARROW)]
+    watch, ages = LooseningDetector(project), origins(project, [judgement.waiver for judgement in proven])
+    for judgement in judgements:
+        if hint := hints.get(judgement.waiver):
+            still_fails = judgement.verdict in (Verdict.FAILING, Verdict.FLAKY)
+            judgement.evidence.append(hint + ", but the test still fails: reopen it, or cite another" * still_fails)
+        if judgement.waiver in ages and (commit := ages[judgement.waiver].commit):
+            judgement.loosened.extend(watch.since([commit.id], judgement.waiver.enclosing_id))
+            judgement.evidence.extend(f"warning: unwaived while loosened: {each}" for each in judgement.loosened)

@@ -9,7 +9,7 @@ from unwaive.pytest_driver.launch import Limits
 
 
 @dataclass(frozen=True)
-class Request:
+class SweepRequest:
     tests: Sequence[str] = ()
     platform: str | None = None
     timeout: float | None = None

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from unwaive.evidence.judgement import Finding
+from unwaive.evidence.judgement import Judgement
 from unwaive.inventory import marks
 from unwaive.lists import edit
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.lists.edit import Name
 from unwaive.lists.waiver import Waiver, scoped
 from unwaive.project.project import Project
@@ -18,7 +18,7 @@ from unwaive.util.words import count
 
 @dataclass
 class SweepResult:
-    findings: list[Finding]
+    judgements: list[Judgement]
     platform: str | None  # this machine's, if it ran tests
     revision: Revision
     tried: Sequence[str] = ()  # the platforms that ran tests
@@ -30,14 +30,18 @@ class SweepResult:
 
     @property
     def edits(self) -> dict[Waiver, list[Name]]:
-        return {finding.waiver: finding.replacement for finding in self.findings if finding.replacement is not None}
+        return {
+            judgement.waiver: judgement.replacement
+            for judgement in self.judgements
+            if judgement.replacement is not None
+        }
 
-    def new_contents(self, project: Project, waivers: WaiverList) -> dict[Path, tuple[bytes, bytes]]:
+    def new_contents(self, project: Project, waivers: ListFile) -> dict[Path, tuple[bytes, bytes]]:
         """Each file before and after the edits."""
         lines = {waiver: names for waiver, names in self.edits.items() if not waiver.mark}
         listed = waivers.with_marks(())
         contents = {listed.path: (listed.to_bytes(), edit.rewrite(listed, lines).to_bytes())} if lines else {}
-        return contents | marks.rewritten(project, self.edits)[0]
+        return contents | marks.contents_without(project, self.edits)[0]
 
     def headline(self) -> str:
         removed = sum(not names for names in self.edits.values())
@@ -49,14 +53,14 @@ class SweepResult:
 
     def account(self) -> str:
         paragraphs = []
-        for finding in self.findings:
-            if finding.replacement is None:
+        for judgement in self.judgements:
+            if judgement.replacement is None:
                 continue
-            waiver = finding.waiver
-            lines = [f"{'Narrowed' if finding.replacement else 'Removed'}: {waiver.name}"]
-            lines += [f"  to: {scoped(*name)}" for name in finding.replacement]
+            waiver = judgement.waiver
+            lines = [f"{'Narrowed' if judgement.replacement else 'Removed'}: {waiver.name}"]
+            lines += [f"  to: {scoped(*name)}" for name in judgement.replacement]
             lines += [f"  waived for: {waiver.reason}"] if waiver.reason else []
-            for sentence in finding.evidence:
+            for sentence in judgement.evidence:
                 lines += textwrap.wrap(
                     sentence, 100, initial_indent="  ", subsequent_indent="    ", break_long_words=False
                 )

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from unwaive import ids
 from unwaive.commands.triage.labels import Labeller
-from unwaive.commands.triage.result import Failure, Group, Label, Triage
-from unwaive.evidence.history import Ledger
-from unwaive.evidence.junit_cases import Interpreter
+from unwaive.commands.triage.result import Failure, FailureGroup, FailureLabel, Triage
+from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.junit_cases import CaseReader
 from unwaive.project.project import Project
 from unwaive.results import contents, junit
 from unwaive.results.outcome import Status
 from unwaive.results.signature import signature_of
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     test: str
     platform: str
     status: Status
@@ -29,22 +29,24 @@ class Sighting(NamedTuple):
 
 
 def triage(project: Project, paths: Iterable[Path], platform: str | None = None, base: str | None = None) -> Triage:
-    return explain(project, sightings_in(project, paths, platform), base)
+    return explain(project, observations_in(project, paths, platform), base)
 
 
-def sightings_in(project: Project, paths: Iterable[Path], platform: str | None) -> Iterator[Sighting]:
-    interpreter = Interpreter(project, platform)
+def observations_in(project: Project, paths: Iterable[Path], platform: str | None) -> Iterator[Observation]:
+    interpreter = CaseReader(project, platform)
     for _, report, digest, _, content in contents.pieces(paths):
         for case in content.cases() if isinstance(content, junit.Batch) else ():
             test, stage, status, detail, is_wrapper = interpreter.read(case, report)
             name = test or f"{case.get('classname', '')} {case.get('name', '')}".strip()
-            yield Sighting(name, interpreter.platform_of(stage), status, detail, stage, bool(test), is_wrapper, digest)
+            yield Observation(
+                name, interpreter.platform_of(stage), status, detail, stage, bool(test), is_wrapper, digest
+            )
 
 
-def explain(project: Project, sightings: Iterable[Sighting], base: str | None) -> Triage:
+def explain(project: Project, observations: Iterable[Observation], base: str | None) -> Triage:
     result, digests = Triage(), set()
     failures: dict[tuple[str, str, bool], Failure] = {}
-    for test, platform, status, detail, _, is_mapped, is_wrapper, origin in sightings:
+    for test, platform, status, detail, _, is_mapped, is_wrapper, origin in observations:
         result.cases += 1
         digests.add(origin)
         if status in (Status.PASSED, Status.RETRIED) and not is_wrapper:
@@ -53,13 +55,13 @@ def explain(project: Project, sightings: Iterable[Sighting], base: str | None) -
             key = test, platform, is_wrapper and status in (Status.FAILED, Status.ERRORED)
             failures.setdefault(key, Failure(test, platform, status, detail, is_mapped))
     found = _without_wrappers(project, failures)
-    with closing(Ledger(project)) as ledger:
-        Labeller(project, ledger, base, digests, result.passed).label(found)
+    with closing(ResultHistory(project)) as evidence:
+        Labeller(project, evidence, base, digests, result.passed).label(found)
     groups = defaultdict(list)
     for failure in found:
-        groups[signature_of(failure.detail, failure.test), failure.label is Label.INFRASTRUCTURE].append(failure)
-    order = list(Label)
-    result.groups = [Group(signature, members) for (signature, _), members in groups.items()]
+        groups[signature_of(failure.detail, failure.test), failure.label is FailureLabel.INFRASTRUCTURE].append(failure)
+    order = list(FailureLabel)
+    result.groups = [FailureGroup(signature, members) for (signature, _), members in groups.items()]
     result.groups.sort(key=lambda group: (order.index(group.label), -len(group.failures), group.signature))
     return result
 

@@ -9,7 +9,7 @@ from unwaive.results.outcome import Status
 from unwaive.results.signature import summary_of
 
 
-class Label(StrEnum):
+class FailureLabel(StrEnum):
     """Most urgent first."""
 
     NEW = "new"
@@ -26,19 +26,19 @@ class Failure:
     status: Status
     detail: str
     is_mapped: bool
-    label: Label = Label.NEW
+    label: FailureLabel = FailureLabel.NEW
     evidence: str = ""
 
 
 @dataclass
-class Group:
+class FailureGroup:
     signature: str
     failures: list[Failure]
 
     @property
-    def label(self) -> Label:
+    def label(self) -> FailureLabel:
         labels = {failure.label for failure in self.failures}
-        return next(label for label in Label if label in labels)
+        return next(label for label in FailureLabel if label in labels)
 
     @property
     def message(self) -> str:
@@ -52,7 +52,7 @@ class Group:
 
 @dataclass
 class Triage:
-    groups: list[Group] = field(default_factory=list)
+    groups: list[FailureGroup] = field(default_factory=list)
     cases: int = 0
     # By test: the platforms on which it passed.
     passed: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))

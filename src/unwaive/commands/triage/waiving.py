@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from unwaive import ids
-from unwaive.commands.triage.result import Failure, Label, Triage
+from unwaive.commands.triage.result import Failure, FailureLabel, Triage
 from unwaive.discovery.answer import Existence
 from unwaive.inventory.existence import look_up
 from unwaive.lists import edit
-from unwaive.lists.document import WaiverList
+from unwaive.lists.document import ListFile
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count
 
 
-def waive(project: Project, result: Triage, bug: str, numbers: Collection[int], tests: Sequence[str]) -> WaiverList:
+def waive(project: Project, result: Triage, bug: str, numbers: Collection[int], tests: Sequence[str]) -> ListFile:
     """The list with the new lines, which `result` then names. No groups or tests means all."""
     for number in (number for number in numbers if not 1 <= number <= len(result.groups)):
         raise UnwaiveError(f"there is no group {number}; this run has {count(len(result.groups), 'group')}")
@@ -46,14 +46,14 @@ def waive(project: Project, result: Triage, bug: str, numbers: Collection[int], 
 
 
 def _excuse(failure: Failure, result: Triage, *, is_resolved: bool) -> str:
-    if failure.label is Label.INFRASTRUCTURE:
+    if failure.label is FailureLabel.INFRASTRUCTURE:
         return "an infrastructure fault is never waived"
     if not is_resolved:
         return "its id could not be resolved"
     return "it passed on retry" if failure.platform in result.passed.get(failure.test, ()) else ""
 
 
-def _scopes(project: Project, document: WaiverList, test: str, failing: set[str], seen: set[str]) -> list[str | None]:
+def _scopes(project: Project, document: ListFile, test: str, failing: set[str], seen: set[str]) -> list[str | None]:
     """Unscoped only if it failed on every platform that runs it."""
     placements = project.matrix.placements(test) if project.matrix.is_declared else []
     running = {name for placement in placements for name in placement.platforms} or set(project.fleet.declared)

@@ -31,7 +31,7 @@ _TEXT_METHODS = frozenset(
     "startswith strip swapcase title upper".split()
 )
 _SET_METHODS = frozenset(["union", "difference", "intersection", "copy", "add", "discard", "remove", "update"])
-_MOST_TEXT_WORK = 5_000_000
+_MAX_TEXT_WORK = 5_000_000
 
 
 def get(runtime: Runtime, owner: Any, name: str) -> Any:
@@ -62,7 +62,7 @@ def get(runtime: Runtime, owner: Any, name: str) -> Any:
         case str() | bytes() | list() | tuple() | dict() | set() | int() | float() | None:
             return Native(name, partial(_call_method, owner, name)) if hasattr(owner, name) else ABSENT
         case Unknown() if name in invalidation.MUTATORS:
-            invalidation.spoil(runtime, owner, owner.reason)
+            invalidation.invalidate_value(runtime, owner, owner.reason)
     return Unknown(owner.reason if isinstance(owner, Unknown) else f"the attribute {name}")
 
 
@@ -88,7 +88,7 @@ def put(runtime: Runtime, owner: Any, name: Any, value: Any, where: str) -> None
     elif isinstance(owner, Function) and isinstance(name, str) and name not in ("__signature__", "__wrapped__"):
         owner.attributes[name] = value
     else:
-        invalidation.spoil(runtime, owner, f"an assignment at {where}")
+        invalidation.invalidate_value(runtime, owner, f"an assignment at {where}")
 
 
 def copy_of(function: Function, **changes: Any) -> Function:
@@ -115,7 +115,7 @@ def _call_method(owner: Any, name: str, runtime: Runtime, /, *args: Any, **kwarg
     try:
         return _container_method(runtime, owner, name, args, kwargs)
     except (Undecided, TypeError, ValueError) as error:
-        invalidation.spoil(runtime, owner, str(error))
+        invalidation.invalidate_value(runtime, owner, str(error))
         raise
 
 
@@ -125,7 +125,7 @@ def _text_method(runtime: Runtime, owner: Any, name: str, args: tuple[Any, ...],
     if name == "format" and ("." in "".join(part.partition("}")[0].partition(":")[0] for part in owner.split("{")[1:])):
         raise Undecided("a format that reads attributes")
     ops.plain(runtime, (args, kwargs))
-    if len(ops.narrow_format(owner) if name == "format" else owner) * len(repr(args)) > _MOST_TEXT_WORK:
+    if len(ops.narrow_format(owner) if name == "format" else owner) * len(repr(args)) > _MAX_TEXT_WORK:
         raise OutOfBudget
     return ops.checked(getattr(owner, name), *args, **kwargs)
 

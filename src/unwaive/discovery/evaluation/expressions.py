@@ -73,7 +73,7 @@ def call(node: ast.Call, scope: Scope, *, is_statement: bool = False) -> Any:
     result = runtime.call(callee, args, kwargs)
     if isinstance(result, Unknown) and (is_statement or name in ("vars", "type")) and type(callee) is not Function:
         reason = f"the call at {scope.where(node)}"
-        invalidation.spoil(runtime, (*args, *kwargs.values()), reason)
+        invalidation.invalidate_value(runtime, (*args, *kwargs.values()), reason)
         if any(isinstance(argument, ast.Name) and argument.id == "__name__" for argument in node.args):
             invalidation.open_namespaces(scope, reason)
         if isinstance(callee, External) and callee.reason in ("pytest.skip", "sys.exit") and not scope.is_function:
@@ -241,9 +241,9 @@ def change_item(target: ast.Subscript, scope: Scope, *value: Any) -> None:
             runtime.before_changing(owner)
             ops.checked(operator.setitem if value else operator.delitem, owner, ops.key(runtime, index), *value)
         except Undecided as error:
-            invalidation.spoil(runtime, owner, str(error))
+            invalidation.invalidate_value(runtime, owner, str(error))
     elif not isinstance(target.value, ast.Call):
-        invalidation.spoil(runtime, owner, f"the assignment at {scope.where(target)}")
+        invalidation.invalidate_value(runtime, owner, f"the assignment at {scope.where(target)}")
     elif isinstance(index, str):  # As in `globals()["name"] = ...`.
         for namespace in (scope, scope.module):
             if index in namespace.names:

@@ -115,9 +115,9 @@ class Interpreter(Runtime):
             if isinstance(value, Function):
                 invalidation.forget_call(value, reason)
             if isinstance(value, Stream | Model) or (_looks_like_a_test(value) and value is not callee):
-                invalidation.spoil(self, value, reason)
+                invalidation.invalidate_value(self, value, reason)
         if isinstance(callee, Function) and not outline.is_omitted(callee.node):
-            invalidation.spoil(self, arguments, reason)
+            invalidation.invalidate_value(self, arguments, reason)
         return Opaque(reason) if isinstance(callee, Class) and _has_nameless_instances(callee) else Unknown(reason)
 
     def load(self, path: Path, wanted: Collection[str] | None = None) -> Module | Unknown:
@@ -172,7 +172,7 @@ class Interpreter(Runtime):
             for name in _changed_later(module) if containers or "global " in module.source else ():
                 reason = f"{name}, which code in {path.name} changes"
                 if name in containers:
-                    invalidation.spoil(self, containers[name], reason)
+                    invalidation.invalidate_value(self, containers[name], reason)
                 elif name in module.names:
                     module.store(name, Unknown(reason))
             for name, value in containers.items():

@@ -129,7 +129,7 @@ def forget(node: ast.AST, scope: Scope, reason: str, seen: set[int] | None = Non
             if isinstance(item, Function):
                 forget_call(item, reason, seen)
             if effects.mutates or isinstance(item, Stream):
-                spoil(runtime, item, reason, seen)
+                invalidate_value(runtime, item, reason, seen)
             elif isinstance(item, list | dict | set | tuple):
                 runtime.leaked.append(item)
     for name in effects.declared:
@@ -176,7 +176,7 @@ def forget_call(function: Function, reason: str, seen: set[int] | None = None) -
         forget(function.node, frame, reason, seen)
 
 
-def spoil(runtime: Runtime, value: Any, reason: str, seen: set[int] | None = None) -> None:
+def invalidate_value(runtime: Runtime, value: Any, reason: str, seen: set[int] | None = None) -> None:
     """The value, or anything in it, may have been changed."""
     seen = set() if seen is None else seen
     pending = [value]

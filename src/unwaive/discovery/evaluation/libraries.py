@@ -67,7 +67,7 @@ def _fixture(runtime: Runtime, function: Any = None, **options: Any) -> Any:
 
 def _wraps(runtime: Runtime, wrapper: Any, wrapped: Any) -> Any:
     if not (isinstance(wrapper, Function) and isinstance(wrapped, Function)):
-        invalidation.spoil(runtime, wrapper, "functools.wraps")
+        invalidation.invalidate_value(runtime, wrapper, "functools.wraps")
         raise ops.undecided(wrapped, wrapper)
     wrapper.attributes.update(wrapped.attributes)
     wrapper.signature, wrapper.supplied, wrapper.doubt = wrapped.signature or wrapped, wrapped.supplied, wrapped.doubt

@@ -9,7 +9,7 @@ from unwaive.discovery.evaluation import attributes
 from unwaive.discovery.evaluation import operations as ops
 from unwaive.discovery.evaluation.values import (
     ABSENT,
-    MOST_ITEMS,
+    MAX_ITEMS,
     Class,
     EnumMember,
     Function,
@@ -32,7 +32,7 @@ def _stream(runtime: Runtime, items: Iterable[Any]) -> Stream:
     for item in items:
         taken.append(item)
         runtime.spend(1 + (len(item) // 8 if type(item) is tuple else 0))
-        if len(taken) > MOST_ITEMS:
+        if len(taken) > MAX_ITEMS:
             raise OutOfBudget
     return Stream(taken)
 
@@ -49,7 +49,7 @@ def _rearranging(function: Run, sequences: int | None = 1) -> Run:
     def run(runtime: Runtime, *args: Any, **kwargs: Any) -> Stream:
         lists = [ops.items_of(runtime, argument) for argument in args[:sequences]]
         numbers = ops.plain(runtime, (args[len(lists) :], {k: v for k, v in kwargs.items() if k != "fillvalue"}))
-        if any(isinstance(number, int) and number > MOST_ITEMS for number in (*numbers[0], *numbers[1].values())):
+        if any(isinstance(number, int) and number > MAX_ITEMS for number in (*numbers[0], *numbers[1].values())):
             raise OutOfBudget
         return _stream(runtime, function(*lists, *numbers[0], **kwargs))
 

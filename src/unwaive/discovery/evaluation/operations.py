@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from unwaive.discovery.evaluation.values import (
+    MAX_ITEMS,
     MODULE_NAME,
-    MOST_ITEMS,
     Class,
     EnumMember,
     Fixture,
@@ -30,7 +30,7 @@ from unwaive.discovery.evaluation.values import (
 ATOMS = (str, int, float, bool, bytes, complex, type(None))
 _OBJECTS = (Function, Class, Module, Native, Mark, Fixture, Model, EnumMember)
 _LONGEST_TEXT = 100_000
-_MOST_BITS = 4096
+_MAX_BITS = 4096
 _WIDE_FIELD = re.compile(r"\d{4}|\*|\{[^}]*\{")
 _BINARY: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -66,7 +66,7 @@ def checked(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         raise Undecided(f"an operation that raises {type(error).__name__}") from None
     if isinstance(result, str | bytes | list | tuple) and len(result) > _LONGEST_TEXT:
         raise OutOfBudget
-    if isinstance(result, int) and result.bit_length() > _MOST_BITS:
+    if isinstance(result, int) and result.bit_length() > _MAX_BITS:
         raise OutOfBudget
     return result
 
@@ -114,7 +114,7 @@ def items_of(runtime: Runtime, value: Any, *, any_order: bool = False) -> list[A
     length = checked(len, intact(runtime, value))
     if isinstance(value, set) and length > 1 and not any_order:
         raise Undecided("the order of a set")
-    if length > MOST_ITEMS:
+    if length > MAX_ITEMS:
         raise OutOfBudget
     runtime.spend(length // 4)
     return list(value)
@@ -167,12 +167,12 @@ def binary(runtime: Runtime, operation: type, left: Any, right: Any) -> Any:
 def _refuse_huge(operation: type, left: Any, right: Any) -> None:
     if operation in (ast.Pow, ast.LShift) and isinstance(left, int) and isinstance(right, int):
         size = right * (left.bit_length() if operation is ast.Pow else 1)
-        if size > _MOST_BITS:
+        if size > _MAX_BITS:
             raise Undecided("a very large number")
     if operation is ast.Mult:
         for sequence, times in ((left, right), (right, left)):
             is_repeat = isinstance(sequence, str | bytes | list | tuple) and isinstance(times, int)
-            if is_repeat and len(sequence) * times > MOST_ITEMS:
+            if is_repeat and len(sequence) * times > MAX_ITEMS:
                 raise Undecided("a very long sequence")
 
 

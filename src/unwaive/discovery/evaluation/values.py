@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-MOST_ITEMS = 50_000
+MAX_ITEMS = 50_000
 ABSENT: Any = object()
 
 

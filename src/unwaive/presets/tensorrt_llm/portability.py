@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from unwaive import ids
-from unwaive.lints.catalog import finding
-from unwaive.lists.document import WaiverList
+from unwaive.lints.catalog import diagnostic_for
+from unwaive.lists.document import ListFile
 from unwaive.util.diagnostics import Diagnostic
 
 
-def unportable(document: WaiverList) -> Iterator[Diagnostic]:
+def unportable(document: ListFile) -> Iterator[Diagnostic]:
     for waiver in document.waivers:
         line = document.lines[waiver.line - 1]
         reason = waiver.reason or ""
@@ -26,4 +26,4 @@ def unportable(document: WaiverList) -> Iterator[Diagnostic]:
             what = "needs a plain path, and the marker in capitals after a space; run `unwaive fmt`"
         else:
             continue
-        yield finding("not-portable", document, waiver, f"TensorRT-LLM's own parser {what}")
+        yield diagnostic_for("not-portable", document, waiver, f"TensorRT-LLM's own parser {what}")

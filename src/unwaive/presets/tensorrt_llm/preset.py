@@ -7,11 +7,11 @@ from pathlib import Path
 from types import MappingProxyType
 
 from unwaive import ids
-from unwaive.lists.document import WaiverList
-from unwaive.lists.match import Selection
-from unwaive.matrix.platforms import Fleet
+from unwaive.lists.document import ListFile
+from unwaive.lists.match import PytestQuery
+from unwaive.matrix.platforms import Platforms
 from unwaive.matrix.stages import Stage
-from unwaive.presets.general import Layer, Preset
+from unwaive.presets.general import Preset, PytestRoot
 from unwaive.presets.tensorrt_llm.matching import INNER, TwoLayers, WrapperContents, unwrapped
 from unwaive.presets.tensorrt_llm.portability import unportable
 from unwaive.settings.schema import PlatformSettings
@@ -54,22 +54,22 @@ class TensorRtLlm(Preset):
     def recognises(self, root: Path) -> bool:
         return (root / self.waivers).is_file() and (root / self.test_root).is_dir()
 
-    def layer_of(self, test: str, test_root: Path) -> Layer:
+    def pytest_root_of(self, test: str, test_root: Path) -> PytestRoot:
         if not unwrapped(test).startswith(INNER):
-            return Layer(test_root)
+            return PytestRoot(test_root)
         tests = _tests_folder(test_root)
-        return Layer(tests, (tests / INNER,))
+        return PytestRoot(tests, (tests / INNER,))
 
     def root_of(self, file: Path, test_root: Path) -> Path:
         tests = _tests_folder(test_root)
         return tests if file.is_relative_to(tests / INNER) else test_root
 
-    def selection(self, name: str) -> Selection:
+    def selection(self, name: str) -> PytestQuery:
         name = unwrapped(name)
         if not name.startswith(INNER):
             return super().selection(name)
         if not ids.has_arguments(name):
-            return Selection((ids.path_of(name),), None, WrapperContents())
+            return PytestQuery((ids.path_of(name),), None, WrapperContents())
         try:
             words = shlex.split(name)
         except ValueError:
@@ -79,7 +79,7 @@ class TensorRtLlm(Preset):
             for before, word in zip(["", *words], words, strict=False)
             if word.startswith(INNER) and not before.startswith(("--ignore", "--deselect"))
         ]
-        return Selection(tuple(paths), tuple(words), WrapperContents())
+        return PytestQuery(tuple(paths), tuple(words), WrapperContents())
 
     def is_wrapped(self, name: str) -> bool:
         return name.startswith(INNER)
@@ -91,7 +91,7 @@ class TensorRtLlm(Preset):
     def other_roots(self, test_root: Path) -> list[Path]:
         return [_tests_folder(test_root) / INNER]
 
-    def stages(self, root: Path, tree: Tree, fleet: Fleet) -> list[Stage]:
+    def stages(self, root: Path, tree: Tree, fleet: Platforms) -> list[Stage]:
         """A revision with the JSON table still keeps its sanity checks in the Groovy."""
         from unwaive.presets.tensorrt_llm import stage_tables
         from unwaive.presets.tensorrt_llm.stage_names import platform_in, stage_of
@@ -105,7 +105,7 @@ class TensorRtLlm(Preset):
     def made_at_run_time(self, name: str) -> str | None:
         return "perf tests are made from the test list, under --perf" if name.startswith("perf/test_perf.py") else None
 
-    def lint(self, document: WaiverList) -> Iterable[Diagnostic]:
+    def lint(self, document: ListFile) -> Iterable[Diagnostic]:
         return unportable(document)
 
     def bug_key(self, link: str) -> str:

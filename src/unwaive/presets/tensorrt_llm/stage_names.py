@@ -3,7 +3,7 @@
 import re
 
 from unwaive.matrix.stages import Stage
-from unwaive.presets.tensorrt_llm.stage_tables import Row
+from unwaive.presets.tensorrt_llm.stage_tables import StageRow
 
 _BACKENDS = ("PyTorch", "TensorRT", "CPP", "Triton", "FMHA", "AutoDeploy", "Generic", "Verl")
 _TRIGGERS = {"-DeepSeek-": "deepseek", "-GptOss-": "gpt_oss"}
@@ -15,7 +15,7 @@ def platform_in(name: str) -> str:
     return name.partition("-")[0]
 
 
-def stage_of(row: Row, gpu: str | None) -> Stage:
+def stage_of(row: StageRow, gpu: str | None) -> Stage:
     name, platform = row.name, platform_in(row.name)
     backend = next((word.lower() for word in _BACKENDS if f"-{word}-" in name), None)
     count = int(found[1]) if (found := re.search(r"-(\d{1,6})_GPUs", name)) else row.gpus

@@ -9,10 +9,10 @@ from unwaive.matrix.reading import read_json
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
-MOST_SHARDS = 1000
-MOST_STAGES = 100_000
-MOST_TABLES = 1000
-MOST_BYTES = 4 << 20
+MAX_SHARDS = 1000
+MAX_STAGES = 100_000
+MAX_TABLES = 1000
+MAX_BYTES = 4 << 20
 _NOT_CODE = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|//[^\n]*|(?<!\S)/\*(?s:.*?)(?:\*/|\Z)""")
 _TABLE = re.compile(r"^[ \t]*(?:def )?(\w*(?:Test|SBSA|SanityCheck)Configs)\s*\+?=(?!=)\s*", re.MULTILINE)
 _ROW = re.compile(r"""["']([^"'\n]+)["'](?:\.toString\(\))?\s*[:,]\s*\[([^][]*)\]""")
@@ -21,7 +21,7 @@ _ASSIGNMENT = re.compile(r"\b(\w+) *= *(\d+)")
 _VALUE = re.compile(r"""["']([^"'\n]*)["']|([^\s,]+)""")
 
 
-class Row(NamedTuple):
+class StageRow(NamedTuple):
     name: str
     context: str
     shard: int = 1
@@ -32,24 +32,24 @@ class Row(NamedTuple):
     uses_sbatch: bool = False
 
 
-def from_groovy(text: str, path: Path, *, only_sanity: bool = False) -> list[Row]:
-    files.require_within(len(text), MOST_BYTES, path)
+def from_groovy(text: str, path: Path, *, only_sanity: bool = False) -> list[StageRow]:
+    files.require_within(len(text), MAX_BYTES, path)
     start = found.start() if (found := re.search(r"(?:Test|SBSA|SanityCheck)Configs\s*\+?=", text)) else 0
     start = text.rfind("\n", 0, start) + 1
     code = text[:start] + _NOT_CODE.sub(lambda part: part[1] or "\n" * part[0].count("\n"), text[start:])
-    rows: list[Row] = []
+    rows: list[StageRow] = []
     numbers = [(found.start(), found[1], found[2]) for found in _ASSIGNMENT.finditer(code, max(start - 10_000, 0))]
     for number, table in enumerate(_TABLE.finditer(code, start)):
         known = {name: value for position, name, value in numbers if position < table.start()}
         try:
-            if number > MOST_TABLES or len(rows) > MOST_STAGES:
-                raise ValueError(f"there are over {MOST_TABLES:,} tables or {MOST_STAGES:,} stages")
+            if number > MAX_TABLES or len(rows) > MAX_STAGES:
+                raise ValueError(f"there are over {MAX_TABLES:,} tables or {MAX_STAGES:,} stages")
             if "SanityCheck" in table[1] or not only_sanity:
                 rows += _Table(table[1], code, table.end(), known).rows()
         except (ValueError, IndexError) as error:
             line = code.count("\n", 0, table.start(1)) + 1
             raise UnwaiveError(
-                f"{files.shown(path)}:{line}: cannot read the stages of {table[1]} ({error}); "
+                f"{files.display_path(path)}:{line}: cannot read the stages of {table[1]} ({error}); "
                 "write them as plain rows, or declare them as [[stage]] in the settings"
             ) from None
     return list({row.name: row for row in rows}.values())
@@ -61,7 +61,7 @@ class _Table(NamedTuple):
     start: int
     numbers: dict[str, str]
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[StageRow]:
         if self.code.startswith("buildStageConfigs", self.start):
             base, label, context, count, *rest = _values(self._bracketed(self.code.index("(", self.start)))
             for shard in self._range("1", count):
@@ -75,20 +75,20 @@ class _Table(NamedTuple):
         elif not re.match(r"\w+Configs\b", self.code[self.start : self.start + 200]):
             raise ValueError("it is made by code of an unknown form")
 
-    def _rows_in(self, body: str) -> Iterator[Row]:
+    def _rows_in(self, body: str) -> Iterator[StageRow]:
         for row in _ROW.finditer(body):
             values = _values(row[2])
             if "SanityCheck" in self.name:
-                yield Row(f"{values[1]}-PackageSanityCheck-{row[1]}", "l0_sanity_check", is_arm=self._is_arm())
+                yield StageRow(f"{values[1]}-PackageSanityCheck-{row[1]}", "l0_sanity_check", is_arm=self._is_arm())
             else:
                 yield self._row(row[1], values, has_nodes="Slurm" in self.name or "multiNodes" in self.name)
 
-    def _row(self, name: str, values: list[str], *, has_nodes: bool) -> Row:
+    def _row(self, name: str, values: list[str], *, has_nodes: bool) -> StageRow:
         given = dict(enumerate(values))
         shard, shards, gpus = (self._number(given.get(slot, "1")) for slot in (2, 3, 4))
         nodes = self._number(given.get(5, "2" if "multiNodes" in self.name else "1")) if has_nodes else 1
         uses_sbatch = nodes > 1 or (has_nodes and given.get(6) == "true")
-        return Row(name, values[1], shard, shards, gpus, nodes, self._is_arm(), uses_sbatch)
+        return StageRow(name, values[1], shard, shards, gpus, nodes, self._is_arm(), uses_sbatch)
 
     def _is_arm(self) -> bool:
         return "SBSA" in self.name or "aarch64" in self.name
@@ -99,8 +99,8 @@ class _Table(NamedTuple):
         return int(digits)
 
     def _range(self, first: str, last: str) -> range:
-        if self._number(last) > MOST_SHARDS:
-            raise ValueError(f"it has more than {MOST_SHARDS} shards")
+        if self._number(last) > MAX_SHARDS:
+            raise ValueError(f"it has more than {MAX_SHARDS} shards")
         return range(self._number(first), self._number(last) + 1)
 
     def _bracketed(self, opening: int) -> str:
@@ -116,23 +116,23 @@ def _values(text: str) -> list[str]:
     return [quoted or bare for quoted, bare in _VALUE.findall(text)]
 
 
-def from_json(data: bytes, path: Path) -> list[Row]:
+def from_json(data: bytes, path: Path) -> list[StageRow]:
     table = read_json(data, path)
-    rows: list[Row] = []
+    rows: list[StageRow] = []
     number = 0
     try:
         for item in table["configs"]:
             number += 1
             shards, nodes = int(item["splits"]), int(item.get("nodeCount", 1))
-            if shards > MOST_SHARDS or len(rows) > MOST_STAGES:
+            if shards > MAX_SHARDS or len(rows) > MAX_STAGES:
                 raise ValueError
             rest = int(item.get("gpuCount", 1)), nodes, item.get("arch") == "SBSA"
             uses_sbatch = nodes > 1 or bool(item.get("runWithSbatch"))
             for shard in range(1, shards + 1):
-                rows.append(Row(f"{item['name']}-{shard}", str(item["testDB"]), shard, shards, *rest, uses_sbatch))
+                rows.append(StageRow(f"{item['name']}-{shard}", str(item["testDB"]), shard, shards, *rest, uses_sbatch))
     except (KeyError, TypeError, ValueError, OverflowError):
         raise UnwaiveError(
-            f"{files.shown(path)}{f': item {number}' * bool(number)}: `configs` must be a list whose items each have "
-            f"`name`, `testDB` and a number `splits` of at most {MOST_SHARDS}; correct it"
+            f"{files.display_path(path)}{f': item {number}' * bool(number)}: `configs` must be a list whose items each have "
+            f"`name`, `testDB` and a number `splits` of at most {MAX_SHARDS}; correct it"
         ) from None
     return rows

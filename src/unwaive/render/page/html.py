@@ -8,28 +8,28 @@ import time
 from pathlib import Path
 from typing import Any
 
-from unwaive.commands.report import Debt, Overview
+from unwaive.commands.report import Overview, WaiverRow
 from unwaive.hosts.bug import Bug
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.results.outcome import Outcome, Status
-from unwaive.util.files import shown
+from unwaive.util.files import display_path
 
 
 def render(project: Project, overview: Overview) -> str:
     now = time.time()
-    links = {project.preset.bug_key(link): link for debt in overview.debts for link in debt.finding.waiver.bugs}
+    links = {project.preset.bug_key(link): link for row in overview.rows for link in row.judgement.waiver.bugs}
     data = {
         "now": now,
         "source": " and ".join(
-            [shown(project.list_path)] * project.list_path.exists() + ["marks in the code"] * project.uses_marks
+            [display_path(project.list_path)] * project.list_path.exists() + ["marks in the code"] * project.uses_marks
         ),
         "commit": overview.commit[:7],
         "notes": overview.notes,
         "timeline": overview.timeline,
         "losses": [[loss.platform, loss.waived, loss.listed, loss.proven] for loss in overview.losses],
         "bugs": {key: _bug(link, overview.bugs.get(key, Bug("unknown"))) for key, link in links.items()},
-        "waivers": [_row(project, debt, now) for debt in overview.debts],
+        "waivers": [_row(project, row, now) for row in overview.rows],
     }
     page, style, script = (
         Path(__file__).with_name(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
@@ -58,24 +58,22 @@ def _bug(link: str, bug: Bug) -> dict[str, Any]:
     }
 
 
-def _row(project: Project, debt: Debt, now: float) -> dict[str, Any]:
-    finding, waiver = debt.finding, debt.finding.waiver
+def _row(project: Project, row: WaiverRow, now: float) -> dict[str, Any]:
+    judgement, waiver = row.judgement, row.judgement.waiver
     return {
         "test": waiver.test,
         "scope": waiver.scope,
-        "place": f"{shown(waiver.mark.path) if waiver.mark else project.list_path.name}:{waiver.line}",
+        "place": f"{display_path(waiver.mark.path) if waiver.mark else project.list_path.name}:{waiver.line}",
         "reason": waiver.reason or waiver.comment,
         "bug": next(map(project.preset.bug_key, waiver.bugs), ""),
-        "age": debt.origin.days(now),
-        "before": debt.origin.times_before or 0,
-        "verdict": "pinned" if debt.is_pinned else finding.verdict,
-        "evidence": finding.evidence,
-        "canGo": finding.replacement is not None,
-        "waits": [_named(project, platform) for platform in debt.waits_for],
-        "hint": debt.hint,
-        "results": {
-            _named(project, platform): "".join(map(_letter, found)) for platform, found in debt.results.items()
-        },
+        "age": row.origin.days(now),
+        "before": row.origin.times_before or 0,
+        "verdict": "pinned" if row.is_pinned else judgement.verdict,
+        "evidence": judgement.evidence,
+        "canGo": judgement.replacement is not None,
+        "waits": [_named(project, platform) for platform in row.waits_for],
+        "hint": row.hint,
+        "results": {_named(project, platform): "".join(map(_letter, found)) for platform, found in row.results.items()},
     }
 
 
