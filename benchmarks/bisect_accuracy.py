@@ -29,13 +29,19 @@ def with_unwaive(culprit):
 
 def with_git(culprit, folder):
     def git(*arguments):
-        return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True, check=True).stdout
+        return subprocess.run(
+            ["git", *arguments], cwd=folder, capture_output=True, text=True, check=True
+        ).stdout
 
     Path(folder, "dice").write_text("".join(f"{int(rng.random() < RATE)}\n" for _ in range(50)))
     Path(folder, "runs").write_text("")
     git("bisect", "start", "main", f"main~{COMMITS}")
     git(
-        "bisect", "run", "sh", "-c", f'echo >>runs; [ $(cat n) -lt {culprit} ] || exit $(sed -n "$(wc -l <runs)p" dice)'
+        "bisect",
+        "run",
+        "sh",
+        "-c",
+        f'echo >>runs; [ $(cat n) -lt {culprit} ] || exit $(sed -n "$(wc -l <runs)p" dice)',
     )
     found, runs = int(git("show", "refs/bisect/bad:n")), len(Path(folder, "runs").read_text())
     git("bisect", "reset")
@@ -51,9 +57,7 @@ def report(name, platform_sweeps):
 
 report("unwaive bisect", [with_unwaive(rng.randint(1, COMMITS)) for _ in range(TRIALS)])
 with tempfile.TemporaryDirectory() as folder:
-    commit = (
-        "commit refs/heads/main\ncommitter c <c@example.invalid> {0} +0000\ndata 0\nM 644 inline n\ndata 3\n{0:3}\n"
-    )
+    commit = "commit refs/heads/main\ncommitter c <c@example.invalid> {0} +0000\ndata 0\nM 644 inline n\ndata 3\n{0:3}\n"
     subprocess.run(["git", "init", "-qb", "main"], cwd=folder, check=True)
     stream = "".join(commit.format(number) for number in range(COMMITS + 1))
     subprocess.run(["git", "fast-import", "--quiet"], cwd=folder, input=stream.encode(), check=True)

@@ -17,14 +17,20 @@ from timing import UNWAIVE, best_of, seconds, show
 
 ids_file, root, python = Path(sys.argv[1]), Path(sys.argv[2]).resolve(), sys.argv[3]
 tests = [line.rpartition("\t")[2] for line in ids_file.read_text().splitlines() if "::" in line]
-paths = sorted(path for path in {test.partition("::")[0] for test in tests} if (root / path).exists())
+paths = sorted(
+    path for path in {test.partition("::")[0] for test in tests} if (root / path).exists()
+)
 
 with tempfile.TemporaryDirectory() as folder:
 
     def checking(name, scopes, *options):
-        lines = [f"{scope}{test} SKIP (https://example.com/1)\n" for scope in scopes for test in tests]
+        lines = [
+            f"{scope}{test} SKIP (https://example.com/1)\n" for scope in scopes for test in tests
+        ]
         Path(folder, name).write_text("".join(lines))
-        return partial(seconds, [*UNWAIVE, "check", "--waivers", name, "--test-root", root, *options], folder)
+        return partial(
+            seconds, [*UNWAIVE, "check", "--waivers", name, "--test-root", root, *options], folder
+        )
 
     ten = [f"full:py3{n}/" for n in range(10)]
     contenders = {
@@ -34,11 +40,19 @@ with tempfile.TemporaryDirectory() as folder:
         "warm, 10 x list": checking("ten.txt", ten),
     }
     times = best_of(4, **contenders)
-    print(f"peak memory of check: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MB")
-    collect = partial(seconds, [python, "-m", "pytest", "--collect-only", "-q", "-p", "no:cacheprovider", *paths], root)
+    print(
+        f"peak memory of check: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MB"
+    )
+    collect = partial(
+        seconds,
+        [python, "-m", "pytest", "--collect-only", "-q", "-p", "no:cacheprovider", *paths],
+        root,
+    )
     for compiled in root.rglob("__pycache__/*-pytest-*.pyc"):
         compiled.unlink()
     times |= {"pytest, cold": collect(), "pytest, warm": collect()}
     show(times, "cold")
     for ours, theirs in product(("cold", "warm"), repeat=2):
-        print(f"{ours} check is {times[f'pytest, {theirs}'] / times[ours]:.1f} times faster than {theirs} pytest")
+        print(
+            f"{ours} check is {times[f'pytest, {theirs}'] / times[ours]:.1f} times faster than {theirs} pytest"
+        )

@@ -24,7 +24,9 @@ def commits():
 
 with tempfile.TemporaryDirectory() as folder:
     subprocess.run(["git", "init", "-qb", "main"], cwd=folder, check=True)
-    subprocess.run(["git", "fast-import", "--quiet"], cwd=folder, input="".join(commits()).encode(), check=True)
+    subprocess.run(
+        ["git", "fast-import", "--quiet"], cwd=folder, input="".join(commits()).encode(), check=True
+    )
     subprocess.run(["git", "checkout", "-q", "main"], cwd=folder, check=True)
 
     def cold():
@@ -32,5 +34,10 @@ with tempfile.TemporaryDirectory() as folder:
         return seconds([*UNWAIVE, "list"], folder)
 
     log = ["git", "log", "-p", "--", "waives.txt"]
-    times = best_of(7, git=lambda: seconds(log, folder), cold=cold, cached=lambda: seconds([*UNWAIVE, "list"], folder))
+    times = best_of(
+        7,
+        git=lambda: seconds(log, folder),
+        cold=cold,
+        cached=lambda: seconds([*UNWAIVE, "list"], folder),
+    )
     show(times, "git")

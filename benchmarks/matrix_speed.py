@@ -19,16 +19,28 @@ TEST = "accuracy/test_llm_api_pytorch.py::TestDeepSeekV3Lite"
 
 def compare(root):
     script = [sys.executable, "scripts/test_to_stage_mapping.py", "--tests", TEST]
-    commands = {"script": script, "stages": [*UNWAIVE, "stages", TEST], "check": [*UNWAIVE, "check"]}
-    show(best_of(8, **{name: partial(seconds, command, root) for name, command in commands.items()}), "script")
+    commands = {
+        "script": script,
+        "stages": [*UNWAIVE, "stages", TEST],
+        "check": [*UNWAIVE, "check"],
+    }
+    show(
+        best_of(8, **{name: partial(seconds, command, root) for name, command in commands.items()}),
+        "script",
+    )
 
 
 def multiply(root):
     groovy = root / "jenkins/L0_Test.groovy"
     rows = re.findall(r'(?m)^ +"[\w-]+": \["[\w-]+", "l0_.*', groovy.read_text())
     for copy in range(9):
-        for path in [*root.glob("tests/integration/test_lists/*/l0_*.yml"), *root.glob("tests/*/test_lists/qa/llm_*")]:
-            path.with_name(f"c{copy}_{path.name}").write_text(re.sub("(?m)^l0_", f"c{copy}_l0_", path.read_text()))
+        for path in [
+            *root.glob("tests/integration/test_lists/*/l0_*.yml"),
+            *root.glob("tests/*/test_lists/qa/llm_*"),
+        ]:
+            path.with_name(f"c{copy}_{path.name}").write_text(
+                re.sub("(?m)^l0_", f"c{copy}_l0_", path.read_text())
+            )
         table = "\n".join(rows).replace('"l0_', f'"c{copy}_l0_').replace('": [', f'-c{copy}": [')
         groovy.write_text(f"{groovy.read_text()}\nx86TestConfigs += [\n{table}\n]\n")
 

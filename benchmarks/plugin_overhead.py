@@ -46,11 +46,20 @@ atexit.register(lambda: pathlib.Path("spent").write_text(str(spent[0])))
 def write_suite(root):
     function = "@pytest.mark.parametrize('n', range({}))\ndef test_{}(n): pass\n"
     for file in range(FILES):
-        source = "import pytest\n" + "".join(function.format(CASES, number) for number in range(FUNCTIONS))
+        source = "import pytest\n" + "".join(
+            function.format(CASES, number) for number in range(FUNCTIONS)
+        )
         (root / f"test_{file}.py").write_text(source)
-    waived = [f"test_{a}.py::test_{b}[{c}]" for a in range(FILES) for b in range(FUNCTIONS) for c in (0, 10)]
+    waived = [
+        f"test_{a}.py::test_{b}[{c}]"
+        for a in range(FILES)
+        for b in range(FUNCTIONS)
+        for c in (0, 10)
+    ]
     (root / "plain.txt").write_text("\n".join(waived))
-    (root / "waives.txt").write_text("".join(f"{t} SKIP (https://example.com/{n})\n" for n, t in enumerate(waived)))
+    (root / "waives.txt").write_text(
+        "".join(f"{t} SKIP (https://example.com/{n})\n" for n, t in enumerate(waived))
+    )
     (root / "stopwatch.py").write_text(STOPWATCH)
     (root / "pytest_none.py").touch()
 
@@ -58,14 +67,19 @@ def write_suite(root):
 def measure(root, plugin, options):
     command = [*PYTEST, "--collect-only", "-q", "-p", "stopwatch", "-p", plugin, *options]
     start = time.perf_counter()
-    subprocess.run(command, cwd=root, env=BARE | {"PLUGIN": plugin}, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(
+        command, cwd=root, env=BARE | {"PLUGIN": plugin}, stdout=subprocess.DEVNULL, check=True
+    )
     whole, own = time.perf_counter() - start, float((root / "spent").read_text())
     return whole, own / (whole - own)
 
 
 with tempfile.TemporaryDirectory() as folder:
     write_suite(Path(folder))
-    rounds = [{name: measure(Path(folder), *plugin) for name, plugin in PLUGINS.items()} for _ in range(REPEATS)]
+    rounds = [
+        {name: measure(Path(folder), *plugin) for name, plugin in PLUGINS.items()}
+        for _ in range(REPEATS)
+    ]
 for name in PLUGINS:
     wholes, shares = zip(*(times[name] for times in rounds), strict=True)
     print(

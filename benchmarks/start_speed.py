@@ -18,6 +18,13 @@ with tempfile.TemporaryDirectory() as folder:
     Path(folder, "waives.txt").write_text(
         "".join(f"a.py::test_{n} SKIP (https://example.com/{n})\n" for n in range(400))
     )
-    for words in ("init -q", "add -A", "-c user.name=c -c user.email=c@example.invalid commit -qm start"):
+    for words in (
+        "init -q",
+        "add -A",
+        "-c user.name=c -c user.email=c@example.invalid commit -qm start",
+    ):
         subprocess.run(["git", *words.split()], cwd=folder, check=True)
-    show(best_of(15, **{name: partial(seconds, each, folder) for name, each in COMMANDS.items()}), "pytest --version")
+    show(
+        best_of(15, **{name: partial(seconds, each, folder) for name, each in COMMANDS.items()}),
+        "pytest --version",
+    )

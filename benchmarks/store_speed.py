@@ -34,7 +34,9 @@ def ingesting(root):
         (root / f"{module}.py").touch()
     for number in range(100):
         case = '<testcase classname="{}.TestModel" name="{}" time="{:.3f}">{}</testcase>'
-        cases = "".join(case.format(*test, rng.random(), FAILURE * (rng.random() < 0.01)) for test in TESTS)
+        cases = "".join(
+            case.format(*test, rng.random(), FAILURE * (rng.random() < 0.01)) for test in TESTS
+        )
         suite = f'<testsuite timestamp="{1920 + number}-01-01T00:00:00Z">{cases}</testsuite>'
         (root / f"reports/{number:03}.xml").write_text(f"<testsuites>{suite}</testsuites>")
 
@@ -43,23 +45,42 @@ def ingesting(root):
         return seconds([*UNWAIVE, "ingest", "reports"], root)
 
     ingest()
-    print(f"ingest, its larger process at most {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MB:")
-    show(best_of(7, junitparser=partial(seconds, [sys.executable, "-c", READ], root), ingest=ingest), "junitparser")
+    print(
+        f"ingest, its larger process at most {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MB:"
+    )
+    show(
+        best_of(7, junitparser=partial(seconds, [sys.executable, "-c", READ], root), ingest=ingest),
+        "junitparser",
+    )
 
 
 def judging(root, runs):
     """Each test fails one run in twenty, so that all of its record matters."""
     root.mkdir()
     (root / "waives.txt").write_text("".join(f"{test} SKIP\n" for test in IDS[::10]))
-    with closing(Store(Database(".unwaive/results.sqlite", root))) as store, store.writing() as writer:
+    with (
+        closing(Store(Database(".unwaive/results.sqlite", root))) as store,
+        store.writing() as writer,
+    ):
         for number in range(runs):
-            rows = [(test, "failed" if rng.random() < 0.05 else "passed", 1.0, "", "") for test in IDS]
-            writer.add_reported(Run(str(number), "local", Revision("", ""), "", RunMode.SUITE), number, rows, [], set())
+            rows = [
+                (test, "failed" if rng.random() < 0.05 else "passed", 1.0, "", "") for test in IDS
+            ]
+            writer.add_reported(
+                Run(str(number), "local", Revision("", ""), "", RunMode.SUITE),
+                number,
+                rows,
+                [],
+                set(),
+            )
     return partial(seconds, [*UNWAIVE, "sweep", "--no-run"], root)
 
 
 with tempfile.TemporaryDirectory() as folder:
     ingesting(Path(folder))
     print("judging, by results on record:")
-    stores = {"one million": judging(Path(folder, "a"), 100), "ten million": judging(Path(folder, "b"), 1000)}
+    stores = {
+        "one million": judging(Path(folder, "a"), 100),
+        "ten million": judging(Path(folder, "b"), 1000),
+    }
     show(best_of(3, **stores), "one million")

@@ -10,7 +10,9 @@ FILES, FUNCTIONS, ROUNDS = 10, 10, 14
 
 
 def compare(root, seconds_each):
-    source = "import time\n" + "".join(f"def test_{n}(): time.sleep({seconds_each})\n" for n in range(FUNCTIONS))
+    source = "import time\n" + "".join(
+        f"def test_{n}(): time.sleep({seconds_each})\n" for n in range(FUNCTIONS)
+    )
     for file in range(FILES):
         (root / f"test_{file}.py").write_text(source)
     tests = [f"test_{file}.py::test_{n}" for file in range(FILES) for n in range(FUNCTIONS)]
@@ -23,7 +25,10 @@ def compare(root, seconds_each):
         return taken
 
     print(f"tests of {seconds_each} s:")
-    show(best_of(5, pytest=lambda: sum(seconds(PYTEST, root) for _ in range(ROUNDS)), sweep=sweep), "pytest")
+    show(
+        best_of(5, pytest=lambda: sum(seconds(PYTEST, root) for _ in range(ROUNDS)), sweep=sweep),
+        "pytest",
+    )
 
 
 for seconds_each in (0, 0.01):

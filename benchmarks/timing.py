@@ -13,7 +13,9 @@ BARE = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 def seconds(command, cwd, env=None, statuses=(0, 1)):
     start = time.perf_counter()
-    done = subprocess.run(command, cwd=cwd, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    done = subprocess.run(
+        command, cwd=cwd, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
     if done.returncode not in statuses:
         sys.exit(f"{command} exited with {done.returncode}: {done.stderr.decode()[-2000:]}")
     return time.perf_counter() - start

@@ -25,17 +25,31 @@ rng = random.Random(1)
 def planted(root, size):
     cases = []
     for number in range(size):
-        values = {"address": rng.getrandbits(48), "n": rng.randrange(9999), "day": rng.randint(1, 28)}
+        values = {
+            "address": rng.getrandbits(48),
+            "n": rng.randrange(9999),
+            "day": rng.randint(1, 28),
+        }
         message = CAUSES[number % len(CAUSES)].format(share=rng.random(), **values)
-        cases.append(f'<testcase classname="test_a" name="test_b[{number}]"><failure message="{message}"/></testcase>')
+        cases.append(
+            f'<testcase classname="test_a" name="test_b[{number}]"><failure message="{message}"/></testcase>'
+        )
     (root / f"{size}.xml").write_text(f"<testsuite>{''.join(cases)}</testsuite>")
     command = [*UNWAIVE, "triage", f"{size}.xml"]
     groups = json.loads(subprocess.check_output([*command, "--format", "json"], cwd=root))["groups"]
-    causes = [{int(failure["test"].partition("[")[2][:-1]) % len(CAUSES) for failure in g["failures"]} for g in groups]
-    print(f"{size:,} failures: {len(groups)} groups, {sum(len(each) == 1 for each in causes)} of them with one cause")
+    causes = [
+        {int(failure["test"].partition("[")[2][:-1]) % len(CAUSES) for failure in g["failures"]}
+        for g in groups
+    ]
+    print(
+        f"{size:,} failures: {len(groups)} groups, {sum(len(each) == 1 for each in causes)} of them with one cause"
+    )
     return partial(seconds, command, root)
 
 
 with tempfile.TemporaryDirectory() as folder:
     Path(folder, "test_a.py").touch()
-    show(best_of(3, **{f"{size:,}": planted(Path(folder), size) for size in (10_000, 100_000)}), "10,000")
+    show(
+        best_of(3, **{f"{size:,}": planted(Path(folder), size) for size in (10_000, 100_000)}),
+        "10,000",
+    )

@@ -26,23 +26,45 @@ HISTORY = [
 
 
 def git(*arguments):
-    identity = ["-c", "user.name=demo", "-c", "user.email=demo@example.invalid", "-c", "commit.gpgsign=false"]
+    identity = [
+        "-c",
+        "user.name=demo",
+        "-c",
+        "user.email=demo@example.invalid",
+        "-c",
+        "commit.gpgsign=false",
+    ]
     subprocess.run(["git", *identity, *arguments], cwd=copy, check=True)
 
 
 def unwaive(*arguments):
     print(f"\n$ unwaive {' '.join(arguments)}", flush=True)
-    subprocess.run([sys.executable, "-m", "unwaive", *arguments], cwd=copy, env=os.environ | {"CI": ""}, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "unwaive", *arguments],
+        cwd=copy,
+        env=os.environ | {"CI": ""},
+        check=True,
+    )
 
 
 with tempfile.TemporaryDirectory() as folder:
-    copy = Path(shutil.copytree(EXAMPLE, Path(folder, "stats"), ignore=shutil.ignore_patterns(".*", "__pycache__")))
+    copy = Path(
+        shutil.copytree(
+            EXAMPLE, Path(folder, "stats"), ignore=shutil.ignore_patterns(".*", "__pycache__")
+        )
+    )
     if shutil.which("git"):
         git("init", "-q")
         for days, message, numbers in HISTORY:
             (copy / "waives.txt").write_text("".join(LINES[number] for number in numbers))
             git("add", "-A")
-            git("commit", "-qm", message, "--allow-empty", f"--date={datetime.now(UTC) - timedelta(days)}")
+            git(
+                "commit",
+                "-qm",
+                message,
+                "--allow-empty",
+                f"--date={datetime.now(UTC) - timedelta(days)}",
+            )
     unwaive("list")
     unwaive("sweep", "--platform", "single")
     unwaive("sweep", "--platform", "double")

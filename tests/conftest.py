@@ -20,7 +20,10 @@ settings.load_profile("seeded")
 def own_environment(monkeypatch):
     """Nothing about the machine that runs these tests reaches the projects that they make."""
     for name in list(os.environ):
-        if name.startswith(("GIT_", "GITHUB_", "UNWAIVE_", "PYTEST_XDIST", "CI", "BUILDKITE")) or name == "VIRTUAL_ENV":
+        if (
+            name.startswith(("GIT_", "GITHUB_", "UNWAIVE_", "PYTEST_XDIST", "CI", "BUILDKITE"))
+            or name == "VIRTUAL_ENV"
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)

@@ -35,7 +35,11 @@ def test_damaged_input_is_read_or_refused(read, which, changes):
         (readers.settings, "a = " + "[" * 100_000, "nested too deeply"),
         (readers.settings, "a." * 100_000 + "a = 1", "more than 64 parts"),
         (readers.groovy, " " * (5 << 20), "over 4 MB"),
-        (readers.groovy, "xTestConfigs = (1..99999).collectEntries { i -> }", "more than 1000 shards"),
+        (
+            readers.groovy,
+            "xTestConfigs = (1..99999).collectEntries { i -> }",
+            "more than 1000 shards",
+        ),
         (readers.comment, "run " * 10_000, "at most 20,000"),
         (readers.report, "<testsuite a='" + "a" * (33 << 20), "over 32 MB"),
     ],
@@ -49,7 +53,10 @@ def test_what_is_past_a_limit_is_refused(read, text, message):
 def test_the_limits_of_a_list(project):
     project.write({"waives.txt": "a" * 30_000 + " SKIP\nb.py SKIP\n"})
     result = project.run("list")
-    assert ("waives.txt:1:1: error: a line has at most 20,000" in result.err, "1 waiver" in result.out) == (True, True)
+    assert (
+        "waives.txt:1:1: error: a line has at most 20,000" in result.err,
+        "1 waiver" in result.out,
+    ) == (True, True)
     with (project.root / "waives.txt").open("wb") as file:
         file.truncate(files.MAX_BYTES + 1)
     assert "over 64 MB" in project.run("list").err
@@ -65,6 +72,8 @@ def test_a_pattern_cannot_hang_a_run(project, monkeypatch, has_regex):
     assert (result.status, "rewrite it without a repeat inside a repeat" in result.err) == (2, True)
 
 
-@pytest.mark.parametrize(("read", "data"), [(readers.waivers, b"a## b\n"), (readers.marks, b"skip = 1  # \x8c\n")])
+@pytest.mark.parametrize(
+    ("read", "data"), [(readers.waivers, b"a## b\n"), (readers.marks, b"skip = 1  # \x8c\n")]
+)
 def test_what_fuzzing_found(read, data):
     assert read(data) is None

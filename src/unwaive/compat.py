@@ -25,8 +25,12 @@ _INNER = "unittest"
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("unwaive-compat", "TensorRT-LLM's list flags")
     group.addoption("--waives-file", "-S", metavar="FILE", help="Apply these waivers.")
-    group.addoption("--test-prefix", "-P", metavar="STAGE", help="The stage. It leads each reported id.")
-    group.addoption("--test-list", "-F", metavar="FILE", help="Run the tests of this list, in its order.")
+    group.addoption(
+        "--test-prefix", "-P", metavar="STAGE", help="The stage. It leads each reported id."
+    )
+    group.addoption(
+        "--test-list", "-F", metavar="FILE", help="Run the tests of this list, in its order."
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -38,7 +42,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None, None, None]:
+def pytest_collection_modifyitems(
+    config: pytest.Config, items: list[pytest.Item]
+) -> Generator[None, None, None]:
     """The prefix comes last, so that `-k` and pytest-split see plain ids."""
     yield
     for item in items if config.option.test_prefix else ():
@@ -57,11 +63,17 @@ def _register(config: pytest.Config) -> None:
     options, start = config.option, config.invocation_params.dir
     head, _, last = (options.test_prefix or "").rpartition("/")
     is_inner = last == _INNER
-    stage = (head if is_inner else options.test_prefix) or getattr(options, "unwaive_platform", None)
+    stage = (head if is_inner else options.test_prefix) or getattr(
+        options, "unwaive_platform", None
+    )
     file, settings = find_settings(start) or (None, Settings())
     waivers = start / options.waives_file if options.waives_file else None
     project = Project.at(
-        start, replace(settings, preset="tensorrt-llm", format="waives"), file, waivers, config.rootpath
+        start,
+        replace(settings, preset="tensorrt-llm", format="waives"),
+        file,
+        waivers,
+        config.rootpath,
     )
 
     def path_of(node: pytest.Item | pytest.Collector) -> str:
@@ -74,8 +86,13 @@ def _register(config: pytest.Config) -> None:
     if options.test_list:
         entries = _entries(project, start / options.test_list, stage)
         config.pluginmanager.register(Listing(entries, project.preset, id_of, options.test_list))
-    if waivers and not (getattr(options, "unwaive_ignore", False) or config.pluginmanager.has_plugin("unwaive_probe")):
-        config.pluginmanager.register(Waiving(project, stage, getattr(options, "unwaive_only", False), path_of))
+    if waivers and not (
+        getattr(options, "unwaive_ignore", False)
+        or config.pluginmanager.has_plugin("unwaive_probe")
+    ):
+        config.pluginmanager.register(
+            Waiving(project, stage, getattr(options, "unwaive_only", False), path_of)
+        )
 
 
 def _entries(project: Project, path: Path, stage: str | None) -> list[Entry]:
@@ -83,5 +100,7 @@ def _entries(project: Project, path: Path, stage: str | None) -> list[Entry]:
     for flaw in listed.flaws:
         raise UnwaiveError(f"{files.display_path(path)}:{flaw.line}:{flaw.column}: {flaw.message}")
     entries = [entry for block in listed.blocks for entry in block.entries]
-    platform = machine.identify(project.fleet, stage, any((entry.scope or "").startswith("sm") for entry in entries))
+    platform = machine.identify(
+        project.fleet, stage, any((entry.scope or "").startswith("sm") for entry in entries)
+    )
     return [entry for entry in entries if not entry.scope or platform.in_scope(entry.scope)]

@@ -17,7 +17,16 @@ from unwaive.util.git import Repository
 _MAX_RENAMES = 20
 # In a merge, git shows only the lines that neither parent explains, with one sign for each parent.
 _CHANGED_LINE = {1: re.compile(r"\n([+-])(.*)"), 2: re.compile(r"\n(\+\++|-[ -]|[ ]-)(.*)")}
-_PATCH = "-p", "-U0", "--text", "--date-order", "--no-color", "--no-ext-diff", "--no-textconv", "--root"
+_PATCH = (
+    "-p",
+    "-U0",
+    "--text",
+    "--date-order",
+    "--no-color",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--root",
+)
 _HEADER = "%x01%H %at %P%x02%aN%x02%aE%x02%s"
 
 
@@ -75,7 +84,11 @@ class History:
         own = [span for span in spans if span.scope == waiver.scope]
         span = own[-1] if own and (own[-1].end is None or committed) else None
         start = span.start if span else len(self.commits)
-        ends = {other.end for other in spans if other.end is not None and other.end <= start and not other.was_reshaped}
+        ends = {
+            other.end
+            for other in spans
+            if other.end is not None and other.end <= start and not other.was_reshaped
+        }
         times = None if self.is_shallow else len(ends)
         if not span:
             return Origin(None, not committed, times)
@@ -83,7 +96,9 @@ class History:
         return Origin(None if commit.is_cut else commit, not commit.is_cut, times)
 
 
-def read_history(repository: Repository, path: Path, head: str, cache_folder: Path | None) -> History:
+def read_history(
+    repository: Repository, path: Path, head: str, cache_folder: Path | None
+) -> History:
     """A shallow clone is not cached, as it can be deepened under the same HEAD."""
     name = f"history-{disk.digest(bytes(path))}"
     file = cache_folder / name if cache_folder and not repository.is_shallow else None
@@ -108,16 +123,34 @@ def _log(
     for _ in range(_MAX_RENAMES):
         span = [head, *([f"^{since}"] if since else [])]
         output = repository.run(
-            "log", *_PATCH, "--cc", "--no-show-signature", f"--format={_HEADER}", *span, "--", f":(literal){paths[-1]}"
+            "log",
+            *_PATCH,
+            "--cc",
+            "--no-show-signature",
+            f"--format={_HEADER}",
+            *span,
+            "--",
+            f":(literal){paths[-1]}",
         )
         # Dropping NULs is enough to read the ids of a UTF-16 file.
         records = ("\n" + output.replace(b"\0", b"").decode(errors="ignore")).split("\n\x01")[1:]
         oldest = records[-1] if records else ""
-        former = repository.former_name(paths[-1], oldest.partition(" ")[0]) if "\nnew file mode" in oldest else None
+        former = (
+            repository.former_name(paths[-1], oldest.partition(" ")[0])
+            if "\nnew file mode" in oldest
+            else None
+        )
         if former:
             head = oldest.partition(" ")[0]
             moved = repository.run(
-                "show", *_PATCH, "-M", f"--format={_HEADER}", head, "--", str(former), str(paths[-1])
+                "show",
+                *_PATCH,
+                "-M",
+                f"--format={_HEADER}",
+                head,
+                "--",
+                str(former),
+                str(paths[-1]),
             )
             records[-1] = moved.replace(b"\0", b"").decode(errors="ignore")[1:]
         yield from (_record(record, repository.is_shallow) for record in records)
@@ -133,7 +166,9 @@ def _record(record: str, is_shallow: bool) -> tuple[Commit, set[str], set[str]]:
     name, time, *parents = numbers.split()
     added: list[str] = []
     removed: list[str] = []
-    for sign, line in _CHANGED_LINE[1 + (len(parents) > 1)].findall(patch, max(patch.find("\n@@"), 0) or len(patch)):
+    for sign, line in _CHANGED_LINE[1 + (len(parents) > 1)].findall(
+        patch, max(patch.find("\n@@"), 0) or len(patch)
+    ):
         (added if sign[0] == "+" else removed).append(trimmed(line))
     commit = Commit(name, int(time), author, email, subject, is_cut=is_shallow and not parents)
     return commit, set(added).difference(removed), set(removed).difference(added)
@@ -141,7 +176,9 @@ def _record(record: str, is_shallow: bool) -> tuple[Commit, set[str], set[str]]:
 
 def _replay(history: History, commits: Iterator[tuple[Commit, set[str], set[str]]]) -> None:
     spans = history.spans
-    present = {(span.test, span.scope): index for index, span in enumerate(spans) if span.end is None}
+    present = {
+        (span.test, span.scope): index for index, span in enumerate(spans) if span.end is None
+    }
     name_of = cache(_name_of)
     for commit, added, removed in commits:
         number = len(history.commits)
@@ -177,7 +214,11 @@ def _inherited(
             within[name].append(key)
     for index in ended:
         span = spans[index]
-        heirs = within[span.test] + [key for name in ids.enclosing(span.test) for key in named[name]] if fresh else []
+        heirs = (
+            within[span.test] + [key for name in ids.enclosing(span.test) for key in named[name]]
+            if fresh
+            else []
+        )
         starts |= {key: min(span.start, starts.get(key, number)) for key in heirs}
         spans[index] = span._replace(end=number, was_reshaped=bool(heirs))
     return starts
@@ -194,16 +235,40 @@ def waiver_on(line: str) -> Waiver | None:
         return None
 
 
-def blame(repository: Repository, path: Path, lines: Iterable[int], commit: str | None) -> dict[int, Origin]:
+def blame(
+    repository: Repository, path: Path, lines: Iterable[int], commit: str | None
+) -> dict[int, Origin]:
     """When each line last changed, blanks and moves aside."""
     ranges = [f"-L{line},{line}" for line in set(lines)]
     output = repository.ask(
-        "blame", "--line-porcelain", "--root", "-w", "-M", *ranges, *filter(None, [commit]), "--", str(path)
+        "blame",
+        "--line-porcelain",
+        "--root",
+        "-w",
+        "-M",
+        *ranges,
+        *filter(None, [commit]),
+        "--",
+        str(path),
     )
-    edges = (repository.ask("rev-list", "--max-parents=0", "HEAD") or "").split() if repository.is_shallow else []
+    edges = (
+        (repository.ask("rev-list", "--max-parents=0", "HEAD") or "").split()
+        if repository.is_shallow
+        else []
+    )
     found = {}
-    for name, line, details in re.findall(r"(?ms)^([0-9a-f]{40,64}) \d+ (\d+).*?\n(.*?)^\t", f"{output}\n\t"):
+    for name, line, details in re.findall(
+        r"(?ms)^([0-9a-f]{40,64}) \d+ (\d+).*?\n(.*?)^\t", f"{output}\n\t"
+    ):
         said = {key: value for key, _, value in (row.partition(" ") for row in details.split("\n"))}
-        who = Commit(name, int(said["author-time"]), said["author"], said["author-mail"].strip("<>"), said["summary"])
-        found[int(line)] = UNKNOWN if name in edges else Origin(who if name.strip("0") else None, True, None)
+        who = Commit(
+            name,
+            int(said["author-time"]),
+            said["author"],
+            said["author-mail"].strip("<>"),
+            said["summary"],
+        )
+        found[int(line)] = (
+            UNKNOWN if name in edges else Origin(who if name.strip("0") else None, True, None)
+        )
     return found

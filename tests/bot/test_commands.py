@@ -12,7 +12,11 @@ PRODUCT = {"engine.c": ""}
 def test_a_full_run_sets_the_check_and_is_reused_on_its_commit_only(github):
     github.open(PRODUCT | {"waives.txt": ""})
     status, words = github.say("/bot run")
-    assert (status, github.checks(), "Partly" in words) == ("SUCCESS", ["pending", "success"], False)
+    assert (status, github.checks(), "Partly" in words) == (
+        "SUCCESS",
+        ["pending", "success"],
+        False,
+    )
     assert "| `test_x.py::test_waived` | A | ran and passed |" in words
     assert "| `test_x.py::test_waived` | B | **did not run** |" in words
     assert "| `A-unit-2` | reused |" in github.say("/bot run")[1]
@@ -35,7 +39,11 @@ def test_a_label_counts_only_if_an_approver_is_seen_to_have_set_it(github, serve
     github.open(PRODUCT)
     github.label(LABEL, "writer")
     status, words = github.say("/bot run --only-multi-gpu-test")
-    assert (status, "Multi-GPU Label Required" in words, "(Partly Tested)" in words) == ("UNSTABLE", True, True)
+    assert (status, "Multi-GPU Label Required" in words, "(Partly Tested)" in words) == (
+        "UNSTABLE",
+        True,
+        True,
+    )
     github.label(LABEL, "owner")
     server.routes["GET /api/v3/repos/o/r/issues/1/events"] = Answer(404)
     assert github.say("/bot run --only-multi-gpu-test")[0] == "UNSTABLE"
@@ -53,7 +61,10 @@ def test_strangers_the_bot_and_redeliveries_start_nothing(github, repo):
     assert len(github.comments) == 2
     event = github.event('/bot skip --comment "$(touch pwned) @all"')
     github.add_comment("stranger", '<!-- unwaive:bot {"job": 3, "verb": "skip", "commit": ""} -->')
-    assert [repo.json("bot", "--event", event)["status"] for _ in range(2)] == ["SUCCESS", "IGNORED"]
+    assert [repo.json("bot", "--event", event)["status"] for _ in range(2)] == [
+        "SUCCESS",
+        "IGNORED",
+    ]
     assert (github.checks(), (repo.root / "pwned").exists()) == (["success"], False)
     assert "@&#8203;all" in github.comments[6]["body"]
 
@@ -62,14 +73,20 @@ def test_a_push_after_the_comment_is_not_run(github):
     github.open(PRODUCT)
     github.pushed_at = "2026-01-03T00:00:00Z"
     status, words = github.say("/bot run")
-    assert (status, f"--commit {github.tip('topic')}" in words, github.statuses) == ("REFUSED", True, [])
+    assert (status, f"--commit {github.tip('topic')}" in words, github.statuses) == (
+        "REFUSED",
+        True,
+        [],
+    )
     assert github.say(f"/bot run --commit {'0' * 40}")[0] == "REFUSED"
 
 
 def test_a_fork_needs_its_commit_named_and_is_not_run_here(github):
     github.open(PRODUCT, **{"from": "other/r"})
     assert "needs its commit named" in github.say("/bot run")[1]
-    assert "code from a fork is not run" in github.say(f"/bot run --commit {github.tip('topic')}")[1]
+    assert (
+        "code from a fork is not run" in github.say(f"/bot run --commit {github.tip('topic')}")[1]
+    )
 
 
 def test_a_token_in_the_checkout_is_refused(github, repo):
@@ -80,7 +97,10 @@ def test_a_token_in_the_checkout_is_refused(github, repo):
 
 def test_skip_still_lints(github):
     github.open({"waives.txt": "test_x.py::test_gone SKIP\n"})
-    assert (github.say('/bot skip --comment "only waivers"')[0], github.checks()) == ("FAILURE", ["failure"])
+    assert (github.say('/bot skip --comment "only waivers"')[0], github.checks()) == (
+        "FAILURE",
+        ["failure"],
+    )
 
 
 def test_kill_ends_a_running_job(github, repo, tmp_path):
@@ -109,16 +129,26 @@ for stage in request["stages"]:
 
 def test_stages_can_be_handed_to_a_pipeline(github, repo, tmp_path):
     settings = f'bot.pipeline = [{sys.executable!r}, "pipeline.py"]\nbot.pass_flags = ["--fast"]\n'
-    repo.commit("pipeline", {"unwaive.toml": settings + repo.read("unwaive.toml"), "pipeline.py": PIPELINE})
-    github.open({"waives.txt": "", "pipeline.py": "raise SystemExit('the branch may not change it')"})
+    repo.commit(
+        "pipeline", {"unwaive.toml": settings + repo.read("unwaive.toml"), "pipeline.py": PIPELINE}
+    )
+    github.open(
+        {"waives.txt": "", "pipeline.py": "raise SystemExit('the branch may not change it')"}
+    )
     status, words = github.say("/bot run --fast --extra-stage A-Post-Merge")
-    assert (status, "| `A-Post-Merge` | the pipeline left no report of it |" in words) == ("UNSTABLE", True)
-    assert (github.say("/bot verify")[0], github.checks("unwaive/review")) == ("SUCCESS", ["success"])
+    assert (status, "| `A-Post-Merge` | the pipeline left no report of it |" in words) == (
+        "UNSTABLE",
+        True,
+    )
+    assert (github.say("/bot verify")[0], github.checks("unwaive/review")) == (
+        "SUCCESS",
+        ["success"],
+    )
     first, *rest = map(json.loads, (tmp_path / "requests").read_text().splitlines())
     assert (first["flags"], first["commit"]) == ({"--fast": True}, github.tip("topic"))
-    assert [[stage["name"] for stage in request["stages"]] for request in rest] == [["A-unit-1", "B-unit"]] * 2 + [
-        ["B-unit"]
-    ] * 2
+    assert [[stage["name"] for stage in request["stages"]] for request in rest] == [
+        ["A-unit-1", "B-unit"]
+    ] * 2 + [["B-unit"]] * 2
     assert rest[0]["stages"][0]["tests"] == ["test_x.py::test_waived"]
 
 
@@ -126,7 +156,9 @@ def test_a_stage_that_failed_since_is_not_reused(github, monkeypatch):
     github.open(PRODUCT | {"test_x.py": SOURCE + "assert 'BREAK' not in os.environ\n"})
     assert github.say("/bot run")[0] == "SUCCESS"
     monkeypatch.setenv("BREAK", "1")
-    assert [github.say(f"/bot run {flag}")[0] for flag in ("--disable-reuse-test", "")] == ["FAILURE"] * 2
+    assert [github.say(f"/bot run {flag}")[0] for flag in ("--disable-reuse-test", "")] == [
+        "FAILURE"
+    ] * 2
 
 
 def test_a_listed_test_that_is_gone_fails_its_stage(github):
@@ -136,8 +168,12 @@ def test_a_listed_test_that_is_gone_fails_its_stage(github):
 
 
 def test_verify_needs_the_label_for_a_mark_too(github, repo):
-    marked = "import pytest\n" + SOURCE.replace("def test_multi", "@pytest.mark.skip\ndef test_multi")
-    settings = "marks = true\n" + repo.read("unwaive.toml").replace('when = "post-merge"', "gpus = 2")
+    marked = "import pytest\n" + SOURCE.replace(
+        "def test_multi", "@pytest.mark.skip\ndef test_multi"
+    )
+    settings = "marks = true\n" + repo.read("unwaive.toml").replace(
+        'when = "post-merge"', "gpus = 2"
+    )
     repo.commit("mark", {"test_x.py": marked, "unwaive.toml": settings})
     github.open({"test_x.py": SOURCE})
     assert "Multi-GPU Label Required" in github.say("/bot verify")[1]

@@ -31,7 +31,11 @@ MULTI, POST = "ci: full pre-merge approved", "ci: post-merge approved"
 def test_flags(project, flags, families, partial, labels):
     project.write(TREE)
     result = project.json("bot", "--explain", f"/bot run {flags}")
-    assert ({stage["family"] for stage in result["stages"]}, result["partial"], result["labels_needed"]) == (
+    assert (
+        {stage["family"] for stage in result["stages"]},
+        result["partial"],
+        result["labels_needed"],
+    ) == (
         families,
         partial,
         labels,
@@ -58,9 +62,7 @@ def test_what_cannot_be_obeyed(project, comment, message):
 
 
 def test_the_change_adds_and_subtracts(repo):
-    settings = (
-        'preset = "tensorrt-llm"\n[bot]\nword = "/ci"\npass_flags = ["--queue="]\ntriggers = {"comm/*" = ["*_GPUs*"]}\n'
-    )
+    settings = 'preset = "tensorrt-llm"\n[bot]\nword = "/ci"\npass_flags = ["--queue="]\ntriggers = {"comm/*" = ["*_GPUs*"]}\n'
     repo.commit("start", TREE | {"unwaive.toml": settings})
 
     def families(flags=""):

@@ -3,12 +3,18 @@ from support.workspace import BUG, failure, junit
 
 def test_the_next_night_updates_the_pull_request_and_a_failure_closes_it(github, repo, tmp_path):
     for platform in "AB":
-        assert repo.json("sweep", "--platform", platform, "--open-pr")["pull_requests"] == ["pull/1"]
+        assert repo.json("sweep", "--platform", platform, "--open-pr")["pull_requests"] == [
+            "pull/1"
+        ]
     assert (github.pulls[1]["title"], repo.git("status", "--short")) == ("Remove 1 waiver", "")
     assert "4 of 4 passed on B" in github.pulls[1]["body"]
     pushed = github.tip("unwaive/sweep")
     repo.run("sweep", "--no-run", "--open-pr")
-    assert (len(github.pulls), github.tip("unwaive/sweep"), repo.git("show", f"{pushed}:waives.txt")) == (1, pushed, "")
+    assert (
+        len(github.pulls),
+        github.tip("unwaive/sweep"),
+        repo.git("show", f"{pushed}:waives.txt"),
+    ) == (1, pushed, "")
     repo.write({f"../{name}.xml": junit(("test_x", "test_waived", failure())) for name in "AB"})
     repo.run("ingest", "../A.xml", "../B.xml")
     repo.run("sweep", "--no-run", "--open-pr")
@@ -17,16 +23,23 @@ def test_the_next_night_updates_the_pull_request_and_a_failure_closes_it(github,
 
 def test_one_for_each_bug_under_the_title_rule_and_a_persons_commit_is_kept(github, repo):
     waivers = "".join(
-        f"full:A/test_x.py::test_{name} SKIP (https://b/{n})\n" for n, name in enumerate(("waived", "multi"))
+        f"full:A/test_x.py::test_{name} SKIP (https://b/{n})\n"
+        for n, name in enumerate(("waived", "multi"))
     )
     repo.commit(
-        "two", {"waives.txt": waivers, "unwaive.toml": "review.title_pattern = '^ci: '\n" + repo.read("unwaive.toml")}
+        "two",
+        {
+            "waives.txt": waivers,
+            "unwaive.toml": "review.title_pattern = '^ci: '\n" + repo.read("unwaive.toml"),
+        },
     )
     sweep = ("sweep", "--platform", "A", "--open-pr", "--per-bug")
     assert "push first" in repo.run(*sweep).err
     repo.git("push", "-q", "origin", "main")
     assert "set `title_prefix`" in repo.run(*sweep).err
-    repo.commit("prefix", {"unwaive.toml": "review.title_prefix = 'ci: '\n" + repo.read("unwaive.toml")})
+    repo.commit(
+        "prefix", {"unwaive.toml": "review.title_prefix = 'ci: '\n" + repo.read("unwaive.toml")}
+    )
     repo.git("push", "-q", "origin", "main")
     repo.run(*sweep)
     assert [(p["head"], p["title"]) for p in github.pulls.values()] == [
@@ -48,16 +61,23 @@ def test_triage_and_repair_open_theirs(github, repo):
         ("unwaive/waive-b-2", "Waive 1 failed test"),
         ("unwaive/repair-com-bug-1", "Narrow 1 waiver"),
     ]
-    assert "full:A/test_x.py::test_plain SKIP" in repo.git("show", f"{github.tip('unwaive/waive-b-2')}:waives.txt")
+    assert "full:A/test_x.py::test_plain SKIP" in repo.git(
+        "show", f"{github.tip('unwaive/waive-b-2')}:waives.txt"
+    )
 
 
 def test_a_posted_review_is_one_comment_under_the_bases_settings(github, repo):
-    github.open({"waives.txt": "", "unwaive.toml": 'forge.url = "http://127.0.0.1:1"\nplatforms = ["Z"]'})
+    github.open(
+        {"waives.txt": "", "unwaive.toml": 'forge.url = "http://127.0.0.1:1"\nplatforms = ["Z"]'}
+    )
     repo.git("checkout", "-q", "topic")
     for _ in range(2):
         assert repo.run("review", "--post", "--pr", "1", "--base", "main").status == 1
     [comment] = github.comments.values()
-    assert ("not run on B" in comment["body"], github.checks("unwaive/review")) == (True, ["pending"] * 2)
+    assert ("not run on B" in comment["body"], github.checks("unwaive/review")) == (
+        True,
+        ["pending"] * 2,
+    )
 
 
 def test_a_link_in_a_pull_request_reads_nothing_of_this_machine(github, repo, tmp_path):

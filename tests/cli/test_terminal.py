@@ -20,10 +20,18 @@ def test_help_is_grouped_by_task_and_fits_a_narrow_terminal(project, monkeypatch
     assert "did you mean sweep?" in project.run("swep").err
 
 
-@pytest.mark.parametrize(("words", "expected"), [("unwaive sw", "sweep"), ("unwaive sweep --bud", "--budget")])
+@pytest.mark.parametrize(
+    ("words", "expected"), [("unwaive sw", "sweep"), ("unwaive sweep --bud", "--budget")]
+)
 def test_completion(words, expected):
-    env = {"_UNWAIVE_COMPLETE": "bash_complete", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
-    assert subprocess.check_output(UNWAIVE, env=os.environ | env, text=True) == f"plain,{expected}\n"
+    env = {
+        "_UNWAIVE_COMPLETE": "bash_complete",
+        "COMP_WORDS": words,
+        "COMP_CWORD": str(words.count(" ")),
+    }
+    assert (
+        subprocess.check_output(UNWAIVE, env=os.environ | env, text=True) == f"plain,{expected}\n"
+    )
 
 
 def test_a_closed_pipe_is_no_error(project):
@@ -39,7 +47,9 @@ def test_a_closed_pipe_is_no_error(project):
 def test_colour_is_for_terminals_that_want_it(project, no_colour):
     project.waive("a.py")
     ours, theirs = os.openpty()
-    subprocess.run([*UNWAIVE, "list"], stdout=theirs, env=os.environ | {"NO_COLOR": no_colour}, check=True)
+    subprocess.run(
+        [*UNWAIVE, "list"], stdout=theirs, env=os.environ | {"NO_COLOR": no_colour}, check=True
+    )
     assert (b"\x1b[" in os.read(ours, 1000)) == (not no_colour)
     os.close(ours)
     os.close(theirs)
@@ -64,7 +74,13 @@ def test_the_evidence_names_pytests_flags_and_this_machine_is_found_among_its_ki
     system = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
     project.waive("test_a.py")
     project.write(
-        {"test_a.py": "def test_a(): pass", "unwaive.toml": f'platforms = ["{system}", "{system}-arm"]\n{QUICK}'}
+        {
+            "test_a.py": "def test_a(): pass",
+            "unwaive.toml": f'platforms = ["{system}", "{system}-arm"]\n{QUICK}',
+        }
     )
-    assert "of the suite, with -k 'a or b'" in project.sweep("--", "-k", "a or b")["test_a.py"]["evidence"]
+    assert (
+        "of the suite, with -k 'a or b'"
+        in project.sweep("--", "-k", "a or b")["test_a.py"]["evidence"]
+    )
     assert "put it after --" in project.run("sweep", "--lf").err

@@ -14,7 +14,8 @@ SOURCE = "import lib\ndef test_a(): assert lib.VALUE == 1\n"
 def history(repo, values, settings=""):
     repo.write({"test_x.py": SOURCE, "waives.txt": "", "unwaive.toml": settings + QUICK})
     return [
-        repo.commit(f"step {n}", {"src/lib.py": f"VALUE = {value}\n", "n": str(n)}) for n, value in enumerate(values)
+        repo.commit(f"step {n}", {"src/lib.py": f"VALUE = {value}\n", "n": str(n)})
+        for n, value in enumerate(values)
     ]
 
 
@@ -23,11 +24,16 @@ def test_it_names_the_commit_and_leaves_the_checkout_alone(repo):
     repo.write({"src/lib.py": "unfinished work"})
     result = repo.json("bisect", TEST, "--good", commits[0])
     assert (result["first_bad"], result["last_good"]) == (commits[3], commits[2])
-    assert (repo.git("status", "--short"), repo.git("rev-parse", "HEAD")) == ("M src/lib.py", commits[-1])
+    assert (repo.git("status", "--short"), repo.git("rev-parse", "HEAD")) == (
+        "M src/lib.py",
+        commits[-1],
+    )
 
 
 def test_it_steps_over_what_does_not_build(repo):
-    commits = history(repo, [1, "", 1, "", 2, 2], f'build.command = [{sys.executable!r}, "src/lib.py"]\n')
+    commits = history(
+        repo, [1, "", 1, "", 2, 2], f'build.command = [{sys.executable!r}, "src/lib.py"]\n'
+    )
     result = repo.json("bisect", TEST, "--good", commits[0])
     assert (result["first_bad"], result["candidates"]) == (None, commits[3:5])
     assert "the build exited with status 1" in result["skipped"][commits[3]]
@@ -53,7 +59,10 @@ def test_both_ends_are_checked(repo):
     result = repo.run("bisect", TEST, "--good", commits[0])
     assert result.status == 2
     assert f"the good end, {commits[0][:7]} (step 0), fails too" in result.err
-    assert "cannot be tested: there is no such test" in repo.run("bisect", f"{TEST}b", "--good", commits[0]).err
+    assert (
+        "cannot be tested: there is no such test"
+        in repo.run("bisect", f"{TEST}b", "--good", commits[0]).err
+    )
 
 
 @pytest.mark.parametrize(("rate", "most_runs"), [(1, 25), (0.3, 110)])
@@ -63,7 +72,9 @@ def test_the_search_repeats_as_often_as_the_flakiness_needs(rate, most_runs):
         culprit = rng.randrange(1, 200)
 
         def attempt(index, most, culprit=culprit):
-            passes = next((n for n in range(most) if index >= culprit and rng.random() < rate), most)
+            passes = next(
+                (n for n in range(most) if index >= culprit and rng.random() < rate), most
+            )
             return passes, passes < most
 
         search = CulpritSearch(200, attempt, 0.95)

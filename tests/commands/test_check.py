@@ -16,12 +16,18 @@ TESTS = """
 
 @pytest.fixture
 def suite(repo):
-    repo.commit("start", {"test_a.py": TESTS, "sizes.py": "SIZES = [1, 2]", "more.txt": "", "unwaive.toml": ""})
+    repo.commit(
+        "start",
+        {"test_a.py": TESTS, "sizes.py": "SIZES = [1, 2]", "more.txt": "", "unwaive.toml": ""},
+    )
     return repo
 
 
 def found(project, *arguments):
-    return [(d["line"], d["code"], d["severity"]) for d in project.json("check", *arguments)["diagnostics"]]
+    return [
+        (d["line"], d["code"], d["severity"])
+        for d in project.json("check", *arguments)["diagnostics"]
+    ]
 
 
 def messages(project, *arguments):
@@ -29,7 +35,9 @@ def messages(project, *arguments):
 
 
 def test_text_shows_the_line_and_counts_the_unverified(suite):
-    suite.waive("test_a.py::test_plain", "full:linux/test_a.py::test_plian", "test_a.py::test_machine[a]")
+    suite.waive(
+        "test_a.py::test_plain", "full:linux/test_a.py::test_plian", "test_a.py::test_machine[a]"
+    )
     result = suite.run("check")
     assert (result.status, result.out) == (
         1,
@@ -59,11 +67,19 @@ def test_only_errors_fail_and_settings_change_severities(suite):
         ("full:sm_120/test_a.py::test_size", "malformed-scope", "did you mean sm120?"),
         ("full:RACK*/test_a.py::test_size", "malformed-scope", "no patterns"),
         ("full:RACK_G2-PyTorch-1/test_a.py::test_size", "stage-scope", "another shard"),
-        ("RACK_G2/test_a.py::test_size", "missing-test", "did you mean full:RACK_G2/test_a.py::test_size?"),
+        (
+            "RACK_G2/test_a.py::test_size",
+            "missing-test",
+            "did you mean full:RACK_G2/test_a.py::test_size?",
+        ),
         ("tests/test_a.py::test_size", "missing-test", "did you mean test_a.py::test_size?"),
         ("test_a.py::test_size[*]", "missing-test", "has no case [*]"),
         ('test_a.py -k "size"', "missing-test", "pytest arguments"),
-        ("test_a.py::test_size TIMEOUT (90) ISOLATION", "annotation-in-name", "`TIMEOUT (90) ISOLATION`"),
+        (
+            "test_a.py::test_size TIMEOUT (90) ISOLATION",
+            "annotation-in-name",
+            "`TIMEOUT (90) ISOLATION`",
+        ),
     ],
 )
 def test_lints(suite, name, code, text):
@@ -79,10 +95,17 @@ def test_a_scope_is_only_a_note_until_platforms_are_declared(suite):
 
 
 def test_the_preset_knows_what_the_original_cannot_match(project):
-    tests = "import pytest\n@pytest.mark.parametrize('n', [1])\ndef test_a(n): pass\ndef test_b(): pass"
+    tests = (
+        "import pytest\n@pytest.mark.parametrize('n', [1])\ndef test_a(n): pass\ndef test_b(): pass"
+    )
     project.write({"tests/integration/defs/test_i.py": tests, "tests/unittest/test_u.py": tests})
     listed = "tests/integration/test_lists/waives.txt"
-    names = ["test_i.py::test_a", "unittest/test_u.py::test_a", 'unittest/gone.py -k "a"', "perf/test_perf.py::t[x]"]
+    names = [
+        "test_i.py::test_a",
+        "unittest/test_u.py::test_a",
+        'unittest/gone.py -k "a"',
+        "perf/test_perf.py::t[x]",
+    ]
     project.waive(*names, file=listed)
     project.write({listed: project.read(listed) + f"test_i.py::test_b skip ({BUG})\n"})
     project.run("init")
@@ -125,7 +148,11 @@ def test_fix_makes_only_the_safe_fixes(suite):
 def test_a_pre_commit_sorter_shows_that_the_project_sorts(suite):
     suite.waive("test_a.py::test_size", "test_a.py::test_plain")
     assert found(suite) == []
-    suite.write({".pre-commit-config.yaml": "repos:\n- hooks:\n  - id: file-contents-sorter\n    files: waives\\.txt"})
+    suite.write(
+        {
+            ".pre-commit-config.yaml": "repos:\n- hooks:\n  - id: file-contents-sorter\n    files: waives\\.txt"
+        }
+    )
     assert found(suite) == [(2, "unsorted", "warning")]
 
 
@@ -146,7 +173,9 @@ def test_github_and_sarif(suite):
         {"sizes.py": "SIZES = [1, 3]"},
         {"test_a.py": TESTS.replace("size(", "sizf(")},
         {"pytest.ini": "[pytest]\npython_functions = check"},
-        {"conftest.py": "import pytest\n@pytest.fixture(autouse=True, params='a')\ndef extra(): pass"},
+        {
+            "conftest.py": "import pytest\n@pytest.fixture(autouse=True, params='a')\ndef extra(): pass"
+        },
     ],
 )
 def test_the_cache_notices_every_change(suite, change):
@@ -168,7 +197,10 @@ def test_a_damaged_cache_is_dropped_silently(suite):
 def test_a_recorded_collection_settles_the_rest_while_its_files_are_unchanged(suite):
     suite.write({"unwaive.toml": 'platforms = ["A", "B"]'})
     suite.waive(
-        *(f"{scope}test_a.py::test_machine[{case}]" for scope, case in [("", "a"), ("", "c"), ("full:A/", "b")])
+        *(
+            f"{scope}test_a.py::test_machine[{case}]"
+            for scope, case in [("", "a"), ("", "c"), ("full:A/", "b")]
+        )
     )
 
     def codes():
@@ -194,17 +226,30 @@ def test_a_file_that_was_collected_in_part_is_not_recorded(suite):
 def test_add_refuses_a_missing_test(suite):
     result = suite.run("add", "test_a.py::test_plian")
     assert (result.status, "did you mean test_plain?" in result.err) == (2, True)
-    assert suite.run("add", "test_a.py::test_machine[z]").status == suite.run("add", "--force", "gone.py").status == 0
+    assert (
+        suite.run("add", "test_a.py::test_machine[z]").status
+        == suite.run("add", "--force", "gone.py").status
+        == 0
+    )
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
         ("z skip\t(r)  \n\n\n./a SKIP # c", "a SKIP # c\nz SKIP (r)\n"),
-        ("# top\n\nm SKIP\n# about z\nz SKIP\na SKIP\n", "# top\n\na SKIP\nm SKIP\n# about z\nz SKIP\n"),
+        (
+            "# top\n\nm SKIP\n# about z\nz SKIP\na SKIP\n",
+            "# top\n\na SKIP\nm SKIP\n# about z\nz SKIP\n",
+        ),
         ("# Copyright\nz SKIP\na SKIP\n", "# Copyright\na SKIP\nz SKIP\n"),
-        ("# slow\nz SKIP\ny SKIP\n\nb SKIP\na SKIP\n# end\n", "# slow\ny SKIP\nz SKIP\n\na SKIP\nb SKIP\n# end\n"),
-        ("# one\r\nz\r\ny\r\n# two\r\nb\r\na\r\n\r\nc\r\n", "# one\r\ny\r\nz\r\n# two\r\na\r\nb\r\n\r\nc\r\n"),
+        (
+            "# slow\nz SKIP\ny SKIP\n\nb SKIP\na SKIP\n# end\n",
+            "# slow\ny SKIP\nz SKIP\n\na SKIP\nb SKIP\n# end\n",
+        ),
+        (
+            "# one\r\nz\r\ny\r\n# two\r\nb\r\na\r\n\r\nc\r\n",
+            "# one\r\ny\r\nz\r\n# two\r\na\r\nb\r\n\r\nc\r\n",
+        ),
     ],
 )
 def test_fmt(project, before, after):

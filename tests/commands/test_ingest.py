@@ -17,13 +17,18 @@ A = ("tests.test_a", "test_a")
 @pytest.fixture
 def suite(repo):
     repo.waive("tests/test_a.py::test_a")
-    repo.commit("start", {"tests/test_a.py": "def test_a(): pass\n", "unwaive.toml": QUICK, ".gitignore": "*.xml"})
+    repo.commit(
+        "start",
+        {"tests/test_a.py": "def test_a(): pass\n", "unwaive.toml": QUICK, ".gitignore": "*.xml"},
+    )
     return repo
 
 
 def stored(project):
     with closing(Store(Database(".unwaive/results.sqlite", project.root))) as store:
-        return sorted((o.test, o.run.platform, o.status) for o in store.export(only_unshared=False).outcomes)
+        return sorted(
+            (o.test, o.run.platform, o.status) for o in store.export(only_unshared=False).outcomes
+        )
 
 
 def ingest(project, *cases, day=1, arguments=()):
@@ -59,11 +64,20 @@ def test_pytests_own_report(project):
             tries.append(1)
             assert len(tries) == 2
     """
-    project.write({"t/v1.2/test_x.py": source, "unwaive.toml": 'test_root = "t"', "waives.txt": "", "pytest.ini": ""})
+    project.write(
+        {
+            "t/v1.2/test_x.py": source,
+            "unwaive.toml": 'test_root = "t"',
+            "waives.txt": "",
+            "pytest.ini": "",
+        }
+    )
     project.pytest("-p", "pytest_rerunfailures", "--junitxml=out/r.xml")
     project.write({"out/coverage.xml": "<coverage/>", "out/other.json": "{}"})
     assert project.json("ingest", "out")["unmapped"] == 0
-    assert {test.removeprefix("v1.2/test_x.py::"): status for test, _, status in stored(project)} == {
+    assert {
+        test.removeprefix("v1.2/test_x.py::"): status for test, _, status in stored(project)
+    } == {
         "TestA::TestB::test_ok[a/b.py::c[1]]": "passed",
         "test_fails": "failed",
         "test_retried": "retried",
@@ -80,7 +94,9 @@ def test_other_dialects_are_counted(project, encoding):
         <error/></testsuite>"""
     project.write({"r.xml": text.encode(encoding)})
     result = project.json("ingest", "r.xml")
-    assert [result[key] for key in ("cases", "passed", "failed", "errored", "skipped", "unmapped")] == [
+    assert [
+        result[key] for key in ("cases", "passed", "failed", "errored", "skipped", "unmapped")
+    ] == [
         4,
         1,
         1,
@@ -112,12 +128,19 @@ def test_a_stage_archive(repo):
             ("", f"{old}/test_e2e.py::test_late"),
             (f"{stage}.GemmSuite", "Case", failure()),
         ),
-        "results-sub-unittests-a.xml": junit((f"{stage}.unittest.models.test_llama", "test_one", failure())),
-        "results-timeout.xml": junit((wrapper, "test_unittests_v2[unittest/models/test_qwen.py::test_one]", lost)),
+        "results-sub-unittests-a.xml": junit(
+            (f"{stage}.unittest.models.test_llama", "test_one", failure())
+        ),
+        "results-timeout.xml": junit(
+            (wrapper, "test_unittests_v2[unittest/models/test_qwen.py::test_one]", lost)
+        ),
         "rerun_results.xml": junit((outer, "test_chat[fp8]", failure()), (outer, "test_chat[fp8]")),
         "../superseded-results.xml": junit((outer, "test_qa", failure())),
     }
-    pack(repo.root / f"results-{stage}.tar.gz", {f"{stage}/{name}": text for name, text in members.items()})
+    pack(
+        repo.root / f"results-{stage}.tar.gz",
+        {f"{stage}/{name}": text for name, text in members.items()},
+    )
     for repeated in (0, 5):
         result = repo.json("ingest", f"results-{stage}.tar.gz")
         assert (result["cases"], result["unmapped_names"], result["repeated"]) == (
@@ -141,7 +164,11 @@ def test_a_stage_archive(repo):
     [
         ("z.xml", junit(A)[:-5], "z.xml is cut short"),
         ("z.xml", "", "z.xml is cut short"),
-        ("z.xml", '<!DOCTYPE t [<!ENTITY a SYSTEM "a.txt">]><testsuite>&a;</testsuite>', "z.xml declares an entity"),
+        (
+            "z.xml",
+            '<!DOCTYPE t [<!ENTITY a SYSTEM "a.txt">]><testsuite>&a;</testsuite>',
+            "z.xml declares an entity",
+        ),
         ("z.xml", "<html/>", "z.xml is not a JUnit report"),
         ("z.xml", "<testsuite>" * 200, "z.xml is nested more than 100 levels"),
         ("z.tar.gz", "junk", "cannot read z.tar.gz"),
@@ -181,11 +208,17 @@ def test_passes_from_ancestors_prove_and_those_from_other_branches_do_not(suite)
     assert judged(suite)[0] == "fixed"
 
 
-@pytest.mark.parametrize(("fault", "others", "needed"), [("no", 0, 28), ("GPU is lost", 0, 4), ("no", 20, 4)])
-def test_what_is_not_the_tests_fault_ends_a_streak_but_is_left_out_of_the_rate(suite, fault, others, needed):
+@pytest.mark.parametrize(
+    ("fault", "others", "needed"), [("no", 0, 28), ("GPU is lost", 0, 4), ("no", 20, 4)]
+)
+def test_what_is_not_the_tests_fault_ends_a_streak_but_is_left_out_of_the_rate(
+    suite, fault, others, needed
+):
     for day in range(3):
         ingest(suite, A, day=day)
-    ingest(suite, (*A, failure(fault)), *((A[0], f"test_{n}", failure()) for n in range(others)), day=3)
+    ingest(
+        suite, (*A, failure(fault)), *((A[0], f"test_{n}", failure()) for n in range(others)), day=3
+    )
     ingest(suite, A, day=4)
     assert judged(suite)[1].startswith(f"1 of the {needed} passes needed")
 
@@ -193,7 +226,9 @@ def test_what_is_not_the_tests_fault_ends_a_streak_but_is_left_out_of_the_rate(s
 def test_a_long_record_counts_beyond_its_latest_results(suite):
     suite.write({"unwaive.toml": "proof.max_passes = 2000"})
     reports = {
-        f"r/{n}.xml": junit((*A, failure() * (n == 5)), timestamp=f"2020-01-01T00:{n // 60:02}:{n % 60:02}")
+        f"r/{n}.xml": junit(
+            (*A, failure() * (n == 5)), timestamp=f"2020-01-01T00:{n // 60:02}:{n % 60:02}"
+        )
         for n in range(130)
     }
     suite.write(reports)
@@ -219,7 +254,12 @@ def test_pruning_spares_waived_tests(suite):
 def test_reports_older_than_the_commit_get_one_note(suite, in_git, notes):
     if not in_git:
         (suite.root / ".git").rename(suite.root.parent / "moved")
-    suite.write({f"{year}.xml": junit(A, timestamp=f"{year}-01-01T00:00:00Z") for year in (1960, 1961, 2020)})
+    suite.write(
+        {
+            f"{year}.xml": junit(A, timestamp=f"{year}-01-01T00:00:00Z")
+            for year in (1960, 1961, 2020)
+        }
+    )
     assert len(suite.json("ingest", "1960.xml", "1961.xml", "2020.xml")["notes"]) == notes
 
 
@@ -227,12 +267,19 @@ def test_many_passes_keep_their_own_tests_and_times(suite):
     sizes = {"a": 1, "b": 50, "c": 51, "d": 2000}
     suite.write({f"tests/test_{name}.py": "" for name in sizes})
     expected = {(name, n): n + 0.5 for name, size in sizes.items() for n in range(size)}
-    cases = (f'<testcase classname="tests.test_{name}" name="t[{n}]" time="{t}"/>' for (name, n), t in expected.items())
+    cases = (
+        f'<testcase classname="tests.test_{name}" name="t[{n}]" time="{t}"/>'
+        for (name, n), t in expected.items()
+    )
     suite.write({"r.xml": f"<testsuite>{''.join(cases)}</testsuite>"})
     suite.json("ingest", "r.xml")
     with closing(Store(Database(".unwaive/results.sqlite", suite.root))) as store:
-        found = {outcome.test: outcome.duration for outcome in store.export(only_unshared=False).outcomes}
-    assert found == {f"tests/test_{name}.py::t[{n}]": taken for (name, n), taken in expected.items()}
+        found = {
+            outcome.test: outcome.duration for outcome in store.export(only_unshared=False).outcomes
+        }
+    assert found == {
+        f"tests/test_{name}.py::t[{n}]": taken for (name, n), taken in expected.items()
+    }
 
 
 def test_much_xml_is_read_as_a_little_is(suite):
@@ -248,10 +295,16 @@ def test_much_xml_is_read_as_a_little_is(suite):
 
 def test_a_case_that_only_another_platform_has_holds_the_line(suite):
     source = "import pytest\n@pytest.mark.parametrize('n', [1])\ndef test_a(n): pass\n"
-    suite.commit("cases", {"tests/test_a.py": source, "unwaive.toml": f'platforms = ["A", "B"]\n{QUICK}'})
+    suite.commit(
+        "cases", {"tests/test_a.py": source, "unwaive.toml": f'platforms = ["A", "B"]\n{QUICK}'}
+    )
     for day in range(4):
         result = ingest(
-            suite, (A[0], "test_a[1]"), (A[0], "test_a[2]", failure()), day=day, arguments=("--platform", "B")
+            suite,
+            (A[0], "test_a[1]"),
+            (A[0], "test_a[2]", failure()),
+            day=day,
+            arguments=("--platform", "B"),
         )
     assert "is --commit missing?" in result["notes"][0]
     assert suite.verdicts("--platform", "A", "--apply") == {"test_a": "unproven"}

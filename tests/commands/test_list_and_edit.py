@@ -43,7 +43,9 @@ def test_list_reports_a_bad_line_apart_from_its_json(project):
 
 
 def test_commands_work_from_a_subfolder(project, monkeypatch):
-    project.write({"pyproject.toml": '[tool.unwaive]\nwaivers = "ci/w.txt"', "ci/w.txt": LIST, "sub/x": ""})
+    project.write(
+        {"pyproject.toml": '[tool.unwaive]\nwaivers = "ci/w.txt"', "ci/w.txt": LIST, "sub/x": ""}
+    )
     monkeypatch.chdir("sub")
     assert len(project.json("list")["waivers"]) == 4
 
@@ -89,7 +91,9 @@ def test_add_appends_to_an_unsorted_list_and_starts_a_missing_one(project):
         ("a.py\nz.py\n", "", "a.py\nm.py\nz.py\n"),
     ],
 )
-def test_add_keeps_a_plain_list_plain_and_every_reason_with_its_entry(project, before, reason, after):
+def test_add_keeps_a_plain_list_plain_and_every_reason_with_its_entry(
+    project, before, reason, after
+):
     project.write({"waives.txt": before})
     project.run("add", "m.py", "--reason", reason)
     assert project.read() == after
@@ -97,7 +101,11 @@ def test_add_keeps_a_plain_list_plain_and_every_reason_with_its_entry(project, b
 
 @pytest.mark.parametrize(
     ("before", "arguments"),
-    [("a.py\n", ["b.py", "--platform", "A"]), ("a.py SKIP\n", ["b.py\nc.py"]), ("a.py SKIP\n", ["b.py # x"])],
+    [
+        ("a.py\n", ["b.py", "--platform", "A"]),
+        ("a.py SKIP\n", ["b.py\nc.py"]),
+        ("a.py SKIP\n", ["b.py # x"]),
+    ],
 )
 def test_add_refuses_what_the_list_cannot_hold(project, before, arguments):
     project.write({"waives.txt": before})
@@ -141,7 +149,10 @@ def test_a_list_that_changed_since_it_was_read_is_not_overwritten(project):
     project.write({"waives.txt": "theirs.py SKIP\n"})
     with pytest.raises(UnwaiveError, match="changed since it was read"):
         opened.save_list(original.with_lines([]), original)
-    assert (project.read(), [path.name for path in project.root.iterdir()]) == ("theirs.py SKIP\n", ["waives.txt"])
+    assert (project.read(), [path.name for path in project.root.iterdir()]) == (
+        "theirs.py SKIP\n",
+        ["waives.txt"],
+    )
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs symbolic links and modes")

@@ -23,7 +23,10 @@ FILES = {
     "waives.txt": "",
 }
 KERNELS = "def reduce(values, gpus, ordered=False):\n    a, b, c = values\n    return {}\n"
-STABLE, SHIFTED = KERNELS.format("a + b + c"), KERNELS.format("a + b + c if ordered or gpus == 1 else c + b + a")
+STABLE, SHIFTED = (
+    KERNELS.format("a + b + c"),
+    KERNELS.format("a + b + c if ordered or gpus == 1 else c + b + a"),
+)
 FIXER = """
 import json, os, pathlib, sys, time
 assert "GITHUB_TOKEN" not in os.environ
@@ -41,8 +44,12 @@ def wheel(folder, version, source):
     info = f"kernels-{version}.dist-info"
     with zipfile.ZipFile(folder / f"kernels-{version}-py3-none-any.whl", "w") as archive:
         archive.writestr("kernels.py", source)
-        archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: kernels\nVersion: {version}\n")
-        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr(
+            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: kernels\nVersion: {version}\n"
+        )
+        archive.writestr(
+            f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
         archive.writestr(f"{info}/RECORD", "")
 
 
@@ -53,7 +60,12 @@ def story(repo, monkeypatch, tmp_path):
     wheels.mkdir()
     for patch in range(5, 10):
         wheel(wheels, f"0.6.{patch}", STABLE if patch < 8 else SHIFTED)
-    for name, value in {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": wheels, "PYTHONPATH": site, "GITHUB_TOKEN": "x"}.items():
+    for name, value in {
+        "PIP_NO_INDEX": 1,
+        "PIP_FIND_LINKS": wheels,
+        "PYTHONPATH": site,
+        "GITHUB_TOKEN": "x",
+    }.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
 
@@ -65,7 +77,8 @@ def story(repo, monkeypatch, tmp_path):
         (tmp_path / "fixer.py").write_text(FIXER.format(edits=attempts))
         command = [sys.executable, str(tmp_path / "fixer.py")]
         repo.commit(
-            "Set the fixer", {"unwaive.toml": f"{QUICK}[repair]\ncommand = {command}\nattempts = {len(attempts)}"}
+            "Set the fixer",
+            {"unwaive.toml": f"{QUICK}[repair]\ncommand = {command}\nattempts = {len(attempts)}"},
         )
 
     repo.commit("start", FILES)
@@ -85,13 +98,27 @@ def test_from_an_upgrade_to_a_proven_unwaive(repo, story):
     assert repo.json("bisect", TEST, *versions)["first_bad"] == "0.6.8"
 
     result = repo.json("repair", "1", *versions, "--versions", "0.6.7,0.6.8")
-    assert "attempt 1: unwaived while loosened: tests/test_model.py:4: an exact check became" in result["rejections"][0]
-    assert (result["title"], repo.waived(), repo.git("status", "--short")) == ("Reduce in a fixed order", [TEST], "")
-    for words in ("Order of addition.", "first bad version is kernels 0.6.8", "4 of 4 passed", "1 related test passed"):
+    assert (
+        "attempt 1: unwaived while loosened: tests/test_model.py:4: an exact check became"
+        in result["rejections"][0]
+    )
+    assert (result["title"], repo.waived(), repo.git("status", "--short")) == (
+        "Reduce in a fixed order",
+        [TEST],
+        "",
+    )
+    for words in (
+        "Order of addition.",
+        "first bad version is kernels 0.6.8",
+        "4 of 4 passed",
+        "1 related test passed",
+    ):
         assert words in result["description"]
     repo.git("checkout", "-q", result["branch"])
     assert (repo.waived(), repo.pytest().status) == ([], 0)
-    review = repo.json("review", "--base", "main", "--title", result["title"], "--body", result["description"])
+    review = repo.json(
+        "review", "--base", "main", "--title", result["title"], "--body", result["description"]
+    )
     assert (review["verdict"], review["findings"]) == ("ready", [])
 
 
@@ -99,9 +126,17 @@ def test_what_does_not_prove_out_is_stopped(repo, story):
     install, fixer = story
     install("0.6.9")
     repo.waive(TEST)
-    skip = ("tests/test_model.py", "def test_same", "import pytest\n@pytest.mark.skip\ndef test_same")
+    skip = (
+        "tests/test_model.py",
+        "def test_same",
+        "import pytest\n@pytest.mark.skip\ndef test_same",
+    )
     fixer(
-        [skip], [("model.py", "'m'", "'m' ")], [MEND, ("model.py", "'m'", "'n'")], [("waives.txt", "SKIP", "XFAIL")], []
+        [skip],
+        [("model.py", "'m'", "'m' ")],
+        [MEND, ("model.py", "'m'", "'n'")],
+        [("waives.txt", "SKIP", "XFAIL")],
+        [],
     )
     result = repo.run("repair", BUG)
     reasons = [
@@ -111,7 +146,9 @@ def test_what_does_not_prove_out_is_stopped(repo, story):
         "changed the list",
         "changed nothing",
     ]
-    assert [why in line for why, line in zip(reasons, result.out.splitlines(), strict=False)] == [True] * 5
+    assert [why in line for why, line in zip(reasons, result.out.splitlines(), strict=False)] == [
+        True
+    ] * 5
     assert (result.status, repo.waived(), repo.git("branch")) == (1, [TEST], "* main")
 
 
@@ -126,7 +163,12 @@ def test_a_test_that_passes_again_needs_no_fixer(repo, story):
 def test_a_fixer_that_hangs_is_ended_by_the_budget(repo, story):
     story[0]("0.6.9")
     repo.waive(TEST)
-    repo.commit("Waive", {"unwaive.toml": f"repair.command = {[sys.executable, '-c', 'import time; time.sleep(600)']}"})
+    repo.commit(
+        "Waive",
+        {
+            "unwaive.toml": f"repair.command = {[sys.executable, '-c', 'import time; time.sleep(600)']}"
+        },
+    )
     result = repo.json("repair", BUG, "--budget", "8")
     assert not result["repaired"]
     assert "budget" in result["rejections"][-1]

@@ -12,7 +12,10 @@ NAMES = ("new", "old", "flaky", "waived", "gpu", "all")
 def red(repo):
     source = "".join(f"def test_{name}(): pass\n" for name in NAMES)
     repo.waive("full:C/test_x.py::test_waived")
-    repo.commit("start", {"test_x.py": source, "unwaive.toml": 'platforms = ["A", "B", "C"]', ".gitignore": "*.xml"})
+    repo.commit(
+        "start",
+        {"test_x.py": source, "unwaive.toml": 'platforms = ["A", "B", "C"]', ".gitignore": "*.xml"},
+    )
     for day in range(1, 4):
         cases = [
             ("test_x", "test_new"),
@@ -24,8 +27,19 @@ def red(repo):
     repo.git("checkout", "-qb", "topic")
     repo.commit()
     messages = {name: name for name in NAMES} | {"gpu": "RuntimeError: GPU is lost", "gone": "gone"}
-    repo.write({"run/A.xml": junit(*(("test_x", f"test_{name}", failure(text)) for name, text in messages.items()))})
-    repo.write({f"run/{p}/r.xml": junit(("test_x", "test_new"), ("test_x", "test_all", failure("all"))) for p in "BC"})
+    repo.write(
+        {
+            "run/A.xml": junit(
+                *(("test_x", f"test_{name}", failure(text)) for name, text in messages.items())
+            )
+        }
+    )
+    repo.write(
+        {
+            f"run/{p}/r.xml": junit(("test_x", "test_new"), ("test_x", "test_all", failure("all")))
+            for p in "BC"
+        }
+    )
     return repo
 
 
@@ -49,9 +63,10 @@ def test_each_group_gets_its_label_even_after_the_run_was_ingested(red):
 
 def test_apply_adds_the_narrowest_lines_and_no_guesses(red):
     assert "add --bug URL" in red.run("triage", "run", "--apply").err
-    assert [row["test"] for row in red.json("triage", "run", "--apply", "--bug", BUG, "--group", "1")["added"]] == [
-        "test_x.py::test_all"
-    ]
+    assert [
+        row["test"]
+        for row in red.json("triage", "run", "--apply", "--bug", BUG, "--group", "1")["added"]
+    ] == ["test_x.py::test_all"]
     notes = red.json("triage", "run", "--apply", "--bug", BUG)["notes"]
     scoped = [f"full:A/test_x.py::test_{name}" for name in ("flaky", "new", "old", "waived")]
     assert red.waived() == [*scoped, "full:C/test_x.py::test_waived", "test_x.py::test_all"]
@@ -68,7 +83,13 @@ def test_a_wrapper_and_its_inner_test_are_one_fault(repo):
         'test_unittests_v2[unittest/models -k "llama"]',
         failure("failure reported"),
     )
-    repo.write({"r.xml": junit(wrapper, ("A10-PyTorch-1.unittest.models.test_llama", "test_one", failure()))})
+    repo.write(
+        {
+            "r.xml": junit(
+                wrapper, ("A10-PyTorch-1.unittest.models.test_llama", "test_one", failure())
+            )
+        }
+    )
     assert len(repo.json("triage", "r.xml", "--apply", "--bug", BUG)["groups"]) == 1
     assert repo.waived(WAIVES) == ["full:A10/unittest/models/test_llama.py::test_one"]
 
@@ -85,7 +106,11 @@ def test_a_wrapper_and_its_inner_test_are_one_fault(repo):
         ("shape [1, 2.5e-3] on rank3, id 3fa9c21d", "shape [7, -4, 9] on rank0, id 00b7e1aa", True),
         ('failed on setup with "OSError: port 80"', "OSError: port 8080", True),
         ("no kernel for fp8", "no kernel for fp4", False),
-        ("assert 1 == 2\nt.py:3: AssertionError", "assert 'a' == 'b'\nt.py:3: AssertionError", True),
+        (
+            "assert 1 == 2\nt.py:3: AssertionError",
+            "assert 'a' == 'b'\nt.py:3: AssertionError",
+            True,
+        ),
         ("assert 1 == 2\nt.py:3: AssertionError", "assert 1 == 2\nu.py:9: AssertionError", False),
     ],
 )

@@ -10,8 +10,21 @@ from unwaive.util.tree import Tree
 from support.module_generator import CONFTEST, HELPERS, Generator
 
 SEEDS = range(int(os.environ.get("DISCOVERY_SEEDS", "2")))
-SOMETIMES = ["test_made", "test_executed", "test_conditional", "test_deleted", "test_hidden", "test_in_a_string"]
-SOMETIMES += ["TestSet::test_a", "Old::test_old[1]", "TestWithInit", "TestWithInit::test_never", "Base::test_inherited"]
+SOMETIMES = [
+    "test_made",
+    "test_executed",
+    "test_conditional",
+    "test_deleted",
+    "test_hidden",
+    "test_in_a_string",
+]
+SOMETIMES += [
+    "TestSet::test_a",
+    "Old::test_old[1]",
+    "TestWithInit",
+    "TestWithInit::test_never",
+    "Base::test_inherited",
+]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -29,7 +42,11 @@ def test_every_exists_and_missing_agrees_with_real_collection(project, seed):
     # Asking about a few tests of a file takes a shorter way through it than asking about all.
     for names in (asked, generator.random.sample(asked, 150)):
         answers = discover(Tree(), project.root, [], names, None)
-        wrong = {name: a for name, a in answers.items() if a.existence == ("missing" if name in real else "exists")}
+        wrong = {
+            name: a
+            for name, a in answers.items()
+            if a.existence == ("missing" if name in real else "exists")
+        }
         assert not wrong, "\n".join([*list(wrong)[:5], modules[min(wrong).partition("::")[0]]])
         tally = Counter(answer.existence for answer in answers.values())
         assert min(tally["exists"], tally["missing"]) > len(names) / 30

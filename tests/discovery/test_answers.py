@@ -11,7 +11,8 @@ TEST = "\ndef test_a(n): pass\n"
 def ask(project):
     def answers(source, names, others=None):
         project.write(
-            {"test_x.py": f"import pytest, os, itertools, unittest\n{source}", "pytest.ini": ""} | (others or {})
+            {"test_x.py": f"import pytest, os, itertools, unittest\n{source}", "pytest.ini": ""}
+            | (others or {})
         )
         found = discover(Tree(), project.root, [], [f"test_x.py::{name}" for name in names], None)
         return [found[f"test_x.py::{name}"] for name in names]
@@ -22,16 +23,32 @@ def ask(project):
 @pytest.mark.parametrize(
     ("source", "expected", "others"),
     [
-        (f"{MARK}('m', 'ab')\n{MARK}('n', [1])" + TEST, {"test_a[1-a]": "exists", "test_a[a-1]": "missing"}, {}),
-        (f"{MARK}('n', [1, 1, 'a', 'a', []])" + TEST, {"test_a[1_1]": "exists", "test_a[n4]": "exists"}, {}),
+        (
+            f"{MARK}('m', 'ab')\n{MARK}('n', [1])" + TEST,
+            {"test_a[1-a]": "exists", "test_a[a-1]": "missing"},
+            {},
+        ),
+        (
+            f"{MARK}('n', [1, 1, 'a', 'a', []])" + TEST,
+            {"test_a[1_1]": "exists", "test_a[n4]": "exists"},
+            {},
+        ),
         (f"{MARK}('n', ['é'])" + TEST, {"test_a[\\xe9]": "exists", "test_a[é]": "missing"}, {}),
-        (f"{MARK}('m, n', [(1, os.sep)])" + TEST, {"test_a[1-x]": "unknown", "test_a[2-x]": "missing"}, {}),
+        (
+            f"{MARK}('m, n', [(1, os.sep)])" + TEST,
+            {"test_a[1-x]": "unknown", "test_a[2-x]": "missing"},
+            {},
+        ),
         (
             f"{MARK}('m', os.listdir())\n{MARK}('n', [1])" + TEST,
             {"test_a[1-x]": "unknown", "test_a[2-x]": "missing"},
             {},
         ),
-        (f"{MARK}('n', [1, os.cpu_count()])" + TEST, {"test_a[1]": "unknown", "test_a": "exists"}, {}),
+        (
+            f"{MARK}('n', [1, os.cpu_count()])" + TEST,
+            {"test_a[1]": "unknown", "test_a": "exists"},
+            {},
+        ),
         (
             f"from pkg import SIZES\n{MARK}('n', [f'x{{s}}' for s in SIZES])" + TEST,
             {"test_a[x2]": "exists", "test_a[x3]": "missing"},
@@ -68,8 +85,16 @@ def ask(project):
             {},
         ),
         ("from ext import *\ndef test_b(): pass", {"test_b": "exists", "test_c": "unknown"}, {}),
-        ("import ext\nclass TestA(ext.Base): pass", {"TestA::test_a": "unknown", "TestB": "missing"}, {}),
-        ("class TestA: pass\nsetattr(TestA, os.name, 1)", {"TestA::test_a": "unknown", "test_a": "missing"}, {}),
+        (
+            "import ext\nclass TestA(ext.Base): pass",
+            {"TestA::test_a": "unknown", "TestB": "missing"},
+            {},
+        ),
+        (
+            "class TestA: pass\nsetattr(TestA, os.name, 1)",
+            {"TestA::test_a": "unknown", "test_a": "missing"},
+            {},
+        ),
         ("import ext\nclass TestA: pass\next.add_tests(TestA)", {"TestA::test_a": "unknown"}, {}),
         (
             "def test_a(n): pass\ndef test_b(): pass",
@@ -82,17 +107,28 @@ def ask(project):
         (
             "def test_a(): pass",
             {"test_a": "unknown", "test_b": "unknown"},
-            {"conftest.py": "def pytest_collection_modifyitems(items):\n for item in items: item._nodeid += 'x'"},
+            {
+                "conftest.py": "def pytest_collection_modifyitems(items):\n for item in items: item._nodeid += 'x'"
+            },
         ),
         (
             f"{MARK}('n', [1])" + TEST,
             {"test_a[one]": "unknown"},
             {"conftest.py": "def pytest_make_parametrize_id(val): return 'one'"},
         ),
-        (f"{MARK}('n', [10, 21])" + TEST, {'test_a[r"2."]@regexp': "exists", 'test_a[r"3"]@regexp': "missing"}, {}),
-        (f"L = [1]\nM = L if os.sep else []\nM.append(2)\n{MARK}('n', L)" + TEST, {"test_a[2]": "unknown"}, {}),
         (
-            f"import functools\nf = functools.partial(len)\nf.__name__ = 'f'\n{MARK}('n', [f])" + TEST,
+            f"{MARK}('n', [10, 21])" + TEST,
+            {'test_a[r"2."]@regexp': "exists", 'test_a[r"3"]@regexp': "missing"},
+            {},
+        ),
+        (
+            f"L = [1]\nM = L if os.sep else []\nM.append(2)\n{MARK}('n', L)" + TEST,
+            {"test_a[2]": "unknown"},
+            {},
+        ),
+        (
+            f"import functools\nf = functools.partial(len)\nf.__name__ = 'f'\n{MARK}('n', [f])"
+            + TEST,
             {"test_a[f]": "unknown"},
             {},
         ),
@@ -101,7 +137,8 @@ def ask(project):
 )
 def test_answers(ask, source, expected, others):
     assert {
-        name: answer.existence for name, answer in zip(expected, ask(source, expected, others), strict=True)
+        name: answer.existence
+        for name, answer in zip(expected, ask(source, expected, others), strict=True)
     } == expected
 
 
@@ -125,11 +162,16 @@ def test_what_is_too_large_or_endless_is_unknown_and_spares_the_rest(ask, values
     helpers = "def forever():\n while True: pass\ndef deeper(): return deeper()\n"
     helpers += "def doubled():\n x = (1,)\n for _ in range(99): x = (x, x)\n return [str(x)]\n"
     source = f"{helpers}V = {values}\n{MARK}('n', V){TEST}{MARK}('n', [1])\ndef test_b(n): pass"
-    assert [answer.existence for answer in ask(source, ["test_a[1]", "test_b[1]"])] == ["unknown", "exists"]
+    assert [answer.existence for answer in ask(source, ["test_a[1]", "test_b[1]"])] == [
+        "unknown",
+        "exists",
+    ]
 
 
 def test_project_code_is_never_run(ask, project):
-    source = f"open('ran', 'w')\n{MARK}('n', [eval('open(\"ran\", \"w\")'), os.mkdir('ran')])" + TEST
+    source = (
+        f"open('ran', 'w')\n{MARK}('n', [eval('open(\"ran\", \"w\")'), os.mkdir('ran')])" + TEST
+    )
     assert ask(source, ["test_a[1]"])[0].existence == "unknown"
     assert not (project.root / "ran").exists()
 

@@ -15,7 +15,11 @@ ONE = "GET /api/v3/repos/o/r/issues/1"
 @pytest.fixture
 def issue(project, server, monkeypatch):
     monkeypatch.setenv("TOKEN", "s3cret")
-    project.write({"unwaive.toml": f'[[tracker]]\nkind = "github"\nurl = "{server.url}"\ntoken_env = "TOKEN"\n{QUICK}'})
+    project.write(
+        {
+            "unwaive.toml": f'[[tracker]]\nkind = "github"\nurl = "{server.url}"\ntoken_env = "TOKEN"\n{QUICK}'
+        }
+    )
     return f"{server.url}/o/r/issues/1"
 
 
@@ -28,7 +32,10 @@ def issue(project, server, monkeypatch):
             "https://api.github.com/repos/o/r/issues/7?a",
         ],
         ["https://j.example/browse/AB-1?focus=2", "https://j.example:443/projects/AB/issues/AB-1"],
-        ["https://j.example/browse/AB-1", "https://j.example/jira/software/projects/AB/boards/1?selectedIssue=AB-1"],
+        [
+            "https://j.example/browse/AB-1",
+            "https://j.example/jira/software/projects/AB/boards/1?selectedIssue=AB-1",
+        ],
     ],
 )
 def test_spellings_of_one_bug(links):
@@ -39,7 +46,9 @@ def test_spellings_of_one_bug(links):
 def test_github_states_are_told_apart_and_cached(project, server, issue):
     expected = github_issues(server)
     said = stale(project, expected)
-    assert {link: said[link] and said[link][-len(end) :] for link, end in expected.items()} == expected
+    assert {
+        link: said[link] and said[link][-len(end) :] for link, end in expected.items()
+    } == expected
     assert {request.headers["Authorization"] for request in server.requests} == {"Bearer s3cret"}
     server.requests.clear()
     assert stale(project, expected) == said
@@ -57,7 +66,9 @@ def test_a_rate_limit_is_waited_out_unless_it_is_long(project, server, issue):
     assert stale(project, [issue])[issue]
     server.requests.clear()
     server.fallback = Answer(
-        403, {"message": "s3cret"}, (("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "9" * 11))
+        403,
+        {"message": "s3cret"},
+        (("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "9" * 11)),
     )
     assert stale(project, [issue + "0"]) == {issue + "0": None}
     assert len(server.requests) == 1
@@ -81,16 +92,28 @@ def test_nothing_reaches_a_host_that_the_settings_do_not_name(project, server, i
 @pytest.mark.parametrize(("user", "proof"), [("", "Bearer t"), ('user = "a@b"', "Basic YUBiOnQ=")])
 def test_jira(project, server, monkeypatch, user, proof):
     def ticket(key, category, resolution=None, links=()):
-        fields = {"summary": "s", "status": {"statusCategory": {"key": category}}, "issuelinks": links}
+        fields = {
+            "summary": "s",
+            "status": {"statusCategory": {"key": category}},
+            "issuelinks": links,
+        }
         server.routes[f"GET /rest/api/2/issue/{key}"] = {
             "fields": fields | {"resolution": resolution and {"name": resolution}}
         }
         return f"{server.url}/browse/{key}"
 
     monkeypatch.setenv("TOKEN", "t")
-    project.write({"unwaive.toml": f'[[tracker]]\nkind = "jira"\nurl = "{server.url}"\ntoken_env = "TOKEN"\n{user}'})
+    project.write(
+        {
+            "unwaive.toml": f'[[tracker]]\nkind = "jira"\nurl = "{server.url}"\ntoken_env = "TOKEN"\n{user}'
+        }
+    )
     duplicates = [{"type": {"name": "Duplicate"}, "outwardIssue": {"key": "AB-1"}}]
-    links = [ticket("AB-1", "indeterminate"), ticket("AB-2", "done", "Fixed"), ticket("AB-3", "done", "Won't Do")]
+    links = [
+        ticket("AB-1", "indeterminate"),
+        ticket("AB-2", "done", "Fixed"),
+        ticket("AB-3", "done", "Won't Do"),
+    ]
     said = stale(project, [*links, ticket("AB-4", "done", "Duplicate", duplicates)])
     assert [text and text.partition(" is ")[2] for text in said.values()] == [
         None,
@@ -104,14 +127,23 @@ def test_jira(project, server, monkeypatch, user, proof):
 def test_a_closed_bug_goes_first_and_raises_a_lint_but_removes_nothing(project):
     script = "import json, sys\nprint(json.dumps({'state': 'fixed' if sys.argv[1][-1] == '2' else 'open'}))"
     settings = f'[[tracker]]\nkind = "command"\nurl = "https://b"\ncommand = [{sys.executable!r}, "ask.py"]\n{QUICK}'
-    source = "".join(f"def test_{n}(): open('order', 'a').write('{n}'); assert {n} == 1\n" for n in (1, 2))
+    source = "".join(
+        f"def test_{n}(): open('order', 'a').write('{n}'); assert {n} == 1\n" for n in (1, 2)
+    )
     waivers = "".join(f"test_x.py::test_{n} SKIP (https://b/{n})\n" for n in (1, 2))
-    project.write({"ask.py": script, "unwaive.toml": settings, "test_x.py": source, "waives.txt": waivers})
-    assert [(row["code"], row["line"]) for row in project.json("check")["diagnostics"]] == [("closed-bug", 2)]
+    project.write(
+        {"ask.py": script, "unwaive.toml": settings, "test_x.py": source, "waives.txt": waivers}
+    )
+    assert [(row["code"], row["line"]) for row in project.json("check")["diagnostics"]] == [
+        ("closed-bug", 2)
+    ]
     result = project.json("sweep", "--apply")
     assert (project.read("order"), project.waived()) == ("21111", ["test_x.py::test_2"])
     assert "closed as fixed, but the test still fails" in result["waivers"][1]["evidence"]
-    assert "the last waiver of https://b/1 is gone; it is still open, and can be closed" in result["notes"]
+    assert (
+        "the last waiver of https://b/1 is gone; it is still open, and can be closed"
+        in result["notes"]
+    )
 
 
 def test_git_gives_the_hint_only_for_a_fix_after_the_waiver(repo):
@@ -120,7 +152,9 @@ def test_git_gives_the_hint_only_for_a_fix_after_the_waiver(repo):
     repo.commit(f"[{BUG}][fix] Waive it")
     assert repo.json("list", "--stale")["waivers"] == []
     fix = repo.commit("Mend the cache\n\nCloses #1.")
-    assert repo.json("list", "--stale")["waivers"][0]["stale"].startswith(f"commit {fix[:7]} (Mend the cache)")
+    assert repo.json("list", "--stale")["waivers"][0]["stale"].startswith(
+        f"commit {fix[:7]} (Mend the cache)"
+    )
     assert "is named as the fix" in repo.sweep("--fixed-by", "HEAD~2")["test_a"]["evidence"]
     repo.git("checkout", "-q", "HEAD~")
     assert "is not part of HEAD" in repo.run("sweep", "--fixed-by", fix).err

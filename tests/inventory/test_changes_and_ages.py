@@ -6,25 +6,53 @@ from support.workspace import BUG
 
 
 def diff(project, old, new):
-    project.write({"old.txt": "".join(f"{line}\n" for line in old), "new.txt": "".join(f"{line}\n" for line in new)})
-    return [(row["kind"], row["test"], row["message"]) for row in project.json("diff", "old.txt", "new.txt")["changes"]]
+    project.write(
+        {
+            "old.txt": "".join(f"{line}\n" for line in old),
+            "new.txt": "".join(f"{line}\n" for line in new),
+        }
+    )
+    return [
+        (row["kind"], row["test"], row["message"])
+        for row in project.json("diff", "old.txt", "new.txt")["changes"]
+    ]
 
 
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
         (["a.py SKIP", "b.py SKIP"], ["b.py  skip", "./a.py SKIP"], []),
-        (["a.py SKIP", "b.py SKIP"], ["b.py SKIP"], [("removed", "a.py", "starts running everywhere")]),
+        (
+            ["a.py SKIP", "b.py SKIP"],
+            ["b.py SKIP"],
+            [("removed", "a.py", "starts running everywhere")],
+        ),
         ([], ["full:A/a.py XFAIL"], [("added", "a.py", "may fail on A")]),
-        (["a.py SKIP"], ["full:A/a.py SKIP"], [("narrowed", "a.py", "starts running everywhere but on A")]),
-        (["a.py SKIP"], ["a.py::t SKIP"], [("narrowed", "a.py", "starts running everywhere, except a.py::t")]),
-        (["full:A/a.py SKIP"], ["a.py SKIP"], [("widened", "a.py", "stops running everywhere but on A")]),
+        (
+            ["a.py SKIP"],
+            ["full:A/a.py SKIP"],
+            [("narrowed", "a.py", "starts running everywhere but on A")],
+        ),
+        (
+            ["a.py SKIP"],
+            ["a.py::t SKIP"],
+            [("narrowed", "a.py", "starts running everywhere, except a.py::t")],
+        ),
+        (
+            ["full:A/a.py SKIP"],
+            ["a.py SKIP"],
+            [("widened", "a.py", "stops running everywhere but on A")],
+        ),
         (
             ["a.py SKIP", "a.py::t SKIP"],
             ["a.py SKIP"],
             [("removed", "a.py::t", "enables nothing: line 1 still covers it")],
         ),
-        (["a.py SKIP", "a.py SKIP"], ["a.py SKIP"], [("removed", "a.py", "enables nothing: line 1 still covers it")]),
+        (
+            ["a.py SKIP", "a.py SKIP"],
+            ["a.py SKIP"],
+            [("removed", "a.py", "enables nothing: line 1 still covers it")],
+        ),
         (
             ["a.py SKIP (http://b/1)"],
             ["a.py SKIP (http://b/2)"],
@@ -38,7 +66,13 @@ def test_changes_and_their_effect(project, old, new, expected):
 
 
 def test_the_effect_names_declared_platforms(repo):
-    repo.commit("start", {"unwaive.toml": 'platforms = ["A", "B", "C"]', "waives.txt": "a.py SKIP\nfull:B/a.py SKIP\n"})
+    repo.commit(
+        "start",
+        {
+            "unwaive.toml": 'platforms = ["A", "B", "C"]',
+            "waives.txt": "a.py SKIP\nfull:B/a.py SKIP\n",
+        },
+    )
     repo.write({"waives.txt": "full:B/a.py SKIP\n"})
     assert [row["platforms"] for row in repo.json("diff", "HEAD")["changes"]] == [["A", "C"]]
     assert "there is no file nope, and there is no revision nope" in repo.run("diff", "nope").err
@@ -51,7 +85,9 @@ def on(repo, day, *names, file="waives.txt"):
 
 def ages(project, *arguments):
     rows = project.json("list", *arguments)["waivers"]
-    return {row["test"]: (row["added"] and int(row["added"][8:10]), row["times_before"]) for row in rows}
+    return {
+        row["test"]: (row["added"] and int(row["added"][8:10]), row["times_before"]) for row in rows
+    }
 
 
 def test_ages_survive_sorting_respelling_narrowing_and_renaming(repo):
@@ -61,11 +97,20 @@ def test_ages_survive_sorting_respelling_narrowing_and_renaming(repo):
     on(repo, 3, "z.py", "wide.py")
     on(repo, 4, "z.py", "wide.py", "back.py")
     assert ages(repo) == {"z.py": (1, 0), "wide.py": (1, 0), "back.py": (4, 1)}
-    repo.commit("tidy", {"waives.txt": f"back.py SKIP ({BUG})\r\nfull:A/wide.py::t SKIP\r\n./z.py  skip (other)\r\n"})
+    repo.commit(
+        "tidy",
+        {
+            "waives.txt": f"back.py SKIP ({BUG})\r\nfull:A/wide.py::t SKIP\r\n./z.py  skip (other)\r\n"
+        },
+    )
     repo.write({"waives.txt": repo.read() + "new.py SKIP\n"})
     expected = {"z.py": (1, 0), "wide.py::t": (1, 0), "back.py": (4, 1), "new.py": (None, 0)}
     assert ages(repo) == ages(repo) == expected
-    assert list(ages(repo, "--sort", "age", "--older-than", "30d")) == ["wide.py::t", "z.py", "back.py"]
+    assert list(ages(repo, "--sort", "age", "--older-than", "30d")) == [
+        "wide.py::t",
+        "z.py",
+        "back.py",
+    ]
     assert f"{first[:7]}: day 1" in repo.run("why", "z.py").out
 
 
@@ -88,7 +133,11 @@ def test_a_merged_waiver_dates_from_its_own_commit(repo):
     assert "b.py" not in ages(repo)
     repo.git("merge", "-q", "--no-commit", "topic")
     on(repo, 4, *repo.waived(), "zz.py")
-    assert {test: day for test, (day, _) in ages(repo).items() if day > 1} == {"b.py": 2, "y.py": 3, "zz.py": 4}
+    assert {test: day for test, (day, _) in ages(repo).items() if day > 1} == {
+        "b.py": 2,
+        "y.py": 3,
+        "zz.py": 4,
+    }
 
 
 def test_a_shallow_clone_knows_only_what_it_saw_come(repo, monkeypatch):
@@ -101,8 +150,15 @@ def test_a_shallow_clone_knows_only_what_it_saw_come(repo, monkeypatch):
 
 
 def test_a_maximum_age_is_a_lint(repo):
-    repo.write({"unwaive.toml": 'check.max_age = "90d"', "test_a.py": "def test_a(): pass\ndef test_b(): pass"})
+    repo.write(
+        {
+            "unwaive.toml": 'check.max_age = "90d"',
+            "test_a.py": "def test_a(): pass\ndef test_b(): pass",
+        }
+    )
     on(repo, 1, "test_a.py::test_a")
     repo.waive("test_a.py::test_a", "test_a.py::test_b")
     repo.commit()
-    assert [(row["code"], row["line"]) for row in repo.json("check")["diagnostics"]] == [("too-old", 1)]
+    assert [(row["code"], row["line"]) for row in repo.json("check")["diagnostics"]] == [
+        ("too-old", 1)
+    ]

@@ -24,7 +24,13 @@ def meaning(document):
     [
         ("a.py::t SKIP", None, "a.py::t", "SKIP", None),
         ("a.py::t XFAIL(why)", None, "a.py::t", "XFAIL", "why"),
-        ("full:H20-3e/a/b.py::C::t[x=1/y:2,3] SKIP (r)", "H20-3e", "a/b.py::C::t[x=1/y:2,3]", "SKIP", "r"),
+        (
+            "full:H20-3e/a/b.py::C::t[x=1/y:2,3] SKIP (r)",
+            "H20-3e",
+            "a/b.py::C::t[x=1/y:2,3]",
+            "SKIP",
+            "r",
+        ),
         ("full:CPU/x.py::t[CPU] SKIP (r)", "CPU", "x.py::t[CPU]", "SKIP", "r"),
         ("full:G1-[Post-Merge]-1/x.py::t SKIP (r)", "G1-[Post-Merge]-1", "x.py::t", "SKIP", "r"),
         ('u/a.py -m "not (p0 or p1)"  SKIP (r)', None, 'u/a.py -m "not (p0 or p1)"', "SKIP", "r"),
@@ -36,7 +42,13 @@ def meaning(document):
         ("a.py::t[it's] SKIP (doesn't work)", None, "a.py::t[it's]", "SKIP", "doesn't work"),
         ("a.py::t[[] SKIP (r)", None, "a.py::t[[]", "SKIP", "r"),
         ("a.py::t[] skip me] SKIP (r)", None, "a.py::t[] skip me]", "SKIP", "r"),
-        ("a.py::t SKIP (f(x) (again), XFAIL too)", None, "a.py::t", "SKIP", "f(x) (again), XFAIL too"),
+        (
+            "a.py::t SKIP (f(x) (again), XFAIL too)",
+            None,
+            "a.py::t",
+            "SKIP",
+            "f(x) (again), XFAIL too",
+        ),
         ("a.py::t SKIP (sad :( really)", None, "a.py::t", "SKIP", "sad :( really"),
         ("a.py::t SKIP (1) first 2) second)", None, "a.py::t", "SKIP", "1) first 2) second"),
         ("a.py::t SKIP # (later)", None, "a.py::t", "SKIP", None),
@@ -83,7 +95,10 @@ def test_a_bad_line_is_reported_and_the_rest_applies(line, column, message):
 @pytest.mark.parametrize("line", ["a.py::t SKIP (a) XFAIL (b)", "a.py::t SKIP (${x})"])
 def test_a_doubtful_line_applies_with_a_warning(line):
     document = read(line)
-    assert ([w.test for w in document.waivers], [p.severity for p in document.problems]) == (["a.py::t"], ["warning"])
+    assert ([w.test for w in document.waivers], [p.severity for p in document.problems]) == (
+        ["a.py::t"],
+        ["warning"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -149,12 +164,35 @@ def test_a_binary_file_is_refused_by_name():
         read(b"PK\x03\x04\x00\x00")
 
 
-PIECES = ["full:", "a.py", "::t", "/", "[", "]", "(", ")", '"', "#", " ", " SKIP", "\n", "\r", "\\", "é", "\x0c", "${"]
+PIECES = [
+    "full:",
+    "a.py",
+    "::t",
+    "/",
+    "[",
+    "]",
+    "(",
+    ")",
+    '"',
+    "#",
+    " ",
+    " SKIP",
+    "\n",
+    "\r",
+    "\\",
+    "é",
+    "\x0c",
+    "${",
+]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_any_text_is_written_back_and_no_line_is_lost_silently(text):
     document = read(text)
     assert document.to_bytes() == text.encode()
-    accounted = {waiver.line for waiver in document.waivers} | {problem.line for problem in document.problems}
-    assert accounted == {n for n, line in enumerate(document.lines, 1) if line.strip()[:1] not in ("", "#")}
+    accounted = {waiver.line for waiver in document.waivers} | {
+        problem.line for problem in document.problems
+    }
+    assert accounted == {
+        n for n, line in enumerate(document.lines, 1) if line.strip()[:1] not in ("", "#")
+    }

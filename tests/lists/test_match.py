@@ -18,7 +18,10 @@ def deciding(text, test, preset=None, where=STAGE):
 @pytest.mark.parametrize(
     ("name", "test", "covered"),
     [
-        *((name, "d/e/a.py::C::t[p]", True) for name in ("d", "d/e/", "d/e/a.py", "d/e/a.py::C", "d/e/a.py::C::t")),
+        *(
+            (name, "d/e/a.py::C::t[p]", True)
+            for name in ("d", "d/e/", "d/e/a.py", "d/e/a.py::C", "d/e/a.py::C::t")
+        ),
         ("a.py::test_add", "a.py::test_add_bias", False),
         ("a.py::test_add", "a.py::test_add_bias[1]", False),
         ("d/e", "d/ee/a.py::t", False),
@@ -49,7 +52,11 @@ INNER = "unittest/m/test_y.py::C::test_g[1]"
         ([T], T, True),
         (["a/test_x.py::test_f", "a/test_x.py", "a/test_x.py::test_f[*]"], T, False),
         ([f"full:DGX_H100/{T}", f"full:sm90/{T}", f"full:{STAGE}/{T}"], T, True),
-        ([f"full:{scope}/{T}" for scope in ("H100", "dgx_h100", "DGX_H100-4_GPUs", "sm89")], T, False),
+        (
+            [f"full:{scope}/{T}" for scope in ("H100", "dgx_h100", "DGX_H100-4_GPUs", "sm89")],
+            T,
+            False,
+        ),
         ([f"DGX_H100/{T}"], T, False),
         (["unittest/m"], "unittest/m", True),
         (["unittest/m"], "test_unittests.py::test_unittests_v2[unittest/m]", True),
@@ -57,12 +64,27 @@ INNER = "unittest/m/test_y.py::C::test_g[1]"
         (["unittest/m"], 'unittest/m -k "a"', False),
         (["unittest/m"], "unittest/m/test_y.py", False),
         (["unittest/m -k a"], 'unittest/m -k "a"', False),
-        (["unittest/m/test_y.py", "unittest/m/test_y.py::C", "unittest/m/test_y.py::C::test_g"], INNER, True),
-        (["tests/unittest/m/test_y.py", 'unittest/m/test_y.py -k "g"', "unittest/m", "m/test_y.py"], INNER, False),
+        (
+            ["unittest/m/test_y.py", "unittest/m/test_y.py::C", "unittest/m/test_y.py::C::test_g"],
+            INNER,
+            True,
+        ),
+        (
+            [
+                "tests/unittest/m/test_y.py",
+                'unittest/m/test_y.py -k "g"',
+                "unittest/m",
+                "m/test_y.py",
+            ],
+            INNER,
+            False,
+        ),
     ],
 )
 def test_the_preset_matches_as_the_original_does(names, test, skipped):
-    assert [bool(deciding(f"{name} SKIP (r)", test, "tensorrt-llm")) for name in names] == [skipped] * len(names)
+    assert [bool(deciding(f"{name} SKIP (r)", test, "tensorrt-llm")) for name in names] == [
+        skipped
+    ] * len(names)
 
 
 def test_the_narrowest_line_decides_and_then_the_last():

@@ -10,26 +10,51 @@ from unwaive.lists.merge import merge
 
 def merged(*texts, **options):
     dialect = "waives" if "SKIP" in "".join(texts) else "plain"
-    result = merge(*(document.parse(text.encode(), Path("list"), dialect) for text in texts), **options)
+    result = merge(
+        *(document.parse(text.encode(), Path("list"), dialect) for text in texts), **options
+    )
     return result.document.to_bytes().decode(), result.conflicts
 
 
 def lines(*names):
-    return "".join(f"{name}\n" if name[:1] in ("", "#") or " " in name else f"{name} SKIP (x)\n" for name in names)
+    return "".join(
+        f"{name}\n" if name[:1] in ("", "#") or " " in name else f"{name} SKIP (x)\n"
+        for name in names
+    )
 
 
 @pytest.mark.parametrize(
     ("base", "ours", "theirs", "expected"),
     [
         (lines("a", "c", "e"), lines("a", "b", "e"), lines("c", "d", "e"), lines("b", "d", "e")),
-        (lines("a", "z"), lines("a", "m", "z"), lines("a", "# why n", "n", "z"), lines("a", "m", "# why n", "n", "z")),
-        (lines("c", "a", "b"), lines("c", "a", "b", "aa"), lines("a", "b", "c"), lines("a", "aa", "b", "c")),
+        (
+            lines("a", "z"),
+            lines("a", "m", "z"),
+            lines("a", "# why n", "n", "z"),
+            lines("a", "m", "# why n", "n", "z"),
+        ),
+        (
+            lines("c", "a", "b"),
+            lines("c", "a", "b", "aa"),
+            lines("a", "b", "c"),
+            lines("a", "aa", "b", "c"),
+        ),
         (lines("a", "b", "c"), lines("b", "c"), lines("# about a", "a", "b", "c"), lines("b", "c")),
         (lines("a", "b"), lines("b"), lines("a SKIP (reworded)", "b"), lines("b")),
         (lines("a"), lines("a XFAIL (x)"), lines("a SKIP (y)"), lines("a XFAIL (y)")),
-        ("a SKIP\r\nb SKIP", "b SKIP\r\nc SKIP", "a SKIP\nb SKIP\nd SKIP\n", "b SKIP\r\nc SKIP\r\nd SKIP"),
+        (
+            "a SKIP\r\nb SKIP",
+            "b SKIP\r\nc SKIP",
+            "a SKIP\nb SKIP\nd SKIP\n",
+            "b SKIP\r\nc SKIP\r\nd SKIP",
+        ),
         ("# one\nz\n", "# one\nz\ny\n", "# one\nz\n\n# two\nb\n", "# one\nz\ny\n\n# two\nb\n"),
-        ("# one\nz\n\n# two\nb\n", "# two\nb\n", "# one\nz\ny\n\n# two\nb\n", "# one\ny\n\n# two\nb\n"),
+        (
+            "# one\nz\n\n# two\nb\n",
+            "# two\nb\n",
+            "# one\nz\ny\n\n# two\nb\n",
+            "# one\ny\n\n# two\nb\n",
+        ),
         ("# one\nz\ny\n", "# one\nn\nz\ny\n", "# uno\nz\ny\n", "# uno\nn\nz\ny\n"),
         (
             "# one\nz\ny\n\n# two\nb\n",
@@ -46,8 +71,14 @@ def test_clean_merges(base, ours, theirs, expected):
 def test_only_the_disputed_entry_conflicts():
     one, two, three = (f"b SKIP (https://example.com/{n})" for n in "123")
     text, conflicts = merged(lines("a", one), lines(two, "c"), lines("a", three, "d"))
-    assert (text, conflicts) == (f"<<<<<<< ours\n{two}\n=======\n{three}\n>>>>>>> theirs\n" + lines("c", "d"), ["b"])
-    assert merged(lines(one), "", lines(two)) == (f"<<<<<<< ours\n=======\n{two}\n>>>>>>> theirs\n", ["b"])
+    assert (text, conflicts) == (
+        f"<<<<<<< ours\n{two}\n=======\n{three}\n>>>>>>> theirs\n" + lines("c", "d"),
+        ["b"],
+    )
+    assert merged(lines(one), "", lines(two)) == (
+        f"<<<<<<< ours\n=======\n{two}\n>>>>>>> theirs\n",
+        ["b"],
+    )
 
 
 def test_a_new_pin_against_a_removal_conflicts():
@@ -56,7 +87,9 @@ def test_a_new_pin_against_a_removal_conflicts():
 
 versions = st.lists(
     st.tuples(
-        st.sampled_from("abcdefgh"), st.sampled_from(["", "", "# one\n", "\n# two\n", "\n"]), st.sampled_from("112")
+        st.sampled_from("abcdefgh"),
+        st.sampled_from(["", "", "# one\n", "\n# two\n", "\n"]),
+        st.sampled_from("112"),
     ),
     unique_by=lambda row: row[0],
 )
@@ -65,7 +98,10 @@ versions = st.lists(
 @given(versions, versions, versions, st.booleans())
 def test_nothing_is_lost_or_resurrected_and_the_sides_are_equal(base, ours, theirs, is_plain):
     def text(rows):
-        return "".join(f"{above}{name}{'' if is_plain else f' SKIP (https://b/{bug})'}\n" for name, above, bug in rows)
+        return "".join(
+            f"{above}{name}{'' if is_plain else f' SKIP (https://b/{bug})'}\n"
+            for name, above, bug in rows
+        )
 
     def entries(result):
         return sorted(line for line in result.splitlines() if line[:1].isalpha())
@@ -78,10 +114,14 @@ def test_nothing_is_lost_or_resurrected_and_the_sides_are_equal(base, ours, thei
     assert [line[0] for line in entries(result) if line[0] not in conflicts] == sorted(expected)
 
 
-@pytest.mark.parametrize("command", [("merge", "topic"), ("rebase", "topic"), ("cherry-pick", "topic")])
+@pytest.mark.parametrize(
+    "command", [("merge", "topic"), ("rebase", "topic"), ("cherry-pick", "topic")]
+)
 def test_the_driver_in_git(repo, command):
     repo.waive("a.py", "c.py", "e.py")
-    assert repo.run("init", "--merge-driver").status == repo.run("init", "--merge-driver").status == 0
+    assert (
+        repo.run("init", "--merge-driver").status == repo.run("init", "--merge-driver").status == 0
+    )
     assert repo.read(".gitattributes") == "/waives.txt merge=unwaive\n"
     repo.commit()
     repo.git("checkout", "-qb", "topic")
@@ -108,4 +148,7 @@ def test_the_list_for_a_run_avoids_the_traps(repo):
     repo.commit("target", {"waives.txt": f"moved {one}\nfixed_here {two}\nnew {two}\n"})
     repo.git("checkout", "-q", "main")
     repo.commit("branch", {"waives.txt": f"fixed_on_target {one}\nmoved {one}"})
-    assert repo.run("merge", "--target", "target").out.splitlines() == [f"moved {one}", f"new {two}"]
+    assert repo.run("merge", "--target", "target").out.splitlines() == [
+        f"moved {one}",
+        f"new {two}",
+    ]

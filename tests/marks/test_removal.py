@@ -18,7 +18,10 @@ def removed(data, which=slice(None)):
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("import pytest\n\npytestmark = pytest.mark.skip\n\n\ndef test(): pass\n", "def test(): pass\n"),
+        (
+            "import pytest\n\npytestmark = pytest.mark.skip\n\n\ndef test(): pass\n",
+            "def test(): pass\n",
+        ),
         (
             "from pytest import mark, raises\n@mark.skip\ndef test(): raises\n",
             "from pytest import raises\ndef test(): raises\n",
@@ -46,7 +49,9 @@ def test_what_is_left(before, after):
     assert removed(before.encode()) == (after.encode(), [])
 
 
-@pytest.mark.parametrize(("encoding", "start"), [("utf-8-sig", ""), ("latin-1", "# coding: latin-1\n")])
+@pytest.mark.parametrize(
+    ("encoding", "start"), [("utf-8-sig", ""), ("latin-1", "# coding: latin-1\n")]
+)
 def test_the_encoding_stays(encoding, start):
     text = start + "A = ['é', pytest.param(1, 2{})]\n"
     data = text.format(", marks=pytest.mark.skip").encode(encoding)
@@ -80,18 +85,31 @@ def modules(draw):
         place = draw(st.integers(0, len(others)))
         return [*others[:place], middle, *others[place:]]
 
-    mark, others = draw(marks), draw(st.lists(st.sampled_from(["slow", "pytest.mark.gpu(2)"]), max_size=2))
+    mark, others = (
+        draw(marks),
+        draw(st.lists(st.sampled_from(["slow", "pytest.mark.gpu(2)"]), max_size=2)),
+    )
     kind = draw(st.sampled_from(["decorator", "pytestmark", "param"]))
     if kind == "decorator":
         ends = st.sampled_from(["", "  # after", "\n# between"])
-        pair = ["".join(f"@{each}{draw(ends)}\n" for each in group) for group in (around(mark, others), others)]
+        pair = [
+            "".join(f"@{each}{draw(ends)}\n" for each in group)
+            for group in (around(mark, others), others)
+        ]
     elif kind == "pytestmark":
-        pair = [f"pytestmark = [{joined(around(mark, others))}]\n", f"pytestmark = [{joined(others)}]\n" * bool(others)]
+        pair = [
+            f"pytestmark = [{joined(around(mark, others))}]\n",
+            f"pytestmark = [{joined(others)}]\n" * bool(others),
+        ]
     else:
         named = draw(st.lists(st.just("id='x'"), max_size=1))
         value = f"[{joined(around(mark, others))}]" if others or draw(st.booleans()) else mark
         keywords = around(f"marks={value}", named)
-        rest = [each.replace(value, f"[{', '.join(others)}]") for each in keywords if others or "marks" not in each]
+        rest = [
+            each.replace(value, f"[{', '.join(others)}]")
+            for each in keywords
+            if others or "marks" not in each
+        ]
         rows = (
             f"pytest.param({joined(['1', '2', *keywords])})",
             f"{'pytest.param' * bool(rest)}(1, 2, {', '.join(rest)})",
@@ -99,7 +117,9 @@ def modules(draw):
         pair = [f"@pytest.mark.parametrize('a,b', [(0, 0), {row}])\n" for row in rows]
     newline = draw(st.sampled_from(["\n", "\r\n"]))
     return [
-        f"import pytest  # top\n\n{each}def test(a, b):\n    pytest.fail()  # body\n".replace("\n", newline)
+        f"import pytest  # top\n\n{each}def test(a, b):\n    pytest.fail()  # body\n".replace(
+            "\n", newline
+        )
         for each in pair
     ]
 

@@ -32,11 +32,16 @@ class TestOld(unittest.TestCase):
 
 
 def found(project):
-    return [(row["line"], row["test"].partition("::")[2], row["marker"]) for row in project.json("list")["waivers"]]
+    return [
+        (row["line"], row["test"].partition("::")[2], row["marker"])
+        for row in project.json("list")["waivers"]
+    ]
 
 
 def test_marks_are_waivers_where_there_is_no_list(project):
-    project.write({"tests/test_a.py": SOURCE, "tests/test_bad.py": "skip(", "build/tests/test_a.py": SOURCE})
+    project.write(
+        {"tests/test_a.py": SOURCE, "tests/test_bad.py": "skip(", "build/tests/test_a.py": SOURCE}
+    )
     assert (
         found(project)
         == found(project)
@@ -51,9 +56,12 @@ def test_marks_are_waivers_where_there_is_no_list(project):
             (26, "TestOld::test_method", "SKIP"),
         ]
     )
-    assert [row["path"] for row in project.json("list", "--bug", "1")["waivers"]] == ["tests/test_a.py"] * 2
+    assert [row["path"] for row in project.json("list", "--bug", "1")["waivers"]] == [
+        "tests/test_a.py"
+    ] * 2
     assert (
-        "tests/test_a.py:18: xfails it if sys.platform == 'x'" in project.run("why", "tests/test_a.py::test_debt").out
+        "tests/test_a.py:18: xfails it if sys.platform == 'x'"
+        in project.run("why", "tests/test_a.py::test_debt").out
     )
 
 
@@ -61,17 +69,31 @@ def test_beside_a_list_they_need_the_setting(project):
     project.write({"tests/test_a.py": SOURCE, "waives.txt": "a.py SKIP"})
     assert len(found(project)) == 1
     project.write({"unwaive.toml": "marks = true"})
-    assert [row["path"] for row in project.json("list")["waivers"]][:2] == ["waives.txt", "tests/test_a.py"]
+    assert [row["path"] for row in project.json("list")["waivers"]][:2] == [
+        "waives.txt",
+        "tests/test_a.py",
+    ]
 
 
 def test_ages_and_bug_lints(repo):
     source = f'import pytest\n@pytest.mark.skip("{BUG}")\ndef test_a(): pass\n'
-    repo.commit("Skip", {"test_a.py": source, "unwaive.toml": 'check.max_age = "9d"'}, "--date=2020-01-02T12:00:00Z")
+    repo.commit(
+        "Skip",
+        {"test_a.py": source, "unwaive.toml": 'check.max_age = "9d"'},
+        "--date=2020-01-02T12:00:00Z",
+    )
     repo.commit(f"Fixes {BUG}")
     repo.write({"test_a.py": f"# more\n{source}@pytest.mark.xfail\ndef test_b(): pass\n"})
-    assert [row["added"] and row["added"][:10] for row in repo.json("list")["waivers"]] == ["2020-01-02", None]
+    assert [row["added"] and row["added"][:10] for row in repo.json("list")["waivers"]] == [
+        "2020-01-02",
+        None,
+    ]
     lints = {(row["code"], row["path"], row["line"]) for row in repo.json("check")["diagnostics"]}
-    assert lints == {("too-old", "test_a.py", 3), ("closed-bug", "test_a.py", 3), ("no-bug", "test_a.py", 5)}
+    assert lints == {
+        ("too-old", "test_a.py", 3),
+        ("closed-bug", "test_a.py", 3),
+        ("no-bug", "test_a.py", 5),
+    }
 
 
 def test_import_keeps_the_meaning_or_declines(project):

@@ -15,7 +15,10 @@ def names(project, *arguments):
 
 
 def test_the_groovy_tables_give_every_live_stage(trt):
-    rows = [(s["name"], s["platform"], s["gpus"], s["nodes"], s["when"]) for s in trt.json("stages")["stages"]]
+    rows = [
+        (s["name"], s["platform"], s["gpus"], s["nodes"], s["when"])
+        for s in trt.json("stages")["stages"]
+    ]
     assert rows == [
         ("A10-PyTorch-1", "A10", 1, 1, "pre-merge"),
         ("A10-PyTorch-2", "A10", 1, 1, "pre-merge"),
@@ -30,19 +33,38 @@ def test_the_groovy_tables_give_every_live_stage(trt):
 
 
 def test_the_json_table_replaces_all_but_the_sanity_checks(trt):
-    item = {"name": "DGX_H100-4_GPUs-CPP", "arch": "x86", "testDB": "l0_h100", "splits": 2, "gpuCount": 4}
+    item = {
+        "name": "DGX_H100-4_GPUs-CPP",
+        "arch": "x86",
+        "testDB": "l0_h100",
+        "splits": 2,
+        "gpuCount": 4,
+    }
     trt.write({"jenkins/scripts/test_stage_configs.json": json.dumps({"configs": [item]})})
-    assert names(trt) == ["DGX_H100-4_GPUs-CPP-1", "DGX_H100-4_GPUs-CPP-2", "A10-PackageSanityCheck-PY312"]
+    assert names(trt) == [
+        "DGX_H100-4_GPUs-CPP-1",
+        "DGX_H100-4_GPUs-CPP-2",
+        "A10-PackageSanityCheck-PY312",
+    ]
 
 
 @pytest.mark.parametrize(
     ("test", "expected"),
     [
-        ("test_e2e.py::test_chat[fp8]", ["A10-PyTorch-1", "A10-PyTorch-2", "DGX_H100-4_GPUs-PyTorch-1"]),
+        (
+            "test_e2e.py::test_chat[fp8]",
+            ["A10-PyTorch-1", "A10-PyTorch-2", "DGX_H100-4_GPUs-PyTorch-1"],
+        ),
         ("CHAT fp4", ["A10-PackageSanityCheck-PY312"]),
-        ("unittest/models/test_llama.py::test_one", ["A10-PyTorch-1", "A10-PyTorch-2", "B200_PCIe-PyTorch-1"]),
+        (
+            "unittest/models/test_llama.py::test_one",
+            ["A10-PyTorch-1", "A10-PyTorch-2", "B200_PCIe-PyTorch-1"],
+        ),
         ("unittest/models/test_qwen.py::test_one", ["B200_PCIe-PyTorch-1"]),
-        ('test_unittests.py::test_unittests_v2[unittest/models -k "llama"]', ["A10-PyTorch-1", "A10-PyTorch-2"]),
+        (
+            'test_unittests.py::test_unittests_v2[unittest/models -k "llama"]',
+            ["A10-PyTorch-1", "A10-PyTorch-2"],
+        ),
         ("test_e2e.py::test_qa", []),
     ],
 )
@@ -59,10 +81,14 @@ def test_an_edit_outdates_the_cache(trt):
 
 def test_tests_of_a_stage(trt):
     assert (
-        trt.run("stages", "--stage", "A10-PyTorch-2").out == 'test_e2e.py::test_chat[fp8]\nunittest/models -k "llama"\n'
+        trt.run("stages", "--stage", "A10-PyTorch-2").out
+        == 'test_e2e.py::test_chat[fp8]\nunittest/models -k "llama"\n'
     )
     result = trt.run("stages", "--stage", "A10-Pytorch-1")
-    assert (result.status, result.err) == (2, "error: there is no stage A10-Pytorch-1; did you mean A10-PyTorch-1?\n")
+    assert (result.status, result.err) == (
+        2,
+        "error: there is no stage A10-Pytorch-1; did you mean A10-PyTorch-1?\n",
+    )
 
 
 def test_why_says_where_it_runs_and_where_it_is_waived(trt):
@@ -73,17 +99,30 @@ def test_why_says_where_it_runs_and_where_it_is_waived(trt):
 
 def test_qa_lists_take_their_platforms_from_the_settings(trt):
     trt.write({"unwaive.toml": 'preset = "tensorrt-llm"\nqa = {"core.txt" = ["H20", "B200"]}'})
-    assert [row["platforms"] for row in trt.json("stages", "test_qa")["qa"]] == [["B200", "H20"], None]
+    assert [row["platforms"] for row in trt.json("stages", "test_qa")["qa"]] == [
+        ["B200", "H20"],
+        None,
+    ]
 
 
 @pytest.mark.parametrize(
     "annotation",
-    ["ISOLATION", "TIMEOUT (90) ISOLATION", "TIMEOUT (90),ISOLATION", "ISOLATION, TIMEOUT (90)", "TIMEOUT(90)"],
+    [
+        "ISOLATION",
+        "TIMEOUT (90) ISOLATION",
+        "TIMEOUT (90),ISOLATION",
+        "ISOLATION, TIMEOUT (90)",
+        "TIMEOUT(90)",
+    ],
 )
 def test_annotations_are_no_part_of_the_name(annotation):
     flaws = []
     [entry] = parse_entry(f'unittest/a -k "b or c" {annotation} # why', 1, 1, flaws)
-    assert (entry.test, entry.minutes, flaws) == ('unittest/a -k "b or c"', 90 if "90" in annotation else None, [])
+    assert (entry.test, entry.minutes, flaws) == (
+        'unittest/a -k "b or c"',
+        90 if "90" in annotation else None,
+        [],
+    )
 
 
 @pytest.mark.parametrize(
@@ -112,19 +151,47 @@ def test_only_the_star_is_special_in_a_pattern():
 @pytest.mark.parametrize(
     ("path", "text", "message"),
     [
-        (f"{LISTS}/test-db/x.yml", "l0_x:\n- condition: {}\n tests: []\n", "x.yml:3:2: not valid YAML"),
-        (f"{LISTS}/test-db/x.yml", "l0_x: []\nl0_x: []\n", "x.yml:2:1: the key `l0_x` is given twice"),
-        (f"{LISTS}/test-db/x.yml", "l0_x:\n- condition: {term: {}}\n  tests: []\n", "did you mean terms?"),
+        (
+            f"{LISTS}/test-db/x.yml",
+            "l0_x:\n- condition: {}\n tests: []\n",
+            "x.yml:3:2: not valid YAML",
+        ),
+        (
+            f"{LISTS}/test-db/x.yml",
+            "l0_x: []\nl0_x: []\n",
+            "x.yml:2:1: the key `l0_x` is given twice",
+        ),
+        (
+            f"{LISTS}/test-db/x.yml",
+            "l0_x:\n- condition: {term: {}}\n  tests: []\n",
+            "did you mean terms?",
+        ),
         (
             f"{LISTS}/test-db/x.yml",
             "l0_x:\n- condition: {}\n  tests:\n  - a.py::t[k: v]\n",
             "x.yml:4:5: an entry must be",
         ),
         (f"{LISTS}/test-db/x.yml", "a:\n" + "- " * 100_000, "more than 64 levels deep"),
-        ("jenkins/L0_Test.groovy", GROOVY.replace("howMany = 2", "howMany = f()"), "groovy:16: cannot read the stages"),
-        ("jenkins/scripts/test_stage_configs.json", '{"configs": [{}]}', "json: item 1: `configs` must be"),
-        ("unwaive.toml", '[[stage]]\nname = "a"\nplatform = "b"\nlist = "gone.txt"', "stage a has no list gone.txt"),
-        ("unwaive.toml", '[[stage]]\nname = "a"', "unwaive.toml:1: stage: needs the key `platform`"),
+        (
+            "jenkins/L0_Test.groovy",
+            GROOVY.replace("howMany = 2", "howMany = f()"),
+            "groovy:16: cannot read the stages",
+        ),
+        (
+            "jenkins/scripts/test_stage_configs.json",
+            '{"configs": [{}]}',
+            "json: item 1: `configs` must be",
+        ),
+        (
+            "unwaive.toml",
+            '[[stage]]\nname = "a"\nplatform = "b"\nlist = "gone.txt"',
+            "stage a has no list gone.txt",
+        ),
+        (
+            "unwaive.toml",
+            '[[stage]]\nname = "a"',
+            "unwaive.toml:1: stage: needs the key `platform`",
+        ),
     ],
     ids=range(9),
 )
@@ -136,7 +203,10 @@ def test_bad_input_names_the_place(trt, path, text, message):
 
 
 def findings(project):
-    return sorted((d["code"], d["path"].rpartition("/")[2], d["line"]) for d in project.json("check")["diagnostics"])
+    return sorted(
+        (d["code"], d["path"].rpartition("/")[2], d["line"])
+        for d in project.json("check")["diagnostics"]
+    )
 
 
 def test_the_miniature_is_clean(trt):
@@ -156,8 +226,17 @@ def test_lints_of_test_lists(trt):
           tests:
           - test_e2e.py::test_qa
     """
-    trt.write({f"{LISTS}/test-db/x.yml": text, "jenkins/L0_Test.groovy": GROOVY.replace('"l0_h100"', '"l0_none"')})
-    assert [(code, line) for code, file, line in findings(trt) if file == "x.yml" or code == "empty-stage"] == [
+    trt.write(
+        {
+            f"{LISTS}/test-db/x.yml": text,
+            "jenkins/L0_Test.groovy": GROOVY.replace('"l0_h100"', '"l0_none"'),
+        }
+    )
+    assert [
+        (code, line)
+        for code, file, line in findings(trt)
+        if file == "x.yml" or code == "empty-stage"
+    ] == [
         ("bad-annotation", 6),
         ("duplicate-entry", 7),
         ("empty-stage", 1),

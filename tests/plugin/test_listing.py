@@ -16,7 +16,10 @@ def test_the_plugin_runs_a_stage_in_list_order_as_its_platform(staged):
         ("tests/test_x.py::test_a_only", "PASSED"),
         ("tests/test_x.py::test_both", "SKIPPED"),
     ]
-    assert "there is no stage smal; did you mean small?" in staged.pytest("--unwaive-stage", "smal").err
+    assert (
+        "there is no stage smal; did you mean small?"
+        in staged.pytest("--unwaive-stage", "smal").err
+    )
 
 
 def test_a_stage_makes_its_wrappers(trt):
@@ -43,13 +46,27 @@ def test_compat_in_the_outer_layer(trt):
             if "late" in item.name:
                 assert item.get_closest_marker("timeout").args == (120,)
     """
-    trt.write({f"{DEFS}/list.txt": listed, f"{DEFS}/w.txt": waivers, f"{DEFS}/conftest.py": conftest})
+    trt.write(
+        {f"{DEFS}/list.txt": listed, f"{DEFS}/w.txt": waivers, f"{DEFS}/conftest.py": conftest}
+    )
     result = trt.pytest(
-        *COMPAT, "-p", "pytest_timeout", "-F", "list.txt", "-S", "w.txt", "-P", "A10-PyTorch-1", cwd=DEFS
+        *COMPAT,
+        "-p",
+        "pytest_timeout",
+        "-F",
+        "list.txt",
+        "-S",
+        "w.txt",
+        "-P",
+        "A10-PyTorch-1",
+        cwd=DEFS,
     )
     assert outcomes(result) == [
         ("A10-PyTorch-1/test_e2e.py::test_late", "PASSED"),
-        ('A10-PyTorch-1/test_unittests.py::test_unittests_v2[unittest/models -k "llama"]', "SKIPPED"),
+        (
+            'A10-PyTorch-1/test_unittests.py::test_unittests_v2[unittest/models -k "llama"]',
+            "SKIPPED",
+        ),
         ("A10-PyTorch-1/test_e2e.py::test_chat[fp8]", "XPASS"),
     ]
     assert "1 skipped, 1 passed unexpectedly on A10-PyTorch-1" in result.out
@@ -58,10 +75,17 @@ def test_compat_in_the_outer_layer(trt):
 
 def test_compat_in_the_inner_layer(trt):
     trt.waive(
-        "full:A10/unittest/models/test_llama.py", "unittest/models", "models/test_qwen.py::test_one", file="w.txt"
+        "full:A10/unittest/models/test_llama.py",
+        "unittest/models",
+        "models/test_qwen.py::test_one",
+        file="w.txt",
     )
     result = trt.pytest(
-        *COMPAT, "--waives-file=../w.txt", "--test-prefix=A10-CPP-1/unittest", "unittest/models", cwd="tests"
+        *COMPAT,
+        "--waives-file=../w.txt",
+        "--test-prefix=A10-CPP-1/unittest",
+        "unittest/models",
+        cwd="tests",
     )
     assert "1 passed, 2 skipped" in result.out
     assert "A10-CPP-1/unittest/models/test_qwen.py::test_one" in result.out

@@ -18,7 +18,9 @@ TESTS = """
 
 @pytest.fixture
 def suite(project):
-    listed = f"tests/test_a.py::test_add SKIP ({BUG})\nfull:A/tests/test_a.py::test_case XFAIL (on A)\n"
+    listed = (
+        f"tests/test_a.py::test_add SKIP ({BUG})\nfull:A/tests/test_a.py::test_case XFAIL (on A)\n"
+    )
     project.write({"tests/test_a.py": TESTS, "unwaive.toml": "", "waives.txt": listed})
     return project
 
@@ -58,11 +60,15 @@ def test_ids_start_from_the_test_root_wherever_pytest_starts(suite):
     assert "1 skipped" in suite.pytest(cwd="tests").out
 
 
-@pytest.mark.parametrize("plugins", [["-p", "xdist.plugin", "-n2"], ["-p", "pytest_rerunfailures", "--reruns=1"]])
+@pytest.mark.parametrize(
+    "plugins", [["-p", "xdist.plugin", "-n2"], ["-p", "pytest_rerunfailures", "--reruns=1"]]
+)
 def test_works_beside_other_plugins(suite, plugins):
     result = suite.pytest("--unwaive-platform=A", "-p", "pytest_timeout", "--timeout=60", *plugins)
     assert result.status == 0
-    assert "1 skipped" in next(line for line in result.out.splitlines() if line.startswith("unwaive:"))
+    assert "1 skipped" in next(
+        line for line in result.out.splitlines() if line.startswith("unwaive:")
+    )
 
 
 def test_system_and_python_scopes_need_no_setup(suite):
@@ -75,7 +81,9 @@ def test_system_and_python_scopes_need_no_setup(suite):
 
 @pytest.mark.skipif(os.name == "nt", reason="the stand-in is a shell script")
 def test_the_sm_comes_from_a_setting_or_from_nvidia_smi(suite):
-    suite.write({"bin/nvidia-smi": '#!/bin/sh\necho "9.0, NVIDIA H100 PCIe"\necho "8.0, NVIDIA A100"\n'})
+    suite.write(
+        {"bin/nvidia-smi": '#!/bin/sh\necho "9.0, NVIDIA H100 PCIe"\necho "8.0, NVIDIA A100"\n'}
+    )
     (suite.root / "bin/nvidia-smi").chmod(0o755)
     env = {"PATH": str(suite.root / "bin"), "CUDA_VISIBLE_DEVICES": "0,1"}
     suite.waive("full:sm90/tests/test_a.py::test_add", "full:sm100/tests/test_a.py::test_case")
@@ -87,7 +95,10 @@ def test_the_sm_comes_from_a_setting_or_from_nvidia_smi(suite):
 
 def test_a_bad_line_and_a_waived_file_that_cannot_be_imported_stop_nothing(suite):
     suite.write(
-        {"tests/test_b.py": "import absent", "waives.txt": "x SKIP (\ntests/test_b.py SKIP\ntests/test_a.py SKIP"}
+        {
+            "tests/test_b.py": "import absent",
+            "waives.txt": "x SKIP (\ntests/test_b.py SKIP\ntests/test_a.py SKIP",
+        }
     )
     result = suite.pytest()
     assert result.status == 0
@@ -102,7 +113,18 @@ def test_bad_settings_are_a_usage_error(suite):
 
 
 def test_needs_only_the_standard_library_and_pytest(suite):
-    blocked = ["typer", "rich", "yaml", "psutil", "sqlalchemy", "alembic", "rapidfuzz", "httpx", "lxml", "regex"]
+    blocked = [
+        "typer",
+        "rich",
+        "yaml",
+        "psutil",
+        "sqlalchemy",
+        "alembic",
+        "rapidfuzz",
+        "httpx",
+        "lxml",
+        "regex",
+    ]
     suite.write({f"{name}.py": "raise ImportError" for name in blocked})
     assert "1 skipped" in suite.pytest().out
 
@@ -110,6 +132,8 @@ def test_needs_only_the_standard_library_and_pytest(suite):
 def test_the_preset_waives_unit_tests_that_are_run_directly(project):
     project.write({"unwaive.toml": 'preset = "tensorrt-llm"', "tests/unittest/test_a.py": TESTS})
     project.write({"tests/unittest/pytest.ini": "", "tests/integration/defs/test_a.py": TESTS})
-    project.waive("unittest/test_a.py::test_case", "test_a.py::test_case", "test_a.py::test_add", file=LIST)
+    project.waive(
+        "unittest/test_a.py::test_case", "test_a.py::test_case", "test_a.py::test_add", file=LIST
+    )
     assert "1 failed, 1 passed, 2 skipped" in project.pytest(cwd="tests/unittest").out
     assert "1 failed, 2 passed, 1 skipped" in project.pytest(cwd="tests/integration/defs").out

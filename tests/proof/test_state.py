@@ -35,15 +35,17 @@ def test_settings_move_the_demand():
     assert required_passes([], ProofSettings(min_passes=50)).passes == 50
 
 
-def outcomes(times, status="passed", commit=HEAD.commit, changes="", environment="e", source="s", detail=""):
+def outcomes(
+    times, status="passed", commit=HEAD.commit, changes="", environment="e", source="s", detail=""
+):
     run = Run("k", "H100", Revision(commit, changes), environment)
     return [Outcome("t", Status(status), run, 0, 0, source, detail)] * times
 
 
 def proof_state(history, environment=None, **settings):
-    return ProofRule(HEAD, ANCESTRY.get, ProofSettings(**settings), [re.compile("SM100")]).proof_state(
-        history, environment
-    )
+    return ProofRule(
+        HEAD, ANCESTRY.get, ProofSettings(**settings), [re.compile("SM100")]
+    ).proof_state(history, environment)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +72,10 @@ def test_the_last_pass_must_be_at_the_state_being_judged():
 
 def test_a_shallow_clone_remembers_failures():
     assert (
-        proof_state(outcomes(3, commit="cut") + outcomes(1, "failed", commit="cut") + outcomes(14)).state == "unproven"
+        proof_state(
+            outcomes(3, commit="cut") + outcomes(1, "failed", commit="cut") + outcomes(14)
+        ).state
+        == "unproven"
     )
 
 
@@ -107,4 +112,7 @@ def test_a_stop_that_far_outlasts_every_pass_is_a_hang(seconds, passes):
     run = Run("key", "A", Revision("c", ""), "env")
     steps = [(Status.PASSED, 1), (Status.STOPPED, seconds), (Status.PASSED, 1)]
     history = [Outcome("t", status, run, time, taken) for time, (status, taken) in enumerate(steps)]
-    assert ProofRule(run.revision, lambda _: True, ProofSettings()).proof_state(history).passes == passes
+    assert (
+        ProofRule(run.revision, lambda _: True, ProofSettings()).proof_state(history).passes
+        == passes
+    )

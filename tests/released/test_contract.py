@@ -14,7 +14,10 @@ pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: fol
 def lost(release, part, present):
     """What the release promised in this part and is no longer there, by name."""
     promised = json.loads((release / "contract.json").read_text())[part]
-    gone = {name: set(items) - tour.with_parents(set(present.get(name, ()))) for name, items in promised.items()}
+    gone = {
+        name: set(items) - tour.with_parents(set(present.get(name, ())))
+        for name, items in promised.items()
+    }
     return {name: items for name, items in gone.items() if items}
 
 

@@ -88,7 +88,9 @@ def shape(value, path=""):
 
 def with_parents(places):
     """Also the keys that lead to these places, so that an empty list may later hold something."""
-    return places | {place[: step.start()] for place in places for step in re.finditer(r"[.\[]", place)}
+    return places | {
+        place[: step.start()] for place in places for step in re.finditer(r"[.\[]", place)
+    }
 
 
 class Tour:
@@ -114,7 +116,9 @@ class Tour:
             ".test_durations": '{"test_x.py::test_mended": 2}',
             "CODEOWNERS": "* @team\n",
         }
-        self.repo.waive("test_x.py::test_mended", "test_x.py::test_half", "full:A/test_x.py::test_mendedd")
+        self.repo.waive(
+            "test_x.py::test_mended", "test_x.py::test_half", "full:A/test_x.py::test_mendedd"
+        )
         self.repo.commit("Add tests", files)
 
     def _command(self, script):
@@ -159,7 +163,9 @@ class Tour:
 
     def mending(self):
         bug = "https://example.com/bug/3"
-        self.repo.write({"product.txt": "bad", "waives.txt": f"test_x.py::test_product SKIP ({bug})\n"})
+        self.repo.write(
+            {"product.txt": "bad", "waives.txt": f"test_x.py::test_product SKIP ({bug})\n"}
+        )
         self.repo.commit("Break the product")
         ends = ["--platform", "A", "--good", "HEAD~"]
         self._visit("bisect", "test_x.py::test_product", *ends)

@@ -11,16 +11,25 @@ def plan(project, base="HEAD"):
 
 
 def chosen(project):
-    return {stage["family"]: [row["test"] for row in stage["tests"]] for stage in plan(project)["stages"]}
+    return {
+        stage["family"]: [row["test"] for row in stage["tests"]]
+        for stage in plan(project)["stages"]
+    }
 
 
 def test_an_unwaive_takes_the_cheapest_family_on_each_platform(staged):
     staged.waive()
     result = plan(staged)
-    assert (result["command"], result["gpu_seconds"]) == ('/bot run --stage-list "small, night"', 30 + 4 * 10)
+    assert (result["command"], result["gpu_seconds"]) == (
+        '/bot run --stage-list "small, night"',
+        30 + 4 * 10,
+    )
     assert (result["labels"], result["full"]) == (["ci: full pre-merge approved"], False)
     matrix = json.loads(staged.run("plan", "--base", "HEAD", "--format", "matrix").out)
-    assert [(job["name"], job["platform"]) for job in matrix["include"]] == [("small", "A"), ("night", "B")]
+    assert [(job["name"], job["platform"]) for job in matrix["include"]] == [
+        ("small", "A"),
+        ("night", "B"),
+    ]
 
 
 def test_one_family_serves_two_tests_where_that_is_cheaper(staged):
@@ -41,7 +50,9 @@ def test_adding_a_waiver_needs_no_run(staged):
 
 
 def test_a_pattern_never_takes_in_another_family(trt):
-    trt.waive("full:A10/test_e2e.py::test_chat[fp8]", "full:GB200/test_e2e.py::test_late", file=WAIVES)
+    trt.waive(
+        "full:A10/test_e2e.py::test_chat[fp8]", "full:GB200/test_e2e.py::test_late", file=WAIVES
+    )
     trt.commit()
     trt.waive(file=WAIVES)
     assert plan(trt)["command"] == (
@@ -62,11 +73,17 @@ def test_a_qa_only_test_is_called_out(trt):
 def test_a_changed_function_selects_every_stage_that_runs_it_unwaived(staged):
     source = staged.read("tests/test_x.py")
     staged.write(
-        {"tests/test_x.py": "# a comment\n" + source.replace("slow():\n    assert True", "slow():\n    assert 1")}
+        {
+            "tests/test_x.py": "# a comment\n"
+            + source.replace("slow():\n    assert True", "slow():\n    assert 1")
+        }
     )
     assert chosen(staged) == {"big": ["tests/test_x.py::test_slow"]}
     staged.write({"tests/test_x.py": "import os\n" + source})
-    assert chosen(staged) == {"small": ["tests/test_x.py::test_a_only"], "big": ["tests/test_x.py::test_slow"]}
+    assert chosen(staged) == {
+        "small": ["tests/test_x.py::test_a_only"],
+        "big": ["tests/test_x.py::test_slow"],
+    }
 
 
 def test_a_helper_selects_its_importers(trt):
@@ -82,14 +99,20 @@ def test_a_helper_selects_its_importers(trt):
 
 def test_a_changed_base_class_selects_its_heirs(staged):
     source = "class TestA:\n    def test_it(self): {}\nclass TestB(TestA): pass\n"
-    staged.commit("classes", {"tests/test_y.py": source.format("pass"), "lists/night.txt": "tests/test_y.py::TestB\n"})
+    staged.commit(
+        "classes",
+        {"tests/test_y.py": source.format("pass"), "lists/night.txt": "tests/test_y.py::TestB\n"},
+    )
     staged.write({"tests/test_y.py": source.format("assert 1")})
     assert chosen(staged) == {"night": ["tests/test_y.py::TestB"]}
 
 
 def test_only_added_entries_select(staged):
     staged.write(
-        {"lists/night.txt": "# new\ntests/test_x.py::test_qa\n", "lists/big.txt": "tests/test_x.py::test_slow\n"}
+        {
+            "lists/night.txt": "# new\ntests/test_x.py::test_qa\n",
+            "lists/big.txt": "tests/test_x.py::test_slow\n",
+        }
     )
     staged.write({"README.md": "words"})
     staged.commit()
@@ -103,7 +126,11 @@ def test_only_added_entries_select(staged):
         (f"{DEFS}/data.json", "{}", "any test may depend on it"),
         (f"{DEFS}/conftest.py", "x = 1", "any test may depend on it"),
         (f"{DEFS}/script.py", "x = 1", "no test imports it"),
-        (f"{LISTS}/test-db/l0_big.yml", "l0_b200:\n- {condition: {}, tests: [unittest/models]}", "conditions changed"),
+        (
+            f"{LISTS}/test-db/l0_big.yml",
+            "l0_b200:\n- {condition: {}, tests: [unittest/models]}",
+            "conditions changed",
+        ),
     ],
 )
 def test_any_doubt_means_the_full_run(trt, path, text, why):
@@ -121,7 +148,9 @@ def test_a_full_run_adds_the_stages_that_an_unwaive_needs(staged):
 def test_a_shallow_clone_is_told_to_deepen(staged, monkeypatch):
     start = staged.git("rev-parse", "HEAD")
     staged.commit()
-    subprocess.run(["git", "clone", "-q", "--depth=1", staged.root.as_uri(), "../clone"], check=True)
+    subprocess.run(
+        ["git", "clone", "-q", "--depth=1", staged.root.as_uri(), "../clone"], check=True
+    )
     monkeypatch.chdir("../clone")
     result = staged.run("plan", "--base", start)
     assert result.status == 2

@@ -34,7 +34,9 @@ def home(owner="root"):
 @contextmanager
 def daemon(command, folder, **options):
     with (folder / f"{Path(command[0]).name}.out").open("w") as log:
-        process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options)
+        process = subprocess.Popen(
+            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options
+        )
     try:
         yield
     finally:
@@ -46,11 +48,27 @@ def daemon(command, folder, **options):
 def postgres_server():
     programs = installed("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))).parent
     with home("nobody") as folder:
-        start = [programs / "initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N"]
+        start = [
+            programs / "initdb",
+            "-D",
+            "data",
+            "-U",
+            "postgres",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--locale=C",
+            "-N",
+        ]
         subprocess.run(start, cwd=folder, check=True, capture_output=True, **NOBODY)
         where = ["-h", "127.0.0.1", "-p", str(free_port())]
-        with daemon([programs / "postgres", "-D", "data", "-k", folder, "-F", *where], folder, **NOBODY):
-            wait_until(lambda: subprocess.run([programs / "pg_isready", "-q", *where]).returncode == 0)
+        with daemon(
+            [programs / "postgres", "-D", "data", "-k", folder, "-F", *where], folder, **NOBODY
+        ):
+            wait_until(
+                lambda: subprocess.run([programs / "pg_isready", "-q", *where]).returncode == 0
+            )
             yield f"postgresql://postgres@127.0.0.1:{where[-1]}"
 
 
@@ -86,19 +104,31 @@ def slurm_server():
             "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=4 Features=h100,b200 Gres=gpu:h100:1,gpu:b200:1",
         }
         lines = [f"{key}={value}" for key, value in settings.items()]
-        lines += [f"PartitionName={name} Nodes=ALL" for name in ("h100", "b200", "closed State=DOWN")]
+        lines += [
+            f"PartitionName={name} Nodes=ALL" for name in ("h100", "b200", "closed State=DOWN")
+        ]
         (folder / "slurm.conf").write_text("\n".join(lines) + "\n")
-        (folder / "gres.conf").write_text("Name=gpu Type=h100 File=/dev/null\nName=gpu Type=b200 File=/dev/zero\n")
+        (folder / "gres.conf").write_text(
+            "Name=gpu Type=h100 File=/dev/null\nName=gpu Type=b200 File=/dev/zero\n"
+        )
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         (folder / "spool").mkdir()
         subprocess.run([installed("mungekey"), "-c", "-k", folder / "munge.key-file"], check=True)
-        places = [f"--{name}={folder}/munge.{name}" for name in ("key-file", "socket", "pid-file", "seed-file")]
+        places = [
+            f"--{name}={folder}/munge.{name}"
+            for name in ("key-file", "socket", "pid-file", "seed-file")
+        ]
         running.enter_context(daemon([installed("munged"), "--foreground", *places], folder))
         wait_until((folder / "munge.socket").exists)
         env = os.environ | {"SLURM_CONF": str(folder / "slurm.conf")}
         for name in ("slurmctld", "slurmd"):
             running.enter_context(daemon([installed(name), "-D", "-c"], folder, env=env))
-        wait_until(lambda: b"idle" in subprocess.run(["sinfo", "-ho", "%T"], env=env, capture_output=True).stdout)
+        wait_until(
+            lambda: (
+                b"idle"
+                in subprocess.run(["sinfo", "-ho", "%T"], env=env, capture_output=True).stdout
+            )
+        )
         yield env["SLURM_CONF"]
 
 
@@ -109,7 +139,9 @@ def slurm(slurm_server, monkeypatch):
 
     def states():
         return sorted(
-            subprocess.run(["squeue", "-ho", "%T"], capture_output=True, text=True, check=True).stdout.split()
+            subprocess.run(
+                ["squeue", "-ho", "%T"], capture_output=True, text=True, check=True
+            ).stdout.split()
         )
 
     yield states
@@ -129,21 +161,39 @@ def gitea():
             "picture": "DISABLE_GRAVATAR=true\nENABLE_FEDERATED_AVATAR=false",
             "webhook": "ALLOWED_HOST_LIST=loopback",
         }
-        (folder / "app.ini").write_text("RUN_USER=nobody\n" + "".join(f"[{k}]\n{v}\n" for k, v in sections.items()))
+        (folder / "app.ini").write_text(
+            "RUN_USER=nobody\n" + "".join(f"[{k}]\n{v}\n" for k, v in sections.items())
+        )
         shutil.chown(folder / "app.ini", "nobody")
-        options = {"env": {"PATH": "/usr/bin:/bin", "USER": "nobody", "HOME": str(folder)}, **NOBODY}
+        options = {
+            "env": {"PATH": "/usr/bin:/bin", "USER": "nobody", "HOME": str(folder)},
+            **NOBODY,
+        }
         command = [program, "-w", folder, "-c", folder / "app.ini"]
 
         def admin(*arguments):
             return subprocess.run(
-                [*command, *arguments], cwd=folder, capture_output=True, text=True, check=True, **options
+                [*command, *arguments],
+                cwd=folder,
+                capture_output=True,
+                text=True,
+                check=True,
+                **options,
             ).stdout
 
         admin("migrate")
         tokens = {}
         for name in ("bot", "writer", "approver", "stranger"):
-            account = ["--username", name, "--email", f"{name}@example.invalid", "--must-change-password=false"]
-            tokens[name] = admin("admin", "user", "create", *account, "--random-password", "--access-token").split()
+            account = [
+                "--username",
+                name,
+                "--email",
+                f"{name}@example.invalid",
+                "--must-change-password=false",
+            ]
+            tokens[name] = admin(
+                "admin", "user", "create", *account, "--random-password", "--access-token"
+            ).split()
             tokens[name] = next(word for word in tokens[name] if len(word) == 40)
 
         def is_up():

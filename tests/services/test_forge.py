@@ -20,20 +20,36 @@ class Site:
     """A repository on Gitea, whose webhooks arrive at a server of ours."""
 
     def __init__(self, gitea, repo, server):
-        self.gitea, self.repo, self.server, self.name = gitea, repo, server, f"bot/r{uuid.uuid4().hex[:8]}"
+        self.gitea, self.repo, self.server, self.name = (
+            gitea,
+            repo,
+            server,
+            f"bot/r{uuid.uuid4().hex[:8]}",
+        )
         gitea.call("bot", "POST", "user/repos", name=self.name[4:])
         for user in ("writer", "approver"):
             self.call("bot", "PUT", f"collaborators/{user}", permission="write")
         self.call("bot", "POST", "labels", name=LABEL, color="#000000")
         hook = {"url": f"{server.url}/hook", "content_type": "json"}
-        self.call("bot", "POST", "hooks", type="gitea", active=True, config=hook, events=["pull_request_comment"])
+        self.call(
+            "bot",
+            "POST",
+            "hooks",
+            type="gitea",
+            active=True,
+            config=hook,
+            events=["pull_request_comment"],
+        )
         server.routes["POST /hook"] = {}
         settings = f'forge = {{kind = "gitea", url = "{gitea.url}", repository = "{self.name}"}}\n'
         settings += 'bot.approvers = ["approver"]\n'
         repo.commit("start", forge_project.files(settings))
         repo.git("remote", "add", "origin", f"{gitea.url}/{self.name}.git")
         repo.git(
-            "push", "-q", f"{gitea.url.replace('//', '//bot:' + gitea.tokens['bot'] + '@')}/{self.name}.git", "main"
+            "push",
+            "-q",
+            f"{gitea.url.replace('//', '//bot:' + gitea.tokens['bot'] + '@')}/{self.name}.git",
+            "main",
         )
         repo.git("fetch", "-q")
         wait_until(lambda: not gitea.call("bot", "GET", f"repos/{self.name}")["empty"])
@@ -45,7 +61,9 @@ class Site:
         number = self.call(user, "POST", "issues/1/comments", body=text)["id"]
 
         def payloads():
-            return [each.body for each in self.server.requests if each.body["comment"]["id"] == number]
+            return [
+                each.body for each in self.server.requests if each.body["comment"]["id"] == number
+            ]
 
         wait_until(payloads)
         self.repo.write({"../event.json": json.dumps(payloads()[0])})
@@ -55,8 +73,13 @@ class Site:
         return [comment["body"] for comment in self.call("bot", "GET", "issues/1/comments")]
 
     def statuses(self):
-        combined = self.call("bot", "GET", f"commits/{self.call('bot', 'GET', 'pulls/1')['head']['sha']}/status")
-        return {each["context"]: (each["status"], each["description"]) for each in combined["statuses"] or ()}
+        combined = self.call(
+            "bot", "GET", f"commits/{self.call('bot', 'GET', 'pulls/1')['head']['sha']}/status"
+        )
+        return {
+            each["context"]: (each["status"], each["description"])
+            for each in combined["statuses"] or ()
+        }
 
 
 @pytest.fixture
@@ -73,7 +96,14 @@ def site(gitea, repo, server, monkeypatch):
 
 def test_from_a_sweep_to_a_ready_review(site, repo):
     listed = site.call("writer", "GET", "contents/waives.txt?ref=unwaive/sweep")
-    site.call("writer", "PUT", "contents/waives.txt", branch="unwaive/sweep", sha=listed["sha"], content="Cg==")
+    site.call(
+        "writer",
+        "PUT",
+        "contents/waives.txt",
+        branch="unwaive/sweep",
+        sha=listed["sha"],
+        content="Cg==",
+    )
     assert repo.json("review", "--post", "--pr", "1")["verdict"] == "needs follow-up"
     assert "not run on B" in site.comments()[0]
     assert site.say("writer", "/bot verify", "B") == "SUCCESS"
@@ -100,15 +130,22 @@ def test_commands(site):
 def test_the_workflows_pass_actionlint_and_the_review_runs_under_act(site, repo, tmp_path):
     repo.run("init", "--workflows")
     repo.write({".github/actionlint.yaml": "self-hosted-runner: {labels: [A, B]}"})
-    use = (
-        "on: push\njobs:\n  j:\n    runs-on: ubuntu-latest\n    steps:\n    - uses: ./own\n      with: {args: check}\n"
-    )
+    use = "on: push\njobs:\n  j:\n    runs-on: ubuntu-latest\n    steps:\n    - uses: ./own\n      with: {args: check}\n"
     repo.write(
-        {"own/action.yml": (Path(__file__).parents[2] / "action.yml").read_bytes(), ".github/workflows/own.yml": use}
+        {
+            "own/action.yml": (Path(__file__).parents[2] / "action.yml").read_bytes(),
+            ".github/workflows/own.yml": use,
+        }
     )
     assert len(list(repo.root.glob(".github/workflows/unwaive-*"))) == 3
     subprocess.run([installed("actionlint")], check=True)
-    repo.write({"../event.json": json.dumps({"action": "opened", "pull_request": site.call("bot", "GET", "pulls/1")})})
+    repo.write(
+        {
+            "../event.json": json.dumps(
+                {"action": "opened", "pull_request": site.call("bot", "GET", "pulls/1")}
+            )
+        }
+    )
     env = {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "HOME": str(tmp_path),
@@ -139,16 +176,32 @@ def test_github_requests_fit_its_description(github, repo, server):
         github.pulls[1]["body"] = f"- [ ] {title}"
         repo.run("review", "--post", "--pr", "1")
     validate_for_github(server.requests)
-    assert len({(each.method, re.sub(r"/\w*\d\w*", "", each.path)) for each in server.requests}) == 13
+    assert (
+        len({(each.method, re.sub(r"/\w*\d\w*", "", each.path)) for each in server.requests}) == 13
+    )
 
 
 def test_githubs_example_payloads_parse():
-    examples = {kind["name"]: kind["examples"] for kind in json.loads((SERVICES / "github-events.json").read_text())}
+    examples = {
+        kind["name"]: kind["examples"]
+        for kind in json.loads((SERVICES / "github-events.json").read_text())
+    }
     for payload in examples["issue_comment"]:
         event = parse_event(payload, "example")
-        assert (event.text, event.is_new_comment) == (payload["comment"]["body"], payload["action"] == "created")
+        assert (event.text, event.is_new_comment) == (
+            payload["comment"]["body"],
+            payload["action"] == "created",
+        )
         assert event.number is None
-        assert parse_event(payload | {"issue": {"number": 7, "pull_request": {"url": ""}}}, "example").number == 7
+        assert (
+            parse_event(
+                payload | {"issue": {"number": 7, "pull_request": {"url": ""}}}, "example"
+            ).number
+            == 7
+        )
     for payload in examples["pull_request"]:
         event = parse_event(payload, "example")
-        assert (event.number, event.head) == (payload["number"], payload["pull_request"]["head"]["sha"])
+        assert (event.number, event.head) == (
+            payload["number"],
+            payload["pull_request"]["head"]["sha"],
+        )

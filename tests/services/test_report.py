@@ -13,10 +13,17 @@ from support.workspace import BUG, QUICK
 def browser():
     options = webdriver.ChromeOptions()
     options.binary_location = str(installed("chromium"))
-    for flag in ("--headless", "--no-sandbox", "--window-size=1300,900", "--host-resolver-rules=MAP * ~NOTFOUND"):
+    for flag in (
+        "--headless",
+        "--no-sandbox",
+        "--window-size=1300,900",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+    ):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(str(installed("chromedriver")))) as driver:
+    with webdriver.Chrome(
+        options, webdriver.ChromeService(str(installed("chromedriver")))
+    ) as driver:
         yield driver
 
 
@@ -66,9 +73,17 @@ def test_mondays_questions_by_keyboard(repo, page, browser):
 
 def test_text_stays_text_and_only_web_links_are_links(project, page):
     markup = "</script><img src=x onerror=alert(1)>{DATA}"
-    project.write({"waives.txt": f'a.py::t[{markup}] SKIP (javascript:alert(1) <b>)\nb.py SKIP (https://b/"x)\n'})
+    project.write(
+        {
+            "waives.txt": f'a.py::t[{markup}] SKIP (javascript:alert(1) <b>)\nb.py SKIP (https://b/"x)\n'
+        }
+    )
     texts = page()
-    assert (texts("summary")[0], texts("img, td b"), texts("a")) == (f"a.py::t[{markup}]", [], ["b"])
+    assert (texts("summary")[0], texts("img, td b"), texts("a")) == (
+        f"a.py::t[{markup}]",
+        [],
+        ["b"],
+    )
     assert texts("#timeline") == ["This needs a list with a history in git."]
 
 
@@ -78,9 +93,12 @@ def test_light_dark_and_narrow(project, page, browser):
     colours = []
     for scheme in ("light", "dark"):
         browser.execute_cdp_cmd(
-            "Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": scheme}]}
+            "Emulation.setEmulatedMedia",
+            {"features": [{"name": "prefers-color-scheme", "value": scheme}]},
         )
-        colours.append(browser.find_element(By.TAG_NAME, "body").value_of_css_property("background-color"))
+        colours.append(
+            browser.find_element(By.TAG_NAME, "body").value_of_css_property("background-color")
+        )
     assert colours == ["rgba(245, 246, 248, 1)", "rgba(17, 20, 26, 1)"]
     browser.set_window_size(500, 900)
     assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
@@ -88,7 +106,13 @@ def test_light_dark_and_narrow(project, page, browser):
 
 
 def test_ten_thousand_waivers_are_drawn_a_page_at_a_time(project, page, browser):
-    project.write({"waives.txt": "".join(f"a.py::test_{n:05} SKIP (https://b/{n // 4})\n" for n in range(10_000))})
+    project.write(
+        {
+            "waives.txt": "".join(
+                f"a.py::test_{n:05} SKIP (https://b/{n // 4})\n" for n in range(10_000)
+            )
+        }
+    )
     texts = page()
     assert len(texts("summary")) == 200
     browser.find_element(By.ID, "more").click()

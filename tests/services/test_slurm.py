@@ -19,8 +19,13 @@ def test_hangs():
 
 
 def prepare(repo, *tests, **changes):
-    tables = {name: f'partition = "{name}", constraint = "{name}", gpu_type = "{name}"' for name in ("h100", "b200")}
-    settings = "".join(f"platform.{name}.slurm = {{{table}}}\n" for name, table in (tables | changes).items())
+    tables = {
+        name: f'partition = "{name}", constraint = "{name}", gpu_type = "{name}"'
+        for name in ("h100", "b200")
+    }
+    settings = "".join(
+        f"platform.{name}.slurm = {{{table}}}\n" for name, table in (tables | changes).items()
+    )
     repo.waive(*tests)
     repo.commit("start", {"test_x.py": SOURCE, "unwaive.toml": settings + QUICK})
 
@@ -62,7 +67,9 @@ def test_a_cancelled_job_is_no_evidence(repo, slurm):
 def test_no_job_outlives_the_sweep(repo, slurm, how):
     prepare(repo, "test_x.py::test_hangs")
     sweep = repo.start("sweep")
-    wait_until(lambda: slurm() == ["RUNNING", "RUNNING"] and (repo.root.parent / "started").exists())
+    wait_until(
+        lambda: slurm() == ["RUNNING", "RUNNING"] and (repo.root.parent / "started").exists()
+    )
     sweep.send_signal(how)
     sweep.communicate()
     assert sweep.returncode == (130 if how == signal.SIGINT else -how)

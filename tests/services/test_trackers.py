@@ -17,7 +17,9 @@ def test_gitea(project, gitea, monkeypatch):
     for number in (2, 3, 4):
         bot("PATCH", f"issues/{number}", state="closed")
     monkeypatch.setenv("TOKEN", gitea.tokens["bot"])
-    project.write({"unwaive.toml": f'[[tracker]]\nkind = "gitea"\nurl = "{gitea.url}"\ntoken_env = "TOKEN"'})
+    project.write(
+        {"unwaive.toml": f'[[tracker]]\nkind = "gitea"\nurl = "{gitea.url}"\ntoken_env = "TOKEN"'}
+    )
     said = [text and text.partition(" is ")[2] for text in stale(project, links).values()]
     assert said == [None, "closed as fixed", "closed without a fix", None]
 
@@ -27,4 +29,6 @@ def test_github_requests_fit_its_description(project, server):
     stale(project, github_issues(server))
     validate_for_github(server.requests)
     with pytest.raises(OpenAPIError):
-        validate_for_github([Request("POST", "/repos/o/r/issues/1/comments", {}, {}, {"text": "no"})])
+        validate_for_github(
+            [Request("POST", "/repos/o/r/issues/1/comments", {}, {}, {"text": "no"})]
+        )

@@ -6,8 +6,14 @@ import pytest
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('\nformat = "plain"\nwaiver = "x"', "unwaive.toml:2: waiver: unknown setting; did you mean waivers?"),
-        ('[platform.A]\nsm = 90\n[platform.B]\nsm = "90"', "unwaive.toml:4: platform.B.sm: must be a whole number"),
+        (
+            '\nformat = "plain"\nwaiver = "x"',
+            "unwaive.toml:2: waiver: unknown setting; did you mean waivers?",
+        ),
+        (
+            '[platform.A]\nsm = 90\n[platform.B]\nsm = "90"',
+            "unwaive.toml:4: platform.B.sm: must be a whole number",
+        ),
         ('platforms = "A"', "must be a list; write ['A']"),
         ('format = "yaml"', "use 'waives' or 'plain'"),
         ('[sweep]\nbudget = "soon"', "sweep.budget: 'soon' is not a length of time"),
@@ -33,9 +39,18 @@ def init(project):
 
 def test_init_finds_the_list_its_dialect_and_its_root(project):
     project.write(
-        {"ci/xfails.txt": "# why\nunit/test_a.py::t\n", "py/unit/test_a.py": "", "skip-notes.txt": "Prose.\n"}
+        {
+            "ci/xfails.txt": "# why\nunit/test_a.py::t\n",
+            "py/unit/test_a.py": "",
+            "skip-notes.txt": "Prose.\n",
+        }
     )
-    assert init(project) == {"waivers": "ci/xfails.txt", "format": "plain", "plain_marker": "xfail", "test_root": "py"}
+    assert init(project) == {
+        "waivers": "ci/xfails.txt",
+        "format": "plain",
+        "plain_marker": "xfail",
+        "test_root": "py",
+    }
 
 
 def test_init_starts_a_list_and_never_overwrites_settings(project):

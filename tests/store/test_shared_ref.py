@@ -32,10 +32,15 @@ def test_exports_from_each_platform_are_judged_by_a_final_job(repo, clones):
     source = "import os, pytest\n@pytest.mark.parametrize('n', [1, 2])\ndef test_a(n): pass\n"
     source += "def test_b(): assert os.environ['UNWAIVE_PLATFORM'] == 'A'\n"
     repo.waive("test_x.py::test_a", "test_x.py::test_b")
-    repo.commit("start", {"test_x.py": source, "unwaive.toml": f'platforms = ["A", "B"]\n{QUICK}{REF}'})
+    repo.commit(
+        "start", {"test_x.py": source, "unwaive.toml": f'platforms = ["A", "B"]\n{QUICK}{REF}'}
+    )
     for platform in "AB":
         clones()
-        assert repo.run("sweep", "--platform", platform, "--export", f"../out/{platform}.json").status == 0
+        assert (
+            repo.run("sweep", "--platform", platform, "--export", f"../out/{platform}.json").status
+            == 0
+        )
     clones()
     assert repo.json("ingest", "../out")["cases"] == 21
     clones()
@@ -52,13 +57,20 @@ def test_thirty_nights_do_not_free_a_flaky_test(repo, clones):
     for _ in range(30):
         clones()
         verdicts |= set(repo.verdicts("--apply").values())
-    assert (verdicts, repo.waived(), repo.attempts("n")) == ({"flaky"}, ["test_x.py::test_flaky"], 64)
+    assert (verdicts, repo.waived(), repo.attempts("n")) == (
+        {"flaky"},
+        ["test_x.py::test_flaky"],
+        64,
+    )
 
 
 def test_writers_at_the_same_time_keep_each_others_results(repo, clones):
     repo.waive("test_x.py::test_a")
     names = [f"P{n}" for n in range(4)]
-    repo.commit("start", {"test_x.py": "def test_a(): pass", "unwaive.toml": f"platforms = {names}\n{QUICK}{REF}"})
+    repo.commit(
+        "start",
+        {"test_x.py": "def test_a(): pass", "unwaive.toml": f"platforms = {names}\n{QUICK}{REF}"},
+    )
     sweeps = []
     for name in names:
         clones(name)
@@ -72,7 +84,8 @@ def test_writers_at_the_same_time_keep_each_others_results(repo, clones):
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"), [("", "set `database`"), (f'{REF}remote = "gone"', "could not be read")]
+    ("settings", "message"),
+    [("", "set `database`"), (f'{REF}remote = "gone"', "could not be read")],
 )
 def test_ci_does_not_apply_without_a_lasting_store(repo, monkeypatch, settings, message):
     monkeypatch.setenv("CI", "true")

@@ -25,7 +25,9 @@ def test_the_migrations_arrive_at_the_schema():
 
 def test_an_outcome_delivered_twice_counts_once(tmp_path):
     run = Run("key", "A", Revision("c", "d"), "env")
-    results = [Outcome("t", Status.FAILED, run, time, 0.5, "source", "text") for time in (1.0, 2.0, 3.0)]
+    results = [
+        Outcome("t", Status.FAILED, run, time, 0.5, "source", "text") for time in (1.0, 2.0, 3.0)
+    ]
     for _ in range(2):
         with closing(Store(Database("s.db", tmp_path))) as store:
             store.record(results)

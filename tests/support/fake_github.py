@@ -19,11 +19,15 @@ class GitHub:
         repo.git("config", f"url.{self.bare}.insteadOf", f"{server.url}/o/r.git")
         repo.git("remote", "add", "origin", f"{server.url}/o/r.git")
         server.fallback = self.answer
-        server.routes["GET /api/v3/user"] = Answer(403, {"message": "Resource not accessible by integration"})
+        server.routes["GET /api/v3/user"] = Answer(
+            403, {"message": "Resource not accessible by integration"}
+        )
         self.settings = f'forge.url = "{server.url}"\nforge.repository = "o/r"\n'
 
     def tip(self, branch):
-        return subprocess.check_output(["git", "rev-parse", branch], cwd=self.bare, text=True).strip()
+        return subprocess.check_output(
+            ["git", "rev-parse", branch], cwd=self.bare, text=True
+        ).strip()
 
     def pull(self, number):
         stated = self.pulls[number]
@@ -33,7 +37,13 @@ class GitHub:
             "repo": {"full_name": stated.get("from", "o/r")},
         }
         labels = [event["label"] for event in self.labelled]
-        return {"state": "open", **stated, "number": number, "html_url": f"pull/{number}", "labels": labels} | {
+        return {
+            "state": "open",
+            **stated,
+            "number": number,
+            "html_url": f"pull/{number}",
+            "labels": labels,
+        } | {
             "head": head,
             "base": {"ref": stated["base"]},
         }
@@ -86,16 +96,30 @@ class GitHub:
         self.repo.commit("A change", contents)
         self.repo.git("checkout", "-q", "main")
         self.repo.git("push", "-qf", "origin", "main", "topic")
-        self.pulls[1] = {"head": "topic", "base": "main", "title": "A change", "body": "Why."} | more
+        self.pulls[1] = {
+            "head": "topic",
+            "base": "main",
+            "title": "A change",
+            "body": "Why.",
+        } | more
 
     def label(self, name, author):
-        self.labelled.append({"event": "labeled", "actor": {"login": author}, "label": {"name": name}})
+        self.labelled.append(
+            {"event": "labeled", "actor": {"login": author}, "label": {"name": name}}
+        )
 
     def event(self, text, author="writer"):
         comment = self.add_comment(author, text)
-        issue, repository = {"number": 1, "pull_request": {"url": ""}}, {"full_name": "o/r", "default_branch": "main"}
+        issue, repository = (
+            {"number": 1, "pull_request": {"url": ""}},
+            {"full_name": "o/r", "default_branch": "main"},
+        )
         path = self.repo.root.parent / f"event-{comment['id']}.json"
-        path.write_text(json.dumps({"action": "created", "comment": comment, "issue": issue, "repository": repository}))
+        path.write_text(
+            json.dumps(
+                {"action": "created", "comment": comment, "issue": issue, "repository": repository}
+            )
+        )
         return path
 
     def say(self, text, author="writer"):

@@ -31,9 +31,14 @@ class Server:
 
         class Handler(BaseHTTPRequestHandler):
             def handle_any(self):
-                url, data = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                url, data = (
+                    urlsplit(self.path),
+                    self.rfile.read(int(self.headers.get("Content-Length", 0))),
+                )
                 query, body = dict(parse_qsl(url.query)), json.loads(data) if data else None
-                answer = server.answer(Request(self.command, url.path, query, dict(self.headers), body))
+                answer = server.answer(
+                    Request(self.command, url.path, query, dict(self.headers), body)
+                )
                 payload = json.dumps(answer.body).encode() if answer.status != 204 else b""
                 self.send_response(answer.status)
                 for header in (*answer.headers, ("Content-Length", len(payload))):
@@ -74,7 +79,13 @@ def github_issues(server):
 
     def issue(number, state="closed", reason=None, **more):
         html = f"{server.url}/o/r/issues/{number}"
-        body = {"title": "t", "state": state, "state_reason": reason, "html_url": html, "comments": 2}
+        body = {
+            "title": "t",
+            "state": state,
+            "state_reason": reason,
+            "html_url": html,
+            "comments": 2,
+        }
         server.routes[f"GET /api/v3/repos/o/r/issues/{number}"] = body | more
         return html
 
@@ -82,7 +93,9 @@ def github_issues(server):
         if request.query.get("page") == "2":
             return [{"body": "Duplicate of #2"}]
         return Answer(
-            200, [{"body": "Duplicate of #1"}], (("Link", f'<{server.url}{request.path}?page=2>; rel="next"'),)
+            200,
+            [{"body": "Duplicate of #1"}],
+            (("Link", f'<{server.url}{request.path}?page=2>; rel="next"'),),
         )
 
     server.routes["GET /api/v3/repos/o/r/issues/4/comments"] = comments
@@ -91,6 +104,8 @@ def github_issues(server):
         issue(2, reason="completed"): "is closed as fixed",
         issue(3, reason="not_planned", comments=0): "is closed without a fix",
         issue(4, reason="duplicate"): "issues/2, which is closed as fixed",
-        issue(5, pull_request={"merged_at": None}).replace("issues", "pull"): "is closed without a fix",
+        issue(5, pull_request={"merged_at": None}).replace(
+            "issues", "pull"
+        ): "is closed without a fix",
         f"{server.url}/o/r/issues/6": None,
     }

@@ -96,8 +96,23 @@ VALUES = [
         "Thing(1)",
         "Colour.RED",
     ],
-    *["lambda: 0", "machine", "machine()", "os.sep", "sys.maxsize", "re.compile('a+')", "object()", "'x' * 101", "..."],
-    *["pytest.param(1, id='one')", "pytest.param('a')", "pytest.param(2, marks=pytest.mark.skip)", "float('nan')"],
+    *[
+        "lambda: 0",
+        "machine",
+        "machine()",
+        "os.sep",
+        "sys.maxsize",
+        "re.compile('a+')",
+        "object()",
+        "'x' * 101",
+        "...",
+    ],
+    *[
+        "pytest.param(1, id='one')",
+        "pytest.param('a')",
+        "pytest.param(2, marks=pytest.mark.skip)",
+        "float('nan')",
+    ],
     *[
         "f'{SIZES[0]:02d}'",
         "'%s_%d' % ('a', 1)",
@@ -107,7 +122,18 @@ VALUES = [
     ],
 ]
 LISTS = [
-    *["SIZES", "NAMES", "LOCAL", "LOCAL + [5]", "REGISTRY", "range(3)", "[]", "'ab'", "Colour", "{'k': 1, 'j': 2}"],
+    *[
+        "SIZES",
+        "NAMES",
+        "LOCAL",
+        "LOCAL + [5]",
+        "REGISTRY",
+        "range(3)",
+        "[]",
+        "'ab'",
+        "Colour",
+        "{'k': 1, 'j': 2}",
+    ],
     *[
         "[n * n for n in SIZES if n > 1]",
         "(n for n in SIZES)",
@@ -123,10 +149,29 @@ LISTS = [
         "dict(a=1).items()",
     ],
 ]
-PAIRS = ["itertools.product(SIZES[:2], NAMES)", "zip(SIZES, NAMES)", "enumerate(NAMES)", "[(1, machine()), (2, 'a')]"]
-IDS = ["str", "repr", "lambda v: None", "lambda v: 'same'", "lambda v: v", "lambda v: type(v).__name__"]
+PAIRS = [
+    "itertools.product(SIZES[:2], NAMES)",
+    "zip(SIZES, NAMES)",
+    "enumerate(NAMES)",
+    "[(1, machine()), (2, 'a')]",
+]
+IDS = [
+    "str",
+    "repr",
+    "lambda v: None",
+    "lambda v: 'same'",
+    "lambda v: v",
+    "lambda v: type(v).__name__",
+]
 STATEMENTS = [
-    *["LOCAL.append(7)", "LOCAL += ['y']", "LOCAL = LOCAL[:1]", "LOCAL.reverse()", "LOCAL[0] = 'z'", "SIZES = [4, 5]"],
+    *[
+        "LOCAL.append(7)",
+        "LOCAL += ['y']",
+        "LOCAL = LOCAL[:1]",
+        "LOCAL.reverse()",
+        "LOCAL[0] = 'z'",
+        "SIZES = [4, 5]",
+    ],
     "if machine() == 'a':\n    LOCAL.append('m')",
     "if machine() == 'b':\n    LOCAL = ['never']",
     "for item in NAMES:\n    LOCAL.append(item)",
@@ -171,14 +216,20 @@ class Generator:
         """The decorator, and the arguments that it supplies."""
         choice, name = self.random.choice, self.name("arg")
         if self.random.random() < 0.2 and not shared:
-            return f"pytest.mark.parametrize('{name}, {name}b', {choice(PAIRS)})", [name, f"{name}b"]
+            return f"pytest.mark.parametrize('{name}, {name}b', {choice(PAIRS)})", [
+                name,
+                f"{name}b",
+            ]
         if self.random.random() < 0.1:
             return f"labelled('{name}', {choice(['SIZES', 'NAMES', 'LOCAL'])})", [name]
         values = [choice(VALUES) for _ in range(self.random.randint(1, 3))]
         if self.random.random() < 0.4:
             return f"pytest.mark.parametrize('{name}', {choice(LISTS)})", [name]
         listed = str([choice(["i", "i", "j1", None, 3]) for _ in values])
-        ids = choice(["None", "None", listed, choice(IDS[2:])] + IDS[:2] * all(v in VALUES[:21] for v in values))
+        ids = choice(
+            ["None", "None", listed, choice(IDS[2:])]
+            + IDS[:2] * all(v in VALUES[:21] for v in values)
+        )
         return f"pytest.mark.parametrize('{name}', [{', '.join(values)}], ids={ids})", [name]
 
     def function(self, given=()):
@@ -190,7 +241,9 @@ class Generator:
             DECORATORS, self.random.choice([0, 0, 1])
         )
         if "one" in fixtures and self.random.random() < 0.3:
-            decorators.append(f"pytest.mark.parametrize('one', ['o'], indirect={self.random.random() < 0.5})")
+            decorators.append(
+                f"pytest.mark.parametrize('one', ['o'], indirect={self.random.random() < 0.5})"
+            )
         self.random.shuffle(decorators)
         arguments = [*given, *fixtures, *(name for _, names in marks for name in names)]
         return [
@@ -208,8 +261,17 @@ class Generator:
         return head + [f"    {line}" for _ in range(2) for line in self.function(["self", *given])]
 
     def module(self):
-        parts = [self.function, self.function, self.a_class, lambda: [self.random.choice(STATEMENTS)]]
-        return HEADER + "\n".join(line for _ in range(7) for line in self.random.choice(parts)()) + "\n"
+        parts = [
+            self.function,
+            self.function,
+            self.a_class,
+            lambda: [self.random.choice(STATEMENTS)],
+        ]
+        return (
+            HEADER
+            + "\n".join(line for _ in range(7) for line in self.random.choice(parts)())
+            + "\n"
+        )
 
     def neighbours_of(self, test):
         """Ids that are nearly this one."""
@@ -219,9 +281,17 @@ class Generator:
         variants = [
             pieces[::-1],
             pieces[:index] + pieces[index + 1 :],
-            [*pieces[:index], self.random.choice(["a", "1", "p", "x", "m", "7", "never"]), *pieces[index + 1 :]],
+            [
+                *pieces[:index],
+                self.random.choice(["a", "1", "p", "x", "m", "7", "never"]),
+                *pieces[index + 1 :],
+            ],
             [*pieces[:index], pieces[index] + "0", *pieces[index + 1 :]],
             [*pieces[:index], pieces[index][:-1], *pieces[index + 1 :]],
             [*pieces, "1"],
         ]
-        return [function, f"{function}x", *(f"{function}[{'-'.join(variant)}]" for variant in variants)]
+        return [
+            function,
+            f"{function}x",
+            *(f"{function}[{'-'.join(variant)}]" for variant in variants),
+        ]

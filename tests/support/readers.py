@@ -42,7 +42,10 @@ def groovy(data):
 
 
 def comment(data):
-    assert grammar.parse("/bot " + data.decode(errors="replace"), PROJECT).is_partial in (True, False)
+    assert grammar.parse("/bot " + data.decode(errors="replace"), PROJECT).is_partial in (
+        True,
+        False,
+    )
 
 
 def settings(data):
@@ -51,7 +54,10 @@ def settings(data):
 
 def report(data):
     for batch in junit.Reader("r").batches(io.BytesIO(data)):
-        assert all(seconds >= 0 for seconds in junit.seconds_of([case.get("time", "") for case in batch.cases()]))
+        assert all(
+            seconds >= 0
+            for seconds in junit.seconds_of([case.get("time", "") for case in batch.cases()])
+        )
         json.dumps(batch, ensure_ascii=False).encode()
 
 
@@ -67,9 +73,16 @@ SAMPLES = {
         '# why\nfull:A/a.py::T::t[x #1] SKIP (a (b) http://c/1) # keep\n\nd -k "e" XFAIL\r\n',
         '# one\na.py::t[r"x+"]@regexp\n./b\\c.py  # two\n',
     ],
-    entries: [TREE[f"{LISTS}/test-db/l0_a10.yml"], TREE[f"{LISTS}/qa/multi.yml"], "a: &a {b: []}\nc:\n- {<<: *a}\n"],
+    entries: [
+        TREE[f"{LISTS}/test-db/l0_a10.yml"],
+        TREE[f"{LISTS}/qa/multi.yml"],
+        "a: &a {b: []}\nc:\n- {<<: *a}\n",
+    ],
     groovy: [GROOVY],
-    comment: ['run --stage-list "A, B*" --reuse-test 7 --debug\nmore', "skip --comment='a b' --commit " + "a" * 40],
+    comment: [
+        'run --stage-list "A, B*" --reuse-test 7 --debug\nmore',
+        "skip --comment='a b' --commit " + "a" * 40,
+    ],
     settings: [
         '[[stage]]\nname = "a"\nplatform = "b"\n[platform.b.slurm]\nwait = "1h2m"\n'
         '[sweep]\nkeep_reasons = ["a+"]\ncommand = "a b"'

@@ -14,7 +14,9 @@ NOBODY = {"user": "nobody", "group": "nogroup", "extra_groups": []}
 
 
 def installed(name, *folders):
-    path = os.pathsep.join(map(str, [*folders, SERVICES / "env/bin", os.environ["PATH"], "/usr/sbin"]))
+    path = os.pathsep.join(
+        map(str, [*folders, SERVICES / "env/bin", os.environ["PATH"], "/usr/sbin"])
+    )
     found = shutil.which(name, path=path)
     assert found, f"{name} is not installed; run .ci/install-services"
     return Path(found)
@@ -26,7 +28,9 @@ class Gitea(NamedTuple):
 
     def call(self, user, method, path, **body):
         headers = {"Authorization": f"Bearer {self.tokens[user]}"}
-        response = httpx.request(method, f"{self.url}/api/v1/{path}", json=body or None, headers=headers, timeout=60)
+        response = httpx.request(
+            method, f"{self.url}/api/v1/{path}", json=body or None, headers=headers, timeout=60
+        )
         assert response.is_success, response.text
         return response.json() if response.content else None
 
@@ -45,5 +49,7 @@ def validate_for_github(requests):
     assert requests
     for method, path, query, _, body in requests:
         data = None if body is None else json.dumps(body).encode()
-        request = MockRequest("https://api.github.com", method, path.removeprefix("/api/v3"), args=query, data=data)
+        request = MockRequest(
+            "https://api.github.com", method, path.removeprefix("/api/v3"), args=query, data=data
+        )
         _github().validate_request(request)

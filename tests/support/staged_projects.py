@@ -33,7 +33,10 @@ def staged(repo):
             "lists/big.txt": "tests/test_x.py::test_both\ntests/test_x.py::test_slow\n",
             "lists/night.txt": "tests/test_x.py::test_both\n",
             ".test_durations": json.dumps(
-                {f"tests/test_x.py::test_{n}": s for n, s in zip(names, (10, 20, 900), strict=False)}
+                {
+                    f"tests/test_x.py::test_{n}": s
+                    for n, s in zip(names, (10, 20, 900), strict=False)
+                }
             ),
             "waives.txt": f"tests/test_x.py::test_both SKIP ({BUG})\n",
         },

@@ -59,7 +59,9 @@ def _run(arguments, folder, env, out, err):
     os.environ.clear()
     os.environ.update(env)
     _write_to(out, err)
-    stated = [str(Path(each).absolute()) for each in env.get("PYTHONPATH", "").split(os.pathsep) if each]
+    stated = [
+        str(Path(each).absolute()) for each in env.get("PYTHONPATH", "").split(os.pathsep) if each
+    ]
     sys.path[:] = [folder, *stated, *(each for each in sys.path if each.startswith(_INSTALLED))]
     sys.dont_write_bytecode = bool(env.get("PYTHONDONTWRITEBYTECODE"))
     sys.argv[:] = ["pytest", *arguments]

@@ -51,7 +51,9 @@ class Workspace:
         for name, text in contents.items():
             path = self.root / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode())
+            path.write_bytes(
+                text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode()
+            )
 
     def read(self, name="waives.txt"):
         return (self.root / name).read_bytes().decode()
@@ -76,7 +78,10 @@ class Workspace:
 
     def sweep(self, *arguments):
         """The findings by the last part of their names."""
-        return {row["test"].rpartition("::")[2]: row for row in self.json("sweep", *arguments)["waivers"]}
+        return {
+            row["test"].rpartition("::")[2]: row
+            for row in self.json("sweep", *arguments)["waivers"]
+        }
 
     def verdicts(self, *arguments):
         return {name: row["verdict"] for name, row in self.sweep(*arguments).items()}
@@ -85,13 +90,17 @@ class Workspace:
         command = [sys.executable, "-m", "unwaive", *arguments]
         # A shell's background job inherits a deaf ear for Ctrl-C, and would pass it on.
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        return subprocess.Popen(command, cwd=self.root, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        return subprocess.Popen(
+            command, cwd=self.root, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        )
 
     def pytest(self, *arguments, env=None, cwd="."):
         arguments = ["-p", "unwaive.plugin", "-rsx", *arguments]
         with tempfile.TemporaryDirectory() as folder:
             out, err = Path(folder, "out"), Path(folder, "err")
-            status = WarmPytest(arguments, self.root / cwd, os.environ | (env or {}), out, err).wait()
+            status = WarmPytest(
+                arguments, self.root / cwd, os.environ | (env or {}), out, err
+            ).wait()
             return Result(status, out.read_text(), err.read_text())
 
     def git(self, *arguments, check=True):
@@ -115,7 +124,9 @@ def wait_until(condition):
 
 def stale(project, links):
     """What `list --stale` says of each link."""
-    project.write({"waives.txt": "".join(f"test_{n}.py SKIP ({link})\n" for n, link in enumerate(links))})
+    project.write(
+        {"waives.txt": "".join(f"test_{n}.py SKIP ({link})\n" for n, link in enumerate(links))}
+    )
     said = {row["bugs"][0]: row["stale"] for row in project.json("list", "--stale")["waivers"]}
     return {link: said.get(link) for link in links}
 
@@ -123,7 +134,8 @@ def stale(project, links):
 def junit(*cases, timestamp=None):
     """Each case is a class name, a name, and what is inside the element."""
     body = "".join(
-        f"<testcase classname='{a}' name='{b}' time='0.5'>{''.join(rest)}</testcase>" for a, b, *rest in cases
+        f"<testcase classname='{a}' name='{b}' time='0.5'>{''.join(rest)}</testcase>"
+        for a, b, *rest in cases
     )
     stamp = f" timestamp='{timestamp}'" if timestamp else ""
     return f"<testsuites><testsuite name='pytest'{stamp}>{body}</testsuite></testsuites>"

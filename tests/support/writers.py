@@ -26,14 +26,24 @@ for batch in range(10**6 if name == "0" else {BATCHES}):
 
 def check_concurrent_writers(location, folder):
     commands = ([sys.executable, "-c", WRITER, location, str(number)] for number in range(8))
-    victim, *others = [subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) for command in commands]
+    victim, *others = [
+        subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) for command in commands
+    ]
     confirmed = [victim.stdout.readline() for _ in range(3)]
     victim.kill()
     confirmed += victim.communicate()[0].splitlines()
-    assert [(len(each.communicate()[0].split()), each.returncode) for each in others] == [(BATCHES, 0)] * 7
+    assert [(len(each.communicate()[0].split()), each.returncode) for each in others] == [
+        (BATCHES, 0)
+    ] * 7
     with closing(Store(Database(location, folder))) as store:
         records = store.records([f"t{n}" for n in range(SIZE)], 10**6)
-    [keys] = {tuple(sorted(outcome.run.key for outcome in record.recent)) for record in records.values()}
-    expected = {f"{name}-{batch}" for name in range(8) for batch in range(BATCHES if name else len(confirmed))}
+    [keys] = {
+        tuple(sorted(outcome.run.key for outcome in record.recent)) for record in records.values()
+    }
+    expected = {
+        f"{name}-{batch}"
+        for name in range(8)
+        for batch in range(BATCHES if name else len(confirmed))
+    }
     assert (len(records), len(keys)) == (SIZE, len(set(keys)))
     assert expected <= set(keys) <= expected | {f"0-{len(confirmed)}"}

@@ -20,7 +20,9 @@ def test_one_added_character_is_accepted(text, place):
 
 
 def test_unrelated_text_is_rejected_with_the_differing_words():
-    with pytest.raises(AssertionError, match=r"the \[-weather-\] \{\+answer\+\} is \[-fine-\] \{\+four\+\}"):
+    with pytest.raises(
+        AssertionError, match=r"the \[-weather-\] \{\+answer\+\} is \[-fine-\] \{\+four\+\}"
+    ):
         assert_similar(["the answer is four"], ["the weather is fine"])
 
 
@@ -28,12 +30,20 @@ def test_unrelated_text_is_rejected_with_the_differing_words():
 def test_the_measure_is_the_longest_common_subsequence(ours, theirs):
     from rapidfuzz.distance import Indel
 
-    assert similarity(" ".join(ours), " ".join(theirs)) == pytest.approx(Indel.normalized_similarity(ours, theirs))
+    assert similarity(" ".join(ours), " ".join(theirs)) == pytest.approx(
+        Indel.normalized_similarity(ours, theirs)
+    )
 
 
 @pytest.mark.parametrize(
     ("a", "b", "score"),
-    [("", "", 1), ("abcd", "bcde", 0.75), ("tide", "diet", 0.25), ("diet", "tide", 0.5), (LONG, "X" + LONG, 0)],
+    [
+        ("", "", 1),
+        ("abcd", "bcde", 0.75),
+        ("tide", "diet", 0.25),
+        ("diet", "tide", 0.5),
+        (LONG, "X" + LONG, 0),
+    ],
     ids=range(5),
 )
 def test_the_originals_measure(a, b, score):
@@ -50,7 +60,8 @@ def test_every_pair_must_pass_unless_less_is_asked_for():
 
 
 @pytest.mark.parametrize(
-    ("actual", "expected"), [([], []), (["a"], ["a", "b"]), (["a", " "], ["a", " "]), (["b", "a"], ["a", "b"])]
+    ("actual", "expected"),
+    [([], []), (["a"], ["a", "b"]), (["a", " "], ["a", " "]), (["b", "a"], ["a", "b"])],
 )
 def test_pairing_is_strict_and_nothing_is_never_enough(actual, expected):
     with pytest.raises(AssertionError):
@@ -117,7 +128,9 @@ def test_scores_reach_the_evidence(project):
     project.write({"test_x.py": SCORED, "unwaive.toml": QUICK})
     assert [row["evidence"].endswith(SCORE) for row in project.sweep().values()] == [True, True]
     project.pytest("--unwaive-ignore", "--junitxml=r.xml", "-k", "ours")
-    project.pytest("--unwaive-ignore", "--junitxml=s.xml", "-k", "theirs", "-o", "junit_logging=all")
+    project.pytest(
+        "--unwaive-ignore", "--junitxml=s.xml", "-k", "theirs", "-o", "junit_logging=all"
+    )
     project.run("ingest", "r.xml", "s.xml")
     assert [
         row["evidence"].startswith("5 of 5") and row["evidence"].endswith(SCORE)

@@ -14,7 +14,9 @@ def test_variance_of_large_values():
     assert stats.variance([1e6, 1e6 + 1, 1e6 + 2]) == pytest.approx(2 / 3, rel=0.01)
 
 
-@pytest.mark.parametrize(("values", "middle"), [([3, 1, 2], 2), ([1, 2, 3, 4], 2.5)], ids=["odd", "even"])
+@pytest.mark.parametrize(
+    ("values", "middle"), [([3, 1, 2], 2), ([1, 2, 3, 4], 2.5)], ids=["odd", "even"]
+)
 def test_median(values, middle):
     assert stats.median(values) == middle
 

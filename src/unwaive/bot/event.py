@@ -50,7 +50,9 @@ def parse_event(data: Any, name: str) -> Event:
             _text((pull.get("head") or {}).get("sha")),
         )
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
-        raise UnwaiveError(f"{name} is not an event from GitHub or Gitea; give the file in GITHUB_EVENT_PATH") from None
+        raise UnwaiveError(
+            f"{name} is not an event from GitHub or Gitea; give the file in GITHUB_EVENT_PATH"
+        ) from None
 
 
 def _text(value: object) -> str | None:

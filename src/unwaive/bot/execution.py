@@ -34,7 +34,10 @@ class Executed:
 
 def _state_of(observations: Sequence[Observation]) -> str:
     passed = {each.test for each in observations if each.status in (Status.PASSED, Status.RETRIED)}
-    statuses = {each.status for each in observations if each.test not in passed} - {Status.XFAILED, Status.SKIPPED}
+    statuses = {each.status for each in observations if each.test not in passed} - {
+        Status.XFAILED,
+        Status.SKIPPED,
+    }
     if statuses - {Status.INFRASTRUCTURE, Status.STOPPED}:
         return FAILED
     return "it was cut short by the infrastructure" if statuses else PASSED
@@ -49,7 +52,9 @@ class Executor:
     platforms: Sequence[str]
     limits: Limits
 
-    def run(self, stages: Sequence[Stage], *, fail_fast: bool, flags: Mapping[str, str | bool]) -> Executed:
+    def run(
+        self, stages: Sequence[Stage], *, fail_fast: bool, flags: Mapping[str, str | bool]
+    ) -> Executed:
         if not stages:
             return Executed()
         if self.project.settings.bot.pipeline:
@@ -63,12 +68,18 @@ class Executor:
                 for stage in (stage for stage in families if (stage.gpus > 1) == is_dear):
                     by_platform[stage.platform].append(stage)
                 groups = list(by_platform.values())
-                launchers.at_once(lambda own: self._on_platform(own, evidence, done, fail_fast), groups, self.limits)
+                launchers.at_once(
+                    lambda own: self._on_platform(own, evidence, done, fail_fast),
+                    groups,
+                    self.limits,
+                )
             evidence.share()
         done.states = {stage.name: done.states[stage.family] for stage in stages}
         return done
 
-    def _on_platform(self, stages: list[Stage], evidence: ResultHistory, done: Executed, fail_fast: bool) -> None:
+    def _on_platform(
+        self, stages: list[Stage], evidence: ResultHistory, done: Executed, fail_fast: bool
+    ) -> None:
         for stage in stages:
             if stage.platform not in self.platforms:
                 state = f"there is no runner for {stage.platform} here"
@@ -90,15 +101,26 @@ class Executor:
         def marker_of(test: str) -> str | None:
             return waiver.marker if (waiver := matcher.deciding(test, in_scope)) else None
 
-        entries = [each.entry for each in matrix.entries_of(stage) if marker_of(each.entry.test) != "SKIP"]
-        limits = replace(self.limits, test=max([self.limits.test, *(60 * (entry.minutes or 0) for entry in entries)]))
-        with closing(launchers.launcher_for(project, stage.platform, limits, stage.gpus)) as launcher:
+        entries = [
+            each.entry for each in matrix.entries_of(stage) if marker_of(each.entry.test) != "SKIP"
+        ]
+        limits = replace(
+            self.limits,
+            test=max([self.limits.test, *(60 * (entry.minutes or 0) for entry in entries)]),
+        )
+        with closing(
+            launchers.launcher_for(project, stage.platform, limits, stage.gpus)
+        ) as launcher:
             session = Session(project, launcher, stage.platform, revision=evidence.revision)
             tests, outcomes = session.cases([entry.test for entry in entries])
             outcomes += session.once([test for test in tests if marker_of(test) != "SKIP"])
         outcomes = [outcome for outcome in outcomes if marker_of(outcome.test) != "SKIP"]
         evidence.record(
-            [_as_reported(each) for each in outcomes if each.status is not Status.SKIPPED and "::" in each.test]
+            [
+                _as_reported(each)
+                for each in outcomes
+                if each.status is not Status.SKIPPED and "::" in each.test
+            ]
         )
         observations = [
             Observation(each.test, stage.platform, status, each.detail, origin=each.run.key)
@@ -108,7 +130,8 @@ class Executor:
         ]
         lost = "it is listed, but pytest finds no such test"
         observations += [
-            Observation(name, stage.platform, Status.ERRORED, lost, is_mapped=False) for name in session.missing
+            Observation(name, stage.platform, Status.ERRORED, lost, is_mapped=False)
+            for name in session.missing
         ]
         done.observations += observations
         if observations and all(each.status is Status.SKIPPED for each in observations):
@@ -117,32 +140,52 @@ class Executor:
         return "it was cut short" if state == PASSED and self.limits.remaining() <= 0 else state
 
     def hand_over(
-        self, stages: Sequence[Stage], wishes: Mapping[str, object], tests: Mapping[str, list[str]] | None = None
+        self,
+        stages: Sequence[Stage],
+        wishes: Mapping[str, object],
+        tests: Mapping[str, list[str]] | None = None,
     ) -> Executed:
         """`tests`, by platform, narrows the stages to those."""
         project, pull = self.project, self.pull
         with tempfile.TemporaryDirectory() as name:
-            request, waivers, results = (Path(name, each) for each in ("request.json", "waives.txt", "results"))
+            request, waivers, results = (
+                Path(name, each) for each in ("request.json", "waives.txt", "results")
+            )
             results.mkdir()
             waivers.write_bytes(self.waivers.to_bytes())
-            rows = [stage.as_json() | {"tests": tests and tests[stage.platform]} for stage in stages]
-            about = {"pull_request": pull.number, "commit": pull.head, "base": pull.base, "is_fork": pull.is_fork}
-            request.write_text(json.dumps({**about, **wishes, "waivers": str(waivers), "stages": rows}, indent=2))
+            rows = [
+                stage.as_json() | {"tests": tests and tests[stage.platform]} for stage in stages
+            ]
+            about = {
+                "pull_request": pull.number,
+                "commit": pull.head,
+                "base": pull.base,
+                "is_fork": pull.is_fork,
+            }
+            request.write_text(
+                json.dumps({**about, **wishes, "waivers": str(waivers), "stages": rows}, indent=2)
+            )
             env = {"UNWAIVE_REQUEST": str(request), "UNWAIVE_RESULTS": str(results)}
             command = launchers.from_root(self.source, project.settings.bot.pipeline or ())
             with closing(launchers.local_launcher(project, self.limits)) as launcher:
                 is_done, said = launcher.execute(command, self.source.root, env, math.inf)
             only = stages[0].platform if len({stage.platform for stage in stages}) == 1 else None
-            observations = list(observations_in(project, [results], only)) if any(results.rglob("*.*")) else []
+            observations = (
+                list(observations_in(project, [results], only)) if any(results.rglob("*.*")) else []
+            )
             if observations:
                 ingest(project, [results], only, pull.head)
         by_stage = defaultdict(list)
         for each in observations:
             by_stage[
-                (each.stage or "").removesuffix("-cbts") if each.stage or len(stages) > 1 else stages[0].name
+                (each.stage or "").removesuffix("-cbts")
+                if each.stage or len(stages) > 1
+                else stages[0].name
             ].append(each)
         states = {
-            s.name: _state_of(by_stage[s.name]) if by_stage[s.name] else "the pipeline left no report of it"
+            s.name: _state_of(by_stage[s.name])
+            if by_stage[s.name]
+            else "the pipeline left no report of it"
             for s in stages
         }
         # Its output may hold anything, so only the way in which it ended is repeated.

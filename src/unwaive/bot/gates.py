@@ -29,7 +29,11 @@ def is_approved(forge: Forge, settings: BotSettings, pull: PullRequest, label: s
         return False
     if not user:
         return False
-    return _is_among(user, settings.approvers) if settings.approvers else _has_permission(forge, user, "admin")
+    return (
+        _is_among(user, settings.approvers)
+        if settings.approvers
+        else _has_permission(forge, user, "admin")
+    )
 
 
 def require_same_commit(forge: Forge, event: Event, pull: PullRequest, command: BotCommand) -> None:

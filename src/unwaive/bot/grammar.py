@@ -64,9 +64,14 @@ class BotCommand:
     def is_partial(self) -> bool:
         """Whether it leaves the merge check alone."""
         narrowing = (
-            self.skip_test or self.only_multi_gpu_test or self.disable_multi_gpu_test or "--debug" in self.passed_on
+            self.skip_test
+            or self.only_multi_gpu_test
+            or self.disable_multi_gpu_test
+            or "--debug" in self.passed_on
         )
-        has_list = any(each is not None for each in (self.stage_list, self.gpu_type, self.test_backend))
+        has_list = any(
+            each is not None for each in (self.stage_list, self.gpu_type, self.test_backend)
+        )
         return self.verb not in ("run", "skip", "reuse-pipeline") or narrowing or has_list
 
 
@@ -99,7 +104,10 @@ def parse(text: str, project: Project) -> BotCommand:
     for flag in others:
         name = flag.rstrip("=")
         parser.add_argument(
-            name, dest=name, action="store" if name != flag else "store_true", default=argparse.SUPPRESS
+            name,
+            dest=name,
+            action="store" if name != flag else "store_true",
+            default=argparse.SUPPRESS,
         )
     given = vars(parser.parse_args(words))
     passed_on = {name: given.pop(name) for name in list(given) if name.startswith("--")}
@@ -147,4 +155,6 @@ def manual(project: Project) -> str:
     }
     flags |= dict.fromkeys(_pipeline_flags(project), "for the pipeline")
     verbs = "".join(f"- `{word} {verb}`: {meaning}\n" for verb, meaning in _VERBS.items())
-    return f"{verbs}\nFlags of `run`:\n\n" + "".join(f"- `{flag}`: {meaning}\n" for flag, meaning in flags.items())
+    return f"{verbs}\nFlags of `run`:\n\n" + "".join(
+        f"- `{flag}`: {meaning}\n" for flag, meaning in flags.items()
+    )

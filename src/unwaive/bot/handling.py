@@ -26,21 +26,32 @@ def handle(project: Project, event: Event, machine: str | None) -> Handled:
     project = trusted(project, event.trusted_branch)
     with connected(project) as forge:
         if event.repository.lower() != forge.address.repository.lower():
-            raise UnwaiveError(f"the event is from {event.repository}, not {forge.address.repository}; check [forge]")
+            raise UnwaiveError(
+                f"the event is from {event.repository}, not {forge.address.repository}; check [forge]"
+            )
         pull = forge.pull(event.number)
         project = project.with_settings_of(fetch(project, forge, f"refs/heads/{pull.base}"))
         settings = project.settings.bot
-        if not grammar.is_addressed(event.text, settings.word) or event.author.lower() == forge.login.lower():
+        if (
+            not grammar.is_addressed(event.text, settings.word)
+            or event.author.lower() == forge.login.lower()
+        ):
             return Handled("IGNORED", "it is not a command")
         if not gates.may_command(forge, settings, event.author):
             return Handled(
-                "IGNORED", f"{event.author} has no write permission that could be confirmed, and is not in `allow`"
+                "IGNORED",
+                f"{event.author} has no write permission that could be confirmed, and is not in `allow`",
             )
         return _obey(project, forge, pull, event, machine)
 
 
-def _obey(project: Project, forge: Forge, pull: PullRequest, event: Event, machine: str | None) -> Handled:
-    journal, repeated = Journal(forge, pull.number), Handled("IGNORED", "this event was handled before")
+def _obey(
+    project: Project, forge: Forge, pull: PullRequest, event: Event, machine: str | None
+) -> Handled:
+    journal, repeated = (
+        Journal(forge, pull.number),
+        Handled("IGNORED", "this event was handled before"),
+    )
     try:
         command = grammar.parse(event.text, project)
         if command.verb not in ("help", "kill"):
@@ -53,7 +64,11 @@ def _obey(project: Project, forge: Forge, pull: PullRequest, event: Event, machi
     note = JournalEntry(event.comment, command.verb, pull.head, is_full=not command.is_partial)
     if command.verb == "help":
         reply = f"Not done: {text(problem)}.\n\n" * bool(problem) + grammar.manual(project)
-        return Handled("REFUSED" if problem else "SUCCESS", reply) if journal.claim(note, reply) else repeated
+        return (
+            Handled("REFUSED" if problem else "SUCCESS", reply)
+            if journal.claim(note, reply)
+            else repeated
+        )
     refuse_stored_token(project)
     project, base = fetch_pull(project, forge, pull)
     if not journal.claim(note, replies.triggered(note)):
@@ -74,10 +89,14 @@ def _finish(job: Job, note: JournalEntry) -> Handled:
         ending = JobResult("FAILURE", [f"Not done: {text(error, 2000)}"], "it could not run")
     finally:
         note = note._replace(
-            status="ABORTED" if cancelled.is_set() else ending.status, passed=ending.passed, failed=ending.failed
+            status="ABORTED" if cancelled.is_set() else ending.status,
+            passed=ending.passed,
+            failed=ending.failed,
         )
         reply = replies.completed(note, ending.parts)
         job.journal.write(note, reply)
         if note.is_full and note.status in _STATES:
-            job.forge.set_status(note.commit, settings.check, _STATES[note.status], ending.description or note.status)
+            job.forge.set_status(
+                note.commit, settings.check, _STATES[note.status], ending.description or note.status
+            )
     return Handled(note.status, reply)

@@ -50,12 +50,21 @@ class Job:
         self.limits = launchers.limits_for(self.project, None, self._settings.budget)
 
     def carry_out(self) -> JobResult:
-        ways = {"run": self._run, "verify": self._verify, "skip": self._skip, "reuse-pipeline": self._reuse}
+        ways = {
+            "run": self._run,
+            "verify": self._verify,
+            "skip": self._skip,
+            "reuse-pipeline": self._reuse,
+        }
         return ways.get(self.command.verb, self._kill)()
 
     @contextmanager
     def _checkout(self, *, will_run: bool) -> Iterator[Scratch]:
-        if will_run and self.pull.is_fork and not (self._settings.run_forks or self._settings.pipeline):
+        if (
+            will_run
+            and self.pull.is_fork
+            and not (self._settings.run_forks or self._settings.pipeline)
+        ):
             raise BadCommand(
                 "code from a fork is not run on these runners; push it to a branch here, or set `run_forks`"
             )
@@ -66,7 +75,10 @@ class Job:
     def _executor(self, copy: Scratch) -> Executor:
         project = copy.project
         waivers = merge.list_for_run(project, self.base)
-        platforms = [*launchers.remote_platforms(project), project.this_machine(self.machine, waivers).name]
+        platforms = [
+            *launchers.remote_platforms(project),
+            project.this_machine(self.machine, waivers).name,
+        ]
         return Executor(project, self.project, self.pull, waivers, platforms, self.limits)
 
     def _build(self, copy: Scratch, executor: Executor, wanted: set[str]) -> str:
@@ -77,7 +89,11 @@ class Job:
             return copy.build(launcher, platform)
 
     def _missing(self, labels: list[str]) -> list[str]:
-        return [label for label in labels if not gates.is_approved(self.forge, self._settings, self.pull, label)]
+        return [
+            label
+            for label in labels
+            if not gates.is_approved(self.forge, self._settings, self.pull, label)
+        ]
 
     def _run(self) -> JobResult:
         command, settings = self.command, self._settings
@@ -95,17 +111,24 @@ class Job:
                 for s in selection.stages
                 if missing and s.gpus > 1 and s.name not in states
             }
-            stages, executor = [stage for stage in selection.stages if stage.name not in states], self._executor(copy)
+            stages, executor = (
+                [stage for stage in selection.stages if stage.name not in states],
+                self._executor(copy),
+            )
             if why := self._build(copy, executor, {stage.platform for stage in stages}):
                 return JobResult("FAILURE", [text(why)])
-            done = executor.run(stages, fail_fast=not command.disable_fail_fast, flags=command.passed_on)
+            done = executor.run(
+                stages, fail_fast=not command.disable_fail_fast, flags=command.passed_on
+            )
             states |= done.states
             triage = explain(project, done.observations, self.base)
             unwaived = replies.of_unwaived(project, verifying.proofs(project, self.base), done)
         passed = tuple(name for name, state in states.items() if state in (PASSED, "reused"))
         failed = tuple(name for name, state in states.items() if state == FAILED)
         status = "FAILURE" if failed else "SUCCESS" if len(passed) == len(states) else "UNSTABLE"
-        spared = f"The change cannot affect {count(selection.left_out, 'other stage')}." * bool(selection.left_out)
+        spared = f"The change cannot affect {count(selection.left_out, 'other stage')}." * bool(
+            selection.left_out
+        )
         parts = [
             *demands,
             replies.of_stages(states),
@@ -113,15 +136,17 @@ class Job:
             triage_report.render(triage) if triage.groups else "",
             unwaived,
         ]
-        return JobResult(status, parts, f"{len(passed)} of {count(len(states), 'stage')} passed", passed, failed)
+        return JobResult(
+            status, parts, f"{len(passed)} of {count(len(states), 'stage')} passed", passed, failed
+        )
 
     def _reusable(self) -> set[str]:
         notes = [] if self.command.disable_reuse_test else self.journal.read().values()
         passed: set[str] = set()
         for note in (note for note in notes if note.commit == self.pull.head):
-            passed = passed.union(note.passed if self.command.reuse_test in (None, note.job) else ()).difference(
-                note.failed
-            )
+            passed = passed.union(
+                note.passed if self.command.reuse_test in (None, note.job) else ()
+            ).difference(note.failed)
         return passed
 
     def _verify(self) -> JobResult:
@@ -138,18 +163,36 @@ class Job:
             proofs = verifying.proofs(project, self.base)
         post_review(self.project, self.forge, self.pull)
         states = {proof.state for proof in proofs}
-        status = "FAILURE" if "failed" in states else "SUCCESS" if states <= {"proven", "accepted"} else "UNSTABLE"
+        status = (
+            "FAILURE"
+            if "failed" in states
+            else "SUCCESS"
+            if states <= {"proven", "accepted"}
+            else "UNSTABLE"
+        )
         return JobResult(status, [replies.of_proofs(proofs), bullets(list(map(text, notes)))])
 
     def _skip(self) -> JobResult:
         with self._checkout(will_run=False) as copy:
             has_list = copy.project.list_path.exists()
-            found = check.check(copy.project.offline(), base=self.base).diagnostics if has_list else []
-        if errors := [text(f"{d.path.name}:{d.line}: {d.message}") for d in found if d.severity is Severity.ERROR]:
-            return JobResult("FAILURE", ["The lists have new errors:", bullets(errors)], "the lists have new errors")
+            found = (
+                check.check(copy.project.offline(), base=self.base).diagnostics if has_list else []
+            )
+        if errors := [
+            text(f"{d.path.name}:{d.line}: {d.message}")
+            for d in found
+            if d.severity is Severity.ERROR
+        ]:
+            return JobResult(
+                "FAILURE",
+                ["The lists have new errors:", bullets(errors)],
+                "the lists have new errors",
+            )
         reason = f"{self.author}: {self.command.comment}"
         return JobResult(
-            "SUCCESS", [f"Skipping testing for commit `{self.pull.head[:7]}`", text(reason)], f"skipped by {reason}"
+            "SUCCESS",
+            [f"Skipping testing for commit `{self.pull.head[:7]}`", text(reason)],
+            f"skipped by {reason}",
         )
 
     def _reuse(self) -> JobResult:
@@ -158,7 +201,9 @@ class Job:
         ]
         last = next((note for note in reversed(runs) if note.status not in ("", "ABORTED")), None)
         if not last or last.status != "SUCCESS":
-            raise BadCommand("the last full run of this pull request did not succeed, so there is none to reuse")
+            raise BadCommand(
+                "the last full run of this pull request did not succeed, so there is none to reuse"
+            )
         said = f"Reusing run `#{last.job}`, of commit `{last.commit[:7]}`, for commit `{self.pull.head[:7]}`"
         return JobResult("SUCCESS", [said], f"{self.author} let the run of {last.commit[:7]} stand")
 

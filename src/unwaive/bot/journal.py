@@ -82,7 +82,9 @@ class Journal:
         def watch() -> None:
             while not done.wait(seconds):
                 with suppress(UnwaiveError):
-                    if any(note.job > job and note.verb in _CANCELLING for note in self.read().values()):
+                    if any(
+                        note.job > job and note.verb in _CANCELLING for note in self.read().values()
+                    ):
                         cancelled.set()
 
         watcher = threading.Thread(target=watch, daemon=True)

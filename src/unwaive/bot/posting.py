@@ -18,7 +18,10 @@ _STATES = {"ready": "success", "needs follow-up": "pending", "blocked": "failure
 def post_review(project: Project, forge: Forge, pull: PullRequest) -> tuple[Review, str]:
     """The pull request's files are read, and never run."""
     project, tip = fetch_pull(project, forge, pull)
-    with scratch(project, pull.head, with_links=False) as copy, chdir(copy.top):  # Paths are shown from there.
+    with (
+        scratch(project, pull.head, with_links=False) as copy,
+        chdir(copy.top),
+    ):  # Paths are shown from there.
         result = review(copy.project, tip, pull.title, pull.body)
         text = render(result)
     body = f"{_MARK}\n{text}\nCommit: {pull.head[:7]}"

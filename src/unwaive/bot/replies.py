@@ -28,15 +28,16 @@ def completed(note: JournalEntry, parts: Iterable[str]) -> str:
     state = "SUCCESS" if note.status == "SUCCESS" else "FAILURE"
     lines = f"{_job(note)} completed with state `{state}`. Commit: `{note.commit[:7]}`"
     if note.verb in ("run", "verify"):
-        lines += (
-            f"\npipeline `#{note.job}`{' (Partly Tested)' * (not note.is_full)} completed with status: '{note.status}'"
-        )
+        lines += f"\npipeline `#{note.job}`{' (Partly Tested)' * (not note.is_full)} completed with status: '{note.status}'"
     return "\n\n".join([lines, *filter(None, parts)])
 
 
 def label_required(label: str, settings: BotSettings) -> str:
     kind = "Multi-GPU" if label == settings.multi_gpu_label else "Post-Merge"
-    who = join_truncated([code(login) for login in settings.approvers], 8) or "an administrator of this repository"
+    who = (
+        join_truncated([code(login) for login in settings.approvers], 8)
+        or "an administrator of this repository"
+    )
     return f"**{kind} Label Required**: ask {who} to add the label {code(label)}, then repeat the command."
 
 
@@ -51,7 +52,11 @@ def of_unwaived(project: Project, proofs: Sequence[RemovalProof], done: Executed
     """A green run does not show that a test ran, so this says it of each."""
     rows = []
     for proof in (proof for proof in proofs if proof.platform != "all"):
-        paths = project.preset.selection(proof.waiver.test).paths if ids.has_arguments(proof.waiver.test) else ()
+        paths = (
+            project.preset.selection(proof.waiver.test).paths
+            if ids.has_arguments(proof.waiver.test)
+            else ()
+        )
         names = paths or [project.preset.rules.canonical(proof.waiver.test)]
         seen = {
             each.status
@@ -60,15 +65,32 @@ def of_unwaived(project: Project, proofs: Sequence[RemovalProof], done: Executed
             and not each.is_wrapper
             and any(ids.contains(n, each.test) for n in names)
         }
-        fate = "ran and passed" if Status.PASSED in seen else "**skipped itself**" if seen else "**did not run**"
+        fate = (
+            "ran and passed"
+            if Status.PASSED in seen
+            else "**skipped itself**"
+            if seen
+            else "**did not run**"
+        )
         fate = "**ran and failed**" if any(status.is_failure for status in seen) else fate
         rows.append((code(proof.waiver.test), _platform(proof), fate, text(proof.evidence)))
-    return f"### Unwaived tests\n\n{table(('Test', 'Platform', 'In this run', 'Evidence'), rows)}" if rows else ""
+    return (
+        f"### Unwaived tests\n\n{table(('Test', 'Platform', 'In this run', 'Evidence'), rows)}"
+        if rows
+        else ""
+    )
 
 
 def of_proofs(proofs: Sequence[RemovalProof]) -> str:
-    rows = [(code(proof.waiver.test), _platform(proof), proof.state, text(proof.evidence)) for proof in proofs]
-    return table(("Test", "Platform", "State", "Evidence"), rows) if rows else "This change unwaives no test."
+    rows = [
+        (code(proof.waiver.test), _platform(proof), proof.state, text(proof.evidence))
+        for proof in proofs
+    ]
+    return (
+        table(("Test", "Platform", "State", "Evidence"), rows)
+        if rows
+        else "This change unwaives no test."
+    )
 
 
 def _platform(proof: RemovalProof) -> str:

@@ -37,7 +37,9 @@ def select(project: Project, command: BotCommand, base: str | None) -> StageChoi
     later = having(lambda stage: stage.when == "post-merge")
     chosen = having(lambda stage: stage.runs_by_default)
     for pattern, stages in settings.triggers.items():
-        chosen |= named(stages) - later if any(fnmatchcase(path, pattern) for path in changed) else set()
+        chosen |= (
+            named(stages) - later if any(fnmatchcase(path, pattern) for path in changed) else set()
+        )
     if command.post_merge:
         chosen |= several | later
     if command.skip_test:
@@ -45,7 +47,9 @@ def select(project: Project, command: BotCommand, base: str | None) -> StageChoi
     if command.add_multi_gpu_test:
         chosen |= several
     if command.only_multi_gpu_test:
-        chosen = later & having(lambda stage: stage.gpus > 1) if command.post_merge else set(several)
+        chosen = (
+            later & having(lambda stage: stage.gpus > 1) if command.post_merge else set(several)
+        )
     if command.disable_multi_gpu_test:
         chosen -= several
     if (platforms := command.gpu_type) is not None:
@@ -53,11 +57,17 @@ def select(project: Project, command: BotCommand, base: str | None) -> StageChoi
         chosen &= having(lambda stage: stage.platform in platforms)
     if command.test_backend is not None:
         backends = [name.lower() for name in command.test_backend]
-        _require_known(backends, {stage.backend for stage in matrix.stages if stage.backend}, "backend")
+        _require_known(
+            backends, {stage.backend for stage in matrix.stages if stage.backend}, "backend"
+        )
         chosen &= having(lambda stage: stage.backend in (None, *backends))
     for backend, patterns in settings.backend_paths.items():
-        if changed and all(any(fnmatchcase(path, pattern) for pattern in patterns) for path in changed):
-            chosen -= {stage.name for stage in matrix.stages if stage.backend not in (None, backend)}
+        if changed and all(
+            any(fnmatchcase(path, pattern) for pattern in patterns) for path in changed
+        ):
+            chosen -= {
+                stage.name for stage in matrix.stages if stage.backend not in (None, backend)
+            }
     eligible = len(chosen)
     if command.stage_list is not None:
         chosen, eligible = named(command.stage_list), 0
@@ -69,9 +79,14 @@ def select(project: Project, command: BotCommand, base: str | None) -> StageChoi
         raise BadCommand("--debug needs exactly one stage in --stage-list")
 
     found = [stage for stage in matrix.stages if stage.name in chosen]
-    asked = [re.sub(r"\*+", "*", each) for each in (*(command.stage_list or ()), *(command.extra_stage or ()))]
+    asked = [
+        re.sub(r"\*+", "*", each)
+        for each in (*(command.stage_list or ()), *(command.extra_stage or ()))
+    ]
     is_broad = command.post_merge or any(pattern in _BROAD_PATTERNS for pattern in asked)
-    return StageChoice(found, requests.labels_for(found, settings, all_post_merge=is_broad), left_out)
+    return StageChoice(
+        found, requests.labels_for(found, settings, all_post_merge=is_broad), left_out
+    )
 
 
 def _changed(project: Project, base: str | None) -> list[str]:
@@ -79,14 +94,16 @@ def _changed(project: Project, base: str | None) -> list[str]:
         return []
     repository = project.repository
     return [
-        path.relative_to(repository.root).as_posix() for path in repository.changed_since(repository.merge_base(base))
+        path.relative_to(repository.root).as_posix()
+        for path in repository.changed_since(repository.merge_base(base))
     ]
 
 
 def _require_known(names: Sequence[str], known: set[str], what: str) -> None:
     for name in (name for name in names if name not in known):
         raise BadCommand(
-            f"no stage has the {what} {name}" + (did_you_mean(name, known) or f"; there are {sorted(known)}")
+            f"no stage has the {what} {name}"
+            + (did_you_mean(name, known) or f"; there are {sorted(known)}")
         )
 
 
@@ -96,8 +113,16 @@ def _affected(project: Project, base: str, eligible: set[str]) -> set[str]:
     if plan.doubts:
         return eligible
     families = {stage.family for stage in matrix.stages if stage.name in eligible}
-    needs = {need._replace(families=need.families & families) for each in plan.needs.values() for need in each}
+    needs = {
+        need._replace(families=need.families & families)
+        for each in plan.needs.values()
+        for need in each
+    }
     kept = cheapest(
-        [need for need in needs if need.families], Costs(matrix, project.matcher(project.list_or_empty())), ()
+        [need for need in needs if need.families],
+        Costs(matrix, project.matcher(project.list_or_empty())),
+        (),
     )
-    return {stage.name for stage in matrix.stages if stage.name in eligible and stage.family in kept}
+    return {
+        stage.name for stage in matrix.stages if stage.name in eligible and stage.family in kept
+    }

@@ -27,7 +27,9 @@ def proofs(project: Project, base: str) -> list[RemovalProof]:
 
 
 def lacking(found: Iterable[RemovalProof]) -> list[RemovalProof]:
-    return [proof for proof in found if proof.state in ("unproven", "not run") and proof.passes_needed]
+    return [
+        proof for proof in found if proof.state in ("unproven", "not run") and proof.passes_needed
+    ]
 
 
 def stages_for(project: Project, wanted: list[RemovalProof]) -> list[Stage]:
@@ -50,7 +52,11 @@ def verify(executor: Executor, base: str, stages: list[Stage]) -> list[str]:
         _through_pipeline(executor, base, stages, wanted)
         return []
     platforms = list(dict.fromkeys(proof.platform for proof in wanted))
-    notes = [f"there is no runner for {name} here" for name in platforms if name not in executor.platforms]
+    notes = [
+        f"there is no runner for {name} here"
+        for name in platforms
+        if name not in executor.platforms
+    ]
     if not (here := [name for name in platforms if name in executor.platforms]):
         return notes
     # As a list of its own: the removed lines, and the remaining ones pinned, so that nothing still waived is run.
@@ -58,11 +64,15 @@ def verify(executor: Executor, base: str, stages: list[Stage]) -> list[str]:
     entries = [w._replace(reason=None, comment="") for w in removed] + [
         w._replace(comment="keep") for w in after.waivers
     ]
-    request = SweepRequest([waiver.test for waiver in removed], platforms=here, limits=executor.limits)
+    request = SweepRequest(
+        [waiver.test for waiver in removed], platforms=here, limits=executor.limits
+    )
     return notes + sweep(project, replace(after, entries=entries), request).notes
 
 
-def _through_pipeline(executor: Executor, base: str, stages: list[Stage], wanted: list[RemovalProof]) -> None:
+def _through_pipeline(
+    executor: Executor, base: str, stages: list[Stage], wanted: list[RemovalProof]
+) -> None:
     """One run of each test a time, for as long as that brings a proof nearer."""
     while wanted and executor.limits.remaining() > 0:
         tests = defaultdict(list)
@@ -73,4 +83,8 @@ def _through_pipeline(executor: Executor, base: str, stages: list[Stage], wanted
         executor.hand_over(chosen, {"fail_fast": False, "flags": {}}, tests)
         before = {(proof.waiver, proof.platform): proof.passes_needed for proof in wanted}
         now = lacking(proofs(executor.project, base))
-        wanted = [proof for proof in now if proof.passes_needed < before.get((proof.waiver, proof.platform), 0)]
+        wanted = [
+            proof
+            for proof in now
+            if proof.passes_needed < before.get((proof.waiver, proof.platform), 0)
+        ]

@@ -34,7 +34,11 @@ class _Commands(click.Group):
                 ctx.fail(f"there is no command {cmd_name}{did_you_mean(cmd_name, _MODULES)}")
             return None
         members = vars(import_module(f"unwaive.cli.{_MODULES[cmd_name]}")).values()
-        return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
+        return next(
+            member
+            for member in members
+            if isinstance(member, click.Command) and member.name == cmd_name
+        )
 
     def invoke(self, ctx: click.Context) -> Any:
         """A reader such as `head` may leave early. Click would exit 1, which here means findings."""
@@ -50,7 +54,9 @@ class _Commands(click.Group):
         for title, group in _GROUPS.items():
             commands = filter(None, (self.get_command(ctx, name) for name in group))
             with formatter.section(title):
-                formatter.write_dl([(f"{each.name:7}", each.get_short_help_str(200)) for each in commands])
+                formatter.write_dl(
+                    [(f"{each.name:7}", each.get_short_help_str(200)) for each in commands]
+                )
 
 
 @click.group(

@@ -13,13 +13,20 @@ from unwaive.util.words import count, join_truncated
 
 @options.command("bot", """--explain '/bot run --gpu-type "H100"'""")
 @click.option("--event", type=options.PATH, metavar="FILE", help="Handle this comment event.")
-@options.text("--explain", "COMMENT", "Instead, show what a comment would do. This needs no network.")
+@options.text(
+    "--explain", "COMMENT", "Instead, show what a comment would do. This needs no network."
+)
 @options.text("--base", "REF", "With --explain: take the change since REF into account.")
 @options.text("--platform", "NAME", "The platform that this machine is.")
 @options.formats()
 @options.in_project
 def bot(
-    project: Project, event: Path | None, explain: str | None, base: str | None, platform: str | None, style: str
+    project: Project,
+    event: Path | None,
+    explain: str | None,
+    base: str | None,
+    platform: str | None,
+    style: str,
 ) -> int:
     """Obey a /bot comment on a pull request."""
     if (event is None) == (explain is None):
@@ -34,7 +41,11 @@ def bot(
     if style == "json":
         output.say_json({"status": handled.status, "message": handled.message})
     else:
-        output.say(output.paint(f"ignored: {handled.message}" if handled.status == "IGNORED" else handled.message))
+        output.say(
+            output.paint(
+                f"ignored: {handled.message}" if handled.status == "IGNORED" else handled.message
+            )
+        )
     return handled.status not in ("SUCCESS", "IGNORED", "ABORTED")
 
 
@@ -43,7 +54,9 @@ def _explain(project: Project, comment: str, base: str | None, style: str) -> No
 
     command = grammar.parse(comment, project)
     stages, labels, _ = (
-        selection.select(project, command, base) if command.verb == "run" else selection.StageChoice([], [])
+        selection.select(project, command, base)
+        if command.verb == "run"
+        else selection.StageChoice([], [])
     )
     if command.verb == "verify" and base:
         stages = verifying.stages_for(project, verifying.lacking(verifying.proofs(project, base)))

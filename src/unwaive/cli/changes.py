@@ -47,7 +47,9 @@ def diff(project: Project, old: str, new: str | None, style: str) -> None:
         output.say(f"{label}  {output.paint(each.change.waiver.name)}")
         output.say(" " * 16 + output.paint(each.outcome, "dim"))
     tally = Counter(each.change.kind for each in found)
-    output.say(", ".join(f"{number} {kind}" for kind, number in tally.items()) or "no waiver changed")
+    output.say(
+        ", ".join(f"{number} {kind}" for kind, number in tally.items()) or "no waiver changed"
+    )
 
 
 def change_json(compared: comparison.ComparedChange) -> dict[str, Any]:
@@ -58,7 +60,11 @@ def change_json(compared: comparison.ComparedChange) -> dict[str, Any]:
         "scope": change.waiver.scope,
         "old": list(map(output.waiver_json, change.old)),
         "new": list(map(output.waiver_json, change.new)),
-        "effect": "none" if not effect or effect.is_none else "starts" if effect.starts else "stops",
+        "effect": "none"
+        if not effect or effect.is_none
+        else "starts"
+        if effect.starts
+        else "stops",
         "platforms": effect.platforms if effect else [],
         "covered_by": [other.line for other in effect.others] if effect else [],
         "message": compared.outcome,
@@ -67,10 +73,24 @@ def change_json(compared: comparison.ComparedChange) -> dict[str, Any]:
 
 @options.command("merge", "--target origin/main --output /tmp/waives.txt")
 @click.argument("paths", nargs=-1, type=options.PATH, metavar="[BASE OURS THEIRS]")
-@options.text("--target", "REF", "Instead, give the list that a run of this branch should use, with REF's changes.")
-@click.option("--output", "destination", type=options.PATH, metavar="FILE", help="With --target: where to write it.")
+@options.text(
+    "--target",
+    "REF",
+    "Instead, give the list that a run of this branch should use, with REF's changes.",
+)
 @click.option(
-    "--marker-size", type=click.IntRange(1, 200), default=7, metavar="N", help="The width of conflict markers."
+    "--output",
+    "destination",
+    type=options.PATH,
+    metavar="FILE",
+    help="With --target: where to write it.",
+)
+@click.option(
+    "--marker-size",
+    type=click.IntRange(1, 200),
+    default=7,
+    metavar="N",
+    help="The width of conflict markers.",
 )
 @options.waivers_option
 @options.test_root_option
@@ -94,8 +114,14 @@ def merge(
         return 0
     # The settings are not read: in the middle of a merge they may be in conflict themselves.
     conflicts = merging.merge_files(
-        Project.at(Path.cwd(), Settings(), None, None, None), paths[0], paths[1], paths[2], marker_size
+        Project.at(Path.cwd(), Settings(), None, None, None),
+        paths[0],
+        paths[1],
+        paths[2],
+        marker_size,
     )
     for name in conflicts:
-        output.tell("error", f"the two sides disagree about {name}; keep one, between the conflict markers")
+        output.tell(
+            "error", f"the two sides disagree about {name}; keep one, between the conflict markers"
+        )
     return bool(conflicts)

@@ -14,14 +14,23 @@ from unwaive.util.files import display_path
 @options.flag("--no-cache", "Neither read nor write the cache.")
 @options.formats("github", "sarif")
 @options.in_project
-def check(project: Project, base: str | None, fix: bool, strict: bool, no_cache: bool, style: str) -> int:
+def check(
+    project: Project, base: str | None, fix: bool, strict: bool, no_cache: bool, style: str
+) -> int:
     """Find waivers that match nothing, and other faults, without importing the tests."""
-    result = workflow.check(project.without_cache() if no_cache else project, base=base, strict=strict, fix=fix)
+    result = workflow.check(
+        project.without_cache() if no_cache else project, base=base, strict=strict, fix=fix
+    )
     match style:
         case "text":
             diagnostics.say_text(result)
         case "json":
-            output.say_json({"diagnostics": list(map(diagnostics.as_json, result.diagnostics)), "fixed": result.fixed})
+            output.say_json(
+                {
+                    "diagnostics": list(map(diagnostics.as_json, result.diagnostics)),
+                    "fixed": result.fixed,
+                }
+            )
         case "github":
             diagnostics.say_github(result.diagnostics, project.root)
         case "sarif":
@@ -37,6 +46,12 @@ def check(project: Project, base: str | None, fix: bool, strict: bool, no_cache:
 def fmt(project: Project, only_check: bool) -> int:
     """Sort and tidy the list, keeping comments with their entries."""
     needed = workflow.format_list(project, write=not only_check)
-    state = "is already tidy" if not needed else "needs `unwaive fmt`" if only_check else "was sorted and tidied"
+    state = (
+        "is already tidy"
+        if not needed
+        else "needs `unwaive fmt`"
+        if only_check
+        else "was sorted and tidied"
+    )
     output.say(f"{display_path(project.list_path)} {state}")
     return needed and only_check

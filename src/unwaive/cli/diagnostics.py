@@ -40,19 +40,37 @@ def say_text(result: CheckResult) -> None:
                 f"and {count(number - _MAX_NOTES_OF_A_KIND, f'more {code} note')}; --format json has them all\n"
             )
     tally = Counter(found.severity for found in result.diagnostics if not _is_only_counted(found))
-    summary = [count(tally[severity], severity) for severity in Severity if tally[severity]] or ["no problems"]
-    summary += [f"{unverified:,} unverified (the source cannot tell; --strict lists them)"] if unverified else []
+    summary = [count(tally[severity], severity) for severity in Severity if tally[severity]] or [
+        "no problems"
+    ]
+    summary += (
+        [f"{unverified:,} unverified (the source cannot tell; --strict lists them)"]
+        if unverified
+        else []
+    )
     summary += [f"{result.fixed:,} fixed"] if result.fixed else []
-    summary += [f"{fixable:,} fixable with --fix"] if (fixable := sum(d.fixable for d in result.diagnostics)) else []
+    summary += (
+        [f"{fixable:,} fixable with --fix"]
+        if (fixable := sum(d.fixable for d in result.diagnostics))
+        else []
+    )
     summary += [f"{count(result.older, 'older finding')} not shown"] if result.older else []
-    entries = f" and {count(result.entries, 'list entry', 'list entries')}" if result.entries else ""
-    output.say("\n".join([*blocks, f"{count(result.waivers, 'waiver')}{entries} checked: {', '.join(summary)}"]))
+    entries = (
+        f" and {count(result.entries, 'list entry', 'list entries')}" if result.entries else ""
+    )
+    output.say(
+        "\n".join(
+            [*blocks, f"{count(result.waivers, 'waiver')}{entries} checked: {', '.join(summary)}"]
+        )
+    )
 
 
 def _block(found: Diagnostic) -> str:
     colour = output.COLOURS[found.severity]
     place = paint(f"{display_path(found.path)}:{found.line}:{found.column}:", bold=True)
-    lines = [f"{place} {paint(f'{found.severity}[{found.code}]:', colour, bold=True)} {paint(found.message)}"]
+    lines = [
+        f"{place} {paint(f'{found.severity}[{found.code}]:', colour, bold=True)} {paint(found.message)}"
+    ]
     if found.source:
         lines.append("    " + paint(found.source.replace("\t", " ")))
         lines.append(" " * (found.column + 3) + paint("^" * found.length, colour))
@@ -101,7 +119,11 @@ def as_sarif(diagnostics: Sequence[Diagnostic], root: Path) -> dict[str, Any]:
     top = _top(root)
 
     def result(found: Diagnostic) -> dict[str, Any]:
-        region = {"startLine": found.line, "startColumn": found.column, "endColumn": found.column + found.length}
+        region = {
+            "startLine": found.line,
+            "startColumn": found.column,
+            "endColumn": found.column + found.length,
+        }
         location = {"artifactLocation": {"uri": quote(_from(top, found.path))}, "region": region}
         message = {"text": found.message}
         return {
@@ -116,5 +138,11 @@ def as_sarif(diagnostics: Sequence[Diagnostic], root: Path) -> dict[str, Any]:
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
-        "runs": [{"tool": tool, "columnKind": "unicodeCodePoints", "results": list(map(result, diagnostics))}],
+        "runs": [
+            {
+                "tool": tool,
+                "columnKind": "unicodeCodePoints",
+                "results": list(map(result, diagnostics)),
+            }
+        ],
     }

@@ -9,7 +9,9 @@ from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
 
 
-@options.command("add", "tests/test_io.py::test_load --platform H100 --bug https://example.com/bug/7")
+@options.command(
+    "add", "tests/test_io.py::test_load --platform H100 --bug https://example.com/bug/7"
+)
 @click.argument("test")
 @options.text("--bug", "URL", "The link to the bug.")
 @options.text("--reason", "TEXT", "Why, in words.")
@@ -43,7 +45,9 @@ def add(
 @options.text("--platform", "NAME", "Only lines with this scope.")
 @options.formats()
 @options.in_project
-def remove(project: Project, test: str | None, bug: str | None, platform: str | None, style: str) -> int:
+def remove(
+    project: Project, test: str | None, bug: str | None, platform: str | None, style: str
+) -> int:
     """Remove waivers by test, bug or platform, without proof."""
     result = edit.remove(project, test, platform, bug)
     _report(project, result, "removed", style)
@@ -56,7 +60,11 @@ def _report(project: Project, result: edit.EditResult, verb: str, style: str) ->
         output.say_json({"changed": result.changed, "waivers": lines, "warnings": result.warnings})
     else:
         for waiver in result.waivers:
-            output.say(output.paint(f"{display_path(project.list_path)}:{waiver.line}: {verb} {waiver.name}"))
+            output.say(
+                output.paint(
+                    f"{display_path(project.list_path)}:{waiver.line}: {verb} {waiver.name}"
+                )
+            )
     for warning in result.warnings:
         output.tell("warning", warning)
     for note in result.notes:
@@ -69,16 +77,24 @@ def _report(project: Project, result: edit.EditResult, verb: str, style: str) ->
 @options.flag("--all", "Every mark that can be moved.", "everything")
 @options.formats()
 @options.in_project
-def import_marks(project: Project, tests: tuple[str, ...], bug: str | None, everything: bool, style: str) -> int:
+def import_marks(
+    project: Project, tests: tuple[str, ...], bug: str | None, everything: bool, style: str
+) -> int:
     """Move skip and xfail marks from the code into the list."""
     from unwaive.commands import import_marks
 
     if not (tests or bug or everything):
         raise UnwaiveError("say which marks to move: give tests, --bug or --all")
-    result = import_marks.import_marks(project, [edit.read_name(test, None)[0] for test in tests], bug)
+    result = import_marks.import_marks(
+        project, [edit.read_name(test, None)[0] for test in tests], bug
+    )
     if style == "json":
-        declined = [output.waiver_json(waiver) | {"why": why} for waiver, why in result.declined.items()]
-        output.say_json({"waivers": list(map(output.waiver_json, result.moved)), "declined": declined})
+        declined = [
+            output.waiver_json(waiver) | {"why": why} for waiver, why in result.declined.items()
+        ]
+        output.say_json(
+            {"waivers": list(map(output.waiver_json, result.moved)), "declined": declined}
+        )
     else:
         for waiver in (*result.moved, *result.declined):
             fate = (

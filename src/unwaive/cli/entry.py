@@ -32,9 +32,16 @@ def run(arguments: Sequence[str]) -> int:
     from unwaive.cli.app import app
 
     arguments = list(arguments)
-    cut = arguments.index("--") if "--" in arguments and arguments[0] in _WITH_PYTEST_ARGUMENTS else len(arguments)
+    cut = (
+        arguments.index("--")
+        if "--" in arguments and arguments[0] in _WITH_PYTEST_ARGUMENTS
+        else len(arguments)
+    )
     try:
-        return int(app.main(arguments[:cut], "unwaive", standalone_mode=False, obj=arguments[cut + 1 :]) or 0)
+        return int(
+            app.main(arguments[:cut], "unwaive", standalone_mode=False, obj=arguments[cut + 1 :])
+            or 0
+        )
     except click.ClickException as error:
         error.show()
         if isinstance(error, click.NoSuchOption) and arguments[0] in _WITH_PYTEST_ARGUMENTS:

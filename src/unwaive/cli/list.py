@@ -20,7 +20,12 @@ from unwaive.util.words import count
 @options.bug_filter
 @options.duration("--older-than", "TIME", "Only waivers that git shows to be older, such as 90d.")
 @options.flag("--stale", "Only waivers whose bug is closed, or said in a commit to be fixed.")
-@click.option("--sort", type=click.Choice(["line", "age"]), default="line", help="By age, the oldest come first.")
+@click.option(
+    "--sort",
+    type=click.Choice(["line", "age"]),
+    default="line",
+    help="By age, the oldest come first.",
+)
 @options.formats()
 @options.in_project
 def list_waivers(
@@ -34,7 +39,11 @@ def list_waivers(
 ) -> None:
     """Show the waivers."""
     document, now = options.read_list(project), time.time()
-    found = [w for w in project.fleet.applying(document.waivers, platform) if not bug or project.cites(w, bug)]
+    found = [
+        w
+        for w in project.fleet.applying(document.waivers, platform)
+        if not bug or project.cites(w, bug)
+    ]
     known = bug_hints.states(project, found) if stale else {}
     for problem in dict.fromkeys(bug.problem for bug in known.values() if bug.problem):
         output.tell("warning", f"a bug's state is unknown: {problem}")
@@ -42,14 +51,25 @@ def list_waivers(
     found = [waiver for waiver in found if waiver in hints or not stale]
     ages = origins(project, found)
     born = {waiver: origin.commit.time if origin.commit else now for waiver, origin in ages.items()}
-    if (older_than or sort == "age") and (unknown := sum(not origin.is_known for origin in ages.values())):
-        output.tell("warning", f"the age of {count(unknown, 'waiver')} is unknown; that needs a full clone of the list")
+    if (older_than or sort == "age") and (
+        unknown := sum(not origin.is_known for origin in ages.values())
+    ):
+        output.tell(
+            "warning",
+            f"the age of {count(unknown, 'waiver')} is unknown; that needs a full clone of the list",
+        )
     found = [waiver for waiver in found if not older_than or now - born[waiver] > older_than]
     if sort == "age":
         found.sort(key=born.__getitem__)
     if style == "json":
         extras = {waiver: {"stale": hint} for waiver, hint in hints.items()}
-        output.say_json({"waivers": [output.waiver_json(w) | origin_json(ages[w]) | extras.get(w, {}) for w in found]})
+        output.say_json(
+            {
+                "waivers": [
+                    output.waiver_json(w) | origin_json(ages[w]) | extras.get(w, {}) for w in found
+                ]
+            }
+        )
         return
     if found:
         rows = [
@@ -64,7 +84,9 @@ def list_waivers(
             for w in found
         ]
         output.say_table(("line", "where", "marker", "age", "test", "reason"), rows)
-    places = [display_path(document.path)] * document.path.exists() + ["the code"] * project.uses_marks
+    places = [display_path(document.path)] * document.path.exists() + [
+        "the code"
+    ] * project.uses_marks
     share = "" if len(found) == len(document.waivers) else f"{len(found):,} of "
     output.say(f"{share}{count(len(document.waivers), 'waiver')} in {' and '.join(places)}")
 
@@ -87,6 +109,10 @@ def origin_json(origin: Origin) -> dict[str, Any]:
 def origin_text(origin: Origin) -> str:
     before = f"; waived {count(origin.times_before, 'time')} before" if origin.times_before else ""
     if not (commit := origin.commit):
-        return f"not committed yet{before}" if origin.is_known else "age unknown: that needs a full clone"
+        return (
+            f"not committed yet{before}"
+            if origin.is_known
+            else "age unknown: that needs a full clone"
+        )
     day = datetime.fromtimestamp(commit.time, UTC).date()
     return f"since {day} ({count(origin.days(time.time()) or 0, 'day')}), {commit.id[:7]}: {commit.subject}{before}"

@@ -14,11 +14,17 @@ def _question(function: options.Command) -> options.Command:
     for option in (
         options.duration("--budget", "TIME", "Give up after this long."),
         options.duration("--timeout", "SECONDS", "The limit for one attempt of one test."),
-        options.text("--versions", "A,B,C", "With --package: those in between, if pip cannot list them."),
-        options.text("--package", "NAME", "Bisect the versions of this dependency, instead of commits."),
+        options.text(
+            "--versions", "A,B,C", "With --package: those in between, if pip cannot list them."
+        ),
+        options.text(
+            "--package", "NAME", "Bisect the versions of this dependency, instead of commits."
+        ),
         options.text("--bad", "REF", "Where it fails. Default: from the store, or HEAD."),
         options.text("--good", "REF", "Where it passed. Default: from the store."),
-        options.text("--platform", "NAME", "The platform that this machine is, or the runner to use."),
+        options.text(
+            "--platform", "NAME", "The platform that this machine is, or the runner to use."
+        ),
     ):
         function = option(function)
     return function
@@ -28,7 +34,9 @@ def _asked(test: str, versions: str | None, **wishes: Any) -> Any:
     from unwaive.commands.bisect.command import BisectRequest
 
     listed = [name.strip() for name in (versions or "").split(",") if name.strip()]
-    return BisectRequest(test, versions=listed, pytest_arguments=options.pytest_arguments(), **wishes)
+    return BisectRequest(
+        test, versions=listed, pytest_arguments=options.pytest_arguments(), **wishes
+    )
 
 
 @options.command("bisect", "tests/test_io.py::test_load --package kernels --good 0.6.6 --bad 0.6.9")
@@ -74,7 +82,9 @@ def bisect(project: Project, test: str, platform: str | None, style: str, **wish
 @_question
 @options.formats()
 @options.in_project
-def repair(project: Project, bug: str, apply: bool, open_pr: bool, style: str, **wishes: Any) -> int:
+def repair(
+    project: Project, bug: str, apply: bool, open_pr: bool, style: str, **wishes: Any
+) -> int:
     """Let your fixer mend a waived test, prove the result, and leave a branch."""
     from unwaive.commands.repair import command as workflow
     from unwaive.render.proposals import describe_repair
@@ -84,11 +94,17 @@ def repair(project: Project, bug: str, apply: bool, open_pr: bool, style: str, *
         description = describe_repair(result) if result.branch else None
         if proposer and result.branch and description:
             commit = project.repository.commit_of(result.branch)
-            proposer.propose(proposer.branch_for("unwaive/repair", result.bug), commit, result.title, description)
+            proposer.propose(
+                proposer.branch_for("unwaive/repair", result.bug), commit, result.title, description
+            )
     if result.branch and apply:
         project.repository.run("merge", "--quiet", "--ff-only", result.branch)
     if style == "json":
-        outcome = {"repaired": bool(result.branch), "branch": result.branch, "rejections": result.rejections}
+        outcome = {
+            "repaired": bool(result.branch),
+            "branch": result.branch,
+            "rejections": result.rejections,
+        }
         output.say_json(
             outcome
             | {
@@ -101,5 +117,9 @@ def repair(project: Project, bug: str, apply: bool, open_pr: bool, style: str, *
         for why in result.rejections:
             output.say(output.paint(why))
         done = f"The branch {result.branch} holds the repair:\n\n{result.title}\n\n{description}"
-        output.say(output.paint(done.rstrip() if result.branch else "Not repaired; the list was left alone."))
+        output.say(
+            output.paint(
+                done.rstrip() if result.branch else "Not repaired; the list was left alone."
+            )
+        )
     return not result.branch

@@ -22,13 +22,24 @@ Decorator = Callable[[Command], Command]
 
 PATH = click.Path(path_type=Path)
 waivers_option = click.option(
-    "--waivers", type=PATH, metavar="FILE", help="The list. Default: the settings' own, or waives.txt."
+    "--waivers",
+    type=PATH,
+    metavar="FILE",
+    help="The list. Default: the settings' own, or waives.txt.",
 )
-test_root_option = click.option("--test-root", type=PATH, metavar="DIR", help="The folder that ids start from.")
-platform_filter = click.option("--platform", metavar="NAME", help="Only lines that apply on this platform or stage.")
+test_root_option = click.option(
+    "--test-root", type=PATH, metavar="DIR", help="The folder that ids start from."
+)
+platform_filter = click.option(
+    "--platform", metavar="NAME", help="Only lines that apply on this platform or stage."
+)
 reports = click.argument("paths", nargs=-1, type=PATH, metavar="FILE...", required=True)
-open_pr = click.option("--open-pr", is_flag=True, help="Push the change as a branch, and open its pull request.")
-bug_filter = click.option("--bug", metavar="BUG", help="Only lines that cite this link or bug number.")
+open_pr = click.option(
+    "--open-pr", is_flag=True, help="Push the change as a branch, and open its pull request."
+)
+bug_filter = click.option(
+    "--bug", metavar="BUG", help="Only lines that cite this link or bug number."
+)
 
 
 def command(name: str, example: str) -> Callable[[Command], click.Command]:
@@ -49,7 +60,9 @@ def duration(name: str, metavar: str, meaning: str, *, required: bool = False) -
 
 def formats(*others: str) -> Decorator:
     choices = click.Choice(["text", "json", *others])
-    return click.option("--format", "style", type=choices, default="text", help="How to print the result.")
+    return click.option(
+        "--format", "style", type=choices, default="text", help="How to print the result."
+    )
 
 
 def in_project(function: Command) -> Command:

@@ -52,13 +52,18 @@ def _say(result: Plan) -> None:
     for family, needs in result.needs.items():
         if needs:
             cost = result.costs[family]
-            output.say(paint(family, bold=True) + ("" if cost is None else f"  {format_duration(cost)} of GPU time"))
+            output.say(
+                paint(family, bold=True)
+                + ("" if cost is None else f"  {format_duration(cost)} of GPU time")
+            )
             _say_some(list(dict.fromkeys(f"{need.test}: {need.reason}" for need in needs)), "    ")
     _say_some(result.out_of_reach)
     _say_some([f"note: {note}" for note in result.notes])
     if not result.command:
         output.say(
-            "No stage needs to run." if not result.out_of_reach else "No pull-request stage can prove this change."
+            "No stage needs to run."
+            if not result.out_of_reach
+            else "No pull-request stage can prove this change."
         )
         return
     seconds = result.gpu_seconds
@@ -67,11 +72,19 @@ def _say(result: Plan) -> None:
         if seconds is None
         else f"about {format_duration(seconds)} of GPU time"
     )
-    output.say(f"\n{count(len(result.stages), 'stage')}, {price}. Comment:\n\n    {paint(result.command)}\n")
+    output.say(
+        f"\n{count(len(result.stages), 'stage')}, {price}. Comment:\n\n    {paint(result.command)}\n"
+    )
     if result.labels:
-        output.say(paint(f"It needs the label {join_truncated([f'`{label}`' for label in result.labels])}."))
+        output.say(
+            paint(
+                f"It needs the label {join_truncated([f'`{label}`' for label in result.labels])}."
+            )
+        )
     if not result.doubts:
-        output.say("--stage-list does not set the merge check; --extra-stage does, by running the usual stages too.")
+        output.say(
+            "--stage-list does not set the merge check; --extra-stage does, by running the usual stages too."
+        )
 
 
 def _say_some(lines: list[str], indent: str = "") -> None:

@@ -20,8 +20,15 @@ def showing_progress() -> Iterator[Callable[[Progress], None]]:
     from rich.console import Console
     from rich.markup import escape
 
-    columns = bars.SpinnerColumn(), "{task.description}", bars.BarColumn(), bars.MofNCompleteColumn()
-    bar = bars.Progress(*columns, bars.TimeElapsedColumn(), console=Console(stderr=True), transient=True)
+    columns = (
+        bars.SpinnerColumn(),
+        "{task.description}",
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+    )
+    bar = bars.Progress(
+        *columns, bars.TimeElapsedColumn(), console=Console(stderr=True), transient=True
+    )
     task = bar.add_task("starting", total=None)
 
     def update(now: Progress) -> None:
@@ -41,7 +48,9 @@ def _logger() -> Callable[[Progress], None]:
     def log(now: Progress) -> None:
         if now.stage not in seen:
             seen[now.stage] = time.monotonic()
-            print(now.stage + (f": {count(now.total, 'test')}" if now.total else ""), file=sys.stderr)
+            print(
+                now.stage + (f": {count(now.total, 'test')}" if now.total else ""), file=sys.stderr
+            )
         elif time.monotonic() - seen[now.stage] > _SECONDS_BETWEEN_LINES:
             seen[now.stage] = time.monotonic()
             print(f"{now.stage}: {now.done} of {now.total} done", file=sys.stderr)

@@ -11,16 +11,22 @@ _VERDICTS = ("passed", "failed", "errored", "skipped")
 
 @options.command("ingest", "results/ --platform H100")
 @options.reports
-@options.text("--platform", "NAME", "Where they ran. Default: by the stage's name, or CI's variables.")
+@options.text(
+    "--platform", "NAME", "Where they ran. Default: by the stage's name, or CI's variables."
+)
 @options.text("--commit", "SHA", "What ran. Default: by CI's variables, or HEAD.")
 @options.formats()
 @options.in_project
-def ingest(project: Project, paths: tuple[Path, ...], platform: str | None, commit: str | None, style: str) -> None:
+def ingest(
+    project: Project, paths: tuple[Path, ...], platform: str | None, commit: str | None, style: str
+) -> None:
     """Store the results of CI runs: JUnit files, exports, archives, or folders of them."""
     from unwaive.commands.ingest import ingest as read
 
     result = read(project, paths, platform, commit)
-    counts = {"cases": result.counts.total()} | {verdict: result.counts[verdict] for verdict in _VERDICTS}
+    counts = {"cases": result.counts.total()} | {
+        verdict: result.counts[verdict] for verdict in _VERDICTS
+    }
     if style == "json":
         output.say_json(
             {
@@ -43,7 +49,8 @@ def ingest(project: Project, paths: tuple[Path, ...], platform: str | None, comm
     if result.unmapped:
         examples = join_truncated(result.unmapped_names[:3])
         output.tell(
-            "warning", f"no known test fits {count(result.unmapped, 'case')}, such as {examples}; check `test_root`"
+            "warning",
+            f"no known test fits {count(result.unmapped, 'case')}, such as {examples}; check `test_root`",
         )
     for note in result.notes:
         output.tell("note", note)

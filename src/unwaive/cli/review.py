@@ -20,9 +20,18 @@ from unwaive.util.errors import UnwaiveError
 @options.text("--base", "REF", "The branch or commit that this change is against.")
 @options.text("--title", "TEXT", "The pull request's title.")
 @options.text("--body", "TEXT", "Its description.")
-@click.option("--body-file", type=options.PATH, metavar="FILE", help="Its description, from a file.")
-@options.flag("--post", "Review a pull request on the forge, keep one comment up to date, and set a status.")
-@click.option("--pr", type=int, metavar="N", help="With --post: its number. Default: that of the CI job's event.")
+@click.option(
+    "--body-file", type=options.PATH, metavar="FILE", help="Its description, from a file."
+)
+@options.flag(
+    "--post", "Review a pull request on the forge, keep one comment up to date, and set a status."
+)
+@click.option(
+    "--pr",
+    type=int,
+    metavar="N",
+    help="With --post: its number. Default: that of the CI job's event.",
+)
 @options.formats("markdown")
 @options.in_project
 def review(
@@ -39,7 +48,9 @@ def review(
     if post:
         result, text = _post(project, base, pr)
     elif base:
-        result = workflow.review(project, base, title, files.read_text(body_file) if body_file else body)
+        result = workflow.review(
+            project, base, title, files.read_text(body_file) if body_file else body
+        )
         text = render(result)
     else:
         raise UnwaiveError("say what the change is against, with --base REF")

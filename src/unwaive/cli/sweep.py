@@ -24,12 +24,21 @@ from unwaive.util.words import count
 @options.flag("--per-bug", "With --open-pr: one for each bug, instead of one for all.")
 @options.text("--platform", "NAME", "The platform that this machine is, or the one runner to use.")
 @options.bug_filter
-@options.text("--fixed-by", "REF", "The commit that fixed the bug. Its waivers go first, and the evidence names it.")
+@options.text(
+    "--fixed-by",
+    "REF",
+    "The commit that fixed the bug. Its waivers go first, and the evidence names it.",
+)
 @options.duration("--timeout", "SECONDS", "The limit for one attempt of one test.")
 @options.duration("--budget", "TIME", "Stop after this long, such as 30m.")
 @options.flag("--yes", "Run the tests that marks in the code skip, without asking.")
 @options.flag("--no-run", "Judge by the results on record alone.")
-@click.option("--export", type=options.PATH, metavar="FILE.json", help="Write the outcomes here, for `unwaive ingest`.")
+@click.option(
+    "--export",
+    type=options.PATH,
+    metavar="FILE.json",
+    help="Write the outcomes here, for `unwaive ingest`.",
+)
 @options.formats()
 @options.in_project
 def sweep(
@@ -50,7 +59,9 @@ def sweep(
         raise click.BadParameter("the name must end with .json", param_hint="--export")
     waivers = options.read_list(project)
     names = [complete_name(read_name(test, None)[0], waivers) for test in tests]
-    request = SweepRequest(names, pytest_arguments=options.pytest_arguments(), run=not no_run, export=export, **wishes)
+    request = SweepRequest(
+        names, pytest_arguments=options.pytest_arguments(), run=not no_run, export=export, **wishes
+    )
     request = request if yes else replace(request, confirm=_ask)
     with options.proposing(project, open_pr) as proposer:
         if proposer:
@@ -59,13 +70,17 @@ def sweep(
             with showing_progress() as progress:
                 result = workflow.sweep(project, waivers, request, progress)
         except KeyboardInterrupt:
-            output.tell("note", "interrupted; the finished results are kept, and the next sweep continues from them")
+            output.tell(
+                "note",
+                "interrupted; the finished results are kept, and the next sweep continues from them",
+            )
             raise
         if proposer:
             proposer.propose_sweep(waivers, result, per_bug=per_bug)
         if style == "json":
             output.say_json(
-                sweep_report.as_json(project, result) | {"pull_requests": proposer.opened if proposer else []}
+                sweep_report.as_json(project, result)
+                | {"pull_requests": proposer.opened if proposer else []}
             )
             for note in result.notes:
                 output.tell("note", note)
@@ -75,7 +90,12 @@ def sweep(
 
 def _ask(marks: list[Waiver]) -> None:
     for waiver in marks:
-        click.echo(output.paint(f"{output.place_of(waiver)}: {waiver.test}: {waiver.reason or 'no reason'}"), err=True)
+        click.echo(
+            output.paint(
+                f"{output.place_of(waiver)}: {waiver.test}: {waiver.reason or 'no reason'}"
+            ),
+            err=True,
+        )
     risk = f"this would lift {count(len(marks), 'mark')}, and a skipped test may be destructive or need a network"
     if not (sys.stdin.isatty() and click.confirm(f"{risk.capitalize()}. Run them?", err=True)):
         raise UnwaiveError(f"{risk}; pin any that must not run with `# keep`, then give --yes")

@@ -43,8 +43,12 @@ def _finding_json(judgement: Judgement) -> dict[str, Any]:
     return output.waiver_json(judgement.waiver) | {
         "verdict": judgement.verdict,
         "evidence": "; ".join(judgement.evidence),
-        "platforms": {platform: worst(cases.values()) for platform, cases in judgement.proof_states.items()},
-        "replacement": None if replacement is None else [{"test": t, "scope": s} for t, s in replacement],
+        "platforms": {
+            platform: worst(cases.values()) for platform, cases in judgement.proof_states.items()
+        },
+        "replacement": None
+        if replacement is None
+        else [{"test": t, "scope": s} for t, s in replacement],
     }
 
 
@@ -53,7 +57,11 @@ def say(project: Project, result: SweepResult, *, suggest: bool) -> None:
     judgements = sorted(result.judgements, key=lambda judgement: order.index(judgement.verdict))
     if judgements:
         output.say(paint(f"{'verdict':8}  {'line':>4}  waiver and evidence", bold=True))
-    alike = Counter(tuple(judgement.evidence) for judgement in judgements if judgement.verdict is Verdict.NOT_RUN)
+    alike = Counter(
+        tuple(judgement.evidence)
+        for judgement in judgements
+        if judgement.verdict is Verdict.NOT_RUN
+    )
     said: Counter[tuple[str, ...]] = Counter()
     for judgement in judgements:
         said[excuse := tuple(judgement.evidence)] += 1
@@ -69,14 +77,22 @@ def say(project: Project, result: SweepResult, *, suggest: bool) -> None:
         for sentence in judgement.evidence + rest:
             output.say(" " * 18 + paint(sentence, "dim"))
     if unsaid := sum(number - _MAX_ALIKE for number in alike.values() if number > 2 * _MAX_ALIKE):
-        output.say(f"and {unsaid:,} more that were not run for the same reasons; --format json has them all")
-    tally = ", ".join(f"{number} {verdict}" for verdict, number in Counter(f.verdict for f in judgements).items())
+        output.say(
+            f"and {unsaid:,} more that were not run for the same reasons; --format json has them all"
+        )
+    tally = ", ".join(
+        f"{number} {verdict}" for verdict, number in Counter(f.verdict for f in judgements).items()
+    )
     effort = f"{count(result.attempts, 'test run')} in {count(result.rounds, 'round')}"
     output.say(f"\n{count(len(judgements), 'waiver')}{f': {tally}' if tally else ''} ({effort})")
     for note in result.notes:
         output.say(paint(f"note: {note}"))
     if result.written:
-        output.say(f"\nUpdated {join_truncated(list(map(display_path, result.written)))}. A commit message:\n")
+        output.say(
+            f"\nUpdated {join_truncated(list(map(display_path, result.written)))}. A commit message:\n"
+        )
         output.say(paint(result.commit_message(project).rstrip()))
     elif result.edits and suggest:
-        output.say(f"Run this again with --apply to {result.headline()}; what is proven is not run again.")
+        output.say(
+            f"Run this again with --apply to {result.headline()}; what is proven is not run again."
+        )

@@ -26,8 +26,16 @@ _MAX_SHOWN = 3
 @options.flag("--apply", "Add the narrowest waivers that cover the failures.")
 @options.open_pr
 @options.text("--bug", "URL", "The bug that the new waivers cite.")
-@click.option("--group", "groups", type=int, multiple=True, metavar="N", help="Waive only this group.")
-@click.option("--test", "tests", multiple=True, metavar="TEST", help="Waive only this test, or those within it.")
+@click.option(
+    "--group", "groups", type=int, multiple=True, metavar="N", help="Waive only this group."
+)
+@click.option(
+    "--test",
+    "tests",
+    multiple=True,
+    metavar="TEST",
+    help="Waive only this test, or those within it.",
+)
 @options.formats("markdown")
 @options.in_project
 def triage(
@@ -54,11 +62,15 @@ def triage(
         edited = waive(project, result, bug, groups, tests) if bug and (apply or proposer) else None
         if edited and result.added and proposer:
             title = project.title(
-                f"Waive {count(len({waiver.test for waiver in result.added}), 'failed test')}", "infra", bug
+                f"Waive {count(len({waiver.test for waiver in result.added}), 'failed test')}",
+                "infra",
+                bug,
             )
             account = "\n".join(map(edited.text_of, result.added))
             contents = {edited.path: edited.to_bytes()}
-            proposer.propose_files(proposer.branch_for("unwaive/waive", bug), contents, title, render(result), account)
+            proposer.propose_files(
+                proposer.branch_for("unwaive/waive", bug), contents, title, render(result), account
+            )
         if edited and result.added and apply:
             project.save_list(edited, original)
     if style == "json":
@@ -81,7 +93,12 @@ def _failure_json(failure: Failure) -> dict[str, Any]:
 
 def _as_json(result: Triage) -> dict[str, Any]:
     groups = [
-        {"number": number, "label": group.label, "signature": group.signature, "message": group.message}
+        {
+            "number": number,
+            "label": group.label,
+            "signature": group.signature,
+            "message": group.message,
+        }
         | {
             "evidence": group.evidence,
             "failures": list(map(_failure_json, group.failures)),
@@ -94,7 +111,9 @@ def _as_json(result: Triage) -> dict[str, Any]:
 
 def _say(project: Project, result: Triage) -> None:
     for number, group in enumerate(result.groups, 1):
-        label = paint(group.label, "red" if group.label is FailureLabel.NEW else "yellow", bold=True)
+        label = paint(
+            group.label, "red" if group.label is FailureLabel.NEW else "yellow", bold=True
+        )
         output.say(f"{number}. {label}: {paint(group.message)}")
         for failure in group.failures[:_MAX_SHOWN]:
             where = "" if failure.platform == UNNAMED else f" on {failure.platform}"

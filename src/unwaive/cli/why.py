@@ -32,30 +32,50 @@ def why(project: Project, test: str, platform: str | None, style: str) -> None:
     test, platform = read_name(test, platform)
     test = complete_name(test, document)
     covering = project.fleet.applying(project.matcher(document).covering(test), platform)
-    inside = [w for w in project.fleet.applying(project.overlapping(document, test), platform) if w not in covering]
+    inside = [
+        w
+        for w in project.fleet.applying(project.overlapping(document, test), platform)
+        if w not in covering
+    ]
     # Of a parameter's mark, only a part of the id may be known.
     function = ids.split(test).function
     covering += [
         w
         for w in document.waivers
-        if w.mark and w.test.startswith(f"{function}[*") and w not in inside and w.test[len(function) + 2 : -2] in test
+        if w.mark
+        and w.test.startswith(f"{function}[*")
+        and w not in inside
+        and w.test[len(function) + 2 : -2] in test
     ]
     ages = origins(project, covering + inside)
     placements = project.matrix.placements(test) if project.matrix.is_declared else []
-    runs = [r for r in runs_of(project, document, placements) if platform in (None, r.stage.platform, r.stage.name)]
+    runs = [
+        r
+        for r in runs_of(project, document, placements)
+        if platform in (None, r.stage.platform, r.stage.name)
+    ]
     running = {run.stage.name: run.stage for run in runs if not run.waiver}
     waived = {run.stage.name: run.stage for run in runs if run.stage.name not in running}
 
     def rows(waivers: list[Waiver]) -> list[dict[str, Any]]:
-        return [output.waiver_json(waiver) | origin_json(ages[waiver]) for waiver in waivers if waiver.applies]
+        return [
+            output.waiver_json(waiver) | origin_json(ages[waiver])
+            for waiver in waivers
+            if waiver.applies
+        ]
 
     if style == "json":
-        stages = [stage.as_json() | {"waived": name in waived} for name, stage in (running | waived).items()]
+        stages = [
+            stage.as_json() | {"waived": name in waived}
+            for name, stage in (running | waived).items()
+        ]
         lines = {"waivers": rows(covering), "within": rows(inside)}
         output.say_json({"test": test, **lines, "stages": stages, "qa": qa_json(placements)})
         return
     for entry in covering + inside:
-        effect = {"SKIP": "skips", "XFAIL": "xfails"}.get(entry.marker or "", "cancels the lines below for")
+        effect = {"SKIP": "skips", "XFAIL": "xfails"}.get(
+            entry.marker or "", "cancels the lines below for"
+        )
         where = f"on {entry.scope}" if entry.scope else "everywhere"
         where = f"if {entry.mark.condition}" if entry.mark and entry.mark.condition else where
         what = "part of it" if entry in inside else "it"
@@ -71,7 +91,11 @@ def why(project: Project, test: str, platform: str | None, style: str) -> None:
         output.say(paint(f"no line covers {test}{f' on {platform}' if platform else ''}{advice}"))
     for title, found in (("runs in", running), ("waived in", waived)):
         if found:
-            output.say(paint(f"{title}: {', '.join(dict.fromkeys(stage.family for stage in found.values()))}"))
+            output.say(
+                paint(
+                    f"{title}: {', '.join(dict.fromkeys(stage.family for stage in found.values()))}"
+                )
+            )
     say_qa(placements)
     if project.matrix.is_declared and not placements:
         output.say("it is in no test list")

@@ -33,7 +33,9 @@ class CheckResult:
     advice: Sequence[str] = ()
 
 
-def check(project: Project, *, base: str | None = None, strict: bool = False, fix: bool = False) -> CheckResult:
+def check(
+    project: Project, *, base: str | None = None, strict: bool = False, fix: bool = False
+) -> CheckResult:
     project.require_test_root()
     severities = _severities(project, strict)
     document = project.read_list()
@@ -48,9 +50,20 @@ def check(project: Project, *, base: str | None = None, strict: bool = False, fi
     new = _introduced(project, project.at_base(base), found) if base else found
     advice = root_advice(project, document)
     if project.uses_marks and not project.settings_file:
-        advice.append("with no list, the marks in the code were checked; `unwaive init` looks for a list")
-    listed = sum(len(block.entries) for each in project.lenient_matrix.lists for block in each.blocks)
-    return CheckResult(new, len(with_marks(project, document).waivers), fixed, len(found) - len(new), listed, advice)
+        advice.append(
+            "with no list, the marks in the code were checked; `unwaive init` looks for a list"
+        )
+    listed = sum(
+        len(block.entries) for each in project.lenient_matrix.lists for block in each.blocks
+    )
+    return CheckResult(
+        new,
+        len(with_marks(project, document).waivers),
+        fixed,
+        len(found) - len(new),
+        listed,
+        advice,
+    )
 
 
 def _severities(project: Project, strict: bool) -> dict[str, str]:
@@ -65,28 +78,52 @@ def _severities(project: Project, strict: bool) -> dict[str, str]:
 
 def _graded(diagnostics: Iterator[Diagnostic], severities: dict[str, str]) -> list[Diagnostic]:
     kept = (found for found in diagnostics if severities.get(found.code) != "off")
-    graded = (replace(d, severity=Severity(severities[d.code])) if d.code in severities else d for d in kept)
+    graded = (
+        replace(d, severity=Severity(severities[d.code])) if d.code in severities else d
+        for d in kept
+    )
     return sorted(graded, key=lambda found: (found.path, found.line, found.column))
 
 
 def _lint(
-    project: Project, document: ListFile, only: set[str | None] | None = None, today: Project | None = None
+    project: Project,
+    document: ListFile,
+    only: set[str | None] | None = None,
+    today: Project | None = None,
 ) -> Iterator[Diagnostic]:
     """`only` spares looking up the tests that are not in it. A past version's bugs are looked up as of `today`."""
     rules = project.preset.rules
-    asked = [w for w in document.waivers if not entries.annotation_in(w.test) and (only is None or w.test in only)]
+    asked = [
+        w
+        for w in document.waivers
+        if not entries.annotation_in(w.test) and (only is None or w.test in only)
+    ]
     matrix = project.lenient_matrix
-    listed = {entry.test for each in matrix.lists for block in each.blocks for entry in block.entries}
-    listed = {test for test in listed if (only is None or test in only) and not project.preset.made_at_run_time(test)}
-    answers = look_up(project, {(w.test, w.scope) for w in asked} | {(test, None) for test in listed})
-    absent = list(existence(document, {waiver: answers[waiver.test, waiver.scope] for waiver in asked}, rules))
+    listed = {
+        entry.test for each in matrix.lists for block in each.blocks for entry in block.entries
+    }
+    listed = {
+        test
+        for test in listed
+        if (only is None or test in only) and not project.preset.made_at_run_time(test)
+    }
+    answers = look_up(
+        project, {(w.test, w.scope) for w in asked} | {(test, None) for test in listed}
+    )
+    absent = list(
+        existence(document, {waiver: answers[waiver.test, waiver.scope] for waiver in asked}, rules)
+    )
     yield from document.problems
     yield from absent
     if matrix.is_declared:
-        yield from ListLinter(matrix, project.text_of).lint({test: answers[test, None] for test in listed})
+        yield from ListLinter(matrix, project.text_of).lint(
+            {test: answers[test, None] for test in listed}
+        )
     if matrix.is_declared and all(each.blocks or not each.flaws for each in matrix.lists):
         reported = {found.line for found in absent if found.code != "unverified-test"}
-        yield from misplaced(document, (waiver for waiver in asked if waiver.line not in reported), matrix)
+        yield from misplaced(
+            document, (waiver for waiver in asked if waiver.line not in reported), matrix
+        )
     yield from entries.annotations(document)
     yield from entries.duplicates(document, rules)
     yield from entries.shadowed(document, rules, project.fleet)
@@ -104,12 +141,18 @@ def _of_bugs(project: Project, document: ListFile) -> Iterator[Diagnostic]:
     waivers = [waiver for waiver in document.waivers if not waiver.is_pinned]
     known = bug_hints.states(project, waivers)
     for waiver, hint in bug_hints.hints(project, waivers, known=known).items():
-        yield diagnostic_for("closed-bug", document, waiver, f"{hint}; `unwaive sweep` shows whether the line can go")
+        yield diagnostic_for(
+            "closed-bug", document, waiver, f"{hint}; `unwaive sweep` shows whether the line can go"
+        )
     for waiver in waivers if known else ():
         for link in waiver.bugs:
             if (bug := known.get(project.preset.bug_key(link))) and bug.problem:
                 yield diagnostic_for(
-                    "unknown-bug", document, waiver, f"the bug's state is unknown: {bug.problem}", link
+                    "unknown-bug",
+                    document,
+                    waiver,
+                    f"the bug's state is unknown: {bug.problem}",
+                    link,
                 )
 
 
@@ -117,11 +160,14 @@ def _sorts(project: Project) -> bool:
     """By the setting, or else by a pre-commit hook that sorts the list."""
     if project.settings.check.sorted is not None:
         return project.settings.check.sorted
-    config = (project.tree.read(project.root / ".pre-commit-config.yaml") or b"").decode(errors="replace")
+    config = (project.tree.read(project.root / ".pre-commit-config.yaml") or b"").decode(
+        errors="replace"
+    )
     hooks = re.split(r"(?m)^\s*-\s+id:\s*", re.sub(r"(?m)^\s*#.*", "", config))[1:]
     stem = project.list_path.stem
     return any(
-        hook.startswith("unwaive-fmt") or (hook.startswith("file-contents-sorter") and stem in hook) for hook in hooks
+        hook.startswith("unwaive-fmt") or (hook.startswith("file-contents-sorter") and stem in hook)
+        for hook in hooks
     )
 
 
@@ -139,7 +185,9 @@ def _introduced(project: Project, before: Project, found: list[Diagnostic]) -> l
     """The base is checked with its own tests, so a rename that orphans an untouched line counts as new."""
 
     def identity(diagnostic: Diagnostic) -> tuple[object, ...]:
-        subject = (diagnostic.test, diagnostic.scope) if diagnostic.test else diagnostic.source.strip()
+        subject = (
+            (diagnostic.test, diagnostic.scope) if diagnostic.test else diagnostic.source.strip()
+        )
         return diagnostic.code, diagnostic.path, None if diagnostic.code == "unsorted" else subject
 
     document = before.list_or_empty()

@@ -31,15 +31,25 @@ def read_name(name: str, platform: str | None) -> tuple[str, str | None]:
     except BadLine as bad:
         raise UnwaiveError(f"{name}: {bad.problem.message}") from None
     if scope and platform and scope != platform:
-        raise UnwaiveError(f"{name} is scoped to {scope} but --platform says {platform}; give only one")
+        raise UnwaiveError(
+            f"{name} is scoped to {scope} but --platform says {platform}; give only one"
+        )
     return test, scope or platform
 
 
 def complete_name(name: str, waivers: ListFile) -> str:
     """A waived test may be named without its file, if only one fits."""
-    if "/" in name or ".py" in name or any(ids.contains(name, waiver.test) for waiver in waivers.waivers):
+    if (
+        "/" in name
+        or ".py" in name
+        or any(ids.contains(name, waiver.test) for waiver in waivers.waivers)
+    ):
         return name
-    endings = {wider: wider.partition("::")[2] for waiver in waivers.waivers for wider in ids.enclosing(waiver.test)}
+    endings = {
+        wider: wider.partition("::")[2]
+        for waiver in waivers.waivers
+        for wider in ids.enclosing(waiver.test)
+    }
     fitting = [wider for wider, ending in endings.items() if f"::{ending}".endswith(f"::{name}")]
     if len(fitting) > 1:
         raise UnwaiveError(f"{name} could be {join_truncated(fitting)}; give the whole id")
@@ -49,15 +59,27 @@ def complete_name(name: str, waivers: ListFile) -> str:
 
 
 def add(
-    project: Project, name: str, platform: str | None, marker: str | None, reason: str | None, *, force: bool = False
+    project: Project,
+    name: str,
+    platform: str | None,
+    marker: str | None,
+    reason: str | None,
+    *,
+    force: bool = False,
 ) -> EditResult:
     test, scope = read_name(name, platform)
     reason = " ".join((reason or "").split()) or None
     original = project.read_list() if project.list_path.exists() else None
     waivers = original or project.parse_list(b"")
-    if same := [waiver for waiver in waivers.waivers if (waiver.test, waiver.scope) == (test, scope)]:
-        differs = all(reason not in (None, w.reason) or marker not in (None, w.marker) for w in same)
-        warning = f"line {same[-1].line} keeps its own marker and reason; to change them, remove it first"
+    if same := [
+        waiver for waiver in waivers.waivers if (waiver.test, waiver.scope) == (test, scope)
+    ]:
+        differs = all(
+            reason not in (None, w.reason) or marker not in (None, w.marker) for w in same
+        )
+        warning = (
+            f"line {same[-1].line} keeps its own marker and reason; to change them, remove it first"
+        )
         return EditResult(same[-1:], False, [warning] if differs else [])
     edited = edit.add(waivers, test, scope, marker, reason)
     if not force:
@@ -65,14 +87,21 @@ def add(
 
         refuse_if_missing(project, (test, scope))
     project.save_list(edited, original)
-    added = next(waiver for waiver in edited.waivers if (waiver.test, waiver.scope) == (test, scope))
+    added = next(
+        waiver for waiver in edited.waivers if (waiver.test, waiver.scope) == (test, scope)
+    )
     warnings = [
         f"line {other.line} already covers it: {edited.text_of(other)}"
         for other in project.matcher(edited).covering(test)
         if other != added and other.applies and other.scope in (None, scope)
     ]
     declared = project.fleet.declared
-    if scope and declared and not is_trait_scope(scope) and project.fleet.resolve(scope).name not in declared:
+    if (
+        scope
+        and declared
+        and not is_trait_scope(scope)
+        and project.fleet.resolve(scope).name not in declared
+    ):
         warnings.append(f"{scope} is not a declared platform{did_you_mean(scope, declared)}")
     return EditResult([added], True, warnings)
 
@@ -83,20 +112,34 @@ def remove(project: Project, name: str | None, platform: str | None, bug: str | 
     if not (test or scope or bug):
         raise UnwaiveError("say which waivers to remove: give a test, --bug or --platform")
     waivers = project.read_list()
-    going = [w for w in waivers.waivers if scope in (None, w.scope) and (not bug or project.cites(w, bug))]
+    going = [
+        w
+        for w in waivers.waivers
+        if scope in (None, w.scope) and (not bug or project.cites(w, bug))
+    ]
     if test:
-        going = [w for w in going if w.test == test] or [w for w in going if ids.contains(test, w.test)]
+        going = [w for w in going if w.test == test] or [
+            w for w in going if ids.contains(test, w.test)
+        ]
     if not going:
         advice = did_you_mean(test, {w.test for w in waivers.waivers} - {test}) if test else ""
         covering = _still_off(project, waivers, test, scope) if test else []
         return EditResult(
-            [], False, [f"no line of {display_path(waivers.path)} matches{'' if covering else advice}", *covering]
+            [],
+            False,
+            [
+                f"no line of {display_path(waivers.path)} matches{'' if covering else advice}",
+                *covering,
+            ],
         )
     edited = edit.rewrite(waivers, dict.fromkeys(going, ()))
     project.save_list(edited, waivers)
     warnings = [warning for w in going for warning in _still_off(project, edited, w.test, w.scope)]
     return EditResult(
-        going, True, [*dict.fromkeys(warnings), *edit.orphan_notes(waivers, edited)], last_gone(project, going, edited)
+        going,
+        True,
+        [*dict.fromkeys(warnings), *edit.orphan_notes(waivers, edited)],
+        last_gone(project, going, edited),
     )
 
 

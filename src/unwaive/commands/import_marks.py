@@ -34,17 +34,27 @@ def import_marks(project: Project, tests: Sequence[str], bug: str | None) -> Imp
     chosen = [
         w
         for w in found
-        if (not tests or any(ids.contains(t, w.test) for t in tests)) and (not bug or project.cites(w, bug))
+        if (not tests or any(ids.contains(t, w.test) for t in tests))
+        and (not bug or project.cites(w, bug))
     ]
     if not chosen:
-        raise UnwaiveError("no mark matches; `unwaive list` shows them, where `marks = true` or there is no list")
+        raise UnwaiveError(
+            "no mark matches; `unwaive list` shows them, where `marks = true` or there is no list"
+        )
     original, result = project.list_or_empty(), Imported()
-    answers, users = look_up(project, {(waiver.test, None) for waiver in chosen}), marks.files_using(project, chosen)
+    answers, users = (
+        look_up(project, {(waiver.test, None) for waiver in chosen}),
+        marks.files_using(project, chosen),
+    )
     for waiver in chosen:
         assert waiver.mark
-        if why := _obstacle(project, original, waiver, answers[waiver.test, None], users[waiver.mark.path]):
+        if why := _obstacle(
+            project, original, waiver, answers[waiver.test, None], users[waiver.mark.path]
+        ):
             result.declined[waiver] = why
-    contents, left = marks.contents_without(project, [waiver for waiver in chosen if waiver not in result.declined])
+    contents, left = marks.contents_without(
+        project, [waiver for waiver in chosen if waiver not in result.declined]
+    )
     result.declined |= dict.fromkeys(left, "it cannot be taken out without changing more")
     result.moved = [waiver for waiver in chosen if waiver not in result.declined]
     if not result.moved:
@@ -55,7 +65,9 @@ def import_marks(project: Project, tests: Sequence[str], bug: str | None) -> Imp
             f"wrote {FILE_NAME}, so that pytest applies the list; unwaive must be installed beside pytest"
         )
     elif project.uses_marks and project.settings.marks is None:
-        result.notes.append("now that there is a list, the other marks count only with `marks = true` in the settings")
+        result.notes.append(
+            "now that there is a list, the other marks count only with `marks = true` in the settings"
+        )
     # The list comes first: cut short here, a test is waived twice rather than not at all.
     project.save_list(_with_lines(original, result.moved), original)
     for path, (old, new) in contents.items():
@@ -64,7 +76,10 @@ def import_marks(project: Project, tests: Sequence[str], bug: str | None) -> Imp
 
 
 def _with_lines(document: ListFile, waivers: list[Waiver]) -> ListFile:
-    present, groups = {(w.test, w.marker) for w in document.waivers if not w.scope}, defaultdict(list)
+    present, groups = (
+        {(w.test, w.marker) for w in document.waivers if not w.scope},
+        defaultdict(list),
+    )
     # Of a skip and an xfail on one test the skip decides, so it is the one that is kept.
     for waiver in sorted(waivers, key=lambda each: each.marker != "SKIP"):
         if not present & {(waiver.test, waiver.marker), (waiver.test, "SKIP")}:
@@ -72,21 +87,30 @@ def _with_lines(document: ListFile, waivers: list[Waiver]) -> ListFile:
             links = [link for link in waiver.bugs if link not in (waiver.reason or "")]
             reason = " ".join([waiver.reason or "", *links]).strip()
             is_balanced = reason.count("(") == reason.count(")")
-            groups[waiver.marker, reason if is_balanced else re.sub(r"[()]", "", reason)].append((waiver.test, None))
+            groups[waiver.marker, reason if is_balanced else re.sub(r"[()]", "", reason)].append(
+                (waiver.test, None)
+            )
     for (marker, reason), names in groups.items():
         document = edit.add_all(document, names, marker, reason or None)
     return document
 
 
-def _obstacle(project: Project, document: ListFile, waiver: Waiver, answer: Answer, users: list[Path]) -> str:
+def _obstacle(
+    project: Project, document: ListFile, waiver: Waiver, answer: Answer, users: list[Path]
+) -> str:
     mark = waiver.mark
     assert mark
     parts = ids.split(waiver.test)
     heirs = re.compile(
-        rf"class\s+\w+\s*\([^)]*\b{parts.names[0]}\b|import\s[^\n]*(\b{parts.names[0]}\b|\*)" if parts.names else "$^"
+        rf"class\s+\w+\s*\([^)]*\b{parts.names[0]}\b|import\s[^\n]*(\b{parts.names[0]}\b|\*)"
+        if parts.names
+        else "$^"
     )
     ini = next(filter(None, (ini_in(project.tree, folder) for folder in mark.path.parents)), Ini())
-    is_strict = any(ini.words(key)[:1] in (["true"], ["True"]) for key in ("xfail_strict", "strict_xfail", "strict"))
+    is_strict = any(
+        ini.words(key)[:1] in (["true"], ["True"])
+        for key in ("xfail_strict", "strict_xfail", "strict")
+    )
     if mark.condition:
         return f"a list cannot keep its condition, {mark.condition}"
     if extras := [each for each in mark.extras if each not in _HARMLESS]:
@@ -95,9 +119,13 @@ def _obstacle(project: Project, document: ListFile, waiver: Waiver, answer: Answ
         return "pytest's settings make it strict, which a list cannot keep"
     if waiver.is_pinned:
         return "it is pinned by `# keep`"
-    if mark.place in ("variable", "loose-param") or any(heirs.search(project.text_of(path) or "") for path in users):
+    if mark.place in ("variable", "loose-param") or any(
+        heirs.search(project.text_of(path) or "") for path in users
+    ):
         return "other tests may share it, and a line would not cover them"
-    if answer.existence == Existence.MISSING or (parts.case is not None and answer.existence != Existence.EXISTS):
+    if answer.existence == Existence.MISSING or (
+        parts.case is not None and answer.existence != Existence.EXISTS
+    ):
         return "its test's id is not known without running pytest"
     if answer.is_group and not project.preset.rules.may_be_group(waiver.test):
         return "here a line must name one whole id"

@@ -62,12 +62,18 @@ def revision_named(evidence: ResultHistory, commit: str | None) -> Revision:
     return Revision(evidence.repository.commit_of(name), "")
 
 
-def ingest(project: Project, paths: Iterable[Path], platform: str | None, commit: str | None) -> Ingested:
+def ingest(
+    project: Project, paths: Iterable[Path], platform: str | None, commit: str | None
+) -> Ingested:
     """All or nothing."""
     with closing(ResultHistory(project)) as evidence:
         with evidence.store.writing() as writer:
             ingestion = _Ingestion(
-                project, evidence, writer, CaseReader(project, platform), revision_named(evidence, commit)
+                project,
+                evidence,
+                writer,
+                CaseReader(project, platform),
+                revision_named(evidence, commit),
             )
             with closing(contents.pieces(paths)) as pieces:
                 ingestion.take(pieces)
@@ -78,12 +84,20 @@ def ingest(project: Project, paths: Iterable[Path], platform: str | None, commit
 
 class _Ingestion:
     def __init__(
-        self, project: Project, evidence: ResultHistory, writer: Writer, interpreter: CaseReader, revision: Revision
+        self,
+        project: Project,
+        evidence: ResultHistory,
+        writer: Writer,
+        interpreter: CaseReader,
+        revision: Revision,
     ) -> None:
         self._project, self._history, self._writer = project, evidence, writer
         self._interpreter, self._revision = interpreter, revision
         self._matcher = project.matcher(project.list_or_empty())
-        self._source, self._short_way = cache(self._hash_of), lru_cache(100_000)(self._find_short_way)
+        self._source, self._short_way = (
+            cache(self._hash_of),
+            lru_cache(100_000)(self._find_short_way),
+        )
         self._retried: set[tuple[str | None, str]] = set()
         self.result = Ingested()
         made = (
@@ -104,14 +118,18 @@ class _Ingestion:
         parsed = export.parse_export(data, report.name)
         for each in parsed.outcomes:
             plain = each.status in (Status.PASSED, Status.ERRORED)
-            self.result.counts[each.status.value if plain else "failed" if each.status.is_failure else "skipped"] += 1
+            self.result.counts[
+                each.status.value if plain else "failed" if each.status.is_failure else "skipped"
+            ] += 1
             self.result.platforms.add(each.run.platform)
         is_new = self._writer.is_new(digest)
         self._writer.add_export(parsed if is_new else export.Export([], {}))
         self.result.stored += len(parsed.outcomes) * is_new
         self.result.repeated += not is_new
 
-    def _take_report(self, report: report_files.Report, digest: str, pieces: Iterable[contents.Piece]) -> None:
+    def _take_report(
+        self, report: report_files.Report, digest: str, pieces: Iterable[contents.Piece]
+    ) -> None:
         now = time.time()
         runs: dict[str, Run | None] = {}
         ran: Counter[str] = Counter()
@@ -123,19 +141,28 @@ class _Ingestion:
                 self._take_export(report, digest, batch)
                 return
             for stage, (rows, passes) in self._by_stage(batch, report).items():
-                platform, when = self._interpreter.platform_of(stage), when or min(stated_time or now, now)
+                platform, when = (
+                    self._interpreter.platform_of(stage),
+                    when or min(stated_time or now, now),
+                )
                 if platform not in runs:
                     # Without a time in it, the same bytes may well come from two commits.
                     key = f"{digest}-{platform}-{'' if stated_time else self._revision.commit}"
                     runs[platform] = (
-                        Run(key, platform, self._revision, "", RunMode.SUITE) if self._writer.is_new(key) else None
+                        Run(key, platform, self._revision, "", RunMode.SUITE)
+                        if self._writer.is_new(key)
+                        else None
                     )
                 if run := runs[platform]:
                     self._writer.add_reported(run, when, rows, passes, seen[platform])
                     stored = len(rows) + sum(len(tests) for _, tests, _ in passes)
                     self.result.stored += stored
                     counted = [row for row in rows if row[1] != "passed"]
-                    bad = [row for row in counted if row[1] != "skipped" and not self._matcher.covering(row[0])]
+                    bad = [
+                        row
+                        for row in counted
+                        if row[1] != "skipped" and not self._matcher.covering(row[0])
+                    ]
                     ran[platform] += stored - len(counted) + len(bad)
                     failed[platform] += len(bad)
         self.result.platforms.update(runs)
@@ -148,33 +175,49 @@ class _Ingestion:
             if run and not report.holds_retries and is_broken(ran[platform], failed[platform]):
                 self._writer.excuse(run)
                 share = f"{failed[platform]:,} of {count(ran[platform], 'test')} failed"
-                self.result.notes.append(f"{report.name}: {share}, so the run is left out of the failure rates")
+                self.result.notes.append(
+                    f"{report.name}: {share}, so the run is left out of the failure rates"
+                )
 
-    def _by_stage(self, batch: junit.Batch, report: report_files.Report) -> dict[str | None, _Results]:
+    def _by_stage(
+        self, batch: junit.Batch, report: report_files.Report
+    ) -> dict[str | None, _Results]:
         """Nearly every case is a plain pass, and those take the short way."""
         results: dict[str | None, _Results] = defaultdict(lambda: _Results([], []))
-        usual_stage, has_retries = self._interpreter.stage_of(report), self._retried or report.holds_retries
+        usual_stage, has_retries = (
+            self._interpreter.stage_of(report),
+            self._retried or report.holds_retries,
+        )
         rest = junit.Batch([], batch.others)
         for classname, group in groupby(batch.plain, itemgetter(0)):
             if not has_retries and (place := self._short_way(classname, usual_stage)):
                 stage, prefix, source = place
                 _, names, times = zip(*group, strict=True)
-                results[stage].passes.append((source, [prefix + name for name in names], junit.seconds_of(times)))
+                results[stage].passes.append(
+                    (source, [prefix + name for name in names], junit.seconds_of(times))
+                )
             else:
                 rest.plain.extend(group)
-        self.result.counts.update([case.get(junit.VERDICT, "passed") for case in batch.others], passed=len(batch.plain))
+        self.result.counts.update(
+            [case.get(junit.VERDICT, "passed") for case in batch.others], passed=len(batch.plain)
+        )
         for case in rest.cases():
             reading = self._interpreter.read(case, report)
             if not reading.test:
                 self._note_unmapped(case)
             elif self._is_evidence(reading, reading.test, report):
-                [seconds], source = junit.seconds_of([case.get("time", "")]), self._source(ids.path_of(reading.test))
+                [seconds], source = (
+                    junit.seconds_of([case.get("time", "")]),
+                    self._source(ids.path_of(reading.test)),
+                )
                 results[reading.stage].rows.append(
                     (reading.test, reading.status.value, seconds, source, reading.detail)
                 )
         return results
 
-    def _find_short_way(self, classname: str, usual_stage: str | None) -> tuple[str | None, str, str] | None:
+    def _find_short_way(
+        self, classname: str, usual_stage: str | None
+    ) -> tuple[str | None, str, str] | None:
         """The stage, the start of the ids, and the file's hash; None where each case must be looked at."""
         stage, path, prefix = self._interpreter.mapper.place(classname)
         if not path or path == self._project.preset.wrapper_file:
@@ -189,14 +232,20 @@ class _Ingestion:
             return False
         if reading.status is Status.SKIPPED:
             excuses = self._project.settings.sweep.hardware_skips
-            is_waived = any(w.reason and w.reason in reading.detail for w in self._matcher.covering(test))
+            is_waived = any(
+                w.reason and w.reason in reading.detail for w in self._matcher.covering(test)
+            )
             return not is_waived and any(pattern.search(reading.detail) for pattern in excuses)
-        return "::" in test and (not reading.is_wrapper or reading.status in (Status.TIMED_OUT, Status.CRASHED))
+        return "::" in test and (
+            not reading.is_wrapper or reading.status in (Status.TIMED_OUT, Status.CRASHED)
+        )
 
     def _note_unmapped(self, case: Case) -> None:
         self.result.unmapped += 1
         if len(self.result.unmapped_names) < _MAX_NAMED:
-            self.result.unmapped_names.append(f"{case.get('classname', '')} {case.get('name', '')}".strip())
+            self.result.unmapped_names.append(
+                f"{case.get('classname', '')} {case.get('name', '')}".strip()
+            )
 
     def _hash_of(self, path: str) -> str:
         """Of the test's file as it was in that run, in the way that the probe takes it."""
@@ -215,6 +264,10 @@ class _Ingestion:
         """Since the run. None if this clone does not have its commit."""
         try:
             is_same = self._revision == self._history.revision
-            return set() if is_same else set(self._project.repository.changed_since(self._revision.commit))
+            return (
+                set()
+                if is_same
+                else set(self._project.repository.changed_since(self._revision.commit))
+            )
         except UnwaiveError:
             return None

@@ -21,7 +21,8 @@ from unwaive.util.git import Repository
 from unwaive.util.words import count, join_truncated
 
 _LIST_NAME = re.compile(
-    r".*(waive|skip|xfail|fail|flak|quarantin|broken|disable|deselect|exclu|ignore|block).*\.(txt|tbl|lst|list)", re.I
+    r".*(waive|skip|xfail|fail|flak|quarantin|broken|disable|deselect|exclu|ignore|block).*\.(txt|tbl|lst|list)",
+    re.I,
 )
 
 
@@ -37,7 +38,10 @@ def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> 
     folder = folder.resolve()
     if (found := find_settings(folder)) and found[0].parent == folder:
         return InitResult(
-            found[0], notes=[f"{files.display_path(found[0])} already holds the settings, and was left alone"]
+            found[0],
+            notes=[
+                f"{files.display_path(found[0])} already holds the settings, and was left alone"
+            ],
         )
     setup = InitResult(folder / FILE_NAME)
     preset = next((name for name, preset in PRESETS.items() if preset.recognises(folder)), None)
@@ -52,11 +56,19 @@ def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> 
             settings["plain_marker"] = "xfail" if "fail" in waivers.path.name.lower() else "skip"
     if not preset:
         test_root = test_root or _find_test_root(folder, waivers, setup.notes)
-        scopes = list(dict.fromkeys(w.scope for w in waivers.waivers if w.scope and not is_trait_scope(w.scope)))
+        scopes = list(
+            dict.fromkeys(
+                w.scope for w in waivers.waivers if w.scope and not is_trait_scope(w.scope)
+            )
+        )
         platforms = ci_platforms(folder)
         if platforms:
-            settings["platforms"] = platforms + [scope for scope in scopes if scope not in platforms]
-            setup.notes.append("the platforms come from the GitHub Actions matrix; a waiver needs proof on each")
+            settings["platforms"] = platforms + [
+                scope for scope in scopes if scope not in platforms
+            ]
+            setup.notes.append(
+                "the platforms come from the GitHub Actions matrix; a waiver needs proof on each"
+            )
         elif scopes:
             hint = f"# Complete this with every platform that runs the tests.\n# platforms = {json.dumps(scopes)}\n"
             setup.notes.append(
@@ -64,7 +76,12 @@ def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> 
             )
     if test_root and test_root.resolve() != folder:
         settings["test_root"] = _relative(test_root.resolve(), folder)
-    setup.text = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items()) + hint
+    setup.text = (
+        "".join(
+            f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items()
+        )
+        + hint
+    )
     files.replace(setup.path, setup.text.encode(), None)
     setup.written = True
     return setup
@@ -76,8 +93,14 @@ def write_workflows(project: Project) -> list[str]:
     notes = []
     for template in sorted(Path(__file__).with_name("templates").glob("*.yml")):
         path = project.repository.root / ".github/workflows" / template.name
-        text = template.read_text(encoding="utf-8").replace("[H100, B200]", json.dumps(platforms or [UNNAMED]))
-        text = text if platforms else text.replace('[self-hosted, "${{ matrix.platform }}"]', "self-hosted")
+        text = template.read_text(encoding="utf-8").replace(
+            "[H100, B200]", json.dumps(platforms or [UNNAMED])
+        )
+        text = (
+            text
+            if platforms
+            else text.replace('[self-hosted, "${{ matrix.platform }}"]', "self-hosted")
+        )
         text = text.replace("'/bot'", f"'{project.settings.bot.word}'")
         is_new = not path.exists()
         if is_new:
@@ -106,12 +129,16 @@ def _choose_list(folder: Path, named: Path | None, notes: list[str]) -> ListFile
     path = found[0].path if found else named or folder / Preset.waivers
     if not path.exists():
         files.replace(path, b"", None)
-        notes.append(f"no list was found, so {files.display_path(path)} was started; `unwaive add TEST` fills it")
+        notes.append(
+            f"no list was found, so {files.display_path(path)} was started; `unwaive add TEST` fills it"
+        )
     waivers = document.parse(files.read_bytes(path), path)
     if waivers.waivers:
         notes.append(f"{files.display_path(path)} holds {count(len(waivers.waivers), 'waiver')}")
     if others := [files.display_path(other.path) for other in found[1:]]:
-        notes.append(f"other lists: {join_truncated(others)}; to use one, change `waivers` or give --waivers")
+        notes.append(
+            f"other lists: {join_truncated(others)}; to use one, change `waivers` or give --waivers"
+        )
     return waivers
 
 
@@ -124,9 +151,13 @@ def _lists_in(folder: Path) -> list[ListFile]:
                 waivers = document.parse(files.read_bytes(path), path)
             except UnwaiveError:
                 continue
-            if path.name == Preset.waivers or 2 * sum(".py" in w.test for w in waivers.waivers) > len(waivers.entries):
+            if path.name == Preset.waivers or 2 * sum(
+                ".py" in w.test for w in waivers.waivers
+            ) > len(waivers.entries):
                 found.append(waivers)
-    return sorted(found, key=lambda waivers: (waivers.path.name != Preset.waivers, -len(waivers.waivers)))
+    return sorted(
+        found, key=lambda waivers: (waivers.path.name != Preset.waivers, -len(waivers.waivers))
+    )
 
 
 def _find_test_root(folder: Path, waivers: ListFile, notes: list[str]) -> Path | None:

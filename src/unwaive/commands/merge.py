@@ -23,7 +23,11 @@ def merge_files(project: Project, base: Path, ours: Path, theirs: Path, width: i
 def list_for_run(project: Project, target: str) -> ListFile:
     """This branch's list, with all that the target has added and removed since they parted."""
     repository = project.repository
-    trees = [project.at_base(target).tree, project.tree, project.at_commit(repository.commit_of(target)).tree]
+    trees = [
+        project.at_base(target).tree,
+        project.tree,
+        project.at_commit(repository.commit_of(target)).tree,
+    ]
     contents = [tree.read(project.list_path) or b"" for tree in trees]
     return merge(*_in_one_dialect(project, contents, project.list_path), settle=True).document
 
@@ -31,7 +35,9 @@ def list_for_run(project: Project, target: str) -> ListFile:
 def _in_one_dialect(project: Project, contents: list[bytes], path: Path) -> list[ListFile]:
     """An empty version cannot show its dialect."""
     guesses = [project.parse_list(data, path) for data in contents]
-    dialect: Dialect = "waives" if any(each.entries and each.dialect == "waives" for each in guesses) else "plain"
+    dialect: Dialect = (
+        "waives" if any(each.entries and each.dialect == "waives" for each in guesses) else "plain"
+    )
     return [document.parse(data, path, dialect) for data in contents]
 
 
@@ -42,11 +48,15 @@ def has_driver(project: Project) -> bool:
 def install_driver(project: Project) -> Path:
     """The attribute is for all to share. The command is this clone's own, as git takes none from a checkout."""
     repository = project.repository
-    command = f"{shlex.quote(Path(sys.executable).as_posix())} -m unwaive merge %O %A %B --marker-size %L"
+    command = (
+        f"{shlex.quote(Path(sys.executable).as_posix())} -m unwaive merge %O %A %B --marker-size %L"
+    )
     repository.run("config", "merge.unwaive.name", "unwaive: merge waivers by entry")
     repository.run("config", "merge.unwaive.driver", command)
     path = repository.root / ".gitattributes"
-    if not (repository.ask("check-attr", "merge", "--", str(project.list_path)) or "").endswith(": unwaive"):
+    if not (repository.ask("check-attr", "merge", "--", str(project.list_path)) or "").endswith(
+        ": unwaive"
+    ):
         old = files.read_bytes(path) if path.exists() else None
         name = project.list_path.relative_to(repository.root).as_posix()
         pattern = name.replace("[", "\\[").replace(" ", "[[:space:]]")

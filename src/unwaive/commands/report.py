@@ -53,22 +53,36 @@ class Overview:
 
 def overview(project: Project, waivers: ListFile) -> Overview:
     known = bug_hints.states(project, waivers.waivers)
-    hints, ages = bug_hints.hints(project, waivers.waivers, known=known), origins(project, waivers.waivers)
+    hints, ages = (
+        bug_hints.hints(project, waivers.waivers, known=known),
+        origins(project, waivers.waivers),
+    )
     with closing(ResultHistory(project)) as evidence:
         evidence.load(waiver.test for waiver in waivers.waivers)
         judge = WaiverJudge(PlatformResolver(project, waivers, Platform(UNNAMED)), evidence)
-        rows = [_debt(project, judge, waiver, ages[waiver], hints.get(waiver, "")) for waiver in waivers.waivers]
-    problems = dict.fromkeys(f"a bug's state is unknown: {bug.problem}" for bug in known.values() if bug.problem)
+        rows = [
+            _debt(project, judge, waiver, ages[waiver], hints.get(waiver, ""))
+            for waiver in waivers.waivers
+        ]
+    problems = dict.fromkeys(
+        f"a bug's state is unknown: {bug.problem}" for bug in known.values() if bug.problem
+    )
     notes = [*evidence.troubles, *list(problems)[:3]]
-    return Overview(rows, known, _losses(project, rows), _timeline(project), evidence.revision.commit, notes)
+    return Overview(
+        rows, known, _losses(project, rows), _timeline(project), evidence.revision.commit, notes
+    )
 
 
-def _debt(project: Project, judge: WaiverJudge, waiver: Waiver, origin: Origin, hint: str) -> WaiverRow:
+def _debt(
+    project: Project, judge: WaiverJudge, waiver: Waiver, origin: Origin, hint: str
+) -> WaiverRow:
     if pin := candidates.pin_of(project, waiver, asked_by_name=False):
         return WaiverRow(Judgement(waiver, Verdict.NOT_RUN, [pin]), origin, hint, True, [], {})
     judgement, results, waits_for = judge.judge(waiver), {}, []
     for platform, cases in judgement.proof_states.items():
-        outcomes = (each for test in cases for each in judge.evidence.history(test, platform)[-RECENT:])
+        outcomes = (
+            each for test in cases for each in judge.evidence.history(test, platform)[-RECENT:]
+        )
         results[platform] = sorted(outcomes, key=lambda outcome: outcome.time)[-RECENT:]
         waits_for += [platform] * (worst(cases.values()) in (State.NOT_RUN, State.UNPROVEN))
     is_hopeful = judgement.verdict in (Verdict.NOT_RUN, Verdict.UNPROVEN, Verdict.NARROW)
@@ -84,7 +98,11 @@ def _losses(project: Project, rows: list[WaiverRow]) -> list[CoverageLoss]:
     off: dict[str, dict[object, bool]] = {name: {} for name in names}
     for judgement in (row.judgement for row in rows):
         waiver = judgement.waiver
-        placed = ((name, each.entry.test) for each in matrix.waived_by(waiver.enclosing_id) for name in each.platforms)
+        placed = (
+            (name, each.entry.test)
+            for each in matrix.waived_by(waiver.enclosing_id)
+            for name in each.platforms
+        )
         for name, what in placed if matrix.lists else ((name, waiver) for name in names):
             if not waiver.scope or platforms[name].in_scope(waiver.scope):
                 is_proven = (
@@ -92,11 +110,17 @@ def _losses(project: Project, rows: list[WaiverRow]) -> list[CoverageLoss]:
                     and worst(judgement.proof_states.get(name, {}).values()) is State.PROVEN
                 )
                 off[name][what] = off[name].get(what, True) and is_proven
-    listed = Counter(name for name, _ in {(name, p.entry.test) for p in matrix.everything() for name in p.platforms})
+    listed = Counter(
+        name
+        for name, _ in {(name, p.entry.test) for p in matrix.everything() for name in p.platforms}
+    )
     rest = "elsewhere" if len(names) > 1 else "everywhere"
     losses = [
         CoverageLoss(
-            rest if name == UNNAMED else name, len(found), listed[name] if matrix.lists else None, sum(found.values())
+            rest if name == UNNAMED else name,
+            len(found),
+            listed[name] if matrix.lists else None,
+            sum(found.values()),
         )
         for name, found in off.items()
     ]

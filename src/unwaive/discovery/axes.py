@@ -40,7 +40,9 @@ class Axis:
         patterns = {tuple(text.split("\0")) for text in texts if "\0" in text}
         if len(patterns) > _MAX_PATTERNS:
             patterns = {("", "")}
-        return cls(_made_unique([text for text in texts if "\0" not in text]), tuple(patterns), reason)
+        return cls(
+            _made_unique([text for text in texts if "\0" not in text]), tuple(patterns), reason
+        )
 
     @cached_property
     def _known(self) -> frozenset[str]:
@@ -48,7 +50,9 @@ class Axis:
 
     def holds(self, text: str) -> bool | None:
         """A known id is in doubt too when an unknown one may equal it, because pytest would then number both."""
-        if self.patterns and any(_fits(stem, pattern) for stem in _stems(text) for pattern in self.patterns):
+        if self.patterns and any(
+            _fits(stem, pattern) for stem in _stems(text) for pattern in self.patterns
+        ):
             return None
         return text in self._known
 
@@ -107,5 +111,9 @@ def match(axes: Sequence[Axis], case: str) -> bool | None:
 
 def some_cases(axes: Sequence[Axis], most: int = 20_000) -> tuple[list[str], bool]:
     """For a regular expression, which cannot be matched axis by axis. Also says whether these are all."""
-    cases = ["-".join(row) for row in islice(product(*(axis.ids for axis in axes)), most)] if axes else []
+    cases = (
+        ["-".join(row) for row in islice(product(*(axis.ids for axis in axes)), most)]
+        if axes
+        else []
+    )
     return cases, len(cases) < most and not any(axis.patterns for axis in axes)

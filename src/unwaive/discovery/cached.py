@@ -26,7 +26,11 @@ def _restored(existence: str, reason: str, suggestions: list[str], is_group: boo
 
 
 def discover(
-    tree: Tree, root: Path, search_path: Sequence[Path], names: Iterable[str], cache_folder: Path | None
+    tree: Tree,
+    root: Path,
+    search_path: Sequence[Path],
+    names: Iterable[str],
+    cache_folder: Path | None,
 ) -> dict[str, Answer]:
     """A change to a test file outdates its own answers; a change to anything that several may share, all of them."""
     key = (str(root), list(map(str, search_path)), sys.version)
@@ -61,14 +65,19 @@ def discover(
 
 def _in_parallel(work: Callable[[Questions], Worked], questions: Questions) -> list[Worked]:
     """Neighbouring files go to one process, as they share their helpers."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     shares = min(cores, _MAX_PROCESSES, len(questions) // _MIN_FILES_FOR_A_PROCESS)
     if shares > 1:
         from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
         pairs, size = sorted(questions.items()), -(-len(questions) // shares)
         first, *rest = (dict(pairs[start : start + size]) for start in range(0, len(pairs), size))
-        with suppress(OSError, NotImplementedError, BrokenExecutor), ProcessPoolExecutor(len(rest)) as pool:
+        with (
+            suppress(OSError, NotImplementedError, BrokenExecutor),
+            ProcessPoolExecutor(len(rest)) as pool,
+        ):
             others = pool.map(work, rest)
             return [work(first), *others]
     return [work(questions)]
@@ -85,7 +94,10 @@ def _work_out(tree: Tree, root: Path, search_path: Sequence[Path], questions: Qu
         for path, asked in questions.items():
             answers = finder.answers(path, asked)
             gc.collect(0)
-            found[path] = watched.stamps.get(str(root / path)) or cache.stamp(tree, str(root / path)), answers
+            found[path] = (
+                watched.stamps.get(str(root / path)) or cache.stamp(tree, str(root / path)),
+                answers,
+            )
     finally:
         gc.enable()
     own = {str(root / path) for path in questions} - set(map(str, finder.interpreter.consulted))

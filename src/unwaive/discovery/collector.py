@@ -63,26 +63,40 @@ class Collector:
             is_last = depth == len(parts.names) - 1
             if isinstance(member, Answer):
                 return (
-                    member if member.existence == Existence.UNKNOWN else self._not_found(parts, depth, holders, member)
+                    member
+                    if member.existence == Existence.UNKNOWN
+                    else self._not_found(parts, depth, holders, member)
                 )
             if isinstance(member, Class):
                 holders.append(member)
             elif not is_last:
-                return missing(f"{part} is a function, not a class", "::".join((self.path, *parts.names[: depth + 1])))
+                return missing(
+                    f"{part} is a function, not a class",
+                    "::".join((self.path, *parts.names[: depth + 1])),
+                )
             elif regexp:
                 return self._by_pattern(parts, self._layouts_of(parts, member, holders), regexp[1])
             else:
                 return self._by_case(parts, self._layouts_of(parts, member, holders))
         if parts.case is not None or regexp:
-            return missing(f"{parts.names[-1]} is a class, so it has no parameters of its own", parts.function)
+            return missing(
+                f"{parts.names[-1]} is a class, so it has no parameters of its own", parts.function
+            )
         return self._has_tests(holders[-1])
 
     def _member(self, holder: Holder, name: str) -> Function | Class | Answer:
         ini, scopes = self.around.ini, _scopes(holder)
         value = holder.find(name) if isinstance(holder, Class) else holder.own(name)
         if value is ABSENT:
-            made_up = (why for scope in scopes for start, why in scope.prefixes.items() if name.startswith(start))
-            reason = next(made_up, None) or next((scope.open for scope in scopes if scope.open), None)
+            made_up = (
+                why
+                for scope in scopes
+                for start, why in scope.prefixes.items()
+                if name.startswith(start)
+            )
+            reason = next(made_up, None) or next(
+                (scope.open for scope in scopes if scope.open), None
+            )
             return _depends(reason) if reason else missing("")
         if isinstance(value, Unknown | Native):
             return _depends(value.reason if isinstance(value, Unknown) else "a partial function")
@@ -94,22 +108,40 @@ class Collector:
         if any(flag is not ABSENT and not flag for flag in (is_test, switch)):
             return missing(f"`__test__ = False` hides {name} from pytest")
         home = value.scope.module if isinstance(value, Function) else value.body.module
-        if holder is self.module and home is not holder and not ini.flag("collect_imported_tests", default=True):
+        if (
+            holder is self.module
+            and home is not holder
+            and not ini.flag("collect_imported_tests", default=True)
+        ):
             return _depends("whether this pytest version knows collect_imported_tests")
         if isinstance(value, Class):
             return self._as_class(value, name, is_test is True, holder)
         if value.doubt:
             return _depends(value.doubt)
         if _is_test_case(holder):
-            return value if name.startswith("test") else _depends("runTest") if name == "runTest" else missing("")
-        return value if ini.names_a_function(name) or is_test is True else missing(f"{name} is not named like a test")
+            return (
+                value
+                if name.startswith("test")
+                else _depends("runTest")
+                if name == "runTest"
+                else missing("")
+            )
+        return (
+            value
+            if ini.names_a_function(name) or is_test is True
+            else missing(f"{name} is not named like a test")
+        )
 
     def _as_class(self, value: Class, name: str, is_marked: bool, holder: Holder) -> Class | Answer:
         if reason := next((base.body.doubt for base in value.lineage() if base.body.doubt), None):
             return _depends(reason)
-        if stranger := next((b for b in value.ancestors if not isinstance(b, Class) and not is_plain_base(b)), None):
+        if stranger := next(
+            (b for b in value.ancestors if not isinstance(b, Class) and not is_plain_base(b)), None
+        ):
             return _depends(f"the base class {stranger.reason}")
-        if value.derives_from("abc.ABC") and any(isinstance(value.find(n), Unknown) for n in _names(value)):
+        if value.derives_from("abc.ABC") and any(
+            isinstance(value.find(n), Unknown) for n in _names(value)
+        ):
             return _depends(f"whether {name} is abstract")
         if _is_test_case(holder):
             return missing(f"pytest does not look for classes inside a TestCase, as {name} is")
@@ -126,46 +158,81 @@ class Collector:
     def _members(self, holder: Holder) -> Iterator[tuple[str, Function | Class | Answer]]:
         """Of imported names only those that look like tests, so that libraries are not read."""
         ini = self.around.ini
-        local = {name for scope in _scopes(holder) for name, value in scope.names.items() if isinstance(value, Class)}
+        local = {
+            name
+            for scope in _scopes(holder)
+            for name, value in scope.names.items()
+            if isinstance(value, Class)
+        }
         for name in _names(holder):
-            if name in local or name.startswith("test") or ini.names_a_function(name) or ini.names_a_class(name):
+            if (
+                name in local
+                or name.startswith("test")
+                or ini.names_a_function(name)
+                or ini.names_a_class(name)
+            ):
                 yield name, self._member(holder, name)
 
     def _has_tests(self, holder: Holder, depth: int = 0) -> Answer:
         doubt = next((_depends(scope.open) for scope in _scopes(holder) if scope.open), None)
         for _, member in self._members(holder):
-            answer = self._has_tests(member, depth + 1) if isinstance(member, Class) and depth < 8 else member
+            answer = (
+                self._has_tests(member, depth + 1)
+                if isinstance(member, Class) and depth < 8
+                else member
+            )
             if not isinstance(answer, Answer) or answer.existence == Existence.EXISTS:
                 return exists(is_group=True)
             doubt = doubt or (answer if answer.existence == Existence.UNKNOWN else None)
         values = [value for scope in _scopes(holder) for value in scope.names.values()]
-        if self.around.hooks.adding or "__test__" in self.module.source or "runTest" in _names(holder):
+        if (
+            self.around.hooks.adding
+            or "__test__" in self.module.source
+            or "runTest" in _names(holder)
+        ):
             doubt = doubt or _depends(self.around.hooks.adding or "`__test__` or runTest")
-        if any(isinstance(value, Lazy) and value.origin and b"TestCase" in value.origin() for value in values):
+        if any(
+            isinstance(value, Lazy) and value.origin and b"TestCase" in value.origin()
+            for value in values
+        ):
             doubt = doubt or _depends("the classes that it imports")
         return doubt or missing(f"{getattr(holder, 'name', self.path)} holds no tests")
 
-    def _not_found(self, parts: ids.Parts, depth: int, holders: Sequence[Holder], refusal: Answer) -> Answer:
+    def _not_found(
+        self, parts: ids.Parts, depth: int, holders: Sequence[Holder], refusal: Answer
+    ) -> Answer:
         name, holder = parts.names[depth], holders[-1]
         if self.around.hooks.adding:
             return _depends(self.around.hooks.adding)
         is_doctest = "." in name or name == self.module.path.stem
-        if depth == 0 and is_doctest and any("doctest" in word for word in self.around.ini.words("addopts")):
+        if (
+            depth == 0
+            and is_doctest
+            and any("doctest" in word for word in self.around.ini.words("addopts"))
+        ):
             return _depends("doctests")
-        members = {known: member for known, member in self._members(holder) if not isinstance(member, Answer)}
+        members = {
+            known: member
+            for known, member in self._members(holder)
+            if not isinstance(member, Answer)
+        }
         before, after = (self.path, *parts.names[:depth]), parts.names[depth + 1 :]
         options: list[tuple[str, ...]] = []
         # It may have moved into a class, out of one, or to another.
         last = parts.names[-1]
         for known, member in [("", self.module), *self._members(self.module)]:
-            if isinstance(member, Module | Class) and isinstance(self._member(member, last), Function):
+            if isinstance(member, Module | Class) and isinstance(
+                self._member(member, last), Function
+            ):
                 options.append((self.path, known, last) if known else (self.path, last))
         options = options or [(*before, known, *after) for known in suggest.closest(name, members)]
         case = "" if parts.case is None else f"[{parts.case}]"
         names = dict.fromkeys("::".join(option) + case for option in options)
         return missing(refusal.reason or f"{before[-1]} has no {name}", *list(names)[:3])
 
-    def _layouts_of(self, parts: ids.Parts, function: Function, holders: Sequence[Holder]) -> list[list[Axis]]:
+    def _layouts_of(
+        self, parts: ids.Parts, function: Function, holders: Sequence[Holder]
+    ) -> list[list[Axis]]:
         if _is_test_case(holders[-1]):
             return [[]]
         if parts.function not in self._layouts:
@@ -174,7 +241,8 @@ class Collector:
                     self._providers[holder] = Provider(holder)
             ini = self.around.ini
             keeps_unicode = ini.flag(
-                "disable_test_id_escaping_and_forfeit_all_rights_to_community_support", default=False
+                "disable_test_id_escaping_and_forfeit_all_rights_to_community_support",
+                default=False,
             )
             site = Site(
                 self.module,
@@ -189,7 +257,9 @@ class Collector:
 
     def _by_case(self, parts: ids.Parts, layouts: list[list[Axis]]) -> Answer:
         if parts.case is None:
-            return exists(is_group=all(any(not axis.may_be_absent for axis in layout) for layout in layouts))
+            return exists(
+                is_group=all(any(not axis.may_be_absent for axis in layout) for layout in layouts)
+            )
         verdicts = {axes.match(layout, parts.case) for layout in layouts}
         if verdicts == {True}:
             return exists()
@@ -202,7 +272,8 @@ class Collector:
             return missing(f"{parts.names[-1]} has no parameters", parts.function)
         cases = suggest.cases(layouts[0], parts.case)
         return missing(
-            f"{parts.names[-1]} has no case [{parts.case}]", *(f"{parts.function}[{case}]" for case in cases)
+            f"{parts.names[-1]} has no case [{parts.case}]",
+            *(f"{parts.function}[{case}]" for case in cases),
         )
 
     def _by_pattern(self, parts: ids.Parts, layouts: list[list[Axis]], pattern: str) -> Answer:
@@ -213,11 +284,19 @@ class Collector:
             verdicts.add(True if found else False if is_all else None)
         if verdicts == {False}:
             return missing(f"no case of {parts.names[-1]} matches the pattern")
-        return exists(is_group=True) if verdicts == {True} else unknown("not all of its cases can be listed")
+        return (
+            exists(is_group=True)
+            if verdicts == {True}
+            else unknown("not all of its cases can be listed")
+        )
 
 
 def _scopes(holder: Holder) -> list[Scope]:
-    return [base.body for base in holder.lineage()] if isinstance(holder, Class) else holder.with_stars()
+    return (
+        [base.body for base in holder.lineage()]
+        if isinstance(holder, Class)
+        else holder.with_stars()
+    )
 
 
 def _names(holder: Holder) -> list[str]:

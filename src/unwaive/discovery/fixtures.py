@@ -34,7 +34,9 @@ def requested_by(function: Any, *, is_method: bool) -> list[str]:
     source = function.signature or function
     signature = source.node.args
     names = [
-        argument.arg for argument in (*signature.args, *signature.kwonlyargs) if argument.arg not in source.defaults
+        argument.arg
+        for argument in (*signature.args, *signature.kwonlyargs)
+        if argument.arg not in source.defaults
     ]
     if is_method and function.binding != "static" and not signature.posonlyargs:
         names = names[1:]
@@ -52,12 +54,26 @@ class Provider:
 
     def __post_init__(self) -> None:
         scopes = (
-            [base.body for base in self.owner.lineage()] if isinstance(self.owner, Class) else self.owner.with_stars()
+            [base.body for base in self.owner.lineage()]
+            if isinstance(self.owner, Class)
+            else self.owner.with_stars()
         )
-        self.doubt = next(filter(None, (scope.hidden_fixtures or scope.doubt for scope in scopes)), None)
-        for name in sorted({name for scope in scopes for name, value in scope.names.items() if _may_be_fixture(value)}):
+        self.doubt = next(
+            filter(None, (scope.hidden_fixtures or scope.doubt for scope in scopes)), None
+        )
+        for name in sorted(
+            {
+                name
+                for scope in scopes
+                for name, value in scope.names.items()
+                if _may_be_fixture(value)
+            }
+        ):
             if isinstance(fixture := self.get(name), Fixture):
-                alias, autouse = fixture.options.get("name") or name, fixture.options.get("autouse", False)
+                alias, autouse = (
+                    fixture.options.get("name") or name,
+                    fixture.options.get("autouse", False),
+                )
                 if isinstance(alias, Unknown) or isinstance(autouse, Unknown):
                     self.doubt = f"the options of the fixture {name}"
                     continue
@@ -77,13 +93,17 @@ class Provider:
 
 
 def _may_be_fixture(value: Any) -> bool:
-    return isinstance(value, Fixture) or bool(isinstance(value, Lazy) and value.origin and b"fixture" in value.origin())
+    return isinstance(value, Fixture) or bool(
+        isinstance(value, Lazy) and value.origin and b"fixture" in value.origin()
+    )
 
 
 class Closure:
     """Raises Undecided when a fixture on the way is not known."""
 
-    def __init__(self, runtime: Runtime, providers: Sequence[Provider], given: Iterable[str]) -> None:
+    def __init__(
+        self, runtime: Runtime, providers: Sequence[Provider], given: Iterable[str]
+    ) -> None:
         """`providers` come outermost first. `given` are the arguments that `parametrize` supplies directly."""
         self._runtime, self._providers, self._given = runtime, providers, set(given)
         self._definitions: dict[str, list[tuple[Fixture, list[str]]]] = {}
@@ -97,7 +117,14 @@ class Closure:
             chain = self._definitions[name] = []
             for provider in () if name in self._given else reversed(self._providers):
                 if fixture := provider.offer(name):
-                    chain.append((fixture, requested_by(fixture.function, is_method=isinstance(provider.owner, Class))))
+                    chain.append(
+                        (
+                            fixture,
+                            requested_by(
+                                fixture.function, is_method=isinstance(provider.owner, Class)
+                            ),
+                        )
+                    )
                     if name not in chain[-1][1]:
                         break
             else:
@@ -108,13 +135,22 @@ class Closure:
     def orders(self, requested: Sequence[str]) -> list[list[str]]:
         """pytest 9 goes depth first, and pytest 8 breadth first."""
         initial = list(
-            dict.fromkeys([*(name for provider in self._providers for name in provider.autouse), *requested])
+            dict.fromkeys(
+                [*(name for provider in self._providers for name in provider.autouse), *requested]
+            )
         )
         wide = list(initial)
         for name in wide:
-            wide += [other for _, requests in self._of(name)[:1] for other in requests if other not in wide]
+            wide += [
+                other
+                for _, requests in self._of(name)[:1]
+                for other in requests
+                if other not in wide
+            ]
         depths: dict[str, int] = defaultdict(int)
-        deep = list(dict.fromkeys(found for name in initial for found in self._descend(name, depths)))
+        deep = list(
+            dict.fromkeys(found for name in initial for found in self._descend(name, depths))
+        )
         return [sorted(order, key=self._rank) for order in (deep, wide)]
 
     def _descend(self, name: str, depths: dict[str, int]) -> Iterator[str]:
@@ -129,7 +165,9 @@ class Closure:
             depths[name] -= 1
 
     def _rank(self, name: str) -> int:
-        scope = self._of(name)[0][0].options.get("scope", "function") if self._of(name) else "function"
+        scope = (
+            self._of(name)[0][0].options.get("scope", "function") if self._of(name) else "function"
+        )
         if scope not in _SCOPES:
             if self.parameters(name) is not ABSENT:
                 raise Undecided(f"the scope of the fixture {name}")
@@ -138,4 +176,7 @@ class Closure:
 
     def parameters(self, name: str) -> Any:
         """The fixture that gives this name its parameters, or ABSENT."""
-        return next((fixture for fixture, _ in self._of(name) if fixture.options.get("params") is not None), ABSENT)
+        return next(
+            (fixture for fixture, _ in self._of(name) if fixture.options.get("params") is not None),
+            ABSENT,
+        )

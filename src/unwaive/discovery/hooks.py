@@ -5,9 +5,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from unwaive.discovery.evaluation.values import ABSENT, Function, Mark, Model, Module, Native, Runtime, Scope, Unknown
+from unwaive.discovery.evaluation.values import (
+    ABSENT,
+    Function,
+    Mark,
+    Model,
+    Module,
+    Native,
+    Runtime,
+    Scope,
+    Unknown,
+)
 
-_MAKE_TESTS = ("pytest_pycollect_makeitem", "pytest_pycollect_makemodule", "pytest_make_collect_report")
+_MAKE_TESTS = (
+    "pytest_pycollect_makeitem",
+    "pytest_pycollect_makemodule",
+    "pytest_make_collect_report",
+)
 _SEE_TESTS = ("pytest_collection_modifyitems", "pytest_itemcollected", "pytest_collection_finish")
 
 
@@ -21,7 +35,12 @@ class Hooks:
     def of(cls, plugins: Iterable[Module]) -> "Hooks":
         hooks = cls()
         for plugin in plugins:
-            for name in (*_MAKE_TESTS, *_SEE_TESTS, "pytest_collect_file", "pytest_make_parametrize_id"):
+            for name in (
+                *_MAKE_TESTS,
+                *_SEE_TESTS,
+                "pytest_collect_file",
+                "pytest_make_parametrize_id",
+            ):
                 if (hook := plugin.own(name)) is ABSENT:
                     continue
                 reason = f"{name} in {plugin.path.name}"
@@ -42,7 +61,11 @@ def _reachable(hook: Function) -> list[ast.AST]:
         for node in ast.walk(function.node):
             nodes.append(node)
             called = function.scope.lookup(node.id) if isinstance(node, ast.Name) else None
-            if isinstance(called, Function) and called not in functions and not called.scope.module.is_library:
+            if (
+                isinstance(called, Function)
+                and called not in functions
+                and not called.scope.module.is_library
+            ):
                 functions.append(called)
     return nodes
 
@@ -56,11 +79,17 @@ def _renames(node: ast.AST) -> bool:
     match node:
         case ast.Assign(targets=[target], value=value) if _is_id(target):
             match value:
-                case ast.JoinedStr(values=[*_, ast.FormattedValue(value=last)]) | ast.BinOp(op=ast.Add(), right=last):
+                case (
+                    ast.JoinedStr(values=[*_, ast.FormattedValue(value=last)])
+                    | ast.BinOp(op=ast.Add(), right=last)
+                ):
                     return not _is_id(last)
                 case ast.Subscript(value=last, slice=ast.Slice(upper=None)):
                     return not _is_id(last)
-                case ast.Call(func=ast.Attribute(value=ast.Constant(value=str(form)), attr="format"), args=[*_, last]):
+                case ast.Call(
+                    func=ast.Attribute(value=ast.Constant(value=str(form)), attr="format"),
+                    args=[*_, last],
+                ):
                     return not (_is_id(last) and form.endswith("{}"))
             return True
         case ast.AugAssign(target=target):
@@ -74,28 +103,49 @@ def _creates(node: ast.AST) -> bool:
     match node:
         case ast.Attribute(attr="from_parent" | "genitems"):
             return True
-        case ast.Call(func=ast.Attribute(attr="copy" | "deepcopy") | ast.Name(id="copy" | "deepcopy"), args=[copied]):
+        case ast.Call(
+            func=ast.Attribute(attr="copy" | "deepcopy") | ast.Name(id="copy" | "deepcopy"),
+            args=[copied],
+        ):
             return not (isinstance(copied, ast.Name) and copied.id == "items")
     return False
 
 
 def generated(
-    runtime: Runtime, hook: Any, test: Function, owner: Any, marks: Sequence[Mark], fixtures: list[str] | Unknown
+    runtime: Runtime,
+    hook: Any,
+    test: Function,
+    owner: Any,
+    marks: Sequence[Mark],
+    fixtures: list[str] | Unknown,
 ) -> list[tuple[Any, Any, Any]] | None:
     """The names, values and ids of each `parametrize` that this `pytest_generate_tests` calls; None if not known."""
     calls: list[tuple[Any, Any, Any]] = []
 
     def parametrize(
-        _: Runtime, argnames: Any, argvalues: Any, indirect: Any = False, ids: Any = None, scope: Any = None
+        _: Runtime,
+        argnames: Any,
+        argvalues: Any,
+        indirect: Any = False,
+        ids: Any = None,
+        scope: Any = None,
     ) -> None:
         calls.append((argnames, argvalues, ids))
 
     def closest(_: Runtime, name: Any) -> Any:
-        return next((mark for mark in marks if mark.name == name), None) if isinstance(name, str) else name
+        return (
+            next((mark for mark in marks if mark.name == name), None)
+            if isinstance(name, str)
+            else name
+        )
 
     name = test.attributes["__name__"]
-    definition = Model({"function": test, "name": name, "get_closest_marker": Native(None, closest)})
-    metafunc = Model({"function": test, "definition": definition, "fixturenames": fixtures, "cls": owner})
+    definition = Model(
+        {"function": test, "name": name, "get_closest_marker": Native(None, closest)}
+    )
+    metafunc = Model(
+        {"function": test, "definition": definition, "fixturenames": fixtures, "cls": owner}
+    )
     metafunc.attributes["parametrize"] = Native("parametrize", parametrize)
     if not isinstance(hook, Function):
         return None

@@ -25,7 +25,11 @@ _UNPRINTABLE = "\0"
 
 
 def argument_names(runtime: Runtime, names: Any) -> list[str]:
-    words = names.split(",") if isinstance(names, str) else ops.plain(runtime, ops.items_of(runtime, names))
+    words = (
+        names.split(",")
+        if isinstance(names, str)
+        else ops.plain(runtime, ops.items_of(runtime, names))
+    )
     return [str(word).strip() for word in words if str(word).strip()]
 
 
@@ -42,7 +46,11 @@ class IdMaker:
         rows = self.runtime.within_budget(lambda: self._rows(names, values, ids))
         if isinstance(rows, Unknown):
             return Axis.open(rows.reason)
-        return Axis.of(rows, self._reason) if rows else Axis.open("how this pytest version names an empty list")
+        return (
+            Axis.of(rows, self._reason)
+            if rows
+            else Axis.open("how this pytest version names an empty list")
+        )
 
     def _rows(self, names: Any, values: Any, ids: Any) -> list[Row]:
         runtime = self.runtime
@@ -50,7 +58,9 @@ class IdMaker:
         is_single = isinstance(names, str) and len(arguments) == 1
         if is_single and names.rstrip().endswith(","):
             raise Undecided("how this pytest version reads a trailing comma")
-        is_set_of_atoms = isinstance(values, set) and ids is None and all(type(v) in (str, int) for v in values)
+        is_set_of_atoms = (
+            isinstance(values, set) and ids is None and all(type(v) in (str, int) for v in values)
+        )
         cases = ops.items_of(runtime, values, any_order=is_set_of_atoms)
         is_function = isinstance(ids, Function | Native)
         given = [] if is_function or ids is None else self._listed_ids(ids, len(cases))
@@ -60,7 +70,9 @@ class IdMaker:
             if is_param and case.id is not None:
                 rows.append((self._of_value(case.id, None),))
             elif isinstance(case, Unknown) and not isinstance(case, Opaque | EnumMember):
-                rows.append((self._unknown(case.reason),))  # It may be a `pytest.param` with an id of its own.
+                rows.append(
+                    (self._unknown(case.reason),)
+                )  # It may be a `pytest.param` with an id of its own.
             elif given and given[index] is not None:
                 rows.append((self._of_value(given[index], None),))
             else:
@@ -82,7 +94,8 @@ class IdMaker:
         if len(values) != len(arguments):
             raise Undecided("a parameter set of the wrong length")
         return tuple(
-            self._piece(value, f"{name}{index}", function) for name, value in zip(arguments, values, strict=True)
+            self._piece(value, f"{name}{index}", function)
+            for name, value in zip(arguments, values, strict=True)
         )
 
     def _piece(self, value: Any, positional: str, function: Any) -> str | None:

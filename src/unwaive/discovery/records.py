@@ -41,7 +41,9 @@ def _read(path: Path) -> RecordedCollection | None:
 
 
 def _holds(record: RecordedCollection, root: Path, tree: Tree) -> bool:
-    return cache.still_hold(tree, {_absolute(root, name): stamp for name, stamp in record.shared.items()})
+    return cache.still_hold(
+        tree, {_absolute(root, name): stamp for name, stamp in record.shared.items()}
+    )
 
 
 def write(folder: Path, platform: str, record: RecordedCollection, root: Path) -> Path:
@@ -64,7 +66,9 @@ class Records:
     def by_platform(self) -> Mapping[str, RecordedCollection]:
         found = {unquote(path.stem): _read(path) for path in self.folder.glob("*.json")}
         return {
-            platform: record for platform, record in found.items() if record and _holds(record, self.root, self.tree)
+            platform: record
+            for platform, record in found.items()
+            if record and _holds(record, self.root, self.tree)
         }
 
     def tests(self, path: str) -> dict[str, list[str]]:

@@ -33,7 +33,9 @@ def _aside(project: Project) -> list[Path]:
     return [project.list_path, project.root / "unwaive.toml"]
 
 
-def revisions(project: Project, folders: Sequence[Path], *, python_only: bool = False) -> list[Revision]:
+def revisions(
+    project: Project, folders: Sequence[Path], *, python_only: bool = False
+) -> list[Revision]:
     return [revision_of(folder, _aside(project), python_only=python_only) for folder in folders]
 
 
@@ -47,14 +49,25 @@ class ResultHistory:
         home = project.home or project.root
         self.folders = code_folders(project)
         self.revision, *self.other_revisions = revisions(project, self.folders)
-        self.store = Store(Database(settings.database or str(project.state_folder() / "results.sqlite"), home))
+        self.store = Store(
+            Database(settings.database or str(project.state_folder() / "results.sqlite"), home)
+        )
         self.repository = Repository.around(self.folders[0])
-        twins = self.repository.same_as_head(_aside(project)) if self.repository and self.revision.commit else []
+        twins = (
+            self.repository.same_as_head(_aside(project))
+            if self.repository and self.revision.commit
+            else []
+        )
         if at:
             self.revision, twins = Revision(at, ""), [at]
         sweep = settings.sweep
         self.rule = ProofRule(
-            self.revision, self._is_ancestor, settings.proof, sweep.hardware_skips, sweep.neighbours, twins
+            self.revision,
+            self._is_ancestor,
+            settings.proof,
+            sweep.hardware_skips,
+            sweep.neighbours,
+            twins,
         )
         self.recorded: list[Outcome] = []
         # Why the shared ref could not be read or written.
@@ -64,7 +77,11 @@ class ResultHistory:
         self._lock = threading.RLock()
         ref = settings.results.ref
         self.shared = (
-            SharedRef(access.connected_repository(project), settings.results.remote, ref, self.store) if ref else None
+            SharedRef(
+                access.connected_repository(project), settings.results.remote, ref, self.store
+            )
+            if ref
+            else None
         )
         with self._noting_trouble("read"):
             self.shared_tip = self.shared.pull() if self.shared else None
@@ -82,12 +99,16 @@ class ResultHistory:
         try:
             yield
         except UnwaiveError as error:
-            self.troubles.append(f"{self._settings.results.ref} could not be {verb}, so results stay local: {error}")
+            self.troubles.append(
+                f"{self._settings.results.ref} could not be {verb}, so results stay local: {error}"
+            )
 
     def _is_ancestor(self, commit: str) -> bool | None:
         if not self.repository:
             return None
-        return commit in self.repository.ancestors or (None if self.repository.is_shallow else False)
+        return commit in self.repository.ancestors or (
+            None if self.repository.is_shallow else False
+        )
 
     def load(self, tests: Iterable[str], depth: int = _RECENT) -> None:
         with self._lock:
@@ -107,10 +128,16 @@ class ResultHistory:
 
     def _unblocked(self, outcome: Outcome) -> Outcome:
         """An import that was there for an earlier pass of the same code is not missing from the environment."""
-        if outcome.status is not Status.BLOCKED or not outcome.detail.startswith("an import is missing"):
+        if outcome.status is not Status.BLOCKED or not outcome.detail.startswith(
+            "an import is missing"
+        ):
             return outcome
         same = outcome.run.revision, outcome.run.environment
-        passes = (each for each in self.history(outcome.test, outcome.run.platform) if each.status is Status.PASSED)
+        passes = (
+            each
+            for each in self.history(outcome.test, outcome.run.platform)
+            if each.status is Status.PASSED
+        )
         has_passed = any((each.run.revision, each.run.environment) == same for each in passes)
         return outcome._replace(status=Status.FAILED) if has_passed else outcome
 
@@ -123,7 +150,9 @@ class ResultHistory:
     @cached_property
     def expansions(self) -> dict[tuple[str, str], list[str]]:
         """The tests behind each name, by name and platform, as collected from the present code."""
-        return self.store.expansions([*self.rule.twins, self.revision.commit], self.revision.changes)
+        return self.store.expansions(
+            [*self.rule.twins, self.revision.commit], self.revision.changes
+        )
 
     def proof_state(self, test: str, platform: str, environment: str | None = None) -> ProofState:
         recent = self.history(test, platform)
@@ -136,7 +165,9 @@ class ResultHistory:
             and (proof_state.shortfall is Shortfall.PASSES or not proof_state.last)
         )
         # The streak may have begun before the latest outcomes.
-        if is_short and not any(each.status.is_failure and self.rule.counts(each.run) for each in recent):
+        if is_short and not any(
+            each.status.is_failure and self.rule.counts(each.run) for each in recent
+        ):
             self.load([test], depth)
             return self.proof_state(test, platform, environment)
         return proof_state

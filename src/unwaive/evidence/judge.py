@@ -33,20 +33,32 @@ class WaiverJudge:
 
     def judge(self, waiver: Waiver) -> Judgement:
         project, required = self.resolver.project, self.resolver.required_platforms(waiver)
-        proof_states = {platform: self.proof_states(waiver, platform) for platform in required.platforms}
+        proof_states = {
+            platform: self.proof_states(waiver, platform) for platform in required.platforms
+        }
         verdict = verdict_of(proof_states)
         sentences = explain(proof_states, project.settings.proof)
         is_proven = verdict in (Verdict.FIXED, Verdict.NARROW)
-        if gap := required.unknown_reason or (is_proven and self._uncollected(waiver.lookup_key, proof_states)):
-            return Judgement(waiver, Verdict.UNPROVEN if is_proven else verdict, [*sentences, gap], proof_states)
+        if gap := required.unknown_reason or (
+            is_proven and self._uncollected(waiver.lookup_key, proof_states)
+        ):
+            return Judgement(
+                waiver, Verdict.UNPROVEN if is_proven else verdict, [*sentences, gap], proof_states
+            )
         if not is_proven:
             return Judgement(waiver, verdict, sentences, proof_states)
         if waiver.mark:
             why = required.keep_reason or _why_a_mark_stays(waiver.mark, verdict, proof_states)
             return Judgement(
-                waiver, verdict, sentences + [f"the mark stays: {why}"] * bool(why), proof_states, None if why else []
+                waiver,
+                verdict,
+                sentences + [f"the mark stays: {why}"] * bool(why),
+                proof_states,
+                None if why else [],
             )
-        no_split_reason = required.no_split_reason or _PLAIN * (self.resolver.waivers.dialect == "plain")
+        no_split_reason = required.no_split_reason or _PLAIN * (
+            self.resolver.waivers.dialect == "plain"
+        )
         rest = remainder(waiver, proof_states, project.preset.rules, may_scope=not no_split_reason)
         if required.keep_reason or rest == [(waiver.test, waiver.scope)]:
             return Judgement(
@@ -64,20 +76,31 @@ class WaiverJudge:
             if waiver.mark.condition:
                 return {waiver.test: ProofState(State.EXEMPT, note="its condition is false")}
             return {waiver.test: ProofState(State.NOT_RUN, note="no collected test has this mark")}
-        return {test: each for test, each in cases.items() if self.resolver.is_needed(test, platform)} or cases
+        return {
+            test: each for test, each in cases.items() if self.resolver.is_needed(test, platform)
+        } or cases
 
     def _proof_states(self, name: str, platform: str) -> dict[str, ProofState]:
-        if platform in self.platform_sweeps and self.platform_sweeps[platform].cases_of(name) is not None:
+        if (
+            platform in self.platform_sweeps
+            and self.platform_sweeps[platform].cases_of(name) is not None
+        ):
             return self.platform_sweeps[platform].proof_states(name)
         cases = self._collected(name, platform)
         if cases == []:
             return {name: ProofState(State.MISSING, note="no such test")}
         own = self.resolver.project.preset.rules.canonical(name)
-        if cases is None:  # What this sweep collected elsewhere, and what reports showed there, is the best guess.
+        if (
+            cases is None
+        ):  # What this sweep collected elsewhere, and what reports showed there, is the best guess.
             elsewhere = (
-                test for platform_sweep in self.platform_sweeps.values() for test in platform_sweep.cases_of(name) or ()
+                test
+                for platform_sweep in self.platform_sweeps.values()
+                for test in platform_sweep.cases_of(name) or ()
             )
-            cases = list(dict.fromkeys([*elsewhere, *self.evidence.store.tests_within(own, platform)])) or [own]
+            cases = list(
+                dict.fromkeys([*elsewhere, *self.evidence.store.tests_within(own, platform)])
+            ) or [own]
         self.evidence.load(cases)
         return {test: self.evidence.proof_state(test, platform) for test in cases}
 
@@ -99,14 +122,19 @@ class WaiverJudge:
         if (name, platform) in expansions:
             return expansions[name, platform]
         for wider in ids.enclosing(name):
-            if cases := [test for test in expansions.get((wider, platform), ()) if ids.contains(name, test)]:
+            if cases := [
+                test for test in expansions.get((wider, platform), ()) if ids.contains(name, test)
+            ]:
                 return cases
         return None
 
 
 def _why_a_mark_stays(mark: SourceMark, verdict: Verdict, proof_states: ProofStates) -> str:
     functions = {
-        ids.split(test).function for cases in proof_states.values() for test, each in cases.items() if each.last
+        ids.split(test).function
+        for cases in proof_states.values()
+        for test, each in cases.items()
+        if each.last
     }
     if verdict is not Verdict.FIXED:
         return "it is proven only in part; `unwaive import` moves it to the list, where it can be narrowed"

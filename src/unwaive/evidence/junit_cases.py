@@ -42,13 +42,17 @@ class CaseReader:
         if status.is_failure and report.is_superseded:
             status = Status.INFRASTRUCTURE
         canonical = test and self._project.preset.rules.canonical(test)
-        return ReportedCase(canonical, stage or self.stage_of(report), status, detail, canonical != test)
+        return ReportedCase(
+            canonical, stage or self.stage_of(report), status, detail, canonical != test
+        )
 
     def _stage_of(self, report: report_files.Report) -> str | None:
         """By its archive; or by a folder or file that is named after a platform, as in `H100/junit.xml`."""
         fleet, path = self._project.fleet, PurePosixPath(report.name)
         known = {*fleet.declared, *self._project.lenient_matrix.platforms}
-        names = (name for name in (path.stem, path.parent.name) if fleet.resolve(name).name in known)
+        names = (
+            name for name in (path.stem, path.parent.name) if fleet.resolve(name).name in known
+        )
         return report.stage or next(names, None)
 
     def _outcome(self, case: Case) -> tuple[Status, str]:
@@ -67,15 +71,25 @@ class CaseReader:
 
     def _platform_of(self, stage: str | None) -> str:
         project, fleet = self._project, self._project.fleet
-        usual = (fleet.resolve(os.environ[name]).name for name in _STAGE_VARIABLES if name in os.environ)
+        usual = (
+            fleet.resolve(os.environ[name]).name for name in _STAGE_VARIABLES if name in os.environ
+        )
         name = self._stated or stage or os.environ.get(PLATFORM_VARIABLE)
-        name = name or next((each for each in usual if each in fleet.declared or fleet.is_known(each)), None)
+        name = name or next(
+            (each for each in usual if each in fleet.declared or fleet.is_known(each)), None
+        )
         platform = project.this_machine(name, project.parse_list(b"")).name
         choices = list(fleet.declared) or (
             project.lenient_matrix.platforms if project.lenient_matrix.is_declared else []
         )
         if (platform == UNNAMED and choices) or (fleet.declared and platform not in choices):
-            what = f"{platform} is not a declared platform" if name else "the report does not say where it ran"
+            what = (
+                f"{platform} is not a declared platform"
+                if name
+                else "the report does not say where it ran"
+            )
             advice = did_you_mean(platform, choices) if name else ""
-            raise UnwaiveError(f"{what}: give --platform one of {join_truncated(choices, 12)}{advice}")
+            raise UnwaiveError(
+                f"{what}: give --platform one of {join_truncated(choices, 12)}{advice}"
+            )
         return platform

@@ -32,23 +32,34 @@ class IdResolver:
         found = [path for root in roots for path in files.walk(root)]
         # A report's names start from pytest's rootdir, which is the folder of its settings.
         starts = {path.parent for path in found if path.name in ini.FILES}
-        known = {path for path in found if path.suffix == ".py"} | set(map(project.file_of, self._names))
+        known = {path for path in found if path.suffix == ".py"} | set(
+            map(project.file_of, self._names)
+        )
         own: dict[str, set[str]] = defaultdict(set)
         others: dict[str, set[str]] = defaultdict(set)
         for path in known:
             if path.suffix == ".py" and (name := project.id_of(path)):
                 own[_dotted(name)].add(name)
                 for start in path.parents:
-                    if start in starts or (start in project.test_root.parents and start.is_relative_to(project.root)):
+                    if start in starts or (
+                        start in project.test_root.parents and start.is_relative_to(project.root)
+                    ):
                         others[_dotted(path.relative_to(start).as_posix())].add(name)
-        self._paths = {dotted: next(iter(names)) for dotted, names in (others | own).items() if len(names) == 1}
+        self._paths = {
+            dotted: next(iter(names)) for dotted, names in (others | own).items() if len(names) == 1
+        }
 
     def _place(self, classname: str) -> ClassLocation:
         first, _, rest = classname.partition(".")
-        for stage, dotted in ((None, classname), *([(first, rest)] if self._may_be_stage(first) else [])):
+        for stage, dotted in (
+            (None, classname),
+            *([(first, rest)] if self._may_be_stage(first) else []),
+        ):
             parts = dotted.split(".")
             for cut in range(len(parts), 0, -1):
-                if (path := self._paths.get(".".join(parts[:cut]))) and all(map(str.isidentifier, parts[cut:])):
+                if (path := self._paths.get(".".join(parts[:cut]))) and all(
+                    map(str.isidentifier, parts[cut:])
+                ):
                     return ClassLocation(stage, path, "::".join([path, *parts[cut:], ""]))
         return ClassLocation(first if self._may_be_stage(first) else None, None)
 

@@ -10,7 +10,9 @@ from unwaive.proof.state import ProofState
 from unwaive.proof.verdict import ProofStates
 
 
-def remainder(waiver: Waiver, proof_states: ProofStates, rules: Rules, *, may_scope: bool) -> list[Name]:
+def remainder(
+    waiver: Waiver, proof_states: ProofStates, rules: Rules, *, may_scope: bool
+) -> list[Name]:
     """The fewest lines that keep everything unproven switched off."""
     if not may_scope:
         merged: dict[str, bool] = {}
@@ -18,10 +20,14 @@ def remainder(waiver: Waiver, proof_states: ProofStates, rules: Rules, *, may_sc
             for test, is_open in _open(cases).items():
                 merged[test] = merged.get(test, False) or is_open
         return [(name, waiver.scope) for name in _cover(waiver, merged, rules)]
-    covers = {platform: _cover(waiver, _open(cases), rules) for platform, cases in proof_states.items()}
+    covers = {
+        platform: _cover(waiver, _open(cases), rules) for platform, cases in proof_states.items()
+    }
     everywhere = set.intersection(*map(set, covers.values()))
     lines = [
-        (name, waiver.scope if name in everywhere else platform) for platform in covers for name in covers[platform]
+        (name, waiver.scope if name in everywhere else platform)
+        for platform in covers
+        for name in covers[platform]
     ]
     return list(dict.fromkeys(lines))
 
@@ -35,9 +41,15 @@ def _cover(waiver: Waiver, is_open: Mapping[str, bool], rules: Rules) -> list[st
     own = rules.canonical(waiver.test)
     if all(is_open.values()) or is_open.get(own):
         return [waiver.test]
-    too_wide = {name for test, opened in is_open.items() if not opened for name in ids.enclosing(test)}
+    too_wide = {
+        name for test, opened in is_open.items() if not opened for name in ids.enclosing(test)
+    }
     names = []
     for test in filter(is_open.get, is_open):
-        fitting = [name for name in rules.covering_names(test) if name not in too_wide and ids.contains(own, name)]
+        fitting = [
+            name
+            for name in rules.covering_names(test)
+            if name not in too_wide and ids.contains(own, name)
+        ]
         names.append(fitting[-1] if fitting else test)
     return list(dict.fromkeys(names))

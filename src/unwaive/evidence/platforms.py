@@ -29,7 +29,10 @@ class PlatformResolver:
         if scope and (scope in fleet.declared or not is_trait_scope(scope)):
             return RequiredPlatforms((fleet.resolve(scope).name,))
         platforms, gap = self._running(waiver.enclosing_id)
-        answers = {name: platform.in_scope(scope) if scope else True for name, platform in platforms.items()}
+        answers = {
+            name: platform.in_scope(scope) if scope else True
+            for name, platform in platforms.items()
+        }
         covered = tuple(name for name, answer in answers.items() if answer is not False)
         unsure = [name for name, answer in answers.items() if answer is None]
         if scope and not self._is_declared and not answers[self.machine.name]:
@@ -38,7 +41,9 @@ class PlatformResolver:
         if scope and unsure:
             keys = " and ".join(f"`{kind}`" for kind in traits_in(scope))
             no_split_reason = f"it is not known whether {scope} covers {join_truncated(unsure)}; set {keys} under [platform.{unsure[0]}]"
-        return RequiredPlatforms(covered or (scope or self.machine.name,), self._hold(scope), no_split_reason, gap)
+        return RequiredPlatforms(
+            covered or (scope or self.machine.name,), self._hold(scope), no_split_reason, gap
+        )
 
     def is_needed(self, test: str, platform: str) -> bool:
         """False for one of a waiver's tests that the matrix runs only elsewhere."""
@@ -46,7 +51,11 @@ class PlatformResolver:
             return True
         placements = self.project.matrix.placements(test)
         platforms = {name for placement in placements for name in placement.platforms}
-        return not platforms or platform in platforms or any(placement.group.gap for placement in placements)
+        return (
+            not platforms
+            or platform in platforms
+            or any(placement.group.gap for placement in placements)
+        )
 
     @property
     def _is_declared(self) -> bool:
@@ -60,11 +69,17 @@ class PlatformResolver:
             return declared | (here if self.machine.name != UNNAMED or not declared else {}), ""
         placements = matrix.waived_by(name)
         names = [platform for placement in placements for platform in placement.platforms]
-        gaps = list(dict.fromkeys(placement.group.gap for placement in placements if placement.group.gap))
+        gaps = list(
+            dict.fromkeys(placement.group.gap for placement in placements if placement.group.gap)
+        )
         if not (names or gaps):
-            gaps = ["no stage or QA list runs it, so its platforms are not known; list it, or use `unwaive remove`"]
+            gaps = [
+                "no stage or QA list runs it, so its platforms are not known; list it, or use `unwaive remove`"
+            ]
         names += [self.machine.name] * bool(gaps and self.machine.name != UNNAMED)
-        return {name: here.get(name) or self.project.fleet.resolve(name) for name in names}, "; ".join(gaps)
+        return {
+            name: here.get(name) or self.project.fleet.resolve(name) for name in names
+        }, "; ".join(gaps)
 
     def _hold(self, scope: str | None) -> str:
         if self._is_declared:
@@ -72,7 +87,8 @@ class PlatformResolver:
         others = [
             name
             for name in self._other_platforms
-            if scope is None or (name != scope and Platform(name, traits_in(name)).in_scope(scope) is not False)
+            if scope is None
+            or (name != scope and Platform(name, traits_in(name)).in_scope(scope) is not False)
         ]
         if not others:
             return ""

@@ -31,10 +31,15 @@ class CollectedTests:
         self.collections: list[harness.Collection] = []
         groups: dict[tuple[PytestRoot, tuple[str, ...]], list[str]] = defaultdict(list)
         for name in names:
-            groups[project.pytest_root_of(name), project.preset.selection(name).arguments or ()].append(name)
+            groups[
+                project.pytest_root_of(name), project.preset.selection(name).arguments or ()
+            ].append(name)
         for (pytest_root, arguments), group in groups.items():
             selections = [project.preset.selection(name) for name in group]
-            wanted = (users.get(name, selection.paths) for name, selection in zip(group, selections, strict=True))
+            wanted = (
+                users.get(name, selection.paths)
+                for name, selection in zip(group, selections, strict=True)
+            )
             paths = [path for each in wanted for path in each if _exists(pytest_root, path)]
             if not paths:
                 continue
@@ -47,10 +52,16 @@ class CollectedTests:
                 self._distribute(collection, group, selections[0].rules, pytest_root)
 
     def _distribute(
-        self, collection: harness.Collection, names: list[str], rules: Rules, pytest_root: PytestRoot
+        self,
+        collection: harness.Collection,
+        names: list[str],
+        rules: Rules,
+        pytest_root: PytestRoot,
     ) -> None:
         matcher = Matcher((Waiver(0, name, None, "SKIP") for name in names), rules)
-        for test in dict.fromkeys([*collection.tests, *collection.deselected, *collection.problems]):
+        for test in dict.fromkeys(
+            [*collection.tests, *collection.deselected, *collection.problems]
+        ):
             self.found_in[test] = collection
             for waiver in matcher.covering(test):
                 self.cases[waiver.test].append(test)
@@ -62,7 +73,11 @@ class CollectedTests:
                 continue
             # Where collection failed, the name stands in for whatever it would have covered.
             test = rules.canonical(name)
-            if not self.cases[name] and collection.problem_of(test) and _exists(pytest_root, ids.path_of(test)):
+            if (
+                not self.cases[name]
+                and collection.problem_of(test)
+                and _exists(pytest_root, ids.path_of(test))
+            ):
                 self.cases[name].append(test)
                 self.found_in[test] = collection
 

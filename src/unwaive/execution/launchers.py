@@ -48,7 +48,9 @@ def runner_for(project: Project, platform: str, limits: Limits, gpus: int = 0) -
 
 
 def launcher_for(project: Project, platform: str, limits: Limits, gpus: int = 0) -> Launcher:
-    return Launcher(runner_for(project, platform, limits, gpus), project.state_folder() / "runs", limits)
+    return Launcher(
+        runner_for(project, platform, limits, gpus), project.state_folder() / "runs", limits
+    )
 
 
 def local_launcher(project: Project, limits: Limits) -> Launcher:
@@ -75,10 +77,17 @@ def available_platforms(project: Project, waivers: ListFile, name: str | None) -
     if not declared and not is_known:  # QA runs on platforms that no table names.
         declared, is_known = project.matrix.platforms, machine.name != UNNAMED
     if cluster and not (name or os.environ.get(PLATFORM_VARIABLE)):
-        return [*map(project.fleet.resolve, cluster), *([machine] if is_known and machine.name not in cluster else [])]
+        return [
+            *map(project.fleet.resolve, cluster),
+            *([machine] if is_known and machine.name not in cluster else []),
+        ]
     if not is_known:
         is_unnamed = machine.name == UNNAMED
-        problem = "this machine's platform is not known" if is_unnamed else f"{machine.name} is not declared"
+        problem = (
+            "this machine's platform is not known"
+            if is_unnamed
+            else f"{machine.name} is not declared"
+        )
         advice = "" if is_unnamed else did_you_mean(machine.name, declared)
         raise UnwaiveError(
             f"{problem}: give --platform or UNWAIVE_PLATFORM one of {join_truncated(declared, 12)}{advice}"
@@ -86,12 +95,18 @@ def available_platforms(project: Project, waivers: ListFile, name: str | None) -
     return [machine]
 
 
-def suite_for(project: Project, pytest_root: PytestRoot, platform: str, arguments: Sequence[str]) -> Suite:
+def suite_for(
+    project: Project, pytest_root: PytestRoot, platform: str, arguments: Sequence[str]
+) -> Suite:
     env = {**project.settings.sweep.env, **project.fleet.environment_of(platform)}
     if platform != UNNAMED:
         env[PLATFORM_VARIABLE] = platform
     # An editable install leads to the user's own checkout, so a scratch one must come before it.
-    own = [folder for folder in (project.root / "src", project.root) if project.home and folder.is_dir()]
+    own = [
+        folder
+        for folder in (project.root / "src", project.root)
+        if project.home and folder.is_dir()
+    ]
     return Suite(
         pytest_root.root,
         pytest_command(project),
@@ -105,7 +120,9 @@ def suite_for(project: Project, pytest_root: PytestRoot, platform: str, argument
 def from_root(project: Project, command: Sequence[str]) -> tuple[str, ...]:
     """A program that the settings give as a path starts from their folder."""
     places = (
-        root / command[0] for root in (project.root, project.home) if root and Path(command[0]).name != command[0]
+        root / command[0]
+        for root in (project.root, project.home)
+        if root and Path(command[0]).name != command[0]
     )
     return (str(next((place for place in places if place.exists()), command[0])), *command[1:])
 
@@ -114,8 +131,12 @@ def pytest_command(project: Project) -> tuple[str, ...]:
     if command := project.settings.sweep.command:
         return from_root(project, command)
     # unwaive itself may live in an environment of its own, without the project's packages.
-    for environment in filter(None, [os.environ.get("VIRTUAL_ENV"), (project.home or project.root) / ".venv"]):
+    for environment in filter(
+        None, [os.environ.get("VIRTUAL_ENV"), (project.home or project.root) / ".venv"]
+    ):
         scripts = Path(environment, "Scripts" if os.name == "nt" else "bin")
-        if shutil.which("pytest", path=scripts) and (python := shutil.which("python", path=scripts)):
+        if shutil.which("pytest", path=scripts) and (
+            python := shutil.which("python", path=scripts)
+        ):
             return (python, "-m", "pytest")
     return (sys.executable, "-m", "pytest")

@@ -71,20 +71,29 @@ def scratch(project: Project, commit: str, *, with_links: bool = True) -> Iterat
     """Away from the project, whose pytest settings would be found from within it; but a cluster must see it."""
     repository = project.repository
     parent = project.state_folder() if launchers.remote_platforms(project) else None
-    with tempfile.TemporaryDirectory(prefix="unwaive-", dir=parent, ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(
+        prefix="unwaive-", dir=parent, ignore_cleanup_errors=True
+    ) as folder:
         copy = Scratch(project, Path(folder, repository.root.name).resolve())
         copy.top.mkdir()
         copy.git.run(
-            "init", "--quiet", "--template=", f"--object-format={repository.ask('rev-parse', '--show-object-format')}"
+            "init",
+            "--quiet",
+            "--template=",
+            f"--object-format={repository.ask('rev-parse', '--show-object-format')}",
         )
-        common = (repository.root / (repository.ask("rev-parse", "--git-common-dir") or ".git")).resolve()
+        common = (
+            repository.root / (repository.ask("rev-parse", "--git-common-dir") or ".git")
+        ).resolve()
         (copy.top / ".git/objects/info/alternates").write_bytes(bytes(common / "objects") + b"\n")
         if repository.is_shallow:
             shutil.copyfile(common / "shallow", copy.top / ".git/shallow")
         (copy.top / ".git/info").mkdir()
         (copy.top / ".git/info/exclude").write_text("__pycache__\n.pytest_cache\n.unwaive\n")
         for key, default in _NOBODY.items():
-            copy.git.run("config", f"user.{key}", repository.ask("config", f"user.{key}") or default)
+            copy.git.run(
+                "config", f"user.{key}", repository.ask("config", f"user.{key}") or default
+            )
         if not with_links:  # A stranger's link could lead a reader to any file of this machine.
             copy.git.run("config", "core.symlinks", "false")
         copy.go_to(commit)

@@ -28,19 +28,35 @@ class Session:
         """The tests behind the names, and those of them that cannot even be collected."""
         run = Run("", self.platform, self.revision, "")
 
-        def collect(pytest_root: PytestRoot, paths: Sequence[str], options: Sequence[str]) -> harness.Collection:
+        def collect(
+            pytest_root: PytestRoot, paths: Sequence[str], options: Sequence[str]
+        ) -> harness.Collection:
             return harness.collect(self.launcher, self._suite(pytest_root), paths, run, options)
 
         if EVERYTHING in names:
-            whole = collect(PytestRoot(self.project.test_root), [EVERYTHING], ["-q"])  # pytest's own choice of paths
+            whole = collect(
+                PytestRoot(self.project.test_root), [EVERYTHING], ["-q"]
+            )  # pytest's own choice of paths
             found = dict.fromkeys([*whole.tests, *whole.problems], whole)
         else:
             expansion = CollectedTests(self.project, names, collect)
             self.missing = [name for name in names if not expansion.cases[name]]
-            found = {test: expansion.found_in[test] for name in names for test in expansion.cases[name]}
-        runnable = {test for each in {id(each): each for each in found.values()}.values() for test in each.tests}
-        problems = {test: each.problem_of(test) for test, each in found.items() if test not in runnable}
-        broken = [Outcome(test, why.status, run, 0, detail=why.detail) for test, why in problems.items() if why]
+            found = {
+                test: expansion.found_in[test] for name in names for test in expansion.cases[name]
+            }
+        runnable = {
+            test
+            for each in {id(each): each for each in found.values()}.values()
+            for test in each.tests
+        }
+        problems = {
+            test: each.problem_of(test) for test, each in found.items() if test not in runnable
+        }
+        broken = [
+            Outcome(test, why.status, run, 0, detail=why.detail)
+            for test, why in problems.items()
+            if why
+        ]
         return [test for test in found if test in runnable], broken
 
     def once(self, tests: Sequence[str]) -> list[Outcome]:
@@ -57,4 +73,9 @@ class Session:
         if not self.packages:
             return suite
         quiet = ("-p", "no:cacheprovider", *suite.arguments)
-        return replace(suite, pythonpath=(self.packages, *suite.pythonpath), arguments=quiet, changes_quickly=True)
+        return replace(
+            suite,
+            pythonpath=(self.packages, *suite.pythonpath),
+            arguments=quiet,
+            changes_quickly=True,
+        )

@@ -27,7 +27,10 @@ class Address:
         first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
         env = {"GIT_CONFIG_COUNT": str(first + 2)}
         for number, value in enumerate(("", f"Authorization: Basic {proof}"), first):
-            env |= {f"GIT_CONFIG_KEY_{number}": f"http.{self.url}/.extraheader", f"GIT_CONFIG_VALUE_{number}": value}
+            env |= {
+                f"GIT_CONFIG_KEY_{number}": f"http.{self.url}/.extraheader",
+                f"GIT_CONFIG_VALUE_{number}": value,
+            }
         return env if self.token else {}
 
 

@@ -29,8 +29,12 @@ class Client:
         self._base = httpx.URL(f"{base}/")
         self._secret = headers.get("Authorization", "").rpartition(" ")[2]
         if not all(value.isascii() and value.isprintable() for value in headers.values()):
-            raise HostError(f"the token for {self._base.host} holds a character that no token has; set it again")
-        self._http = httpx.Client(headers={"User-Agent": f"unwaive/{__version__}", **headers}, timeout=20)
+            raise HostError(
+                f"the token for {self._base.host} holds a character that no token has; set it again"
+            )
+        self._http = httpx.Client(
+            headers={"User-Agent": f"unwaive/{__version__}", **headers}, timeout=20
+        )
         self._lock = threading.Lock()
         # Shared by all threads: when the host may be asked again, or why it is not worth asking.
         self._not_before = 0.0
@@ -59,15 +63,23 @@ class Client:
         try:
             return response.json() if response.content else None
         except ValueError:
-            raise HostError(f"{self._base.host} did not answer with JSON; check its address in the settings") from None
+            raise HostError(
+                f"{self._base.host} did not answer with JSON; check its address in the settings"
+            ) from None
 
     def _send(self, method: str, url: httpx.URL, body: object) -> httpx.Response:
         """A request that changes something is repeated only if the host said that it did not act on it."""
         for attempt in range(_MAX_TRIES):
             if self._outage:
                 raise self._outage
-            if (url.scheme, url.host, url.port) != (self._base.scheme, self._base.host, self._base.port):
-                raise HostError(f"{self._base.host} points to {url.host}, which the settings do not name")
+            if (url.scheme, url.host, url.port) != (
+                self._base.scheme,
+                self._base.host,
+                self._base.port,
+            ):
+                raise HostError(
+                    f"{self._base.host} points to {url.host}, which the settings do not name"
+                )
             time.sleep(max(self._not_before - time.time(), 0))
             pause = _FIRST_PAUSE * 2**attempt
             try:
@@ -91,7 +103,9 @@ class Client:
             if not may_repeat:
                 break
             with self._lock:
-                self._not_before = max(self._not_before, time.time() + pause * (attempt < _MAX_TRIES - 1))
+                self._not_before = max(
+                    self._not_before, time.time() + pause * (attempt < _MAX_TRIES - 1)
+                )
         if self.gives_up and error.status in (None, 403, 429, 503):
             self._outage = error
         raise error
@@ -108,7 +122,10 @@ class Client:
             404: "check the name and the token",
         }
         place = f"{response.url.host} answered {status} to {method} {response.url.path}"
-        return HostError(f"{place}{f' ({said})' if said else ''}; {advice.get(status, 'try again later')}", status)
+        return HostError(
+            f"{place}{f' ({said})' if said else ''}; {advice.get(status, 'try again later')}",
+            status,
+        )
 
 
 def _wait_asked(response: httpx.Response) -> float | None:
@@ -117,7 +134,11 @@ def _wait_asked(response: httpx.Response) -> float | None:
         return None
     with suppress(ValueError, TypeError):
         if after := headers.get("retry-after"):
-            return float(after) if after.isdecimal() else parsedate_to_datetime(after).timestamp() - time.time()
+            return (
+                float(after)
+                if after.isdecimal()
+                else parsedate_to_datetime(after).timestamp() - time.time()
+            )
         if headers.get("x-ratelimit-remaining") == "0":
             return float(headers.get("x-ratelimit-reset")) - time.time() + 1
     return 1.0 if response.status_code == 429 else None
@@ -125,7 +146,11 @@ def _wait_asked(response: httpx.Response) -> float | None:
 
 def api_client(kind: str, url: str, api: str | None, token: str | None) -> Client:
     """For GitHub, GitHub Enterprise or Gitea."""
-    usual = "https://api.github.com" if httpx.URL(url).host in ("github.com", "www.github.com") else None
+    usual = (
+        "https://api.github.com"
+        if httpx.URL(url).host in ("github.com", "www.github.com")
+        else None
+    )
     root = str(httpx.URL(url).copy_with(path="")) if kind == "github" else url
     headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
     if kind == "github":

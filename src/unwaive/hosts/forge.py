@@ -53,7 +53,9 @@ class Forge:
         try:
             yield
         except (KeyError, TypeError, AttributeError):
-            raise HostError(f"{self.address.url} does not answer as {self.address.kind} would; check [forge]") from None
+            raise HostError(
+                f"{self.address.url} does not answer as {self.address.kind} would; check [forge]"
+            ) from None
 
     @cached_property
     def login(self) -> str:
@@ -73,7 +75,9 @@ class Forge:
     def permission(self, user: str) -> str:
         """One of admin, write, or something less."""
         with self._understanding():
-            found = self._call("GET", f"collaborators/{quote(user, safe='')}/permission")["permission"]
+            found = self._call("GET", f"collaborators/{quote(user, safe='')}/permission")[
+                "permission"
+            ]
         return "admin" if found == "owner" else str(found)
 
     def pull(self, number: int) -> PullRequest:
@@ -84,7 +88,9 @@ class Forge:
 
     def open_pull(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         return self._pull(
-            self._call("POST", "pulls", {"head": branch, "base": base, "title": title, "body": _fit(body)})
+            self._call(
+                "POST", "pulls", {"head": branch, "base": base, "title": title, "body": _fit(body)}
+            )
         )
 
     def edit_pull(self, number: int, title: str, body: str) -> None:
@@ -96,20 +102,35 @@ class Forge:
     def _pull(self, data: Any) -> PullRequest:
         with self._understanding():
             head, labels = data["head"], [label["name"] for label in data.get("labels") or ()]
-            is_fork = (head.get("repo") or {}).get("full_name", "").lower() != self.address.repository.lower()
-            words = data["number"], data["html_url"], data["title"], data.get("body") or "", data["state"] == "open"
-            return PullRequest(*words, head["sha"], head["ref"], data["base"]["ref"], is_fork, labels)
+            is_fork = (head.get("repo") or {}).get(
+                "full_name", ""
+            ).lower() != self.address.repository.lower()
+            words = (
+                data["number"],
+                data["html_url"],
+                data["title"],
+                data.get("body") or "",
+                data["state"] == "open",
+            )
+            return PullRequest(
+                *words, head["sha"], head["ref"], data["base"]["ref"], is_fork, labels
+            )
 
     def comments(self, number: int) -> list[Comment]:
         with self._understanding():
             found = self._all(f"issues/{number}/comments")
             return [
-                Comment(each["id"], (each["user"] or {}).get("login", ""), each.get("body") or "") for each in found
+                Comment(each["id"], (each["user"] or {}).get("login", ""), each.get("body") or "")
+                for each in found
             ]
 
     def own_comments(self, number: int, start: str) -> list[Comment]:
         """Anyone can write a comment that looks like ours."""
-        return [c for c in self.comments(number) if c.body.startswith(start) and c.author.lower() == self.login.lower()]
+        return [
+            c
+            for c in self.comments(number)
+            if c.body.startswith(start) and c.author.lower() == self.login.lower()
+        ]
 
     def comment(self, number: int, body: str) -> int:
         with self._understanding():
@@ -124,26 +145,43 @@ class Forge:
     def set_status(self, commit: str, context: str, state: str, description: str) -> None:
         # GitHub refuses more than 140 characters, and any outside the basic plane.
         text = "".join(each for each in " ".join(description.split()) if ord(each) < 0x10000)[:140]
-        self._call("POST", f"statuses/{commit}", {"state": state, "context": context, "description": text})
+        self._call(
+            "POST", f"statuses/{commit}", {"state": state, "context": context, "description": text}
+        )
 
     def labelled_by(self, number: int, label: str) -> str | None:
         """Who last put the label on."""
         with self._understanding():
             if self._is_github:
                 events = [
-                    (e["actor"], e["label"]) for e in self._all(f"issues/{number}/events") if e["event"] == "labeled"
+                    (e["actor"], e["label"])
+                    for e in self._all(f"issues/{number}/events")
+                    if e["event"] == "labeled"
                 ]
             else:
                 timeline = self._all(f"issues/{number}/timeline")
-                events = [(e["user"], e["label"]) for e in timeline if e["type"] == "label" and e["body"] == "1"]
+                events = [
+                    (e["user"], e["label"])
+                    for e in timeline
+                    if e["type"] == "label" and e["body"] == "1"
+                ]
             return next(
-                (str(who["login"]) for who, what in reversed(events) if who and what and what["name"] == label), None
+                (
+                    str(who["login"])
+                    for who, what in reversed(events)
+                    if who and what and what["name"] == label
+                ),
+                None,
             )
 
     def last_push(self, branch: str) -> tuple[str, str] | None:
         """The commit and the time, where the forge keeps them."""
         with self._understanding():
-            found = self._call("GET", "activity", ref=f"refs/heads/{branch}", per_page=1) if self._is_github else []
+            found = (
+                self._call("GET", "activity", ref=f"refs/heads/{branch}", per_page=1)
+                if self._is_github
+                else []
+            )
             return (found[0]["after"], found[0]["timestamp"]) if found else None
 
 

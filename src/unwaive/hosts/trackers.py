@@ -18,7 +18,9 @@ from unwaive.settings.schema import TrackerSettings
 _AT_ONCE = 6
 _MAX_DUPLICATES = 5
 _SECONDS_FOR_A_COMMAND = 60
-_DUPLICATE_OF = re.compile(r"duplicate of (?:(https?://\S+\d)|([\w.-]+/[\w.-]+)?#(\d+))", re.IGNORECASE)
+_DUPLICATE_OF = re.compile(
+    r"duplicate of (?:(https?://\S+\d)|([\w.-]+/[\w.-]+)?#(\d+))", re.IGNORECASE
+)
 _UNFIXED_LABEL = re.compile(r"(.*/)?(won'?t ?-?fix|invalid|not[ -]planned)", re.IGNORECASE)
 _JIRA_FIXES = ("fixed", "done", "resolved", "implemented", "complete", "completed")
 
@@ -36,7 +38,10 @@ class Tracker:
         # Jira Cloud takes an address and a token; Data Center takes a token alone.
         basic = base64.b64encode(f"{settings.user}:{self._token}".encode()).decode()
         proof = f"Basic {basic}" if settings.user else f"Bearer {self._token}"
-        return Client(f"{settings.api or settings.url}/rest/api/2", {"Authorization": proof} if self._token else {})
+        return Client(
+            f"{settings.api or settings.url}/rest/api/2",
+            {"Authorization": proof} if self._token else {},
+        )
 
     def look_up(self, link: str, key: str) -> Bug:
         try:
@@ -45,12 +50,17 @@ class Tracker:
                     return self._by_command(link)
                 case "jira" if ticket := re.search(r"/browse/(\w+-\d+)$", key):
                     return self._in_jira(ticket[1].upper())
-                case "github" | "gitea" if issue := re.search(r"/([\w-][\w.-]*/(?!\.+/)[\w.-]+)/issues/(\d+)$", key):
+                case "github" | "gitea" if issue := re.search(
+                    r"/([\w-][\w.-]*/(?!\.+/)[\w.-]+)/issues/(\d+)$", key
+                ):
                     return self._on_forge(issue[1], issue[2])
         except HostError as error:
             return Bug("unknown", problem=str(error))
         except (KeyError, TypeError, AttributeError, ValueError):
-            return Bug("unknown", problem=f"the answer about {link} is not of the expected form; check [[tracker]]")
+            return Bug(
+                "unknown",
+                problem=f"the answer about {link} is not of the expected form; check [[tracker]]",
+            )
         return Bug("unknown")
 
     def _on_forge(self, repository: str, number: str) -> Bug:
@@ -58,32 +68,50 @@ class Tracker:
         path = f"repos/{repository}/issues/{number}"
         issue = self.client.call("GET", path)
         title, reason = str(issue["title"]), issue.get("state_reason")
-        labels = [label if isinstance(label, str) else label["name"] for label in issue.get("labels") or ()]
+        labels = [
+            label if isinstance(label, str) else label["name"]
+            for label in issue.get("labels") or ()
+        ]
         if issue["state"] == "open":
             return Bug("open", title)
         if request := issue.get("pull_request"):
             return Bug("fixed" if request.get("merged_at") else "closed", title)
-        is_duplicate = reason == "duplicate" or any(label.lower().endswith("duplicate") for label in labels)
+        is_duplicate = reason == "duplicate" or any(
+            label.lower().endswith("duplicate") for label in labels
+        )
         if (is_duplicate or reason != "completed") and issue.get("comments", 1):
             comments = self.client.pages(f"{path}/comments", per_page=100)
             for link, other, target in reversed(
                 [m for each in comments for m in _DUPLICATE_OF.findall(each.get("body") or "")]
             ):
                 site = str(issue["html_url"]).rsplit("/", 4)[0]
-                return Bug("duplicate", title, link or f"{site}/{other or repository}/issues/{target}")
+                return Bug(
+                    "duplicate", title, link or f"{site}/{other or repository}/issues/{target}"
+                )
         is_unfixed = reason == "not_planned" or any(map(_UNFIXED_LABEL.fullmatch, labels))
         return Bug("duplicate" if is_duplicate else "closed" if is_unfixed else "fixed", title)
 
     def _in_jira(self, key: str) -> Bug:
-        fields = self.client.call("GET", f"issue/{key}", fields="summary,status,resolution,issuelinks")["fields"]
-        title, resolution = str(fields["summary"]), (fields.get("resolution") or {"name": "done"})["name"].lower()
+        fields = self.client.call(
+            "GET", f"issue/{key}", fields="summary,status,resolution,issuelinks"
+        )["fields"]
+        title, resolution = (
+            str(fields["summary"]),
+            (fields.get("resolution") or {"name": "done"})["name"].lower(),
+        )
         if fields["status"]["statusCategory"]["key"] != "done":
             return Bug("open", title)
         if resolution != "duplicate":
             return Bug("fixed" if resolution in _JIRA_FIXES else "closed", title)
-        links = [each for each in fields.get("issuelinks") or () if each["type"]["name"].lower() == "duplicate"]
+        links = [
+            each
+            for each in fields.get("issuelinks") or ()
+            if each["type"]["name"].lower() == "duplicate"
+        ]
         originals = (
-            f"{self.settings.url}/browse/{each['outwardIssue']['key']}" for each in links if "outwardIssue" in each
+            f"{self.settings.url}/browse/{each['outwardIssue']['key']}"
+            for each in links
+            if "outwardIssue" in each
         )
         return Bug("duplicate", title, next(originals, None))
 
@@ -106,17 +134,29 @@ class Tracker:
         if answer["state"] not in get_args(BugState):
             raise ValueError
         original = answer.get("duplicate_of")
-        return Bug(answer["state"], str(answer.get("title", "")), str(original) if original else None)
+        return Bug(
+            answer["state"], str(answer.get("title", "")), str(original) if original else None
+        )
 
 
-def look_up(links: Collection[str], trackers: Sequence[Tracker], key_of: Callable[[str], str]) -> dict[str, Bug]:
+def look_up(
+    links: Collection[str], trackers: Sequence[Tracker], key_of: Callable[[str], str]
+) -> dict[str, Bug]:
     """A duplicate gets the state of its original."""
 
     def ask(link: str) -> Bug:
         key = key_of(link)
-        owners = (each for each in trackers if re.match(rf"{re.escape(key_of(each.settings.url))}[/?]", key))
+        owners = (
+            each
+            for each in trackers
+            if re.match(rf"{re.escape(key_of(each.settings.url))}[/?]", key)
+        )
         owner = max(owners, key=lambda each: len(each.settings.url), default=None)
-        return owner.look_up(link, key) if owner and re.match(r"https?://", link, re.IGNORECASE) else Bug("unknown")
+        return (
+            owner.look_up(link, key)
+            if owner and re.match(r"https?://", link, re.IGNORECASE)
+            else Bug("unknown")
+        )
 
     def follow(link: str) -> Bug:
         first = bug = ask(link)
@@ -124,7 +164,8 @@ def look_up(links: Collection[str], trackers: Sequence[Tracker], key_of: Callabl
             if bug.state == "duplicate" and (original := bug.duplicate_of):
                 bug = ask(original)
                 first = first._replace(
-                    state="duplicate" if bug.state == "unknown" else bug.state, duplicate_of=original
+                    state="duplicate" if bug.state == "unknown" else bug.state,
+                    duplicate_of=original,
                 )
         return first._replace(problem=bug.problem)
 

@@ -23,7 +23,9 @@ def history_of(project: Project, commit: str | None = None) -> History | None:
         return None
     head = commit or repository.head()
     folder = None if commit else project.cache_folder()
-    return read_history(repository, project.list_path.resolve(), head, folder) if head else History()
+    return (
+        read_history(repository, project.list_path.resolve(), head, folder) if head else History()
+    )
 
 
 def origins(project: Project, waivers: list[Waiver]) -> dict[Waiver, Origin]:
@@ -32,7 +34,11 @@ def origins(project: Project, waivers: list[Waiver]) -> dict[Waiver, Origin]:
         by_source[waiver.mark.path if waiver.mark else None].append(waiver)
     found: dict[Waiver, Origin] = {}
     for source, group in by_source.items():
-        ages = _blame(project, source, [each.line for each in group], None) if source else _of_lines(project, group)
+        ages = (
+            _blame(project, source, [each.line for each in group], None)
+            if source
+            else _of_lines(project, group)
+        )
         found.update(zip(group, ages, strict=True))
     return {waiver: found[waiver] for waiver in waivers}
 
@@ -49,7 +55,11 @@ def _blame(project: Project, path: Path, lines: list[int], commit: str | None) -
         blamed = blame(project.repository, path, lines, commit)
         return [blamed.get(line, UNKNOWN) for line in lines]
 
-    return find() if commit else _cached(project, path, (head, cache.digest(project.tree.read(path)), lines), find)
+    return (
+        find()
+        if commit
+        else _cached(project, path, (head, cache.digest(project.tree.read(path)), lines), find)
+    )
 
 
 def _of_lines(project: Project, waivers: list[Waiver]) -> list[Origin]:
@@ -64,14 +74,18 @@ def _of_lines(project: Project, waivers: list[Waiver]) -> list[Origin]:
         if all(origin.commit or not origin.is_known for origin in found):
             return found
         relative = project.list_path.relative_to(project.repository.root).as_posix()
-        lines = split_lines((project.repository.ask("show", f"HEAD:{relative}") or "").replace("\0", ""))
+        lines = split_lines(
+            (project.repository.ask("show", f"HEAD:{relative}") or "").replace("\0", "")
+        )
         committed = {waiver.name for line in lines if (waiver := waiver_on(line.strip()))}
         return [history.origin(waiver, waiver.name in committed) for waiver in waivers]
 
     return _cached(project, project.list_path, (head, [waiver.name for waiver in waivers]), find)
 
 
-def _cached(project: Project, path: Path, key: object, find: Callable[[], list[Origin]]) -> list[Origin]:
+def _cached(
+    project: Project, path: Path, key: object, find: Callable[[], list[Origin]]
+) -> list[Origin]:
     """The latest answer about each file, which is far quicker to read than its whole history."""
     folder = None if project.repository.is_shallow else project.cache_folder()
     file = folder and folder / f"origins-{cache.digest(bytes(path))}"

@@ -10,16 +10,27 @@ from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean
 
 
-def choose_waivers(project: Project, waivers: ListFile, tests: Sequence[str], bug: str | None = None) -> list[Waiver]:
+def choose_waivers(
+    project: Project, waivers: ListFile, tests: Sequence[str], bug: str | None = None
+) -> list[Waiver]:
     found: set[Waiver] = set()
     for test in tests:
         if not (lines := project.overlapping(waivers, test)):
-            advice = did_you_mean(test, (waiver.test for waiver in waivers.waivers)) or "; see `unwaive list`"
+            advice = (
+                did_you_mean(test, (waiver.test for waiver in waivers.waivers))
+                or "; see `unwaive list`"
+            )
             raise UnwaiveError(f"no line of {display_path(waivers.path)} waives {test}{advice}")
         found.update(lines)
-    lines = [w for w in waivers.waivers if (w in found or not tests) and (not bug or project.cites(w, bug))]
+    lines = [
+        w
+        for w in waivers.waivers
+        if (w in found or not tests) and (not bug or project.cites(w, bug))
+    ]
     if bug and not lines:
-        raise UnwaiveError(f"no such line of {display_path(waivers.path)} cites {bug}; `unwaive list` shows the bugs")
+        raise UnwaiveError(
+            f"no such line of {display_path(waivers.path)} cites {bug}; `unwaive list` shows the bugs"
+        )
     return lines
 
 

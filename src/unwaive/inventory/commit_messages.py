@@ -12,4 +12,6 @@ _SAID = re.compile(
 def bugs_fixed_by(message: str) -> list[str]:
     """As links, numbers or keys. A `[fix]` title that only waives tests fixes nothing."""
     claims = _TAGGED.findall(message) + _SAID.findall(message)
-    return list(dict.fromkeys(bug.rstrip(".") for claim in claims for bug in re.findall(_BUG, claim)))
+    return list(
+        dict.fromkeys(bug.rstrip(".") for claim in claims for bug in re.findall(_BUG, claim))
+    )

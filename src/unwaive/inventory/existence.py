@@ -42,17 +42,23 @@ def _from_source(project: Project, tests: Iterable[str]) -> dict[str, Answer]:
         if why := preset.made_at_run_time(test):
             answers[test] = unknown(why)
         elif ids.has_arguments(test) and selection.arguments is None:
-            answers[test] = missing("a name is one test id, and this holds a second path or pytest arguments")
+            answers[test] = missing(
+                "a name is one test id, and this holds a second path or pytest arguments"
+            )
         else:
             asked = selection.paths if selection.arguments else (preset.rules.canonical(test),)
             questions[project.pytest_root_of(test)][test] = asked
     for pytest_root, group in questions.items():
         names = sorted(name for asked in group.values() for name in asked)
-        found = discover(project.tree, pytest_root.root, pytest_root.pythonpath, names, project.cache_folder())
+        found = discover(
+            project.tree, pytest_root.root, pytest_root.pythonpath, names, project.cache_folder()
+        )
         for test, asked in group.items():
             if asked == (preset.rules.canonical(test),):
                 answers[test] = found[asked[0]]
-            elif absent := next((found[path] for path in asked if found[path].existence == Existence.MISSING), None):
+            elif absent := next(
+                (found[path] for path in asked if found[path].existence == Existence.MISSING), None
+            ):
                 answers[test] = missing(absent.reason)
             else:
                 answers[test] = exists()
@@ -80,12 +86,20 @@ def _from_records(project: Project, names: Collection[Name]) -> dict[Name, Answe
         }
         for waiver in group if collected else ():
             scope = waiver.scope
-            wanted = {fleet.resolve(scope).name} if scope and not is_trait_scope(scope) else everywhere
-            if hits := [seen[waiver, platform] for platform in wanted if (waiver, platform) in seen]:
+            wanted = (
+                {fleet.resolve(scope).name} if scope and not is_trait_scope(scope) else everywhere
+            )
+            if hits := [
+                seen[waiver, platform] for platform in wanted if (waiver, platform) in seen
+            ]:
                 answers[waiver.test, scope] = exists(is_group=all(hits))
             elif wanted <= collected.keys():
-                close = suggest.closest(waiver.test, {test for platform in wanted for test in collected[platform]}, 85)
-                reason = f"pytest did not collect it when it was recorded on {', '.join(sorted(wanted))}"
+                close = suggest.closest(
+                    waiver.test, {test for platform in wanted for test in collected[platform]}, 85
+                )
+                reason = (
+                    f"pytest did not collect it when it was recorded on {', '.join(sorted(wanted))}"
+                )
                 answers[waiver.test, scope] = missing(reason, *close)
     return answers
 
@@ -106,17 +120,27 @@ def _with_hints(project: Project, answers: Mapping[Name, Answer]) -> dict[Name, 
         if file in moves and (new := project.id_of(moves[file])):
             reason = f"{answer.reason}, which git saw renamed"
             hinted[test, scope] = missing(reason, new + test[len(ids.path_of(test)) :])
-        elif not scope and (first in project.fleet.declared or project.fleet.is_known(first) or is_trait_scope(first)):
-            hinted[test, scope] = missing(f"{answer.reason}, and a scope starts with `full:`", scoped(rest, first))
+        elif not scope and (
+            first in project.fleet.declared
+            or project.fleet.is_known(first)
+            or is_trait_scope(first)
+        ):
+            hinted[test, scope] = missing(
+                f"{answer.reason}, and a scope starts with `full:`", scoped(rest, first)
+            )
     return hinted
 
 
 def refuse_if_missing(project: Project, name: Name) -> None:
     """Where there are no tests at all, the list is being edited away from them, and nothing is known."""
     answer = look_up(project, [name])[name]
-    if answer.existence == Existence.MISSING and any(path.suffix == ".py" for path in walk(project.test_root)):
+    if answer.existence == Existence.MISSING and any(
+        path.suffix == ".py" for path in walk(project.test_root)
+    ):
         advice = explain_answer(answer, name[0]) if answer.suggestions else answer.reason
-        raise UnwaiveError(f"{name[0]} would match nothing: {advice} (--force adds it all the same)")
+        raise UnwaiveError(
+            f"{name[0]} would match nothing: {advice} (--force adds it all the same)"
+        )
 
 
 def likely_root(folder: Path, waivers: ListFile) -> Path | None:
@@ -135,10 +159,14 @@ def likely_root(folder: Path, waivers: ListFile) -> Path | None:
 
 def root_advice(project: Project, waivers: ListFile) -> list[str]:
     """When no waived file is there, one setting is more likely wrong than every line."""
-    if not waivers.waivers or any(os.path.exists(project.file_of(waiver.test)) for waiver in waivers.waivers):  # noqa: PTH110
+    if not waivers.waivers or any(
+        os.path.exists(project.file_of(waiver.test)) for waiver in waivers.waivers
+    ):
         return []
     root = likely_root(project.root, waivers)
     advice = (
-        f'test_root = "{root.relative_to(project.root).as_posix()}"' if root else "`test_root` to where the ids start"
+        f'test_root = "{root.relative_to(project.root).as_posix()}"'
+        if root
+        else "`test_root` to where the ids start"
     )
     return [f"none of the list's files is below {project.test_root}; set {advice}"]

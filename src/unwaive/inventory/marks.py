@@ -31,7 +31,9 @@ def with_marks(project: Project, document: ListFile) -> ListFile:
 
 @lru_cache(maxsize=4096)
 def _pytest_settings(folder: Path) -> Ini:
-    return ini_in(Tree(), folder) or (Ini() if folder == folder.parent else _pytest_settings(folder.parent))
+    return ini_in(Tree(), folder) or (
+        Ini() if folder == folder.parent else _pytest_settings(folder.parent)
+    )
 
 
 def _is_collected(path: Path) -> bool:
@@ -40,16 +42,29 @@ def _is_collected(path: Path) -> bool:
 
 def is_test_source(project: Project, path: Path) -> bool:
     is_helper = path.name == "conftest.py" or project.is_in_test_folder(path)
-    return path.suffix == ".py" and (is_helper or _is_collected(path)) and project.id_of(path) is not None
+    return (
+        path.suffix == ".py"
+        and (is_helper or _is_collected(path))
+        and project.id_of(path) is not None
+    )
 
 
 def test_sources(project: Project) -> list[Path]:
     roots = [project.test_root, *project.preset.other_roots(project.test_root)]
     found = (path for root in roots for path in files.walk(root))
     # What pytest does not enter by default.
-    own = (path for path in found if not {"build", "dist"} & set(Path(project.id_of(path) or "").parts[:-1]))
+    own = (
+        path
+        for path in found
+        if not {"build", "dist"} & set(Path(project.id_of(path) or "").parts[:-1])
+    )
     # A submodule's marks are another project's.
-    nested = {path.parent for root in roots for pattern in ("*/.git", "*/*/.git") for path in root.glob(pattern)}
+    nested = {
+        path.parent
+        for root in roots
+        for pattern in ("*/.git", "*/*/.git")
+        for path in root.glob(pattern)
+    }
     own = (path for path in own if nested.isdisjoint(path.parents))
     return [path for path in dict.fromkeys(own) if is_test_source(project, path)]
 
@@ -66,7 +81,10 @@ def marks_of(project: Project, paths: Iterable[Path]) -> list[Waiver]:
 
             fresh[name] = (
                 digest,
-                [(waiver[:-1], waiver.mark and waiver.mark[1:]) for waiver in marks_in(data, path, name)],
+                [
+                    (waiver[:-1], waiver.mark and waiver.mark[1:])
+                    for waiver in marks_in(data, path, name)
+                ],
             )
         found += [_restored(path, *row) for row in (fresh.get(name) or kept[name])[1]]
     if fresh:
@@ -82,7 +100,11 @@ def _restored(path: Path, fields: Sequence[Any], details: Sequence[Any]) -> Waiv
 def files_using(project: Project, waivers: Collection[Waiver]) -> dict[Path, list[Path]]:
     """For each file with marks: the test files in which they may show, through inheritance or a shared name."""
     paths = {waiver.mark.path for waiver in waivers if waiver.mark}
-    mentions = {path: mentioned_in(project.text_of(path) or "") for path in test_sources(project)} if paths else {}
+    mentions = (
+        {path: mentioned_in(project.text_of(path) or "") for path in test_sources(project)}
+        if paths
+        else {}
+    )
     found = {}
     for path in paths:
         users = [path, *importers(path, mentions)]
@@ -99,15 +121,27 @@ def files_using(project: Project, waivers: Collection[Waiver]) -> dict[Path, lis
 
 def exported_by(project: Project, paths: Collection[Path]) -> dict[Path, set[str]]:
     """For each file: the names that other files take from it; `*` if any takes them all."""
-    texts = {source: project.text_of(source) or "" for source in test_sources(project)} if paths else {}
-    return {path: _taken_from(path, (text for other, text in texts.items() if other != path)) for path in paths}
+    texts = (
+        {source: project.text_of(source) or "" for source in test_sources(project)} if paths else {}
+    )
+    return {
+        path: _taken_from(path, (text for other, text in texts.items() if other != path))
+        for path in paths
+    }
 
 
 def _taken_from(path: Path, texts: Iterable[str]) -> set[str]:
     module = re.escape(path.parent.name if path.name == "__init__.py" else path.stem)
     own_package = r"|\.+" * (path.name == "__init__.py")
-    taking = re.compile(rf"from\s+(?:[\w.]*\b{module}{own_package})\s+import\s*(\([^)]*|.*)|\b{module}\.(\w+)")
-    return {word for text in texts for found in taking.findall(text) for word in re.findall(r"\w+|\*", " ".join(found))}
+    taking = re.compile(
+        rf"from\s+(?:[\w.]*\b{module}{own_package})\s+import\s*(\([^)]*|.*)|\b{module}\.(\w+)"
+    )
+    return {
+        word
+        for text in texts
+        for found in taking.findall(text)
+        for word in re.findall(r"\w+|\*", " ".join(found))
+    }
 
 
 def contents_without(
@@ -133,7 +167,9 @@ def contents_without(
 def unapproved(project: Project, waivers: Iterable[Waiver]) -> list[Waiver]:
     """The marks that nobody has agreed to lift on this machine."""
     approved = (
-        (project.tree.read(project.state_folder() / "approved-marks") or b"").decode(errors="replace").split("\n")
+        (project.tree.read(project.state_folder() / "approved-marks") or b"")
+        .decode(errors="replace")
+        .split("\n")
     )
     known = set(approved)
     return [waiver for waiver in waivers if waiver.mark and ascii(waiver.test) not in known]

@@ -26,7 +26,9 @@ def runs_of(project: Project, waivers: ListFile, placements: list[Placement]) ->
     matrix, matcher = project.matrix, project.matcher(waivers)
     platforms = {stage.name: matrix.platform_of(stage) for stage in matrix.stages}
     return [
-        StageRun(placement, stage, matrix.waiver_of(placement, matcher, platforms[stage.name].in_scope))
+        StageRun(
+            placement, stage, matrix.waiver_of(placement, matcher, platforms[stage.name].in_scope)
+        )
         for placement in placements
         for stage in placement.stages
     ]

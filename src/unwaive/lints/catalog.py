@@ -43,4 +43,6 @@ def diagnostic_for(
     start, length = (found, len(part)) if found >= 0 else (entry.start, entry.end - entry.start)
     severity = details.pop("severity", LINTS[code])
     place = (document.path_of(entry), entry.line, start + 1)
-    return Diagnostic(code, severity, *place, message, length, source, entry.test, entry.scope, **details)
+    return Diagnostic(
+        code, severity, *place, message, length, source, entry.test, entry.scope, **details
+    )

@@ -25,7 +25,12 @@ def annotations(document: ListFile) -> Iterator[Diagnostic]:
             message = f"`{annotation.strip()}` belongs in test lists; here it spoils the name, so delete it"
             suggestion = waiver.test.removesuffix(annotation)
             yield diagnostic_for(
-                "annotation-in-name", document, waiver, message, annotation.strip(), suggestions=(suggestion,)
+                "annotation-in-name",
+                document,
+                waiver,
+                message,
+                annotation.strip(),
+                suggestions=(suggestion,),
             )
 
 
@@ -36,7 +41,11 @@ def redundant_copies(document: ListFile) -> list[Waiver]:
     for entry in document.entries:
         other = latest.get(entry.test)
         has_own_comment = document.dialect == "waives" and document.comment_above(entry)
-        if other and not has_own_comment and other._replace(line=entry.line, start=entry.start, end=entry.end) == entry:
+        if (
+            other
+            and not has_own_comment
+            and other._replace(line=entry.line, start=entry.start, end=entry.end) == entry
+        ):
             copies.append(entry)
         latest[entry.test] = entry
     return copies
@@ -48,7 +57,11 @@ def duplicates(document: ListFile, rules: Rules) -> Iterator[Diagnostic]:
     for waiver in document.waivers:
         original = first.setdefault((rules.canonical(waiver.test), waiver.scope), waiver)
         if original is not waiver:
-            advice = "delete one" if original.reason == waiver.reason else "keep one line, with both reasons"
+            advice = (
+                "delete one"
+                if original.reason == waiver.reason
+                else "keep one line, with both reasons"
+            )
             message = f"line {original.line} already waives this test; {advice}"
             yield diagnostic_for("duplicate", document, waiver, message, fixable=waiver in copies)
 
@@ -57,11 +70,18 @@ def shadowed(document: ListFile, rules: Rules, fleet: Platforms) -> Iterator[Dia
     matcher = document.matcher(rules)
     for waiver in document.waivers:
         for other in matcher.covering(waiver.test):
-            is_same = (rules.canonical(other.test), other.scope) == (rules.canonical(waiver.test), waiver.scope)
-            is_wider = other.scope is None or (waiver.scope and fleet.resolve(waiver.scope).in_scope(other.scope))
+            is_same = (rules.canonical(other.test), other.scope) == (
+                rules.canonical(waiver.test),
+                waiver.scope,
+            )
+            is_wider = other.scope is None or (
+                waiver.scope and fleet.resolve(waiver.scope).in_scope(other.scope)
+            )
             # A narrower line with another marker is an exception to the wider one, not a repeat of it.
             if not is_same and is_wider and other.marker == waiver.marker:
-                message = f"line {other.line} covers this too, so removing this line would enable nothing"
+                message = (
+                    f"line {other.line} covers this too, so removing this line would enable nothing"
+                )
                 yield diagnostic_for("shadowed", document, waiver, message)
                 break
 

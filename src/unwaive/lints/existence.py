@@ -16,7 +16,9 @@ def explain_answer(answer: Answer, name: str) -> str:
     start = ids.path_of(name) + "::"
     shown = [suggestion.removeprefix(start) for suggestion in answer.suggestions]
     return answer.reason + (
-        f"; did you mean {' or '.join(shown)}?" if shown else "; correct the name, or remove the line"
+        f"; did you mean {' or '.join(shown)}?"
+        if shown
+        else "; correct the name, or remove the line"
     )
 
 
@@ -29,11 +31,18 @@ def fault_of(answer: Answer, name: str, rules: Rules) -> tuple[str, str] | None:
         return "unverified-test", f"cannot tell whether this test exists: {answer.reason}; {advice}"
     if answer.is_group and not ids.regexp_of(name) and not rules.may_be_group(name):
         advice = "write a line for each case"
-        return "never-matches", f"here only a whole id matches, with its parameters, and this names a group; {advice}"
+        return (
+            "never-matches",
+            f"here only a whole id matches, with its parameters, and this names a group; {advice}",
+        )
     return None
 
 
-def existence(document: ListFile, answers: Mapping[Waiver, Answer], rules: Rules) -> Iterator[Diagnostic]:
+def existence(
+    document: ListFile, answers: Mapping[Waiver, Answer], rules: Rules
+) -> Iterator[Diagnostic]:
     for waiver, answer in answers.items():
         if fault := fault_of(answer, waiver.test, rules):
-            yield diagnostic_for(fault[0], document, waiver, fault[1], waiver.test, suggestions=answer.suggestions)
+            yield diagnostic_for(
+                fault[0], document, waiver, fault[1], waiver.test, suggestions=answer.suggestions
+            )

@@ -44,7 +44,9 @@ def changes(
     is_within: Callable[[str, str], bool | None],
 ) -> list[Change]:
     """`is_within` says whether its first scope lies in its second."""
-    sides: dict[tuple[object, ...], tuple[list[Waiver], list[Waiver]]] = defaultdict(lambda: ([], []))
+    sides: dict[tuple[object, ...], tuple[list[Waiver], list[Waiver]]] = defaultdict(
+        lambda: ([], [])
+    )
     for side, document in enumerate((before, after)):
         for waiver in document.waivers:
             sides[rules.canonical(waiver.test), waiver.scope][side].append(waiver)
@@ -52,11 +54,19 @@ def changes(
     for olds, news in sides.values():
         for old in list(olds):
             if same := next(
-                (new for new in news if (new.marker, new.reason, new.bugs) == (old.marker, old.reason, old.bugs)), None
+                (
+                    new
+                    for new in news
+                    if (new.marker, new.reason, new.bugs) == (old.marker, old.reason, old.bugs)
+                ),
+                None,
             ):
                 olds.remove(old)
                 news.remove(same)
-        found += [Change(_kind_of_edit(*pair, bug_key), [pair[0]], [pair[1]]) for pair in zip(olds, news, strict=False)]
+        found += [
+            Change(_kind_of_edit(*pair, bug_key), [pair[0]], [pair[1]])
+            for pair in zip(olds, news, strict=False)
+        ]
         gone += olds[len(news) :]
         come += news[len(olds) :]
 
@@ -82,7 +92,10 @@ def _kind_of_edit(old: Waiver, new: Waiver, bug_key: Callable[[str], str]) -> Ch
 
 
 def _grouped(
-    wide: list[Waiver], narrow: list[Waiver], rules: Rules, is_within: Callable[[str, str], bool | None]
+    wide: list[Waiver],
+    narrow: list[Waiver],
+    rules: Rules,
+    is_within: Callable[[str, str], bool | None],
 ) -> Iterator[tuple[Waiver, list[Waiver]]]:
     matcher, groups = Matcher(wide, rules), defaultdict(list)
     for part in narrow:

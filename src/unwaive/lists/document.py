@@ -77,23 +77,35 @@ class ListFile:
         lines = [text if text.endswith(("\n", "\r")) else text + self.newline for text in texts]
         if lines and self.lines and not self.lines[-1].endswith(("\n", "\r")):
             lines[-1] = lines[-1].rstrip("\r\n")
-        return _parse(self.path, split_lines("".join(lines)), self.encoding, self.dialect, self.plain_marker)
+        return _parse(
+            self.path, split_lines("".join(lines)), self.encoding, self.dialect, self.plain_marker
+        )
 
 
-def parse(data: bytes, path: Path, dialect: Dialect | None = None, plain_marker: str = "SKIP") -> ListFile:
+def parse(
+    data: bytes, path: Path, dialect: Dialect | None = None, plain_marker: str = "SKIP"
+) -> ListFile:
     text, encoding = files.decode(data, path)
     return _parse(path, split_lines(text), encoding, dialect, plain_marker)
 
 
 def _parse(
-    path: Path, lines: list[str], encoding: files.Encoding, dialect: Dialect | None, plain_marker: str
+    path: Path,
+    lines: list[str],
+    encoding: files.Encoding,
+    dialect: Dialect | None,
+    plain_marker: str,
 ) -> ListFile:
     entries: list[Waiver] = []
     problems: list[Diagnostic] = []
 
     def report(line: int, problem: Problem, severity: Severity = Severity.ERROR) -> None:
         source = lines[line - 1].rstrip("\r\n")
-        problems.append(Diagnostic("syntax", severity, path, line, problem.column + 1, problem.message, 1, source))
+        problems.append(
+            Diagnostic(
+                "syntax", severity, path, line, problem.column + 1, problem.message, 1, source
+            )
+        )
 
     for number, line in enumerate(lines, 1):
         if not line[0].isalpha() and trimmed(line)[:1] in ("", "#"):
@@ -113,8 +125,15 @@ def _parse(
             advice = 'a plain list has no markers; delete it, or set format = "waives"'
             report(entry.line, Problem(entry.end + 1, advice), Severity.WARNING)
         elif dialect == "waives" and not entry.applies:
-            what = f"{entry.marker} switches nothing off" if entry.marker else "no marker, so nothing is switched off"
-            report(entry.line, Problem(entry.end, f"{what}; write SKIP (reason) or XFAIL (reason) after the name"))
+            what = (
+                f"{entry.marker} switches nothing off"
+                if entry.marker
+                else "no marker, so nothing is switched off"
+            )
+            report(
+                entry.line,
+                Problem(entry.end, f"{what}; write SKIP (reason) or XFAIL (reason) after the name"),
+            )
     if dialect == "plain":
         entries = _with_plain_reasons(entries, lines, plain_marker)
     problems.sort(key=lambda problem: problem.line)
@@ -145,7 +164,10 @@ def _with_plain_reasons(entries: list[Waiver], lines: list[str], marker: str) ->
     return [
         entry._replace(
             marker=entry.marker if entry.applies else marker,
-            reason=entry.reason or _inline_reason(entry.comment) or block_reasons[entry.line - 1] or None,
+            reason=entry.reason
+            or _inline_reason(entry.comment)
+            or block_reasons[entry.line - 1]
+            or None,
         )
         for entry in entries
     ]

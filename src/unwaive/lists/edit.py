@@ -14,11 +14,15 @@ from unwaive.util.words import join_truncated
 Name = tuple[str, str | None]
 
 
-def add(document: ListFile, test: str, scope: str | None, marker: str | None, reason: str | None) -> ListFile:
+def add(
+    document: ListFile, test: str, scope: str | None, marker: str | None, reason: str | None
+) -> ListFile:
     return add_all(document, [(test, scope)], marker, reason)
 
 
-def add_all(document: ListFile, names: Sequence[Name], marker: str | None, reason: str | None) -> ListFile:
+def add_all(
+    document: ListFile, names: Sequence[Name], marker: str | None, reason: str | None
+) -> ListFile:
     edited = document
     if document.dialect == "plain":
         for test, scope in names:
@@ -30,11 +34,19 @@ def add_all(document: ListFile, names: Sequence[Name], marker: str | None, reaso
             edited = edited.with_lines(_add_plain(edited, test, reason))
     else:
         additions = defaultdict(list)
-        for text in sorted(f"{scoped(*name)} {marker or 'SKIP'}" + f" ({reason})" * bool(reason) for name in names):
+        for text in sorted(
+            f"{scoped(*name)} {marker or 'SKIP'}" + f" ({reason})" * bool(reason) for name in names
+        ):
             additions[_place(document, text)].append(text)
-        lines = [each for index, line in enumerate(document.lines) for each in (*additions[index], line)]
+        lines = [
+            each for index, line in enumerate(document.lines) for each in (*additions[index], line)
+        ]
         edited = document.with_lines(lines + additions[len(document.lines)])
-    read_back = {(waiver.test, waiver.scope) for waiver in edited.waivers if not reason or waiver.reason == reason}
+    read_back = {
+        (waiver.test, waiver.scope)
+        for waiver in edited.waivers
+        if not reason or waiver.reason == reason
+    }
     for name in names:
         if name not in read_back or len(edited.waivers) != len(document.waivers) + len(names):
             raise UnwaiveError(
@@ -45,7 +57,11 @@ def add_all(document: ListFile, names: Sequence[Name], marker: str | None, reaso
 
 def _place(document: ListFile, text: str) -> int:
     """The index at which a new line keeps a sorted file sorted; otherwise the end."""
-    return _sorted_place(document, text) if document.entries and document.is_sorted else len(document.lines)
+    return (
+        _sorted_place(document, text)
+        if document.entries and document.is_sorted
+        else len(document.lines)
+    )
 
 
 def _sorted_place(document: ListFile, text: str) -> int:
@@ -81,7 +97,11 @@ def _add_plain(document: ListFile, test: str, reason: str | None) -> list[str]:
 
 def rewrite(document: ListFile, changes: Mapping[Waiver, Sequence[Name]]) -> ListFile:
     """Replace each waiver by lines for the given tests and scopes, with its marker and reason. None removes it."""
-    present = {(entry.test, entry.scope, entry.marker) for entry in document.entries if entry not in changes}
+    present = {
+        (entry.test, entry.scope, entry.marker)
+        for entry in document.entries
+        if entry not in changes
+    }
     keep_sorted = document.is_sorted and document.dialect == "waives"
     additions: dict[int, list[str]] = defaultdict(list)
     for waiver, names in changes.items():
@@ -90,7 +110,9 @@ def rewrite(document: ListFile, changes: Mapping[Waiver, Sequence[Name]]) -> Lis
             if (test, scope, waiver.marker) not in present:
                 present.add((test, scope, waiver.marker))
                 text = line[: waiver.start] + scoped(test, scope) + line[waiver.end :]
-                additions[_sorted_place(document, text) if keep_sorted else waiver.line - 1].append(text)
+                additions[_sorted_place(document, text) if keep_sorted else waiver.line - 1].append(
+                    text
+                )
 
     gone = {waiver.line - 1 for waiver in changes}
     lines: list[str] = []
@@ -99,7 +121,13 @@ def rewrite(document: ListFile, changes: Mapping[Waiver, Sequence[Name]]) -> Lis
         if index in gone:
             continue
         # Two comments that came to touch would read as one reason.
-        if document.dialect == "plain" and index - 1 in gone and lines and is_comment(lines[-1]) and is_comment(line):
+        if (
+            document.dialect == "plain"
+            and index - 1 in gone
+            and lines
+            and is_comment(lines[-1])
+            and is_comment(line)
+        ):
             lines.append("")
         lines.append(line)
     return document.with_lines(lines + sorted(additions[len(document.lines)], key=trimmed))
@@ -114,6 +142,12 @@ def orphan_notes(before: ListFile, after: ListFile) -> list[str]:
 
     kept = set(attached(after))
     orphans = set(attached(before)) - kept
-    numbers = [str(number) for number, line in enumerate(after.lines, 1) if trimmed(line) in orphans]
+    numbers = [
+        str(number) for number, line in enumerate(after.lines, 1) if trimmed(line) in orphans
+    ]
     place = f"{display_path(after.path)}, line {join_truncated(numbers, 12)}"
-    return [f"{place}: no entry is left under this comment; delete it if it was only their reason"] if numbers else []
+    return (
+        [f"{place}: no entry is left under this comment; delete it if it was only their reason"]
+        if numbers
+        else []
+    )

@@ -16,7 +16,8 @@ from unwaive.util.patterns import Pattern
 MAX_CHARACTERS = 20_000
 _BLANKS = " \t\r\n\f\v\u00a0\u200b\u3000\ufeff"
 _BOUNDARY = re.compile(
-    r"(?<!\s)(?<!\s-[km])\s+(?P<marker>SKIP|XFAIL|UNSTABLE)(?=$|[\s(#:])|(?<=[\s\]])#|#(?=\s|$)", re.IGNORECASE
+    r"(?<!\s)(?<!\s-[km])\s+(?P<marker>SKIP|XFAIL|UNSTABLE)(?=$|[\s(#:])|(?<=[\s\]])#|#(?=\s|$)",
+    re.IGNORECASE,
 )
 # Nearly every real line has this shape, and the plugin reads every line at the start of every run.
 _COMMON = re.compile(
@@ -27,9 +28,7 @@ _BRACKET_OR_QUOTE = re.compile(r"""[][]|(?<=[\s=])["']""")
 _PARENTHESIS = re.compile(r"[()]")
 _TEMPLATE = re.compile(r"^%|\$\{|</?%|%>|\s\\$")
 _CONFLICT = re.compile(r"([<>=|])\1{6}(\s|$)")
-_NO_TEMPLATES = (
-    "template syntax is never executed here; write the line out in full, with full:PLATFORM/ as its condition"
-)
+_NO_TEMPLATES = "template syntax is never executed here; write the line out in full, with full:PLATFORM/ as its condition"
 
 
 class Problem(NamedTuple):
@@ -61,11 +60,14 @@ def parse_line(text: str, number: int) -> tuple[Waiver, Problem | None]:
         raise BadLine(0, "a merge conflict marker; finish the merge and delete it")
     end, marker, reason, comment, doubt = _split(text, start)
     name = text[start:end].rstrip(_BLANKS)
-    if template := _TEMPLATE.search(name.partition("[")[0]) or _TEMPLATE.search(name, name.rfind("]") + 1):
+    if template := _TEMPLATE.search(name.partition("[")[0]) or _TEMPLATE.search(
+        name, name.rfind("]") + 1
+    ):
         raise BadLine(start + template.start(), _NO_TEMPLATES)
     if marker and not doubt and (template := re.search(r"\$\{|<%", text)):
         doubt = Problem(
-            template.start(), "looks like template syntax, which is never executed here; it is read as text"
+            template.start(),
+            "looks like template syntax, which is never executed here; it is read as text",
         )
     scope, test = split_scope(name, start)
     _check_name(test, start)
@@ -88,7 +90,9 @@ def _check_name(test: str, start: int) -> None:
         try:
             Pattern(regexp[1]).check()
         except ValueError as error:
-            raise BadLine(start + len(regexp[0]) + 3, f"not a regular expression ({error}); correct it") from None
+            raise BadLine(
+                start + len(regexp[0]) + 3, f"not a regular expression ({error}); correct it"
+            ) from None
     elif test.endswith("@regexp"):
         raise BadLine(start, 'a regular expression is written test[r"PATTERN"]@regexp')
 
@@ -136,15 +140,25 @@ def _tail(text: str, position: int) -> tuple[str | None, str, Problem | None]:
     if text[opening : opening + 1] in ("", "#"):
         return None, text[opening + 1 :].strip(), None
     if text[opening] != "(":
-        raise BadLine(opening, f"a reason stands in parentheses; write ({text[opening:].lstrip(': ')})")
+        raise BadLine(
+            opening, f"a reason stands in parentheses; write ({text[opening:].lstrip(': ')})"
+        )
     closing = _closing(text, opening)
     reason = text[opening + 1 : closing].strip()
     if not reason:
-        raise BadLine(opening, "the reason is empty; put the bug's link between the parentheses, or drop them")
+        raise BadLine(
+            opening, "the reason is empty; put the bug's link between the parentheses, or drop them"
+        )
     rest = text[closing + 1 :].strip()
     if rest and rest[0] != "#":
         column = text.index(rest, closing + 1)
-        return reason, rest, Problem(column, "text after the reason has no effect; move it inside, or put # before it")
+        return (
+            reason,
+            rest,
+            Problem(
+                column, "text after the reason has no effect; move it inside, or put # before it"
+            ),
+        )
     return reason, rest[1:].strip(), None
 
 

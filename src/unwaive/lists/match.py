@@ -63,7 +63,9 @@ class Matcher:
         wider = self._wider.get(key)
         if wider is None:
             names = self._rules.covering_names(test)[1:]
-            wider = self._wider[key] = [entry for name in names for entry in self._by_name.get(name, ())]
+            wider = self._wider[key] = [
+                entry for name in names for entry in self._by_name.get(name, ())
+            ]
         if bracket and self._patterns:
             wider = self._by_pattern(test) + wider
         exact = self._by_name.get(test)
@@ -74,9 +76,15 @@ class Matcher:
             return [entry for _, entry in self._patterns.get(regexp[0], ()) if entry.test == test]
         parts = ids.split(test)
         patterns = self._patterns.get(parts.function, ())
-        return [entry for pattern, entry in patterns if parts.case is not None and pattern.match(parts.case)]
+        return [
+            entry
+            for pattern, entry in patterns
+            if parts.case is not None and pattern.match(parts.case)
+        ]
 
-    def deciding_each(self, tests: Sequence[str], in_scope: Callable[[str], bool | None]) -> dict[int, Waiver]:
+    def deciding_each(
+        self, tests: Sequence[str], in_scope: Callable[[str], bool | None]
+    ) -> dict[int, Waiver]:
         """`deciding` for a whole suite, by position. Most tests are passed over without a call."""
         found = {}
         named, uncovered = self._by_name, "\0"
@@ -101,7 +109,9 @@ class Matcher:
         return _first_in_scope(self.covering(test), in_scope)
 
 
-def _first_in_scope(entries: Iterable[Waiver], in_scope: Callable[[str], bool | None]) -> Waiver | None:
+def _first_in_scope(
+    entries: Iterable[Waiver], in_scope: Callable[[str], bool | None]
+) -> Waiver | None:
     for entry in entries:
         if entry.scope is None or in_scope(entry.scope):
             return entry if entry.applies else None

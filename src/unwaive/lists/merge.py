@@ -40,7 +40,9 @@ class Merged(NamedTuple):
     conflicts: list[str]
 
 
-def merge(base: ListFile, ours: ListFile, theirs: ListFile, *, settle: bool = False, width: int = 7) -> Merged:
+def merge(
+    base: ListFile, ours: ListFile, theirs: ListFile, *, settle: bool = False, width: int = 7
+) -> Merged:
     """With `settle` nothing conflicts: a removal holds, and otherwise our line does."""
     if theirs.lines in (base.lines, ours.lines):
         return Merged(ours, [])
@@ -54,7 +56,11 @@ def merge(base: ListFile, ours: ListFile, theirs: ListFile, *, settle: bool = Fa
         lines = _decide([version.get(key) for version in versions], (base, ours, theirs))
         if lines is None:
             disputed += [] if settle else [key]
-            lines = [] if settle and not (key in mine and key in other) else (mine.get(key) or other[key]).lines
+            lines = (
+                []
+                if settle and not (key in mine and key in other)
+                else (mine.get(key) or other[key]).lines
+            )
         if lines:
             texts[key] = lines
     _keep_comments_with_entries(texts, old, mine, other)
@@ -66,10 +72,18 @@ def merge(base: ListFile, ours: ListFile, theirs: ListFile, *, settle: bool = Fa
     marked = {}
     for key in disputed:
         sides = [version[key].lines if key in version else [] for version in (mine, other)]
-        marked[key[1]] = [f"{'<' * width} ours", *sides[0], "=" * width, *sides[1], f"{'>' * width} theirs"]
+        marked[key[1]] = [
+            f"{'<' * width} ours",
+            *sides[0],
+            "=" * width,
+            *sides[1],
+            f"{'>' * width} theirs",
+        ]
     names = {entry.line - 1: entry.name for entry in result.entries if entry.name in marked}
     lines = [
-        text for i, line in enumerate(result.lines) for text in (marked.pop(names[i], []) if i in names else [line])
+        text
+        for i, line in enumerate(result.lines)
+        for text in (marked.pop(names[i], []) if i in names else [line])
     ]
     return Merged(result.with_lines(lines), [name for _, name in disputed])
 
@@ -77,7 +91,12 @@ def merge(base: ListFile, ours: ListFile, theirs: ListFile, *, settle: bool = Fa
 def _versions(documents: Sequence[ListFile]) -> list[Version]:
     """A comment that is there more than once is told apart by the line below it."""
     cuts = list(map(_cut, documents))
-    repeated = {key for cut in cuts for key, times in Counter(piece.key for piece in cut).items() if times > 1}
+    repeated = {
+        key
+        for cut in cuts
+        for key, times in Counter(piece.key for piece in cut).items()
+        if times > 1
+    }
     versions = []
     for document, cut in zip(documents, cuts, strict=True):
         version: Version = {}
@@ -86,7 +105,13 @@ def _versions(documents: Sequence[ListFile]) -> list[Version]:
             if piece.key[0] == _COMMENT and piece.key in repeated:
                 piece.key = (_COMMENT, f"{piece.key[1]}\0{below and below.key[1]}")
             piece.heading = None if piece.gap or piece.key[0] == _COMMENT else heading
-            heading = piece.key if piece.key[0] == _COMMENT else piece.heading if document.dialect == "plain" else None
+            heading = (
+                piece.key
+                if piece.key[0] == _COMMENT
+                else piece.heading
+                if document.dialect == "plain"
+                else None
+            )
             if (first := version.setdefault(piece.key, piece)) is not piece:
                 first.lines += piece.lines
                 first.waivers += piece.waivers
@@ -120,22 +145,36 @@ def _decide(pieces: list[_Piece | None], documents: Sequence[ListFile]) -> list[
     old, mine, other = (set(statements) for statements in said)
     if other in (old, mine) or mine == old:
         winner = pieces[1] if other in (old, mine) else pieces[2]
-        if mine == other == old and all(pieces):  # Either side may have respelled it, or dropped a repeat.
+        if mine == other == old and all(
+            pieces
+        ):  # Either side may have respelled it, or dropped a repeat.
             return _three_way(*(piece.lines for piece in pieces if piece))
         return winner.lines if winner else []
     waivers = [piece.waivers if piece else [] for piece in pieces]
     if not (mine and other):
-        claims = [{(waiver.marker, waiver.bugs, waiver.is_pinned) for waiver in each} for each in waivers]
+        claims = [
+            {(waiver.marker, waiver.bugs, waiver.is_pinned) for waiver in each} for each in waivers
+        ]
         return [] if claims[1] | claims[2] <= claims[0] else None
     if max(map(len, (old, mine, other))) > 1:
-        return [line for says, line in (said[2] | said[1]).items() if says not in old or says in mine & other]
-    fields = list(zip(*(next(iter(each), (None, None, "")) for each in (old, mine, other)), strict=True))
+        return [
+            line
+            for says, line in (said[2] | said[1]).items()
+            if says not in old or says in mine & other
+        ]
+    fields = list(
+        zip(*(next(iter(each), (None, None, "")) for each in (old, mine, other)), strict=True)
+    )
     if not old:  # Both added it, so there is no marker to fall back on.
         fields[0] = (object(), *fields[0][1:])
     if any(len(set(values)) == 3 for values in fields):
         return None
     marker, reason, comment = (_three_way(*values) for values in fields)
-    return [tidy.clean_text(documents[1], waivers[1][0]._replace(marker=marker, reason=reason, comment=comment))]
+    return [
+        tidy.clean_text(
+            documents[1], waivers[1][0]._replace(marker=marker, reason=reason, comment=comment)
+        )
+    ]
 
 
 def _statements(piece: _Piece | None, document: ListFile) -> dict[tuple[object, ...], str]:
@@ -144,12 +183,16 @@ def _statements(piece: _Piece | None, document: ListFile) -> dict[tuple[object, 
         return {("present",): ""} if piece else {}
     is_plain = document.dialect == "plain"
     return {
-        (None, None, waiver.comment) if is_plain else (waiver.marker, waiver.reason, waiver.comment): line
+        (None, None, waiver.comment)
+        if is_plain
+        else (waiver.marker, waiver.reason, waiver.comment): line
         for waiver, line in zip(piece.waivers, piece.lines, strict=False)
     }
 
 
-def _keep_comments_with_entries(texts: dict[Key, list[str]], old: Version, mine: Version, other: Version) -> None:
+def _keep_comments_with_entries(
+    texts: dict[Key, list[str]], old: Version, mine: Version, other: Version
+) -> None:
     """A new comment goes if all its entries went. An old one comes back if only a new entry is left under it."""
     for version in (mine, other):
         under = defaultdict(list)
@@ -157,17 +200,26 @@ def _keep_comments_with_entries(texts: dict[Key, list[str]], old: Version, mine:
             under[piece.heading].append(piece.key)
         for heading, keys in under.items():
             left = [key for key in keys if key in texts]
-            if heading and heading not in old and not left and not (heading in mine and heading in other):
+            if (
+                heading
+                and heading not in old
+                and not left
+                and not (heading in mine and heading in other)
+            ):
                 texts.pop(heading, None)
             elif heading and left and all(key not in old for key in left):
                 texts.setdefault(heading, version[heading].lines)
 
 
-def _laid_out(texts: dict[Key, list[str]], old: Version, mine: Version, other: Version) -> list[str]:
+def _laid_out(
+    texts: dict[Key, list[str]], old: Version, mine: Version, other: Version
+) -> list[str]:
     def moved(key: Key) -> bool:
         """They put it under another comment, and did not just reword the one above it."""
         before = old[key].heading
-        return mine[key].heading == before != other[key].heading and (before is None or before in other)
+        return mine[key].heading == before != other[key].heading and (
+            before is None or before in other
+        )
 
     frame = [key for key in mine if not (key in old and key in other and moved(key))]
     following: dict[Key | None, Key | None] = dict(zip([None, *frame], [*frame, None], strict=True))
@@ -176,7 +228,12 @@ def _laid_out(texts: dict[Key, list[str]], old: Version, mine: Version, other: V
         if key not in following:
             # A new block must not cut our additions off from the block that they are in.
             opens_block = piece.gap or key[0] == _COMMENT
-            while opens_block and (after := following[anchor]) and after not in old and after not in other:
+            while (
+                opens_block
+                and (after := following[anchor])
+                and after not in old
+                and after not in other
+            ):
                 anchor = after
             following[key], following[anchor] = following[anchor], key
         anchor = key
@@ -185,7 +242,11 @@ def _laid_out(texts: dict[Key, list[str]], old: Version, mine: Version, other: V
     gap, next_key = 0, following[None]
     while next_key:
         key, next_key = next_key, following[next_key]
-        gaps = [version[key].gap for version in (old, mine, other) if key in version and key != next(iter(version))]
+        gaps = [
+            version[key].gap
+            for version in (old, mine, other)
+            if key in version and key != next(iter(version))
+        ]
         own = _three_way(*gaps) if len(gaps) == 3 else gaps[-1] if gaps else 0
         gap = max(own, gap if key not in old else 0)
         if key in texts:

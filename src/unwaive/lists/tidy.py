@@ -26,7 +26,9 @@ def clean_text(document: ListFile, entry: Waiver) -> str:
     text = entry.name
     if document.dialect == "waives":
         text += f" {entry.marker}" + (f" ({entry.reason})" if entry.reason else "")
-    return text + (f"{'  ' if '  #' in line[entry.end :] else ' '}# {entry.comment}" if entry.comment else "")
+    return text + (
+        f"{'  ' if '  #' in line[entry.end :] else ' '}# {entry.comment}" if entry.comment else ""
+    )
 
 
 def respelled(document: ListFile) -> ListFile:
@@ -47,7 +49,10 @@ def _reads_back(document: ListFile, entry: Waiver) -> bool:
         again, _ = parse_line(text, entry.line)
     except BadLine:
         return False
-    is_same = document.dialect == "plain" or (again.marker, again.reason) == (entry.marker, entry.reason)
+    is_same = document.dialect == "plain" or (again.marker, again.reason) == (
+        entry.marker,
+        entry.reason,
+    )
     return is_same and again.name == entry.name and not is_comment(text) and text == trimmed(text)
 
 
@@ -68,7 +73,11 @@ def in_order(document: ListFile) -> ListFile:
     order: list[int | None] = []
     for section in _sections(document):
         order += [None] * bool(order and section.set_off) + list(section.heading)
-        order += [i for unit in sorted(section.units, key=lambda u: trimmed(document.lines[u[-1]])) for i in unit]
+        order += [
+            i
+            for unit in sorted(section.units, key=lambda u: trimmed(document.lines[u[-1]]))
+            for i in unit
+        ]
     _refuse_to_change_precedence(document, [index + 1 for index in order if index is not None])
     return document.with_lines(["" if index is None else document.lines[index] for index in order])
 
@@ -81,7 +90,10 @@ def _sections(document: ListFile) -> list[_Section]:
             paragraphs[-1].append(index)
         elif paragraphs[-1]:
             paragraphs.append([])
-    has_blocks = sum(not all(is_comment(document.lines[index]) for index in lines) for lines in paragraphs) > 1
+    has_blocks = (
+        sum(not all(is_comment(document.lines[index]) for index in lines) for lines in paragraphs)
+        > 1
+    )
     sections: list[_Section] = []
     is_loose = False
     for paragraph in filter(None, paragraphs):
@@ -93,8 +105,12 @@ def _sections(document: ListFile) -> list[_Section]:
                 comments.append(index)
                 continue
             opens_paragraph = comments[:1] == paragraph[:1]
-            is_notice = comments[:1] == [0] and any(_NOTICE.search(document.lines[i]) for i in comments)
-            if comments and (document.dialect == "plain" or (opens_paragraph and has_blocks) or is_notice):
+            is_notice = comments[:1] == [0] and any(
+                _NOTICE.search(document.lines[i]) for i in comments
+            )
+            if comments and (
+                document.dialect == "plain" or (opens_paragraph and has_blocks) or is_notice
+            ):
                 sections += [] if opens_paragraph else [_Section()]
                 sections[-1].heading, comments = comments, []
             sections[-1].units.append([*comments, index])
@@ -113,7 +129,11 @@ def _refuse_to_change_precedence(document: ListFile, lines: list[int]) -> None:
     for entry in document.entries:
         for other in earlier.setdefault(entry.test, []):
             overlap = None in (other.scope, entry.scope) or other.scope == entry.scope
-            if overlap and other.marker != entry.marker and position[other.line] > position[entry.line]:
+            if (
+                overlap
+                and other.marker != entry.marker
+                and position[other.line] > position[entry.line]
+            ):
                 raise UnwaiveError(
                     f"{display_path(document.path)}:{entry.line}: sorting would let line {other.line} overrule this one, "
                     f"which has another marker; give both the same marker, or remove one"

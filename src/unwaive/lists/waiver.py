@@ -7,7 +7,9 @@ from typing import Literal, NamedTuple
 Dialect = Literal["waives", "plain"]
 
 MARK_AT = "::@"
-_LINK = re.compile(r"""https?://(?:[^\s<>"'(),;]|\([^\s()]*\)|[,;](?!\s|https?://|$))+""", re.IGNORECASE)
+_LINK = re.compile(
+    r"""https?://(?:[^\s<>"'(),;]|\([^\s()]*\)|[,;](?!\s|https?://|$))+""", re.IGNORECASE
+)
 _KEEP = re.compile(r"(?:^|#)\s*keep\s*(?:$|[:#(,-])", re.IGNORECASE)
 
 
@@ -51,7 +53,9 @@ class Waiver(NamedTuple):
     @property
     def lookup_key(self) -> str:
         """What its tests are found by. A mark's are those that pytest gives it to, whatever their names."""
-        return f"{self.mark.file}{MARK_AT}{self.line}:{self.mark.span[1]}" if self.mark else self.test
+        return (
+            f"{self.mark.file}{MARK_AT}{self.line}:{self.mark.span[1]}" if self.mark else self.test
+        )
 
     @property
     def enclosing_id(self) -> str:

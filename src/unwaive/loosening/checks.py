@@ -10,7 +10,9 @@ from typing import NamedTuple
 from unwaive.loosening.usage import Used
 from unwaive.loosening.weakening import Weakening
 
-_CHECKING = re.compile(r"_?(assert|check|verify|validate|compare)\w*|raises|warns|fail|AssertionError", re.IGNORECASE)
+_CHECKING = re.compile(
+    r"_?(assert|check|verify|validate|compare)\w*|raises|warns|fail|AssertionError", re.IGNORECASE
+)
 _SKIPPING = re.compile(r"\w*skip\w*|xfail\w*|flaky|expectedFailure", re.IGNORECASE)
 _EXACT = re.compile(r"assert_?(\w*_)?(equals?|is)|(array_)?equal", re.IGNORECASE)
 _INEXACT = re.compile(r"approx|close|almost|similar|\bany\b|\bround\b", re.IGNORECASE)
@@ -19,7 +21,8 @@ _LOOSER_IF_HIGHER = re.compile(
     re.I,
 )
 _LOOSER_IF_LOWER = re.compile(
-    r"\w*threshold|places|decimal|significant|reference|alpha|(min|expected)_\w*(score|accuracy|similarity|ratio)", re.I
+    r"\w*threshold|places|decimal|significant|reference|alpha|(min|expected)_\w*(score|accuracy|similarity|ratio)",
+    re.I,
 )
 
 
@@ -28,7 +31,9 @@ class _Check(NamedTuple):
     line: int
     text: str
     shape: str  # the same for checks that differ only in their numbers and variable names
-    numbers: tuple[tuple[float, int], ...]  # each with the direction that loosens it, or 0 if any change may
+    numbers: tuple[
+        tuple[float, int], ...
+    ]  # each with the direction that loosens it, or 0 if any change may
     guards: int  # the conditions and handlers around it
     is_exact: bool
 
@@ -79,7 +84,11 @@ def _direction(name: str) -> int:
 
 
 def _number(node: ast.AST | None) -> float | None:
-    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) and (value := _number(node.operand)):
+    if (
+        isinstance(node, ast.UnaryOp)
+        and isinstance(node.op, ast.USub)
+        and (value := _number(node.operand))
+    ):
         return -value
     is_number = isinstance(node, ast.Constant) and type(node.value) in (int, float)
     return getattr(node, "value", None) if is_number else None
@@ -91,7 +100,10 @@ def _constants(nodes: list[ast.stmt]) -> dict[str, float]:
     for node in (inner for outer in nodes for inner in ast.walk(outer)):
         pairs: list[tuple[str, ast.AST | None]] = []
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-            pairs = [(_name(target), node.value) for target in getattr(node, "targets", None) or [node.target]]  # type: ignore[union-attr]
+            pairs = [
+                (_name(target), node.value)
+                for target in getattr(node, "targets", None) or [node.target]
+            ]  # type: ignore[union-attr]
         elif isinstance(node, ast.arguments):
             named = [
                 *zip(node.args[::-1], node.defaults[::-1], strict=False),
@@ -100,7 +112,11 @@ def _constants(nodes: list[ast.stmt]) -> dict[str, float]:
             pairs = [(argument.arg, default) for argument, default in named]
         for name, value in pairs:
             values.setdefault(name, set()).add(_number(value))
-    return {name: only for name, found in values.items() if len(found) == 1 and (only := found.pop()) is not None}
+    return {
+        name: only
+        for name, found in values.items()
+        if len(found) == 1 and (only := found.pop()) is not None
+    }
 
 
 def _checks(code: list[Used]) -> list[_Check]:
@@ -114,17 +130,29 @@ def _checks(code: list[Used]) -> list[_Check]:
             shape = _shape(subject, constants, numbers, 0)
             text = ast.unparse(subject)
             text = (
-                f"assert {text}" if isinstance(node, ast.Assert) else f"if {text}: ..." if subject is not node else text
+                f"assert {text}"
+                if isinstance(node, ast.Assert)
+                else f"if {text}: ..."
+                if subject is not node
+                else text
             )
-            if isinstance(node, ast.If):  # It states when to fail, so its bounds point the other way.
+            if isinstance(
+                node, ast.If
+            ):  # It states when to fail, so its bounds point the other way.
                 numbers = [(value, -direction) for value, direction in numbers]
-            found.append(_Check(used.path, node.lineno, text, shape, tuple(numbers), guards, _is_exact(subject)))
+            found.append(
+                _Check(
+                    used.path, node.lineno, text, shape, tuple(numbers), guards, _is_exact(subject)
+                )
+            )
     return found
 
 
 def _is_check(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
-        return bool(_CHECKING.fullmatch(_name(node))) or any(_direction(each.arg or "") for each in node.keywords)
+        return bool(_CHECKING.fullmatch(_name(node))) or any(
+            _direction(each.arg or "") for each in node.keywords
+        )
     if isinstance(node, ast.If) and len(node.body) == 1 and not node.orelse:
         failure = getattr(node.body[0], "exc", None) or getattr(node.body[0], "value", node)
         return _name(failure) in ("fail", "AssertionError")
@@ -136,27 +164,41 @@ def _guarded(node: ast.AST, guards: int) -> Iterator[tuple[ast.stmt | ast.expr, 
         yield node, guards
         return
     catches = isinstance(node, ast.Try) and node.handlers
-    suppresses = isinstance(node, ast.With) and any(_name(item.context_expr) == "suppress" for item in node.items)
+    suppresses = isinstance(node, ast.With) and any(
+        _name(item.context_expr) == "suppress" for item in node.items
+    )
     for child in ast.iter_child_nodes(node):
         yield from _guarded(child, guards + bool(isinstance(node, ast.If) or catches or suppresses))
 
 
-def _shape(node: ast.AST, constants: dict[str, float], numbers: list[tuple[float, int]], direction: int) -> str:
-    value = constants.get(_name(node)) if isinstance(node, ast.Name | ast.Attribute) else _number(node)
+def _shape(
+    node: ast.AST, constants: dict[str, float], numbers: list[tuple[float, int]], direction: int
+) -> str:
+    value = (
+        constants.get(_name(node)) if isinstance(node, ast.Name | ast.Attribute) else _number(node)
+    )
     if value is not None:
         numbers.append((value, direction or _direction(_name(node))))
         return "number"
     if isinstance(node, ast.Constant | ast.Name):
         return repr(node.value) if isinstance(node, ast.Constant) else "name"
-    children = [(child, 0) for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr_context)]
+    children = [
+        (child, 0)
+        for child in ast.iter_child_nodes(node)
+        if not isinstance(child, ast.expr_context)
+    ]
     if isinstance(node, ast.keyword):
         children = [(node.value, _direction(node.arg or ""))]
     elif isinstance(node, ast.Compare):
-        rising = [isinstance(op, ast.Lt | ast.LtE) - isinstance(op, ast.Gt | ast.GtE) for op in node.ops]
+        rising = [
+            isinstance(op, ast.Lt | ast.LtE) - isinstance(op, ast.Gt | ast.GtE) for op in node.ops
+        ]
         sides = [(node.left, -rising[0]), *zip(node.comparators, rising, strict=True)]
         children = [*sides, *((op, 0) for op in node.ops)]
     label = f"{type(node).__name__} {_name(node)} {getattr(node, 'arg', '')} {_is_exact(node)}"
-    return f"{label}({', '.join(_shape(child, constants, numbers, way) for child, way in children)})"
+    return (
+        f"{label}({', '.join(_shape(child, constants, numbers, way) for child, way in children)})"
+    )
 
 
 def _is_exact(node: ast.AST) -> bool:
@@ -169,10 +211,13 @@ def _is_exact(node: ast.AST) -> bool:
     else:
         return False
     is_partial = any(
-        _name(side) in ("len", "type", "bool", "shape") or isinstance(getattr(side, "slice", None), ast.Slice)
+        _name(side) in ("len", "type", "bool", "shape")
+        or isinstance(getattr(side, "slice", None), ast.Slice)
         for side in sides
     )
-    is_trivial = len(set(map(ast.dump, sides))) < 2 or all(isinstance(side, ast.Constant) for side in sides)
+    is_trivial = len(set(map(ast.dump, sides))) < 2 or all(
+        isinstance(side, ast.Constant) for side in sides
+    )
     return not (is_partial or is_trivial or _INEXACT.search(ast.unparse(node)))
 
 
@@ -192,5 +237,9 @@ def _escapes(code: list[Used]) -> Iterator[tuple[Path, int, str]]:
             for each in [node] if isinstance(node, ast.Call) else bare:
                 if _SKIPPING.fullmatch(_name(each)):
                     yield used.path, each.lineno, ast.unparse(each)
-            if used.is_test and isinstance(node, ast.Return | ast.Continue) and not getattr(node, "value", None):
+            if (
+                used.is_test
+                and isinstance(node, ast.Return | ast.Continue)
+                and not getattr(node, "value", None)
+            ):
                 yield used.path, node.lineno, ast.unparse(node)

@@ -27,5 +27,8 @@ class LooseningDetector:
                     find_lowered_references = references.find_lowered_references(
                         then.project, self._project, self._project.file_of(test), new
                     )
-                    found |= {(w.path, w.line, w.what): w for w in (*weakenings(old, new), *find_lowered_references)}
+                    found |= {
+                        (w.path, w.line, w.what): w
+                        for w in (*weakenings(old, new), *find_lowered_references)
+                    }
         return list(found.values())

@@ -14,11 +14,15 @@ _DIRECTIONS = {"sigma": 1, "wer": 1, "beta": 0}
 _Rows = dict[tuple[str, frozenset[tuple[str, str]]], dict[str, tuple[float, int]]]
 
 
-def find_lowered_references(then: Project, now: Project, file: Path, code: list[Used]) -> Iterator[Weakening]:
+def find_lowered_references(
+    then: Project, now: Project, file: Path, code: list[Used]
+) -> Iterator[Weakening]:
     folder = file.parent / "references"
     for name in now.tree.names(folder) or ():
         old_text, new_text = then.text_of(folder / name), now.text_of(folder / name)
-        if not (name.endswith((".yaml", ".yml")) and old_text and new_text and old_text != new_text):
+        if not (
+            name.endswith((".yaml", ".yml")) and old_text and new_text and old_text != new_text
+        ):
             continue
         source = " ".join(ast.unparse(used.node) for used in code)
         if Path(name).stem.replace("_", "").lower() in source.replace("_", "").lower():
@@ -26,17 +30,25 @@ def find_lowered_references(then: Project, now: Project, file: Path, code: list[
             for (model, spec), numbers in _rows(new_text).items():
                 if f"'{model}'" in source:
                     sign = -1 if ("higher_is_better", "false") in spec else 1
-                    yield from _compare(folder / name, model, old.get((model, spec), {}), numbers, sign)
+                    yield from _compare(
+                        folder / name, model, old.get((model, spec), {}), numbers, sign
+                    )
 
 
 def _compare(
-    path: Path, model: str, old: dict[str, tuple[float, int]], new: dict[str, tuple[float, int]], sign: int
+    path: Path,
+    model: str,
+    old: dict[str, tuple[float, int]],
+    new: dict[str, tuple[float, int]],
+    sign: int,
 ) -> Iterator[Weakening]:
     for key, (value, line) in new.items():
         direction = _DIRECTIONS.get(key, -1 if key in ("alpha", "num_samples") else -sign)
         if old and (key not in old or (value - old[key][0]) * direction > 0):
             was = f"{key}: {old[key][0]:g}" if key in old else ""
-            yield Weakening(path, line, f"the reference for {model} was loosened", was, f"{key}: {value:g}")
+            yield Weakening(
+                path, line, f"the reference for {model} was loosened", was, f"{key}: {value:g}"
+            )
 
 
 def _rows(text: str) -> _Rows:

@@ -30,7 +30,12 @@ class Usage:
         file = self.project.file_of(name)
         below = self.project.tree.files_below(file)[:_MAX_FILES]
         names = ids.split(self.project.preset.rules.canonical(name)).names
-        tests = [used for path in below or [file] if path.suffix == ".py" for used in self._tests(path, names)]
+        tests = [
+            used
+            for path in below or [file]
+            if path.suffix == ".py"
+            for used in self._tests(path, names)
+        ]
         found = {id(used.node): used for used in tests}
         pending = list(tests)
         while pending:
@@ -48,18 +53,31 @@ class Usage:
         yield from (Used(path, node) for node in module.unnamed + module.top.get("pytestmark", []))
         for name in names:
             chosen = [scope for scope in scopes if getattr(scope.node, "name", None) == name][:1]
-            scopes = [member for scope in chosen for member in self._members(scope)] if name != names[-1] else chosen
+            scopes = (
+                [member for scope in chosen for member in self._members(scope)]
+                if name != names[-1]
+                else chosen
+            )
             # A class's marks and constants bear on its tests, even those that it inherits.
-            yield from (Used(s.path, _header(s.node)) for s in chosen if isinstance(s.node, ast.ClassDef))
+            yield from (
+                Used(s.path, _header(s.node)) for s in chosen if isinstance(s.node, ast.ClassDef)
+            )
         for scope in scopes:
             for member in self._members(scope) if isinstance(scope.node, ast.ClassDef) else [scope]:
                 if names or getattr(member.node, "name", "").startswith("test"):
-                    yield member._replace(is_test=getattr(member.node, "name", "").startswith("test"))
+                    yield member._replace(
+                        is_test=getattr(member.node, "name", "").startswith("test")
+                    )
 
     def _members(self, scope: Used, depth: int = 0) -> list[Used]:
         if not isinstance(scope.node, ast.ClassDef) or depth > 10:
             return []
-        bases = [base for node in scope.node.bases for word in _words(node) for base in self._classes(word, scope.path)]
+        bases = [
+            base
+            for node in scope.node.bases
+            for word in _words(node)
+            for base in self._classes(word, scope.path)
+        ]
         inherited = [member for base in bases for member in self._members(base, depth + 1)]
         return [Used(scope.path, node) for node in scope.node.body] + inherited
 
@@ -70,13 +88,21 @@ class Usage:
     def _named(self, word: str, path: Path, test_file: Path) -> Iterator[Used]:
         """A word that starts with a dot is an attribute, so it may also name a member of any class."""
         module = self._module(path)
-        conftests = [folder / "conftest.py" for folder in test_file.parents if folder.is_relative_to(self.project.root)]
+        conftests = [
+            folder / "conftest.py"
+            for folder in test_file.parents
+            if folder.is_relative_to(self.project.root)
+        ]
         bare = word.lstrip(".")
         own = module.top.get(bare) and not word.startswith(".")
         for file in dict.fromkeys([path] if own else [path, *module.imports, *conftests]):
             other = self._module(file)
             nodes = other.top.get(module.aliases.get(bare, bare), []) + other.members.get(word, [])
-            yield from (Used(file, _header(node)) for node in nodes if not getattr(node, "name", "").startswith("test"))
+            yield from (
+                Used(file, _header(node))
+                for node in nodes
+                if not getattr(node, "name", "").startswith("test")
+            )
 
     def _read(self, path: Path) -> "_Module":
         module = _Module(defaultdict(list), defaultdict(list), [], [], {})
@@ -92,14 +118,18 @@ class Usage:
         for inner in ast.walk(tree):
             if isinstance(inner, ast.Import | ast.ImportFrom):
                 module.imports.extend(self._files(inner, path))
-                module.aliases.update({alias.asname: alias.name for alias in inner.names if alias.asname})
+                module.aliases.update(
+                    {alias.asname: alias.name for alias in inner.names if alias.asname}
+                )
         return module
 
     def _files(self, node: ast.Import | ast.ImportFrom, path: Path) -> Iterator[Path]:
         stem = node.module or "" if isinstance(node, ast.ImportFrom) else ""
         level = node.level if isinstance(node, ast.ImportFrom) else 0
         above = [folder for folder in path.parents if folder.is_relative_to(self.project.root)]
-        for name in filter(None, [stem, *(f"{stem}.{alias.name}".lstrip(".") for alias in node.names)]):
+        for name in filter(
+            None, [stem, *(f"{stem}.{alias.name}".lstrip(".") for alias in node.names)]
+        ):
             for folder in path.parents[level - 1 : level] if level else above:
                 place = folder.joinpath(*name.split("."))
                 for file in (place.with_name(f"{place.name}.py"), place / "__init__.py"):
@@ -122,15 +152,25 @@ def _header(node: ast.stmt) -> ast.stmt:
     if not isinstance(node, ast.ClassDef):
         return node
     header = ast.ClassDef(**{name: getattr(node, name) for name in (*node._fields, "lineno")})
-    header.body = [member for member in node.body if not isinstance(member, definitions.Definition)] or [ast.Pass()]
+    header.body = [
+        member for member in node.body if not isinstance(member, definitions.Definition)
+    ] or [ast.Pass()]
     return header
 
 
 def _bound(node: ast.stmt) -> list[str]:
     if isinstance(node, definitions.Definition):
         return [node.name]
-    targets = node.targets if isinstance(node, ast.Assign) else [node.target] if isinstance(node, ast.AnnAssign) else []
-    return [name.id for target in targets for name in ast.walk(target) if isinstance(name, ast.Name)]
+    targets = (
+        node.targets
+        if isinstance(node, ast.Assign)
+        else [node.target]
+        if isinstance(node, ast.AnnAssign)
+        else []
+    )
+    return [
+        name.id for target in targets for name in ast.walk(target) if isinstance(name, ast.Name)
+    ]
 
 
 def _words(node: ast.AST) -> set[str]:

@@ -30,13 +30,22 @@ class _Cut:
     def at(self, kind: Any, line: int, column: int) -> Any:
         """The outermost such node that starts there."""
         return next(
-            (n for n in ast.walk(self.tree) if isinstance(n, kind) and (n.lineno, n.col_offset) == (line, column)), None
+            (
+                n
+                for n in ast.walk(self.tree)
+                if isinstance(n, kind) and (n.lineno, n.col_offset) == (line, column)
+            ),
+            None,
         )
 
     def _mentions(self, name: str) -> int:
         """An assignment counts only once, as each class may have its own."""
-        nodes = [node for node in ast.walk(self.tree) if isinstance(node, ast.Name) and node.id == name]
-        return 1 + sum(isinstance(n.ctx, ast.Load) or isinstance(self.parents[n], ast.AugAssign) for n in nodes)
+        nodes = [
+            node for node in ast.walk(self.tree) if isinstance(node, ast.Name) and node.id == name
+        ]
+        return 1 + sum(
+            isinstance(n.ctx, ast.Load) or isinstance(self.parents[n], ast.AugAssign) for n in nodes
+        )
 
     def remove(self, node: Any) -> str | None:
         parent, source = self.parents[node], self.source
@@ -48,7 +57,11 @@ class _Cut:
             parent.value = ast.List([], ast.Load())  # Later lines may add to it.
             return source.replaced(source.start(node), source.end(node), b"[]")
         if isinstance(node, ast.stmt):
-            body = next(each for _, each in ast.iter_fields(parent) if isinstance(each, list) and node in each)
+            body = next(
+                each
+                for _, each in ast.iter_fields(parent)
+                if isinstance(each, list) and node in each
+            )
             is_alone = len(body) == 1 and not isinstance(parent, ast.Module)
             body[body.index(node) : body.index(node) + 1] = [ast.Pass()] * is_alone
             return source.without_statement(node, is_alone=is_alone)
@@ -87,7 +100,8 @@ class _Cut:
             r"\s*\w+\s*", str(argument_names or "")
         )
         if not call.args or not (
-            (is_one_name and isinstance(argument_names, str)) or getattr(owner, "arg", None) == "params"
+            (is_one_name and isinstance(argument_names, str))
+            or getattr(owner, "arg", None) == "params"
         ):
             return None
         rows.elts[rows.elts.index(call)] = call.args[0]
@@ -99,7 +113,9 @@ class _Cut:
         )
 
 
-def without_marks(data: bytes, waivers: Iterable[Waiver], exported: Collection[str] = ()) -> tuple[bytes, list[Waiver]]:
+def without_marks(
+    data: bytes, waivers: Iterable[Waiver], exported: Collection[str] = ()
+) -> tuple[bytes, list[Waiver]]:
     """The file, and the marks that could not be taken out safely. Going upwards keeps the other positions true."""
     text = original = definitions.decoded(data)
     left = []
@@ -107,7 +123,9 @@ def without_marks(data: bytes, waivers: Iterable[Waiver], exported: Collection[s
         if (shorter := _without_mark(text, waiver)) is None:
             left.append(waiver)
         text = text if shorter is None else shorter
-    return _without_idle_imports(original, text, exported).encode(definitions.encoding_of(data)), left
+    return _without_idle_imports(original, text, exported).encode(
+        definitions.encoding_of(data)
+    ), left
 
 
 def _without_mark(text: str, waiver: Waiver) -> str | None:
@@ -116,7 +134,9 @@ def _without_mark(text: str, waiver: Waiver) -> str | None:
     node = wrapper = cut.at(ast.Call | ast.Attribute | ast.Name, *waiver.mark.span[:2])
     if node is None or waiver.mark.place == "variable":
         return None
-    while wrapper is not None and not (isinstance(wrapper, ast.Call) and cut.names.called(wrapper) == "pytest.param"):
+    while wrapper is not None and not (
+        isinstance(wrapper, ast.Call) and cut.names.called(wrapper) == "pytest.param"
+    ):
         wrapper = cut.parents.get(wrapper)
     shorter = cut.checked(cut.remove(node))
     if shorter is None or wrapper is None:
@@ -131,16 +151,25 @@ def _uses(text: str) -> set[str]:
     for node in ast.walk(definitions.parse(text) or ast.Module([], [])):
         if isinstance(node, ast.Name | ast.arg):
             words.add(node.id if isinstance(node, ast.Name) else node.arg)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and "\n" not in node.value:
+        elif (
+            isinstance(node, ast.Constant)
+            and isinstance(node.value, str)
+            and "\n" not in node.value
+        ):
             words.update(re.findall(r"\w+(?=\.\w)|^\w+$", node.value))
     return words
 
 
 def _without_idle_imports(original: str, text: str, exported: Collection[str]) -> str:
-    for name in sorted(_uses(original) - _uses(text) - set(exported) if "*" not in exported else ()):
+    for name in sorted(
+        _uses(original) - _uses(text) - set(exported) if "*" not in exported else ()
+    ):
         cut = _Cut(text)
         imports = (node for node in cut.tree.body if isinstance(node, ast.Import | ast.ImportFrom))
-        alias = next((each for node in imports for each in node.names if (each.asname or each.name) == name), None)
+        alias = next(
+            (each for node in imports for each in node.names if (each.asname or each.name) == name),
+            None,
+        )
         shorter = cut.checked(cut.remove(alias)) if alias else None
         text = text if shorter is None else shorter
     return text

@@ -28,7 +28,9 @@ class Names:
         for node in statements(tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                self._meanings |= {alias.asname or alias.name: start + alias.name for alias in node.names}
+                self._meanings |= {
+                    alias.asname or alias.name: start + alias.name for alias in node.names
+                }
             elif isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
                 if isinstance(node.value, ast.Constant) and isinstance(node.value.value, str):
                     self.texts[target.id] = node.value.value
@@ -78,18 +80,28 @@ def _sites(scope: ast.Module | ast.ClassDef, name: str, file: str, names: Names)
         if isinstance(node, definitions.Definition):
             inner = f"{name}::{node.name}"
             is_fixture = any(names.called(each).endswith("fixture") for each in node.decorator_list)
-            grids = [each for each in node.decorator_list if names.called(each).endswith("parametrize")]
+            grids = [
+                each for each in node.decorator_list if names.called(each).endswith("parametrize")
+            ]
             for decorator in node.decorator_list:
                 yield from () if is_fixture else [_Site(decorator, "decorator", inner, inner)]
                 is_whole_id = grids == [decorator] and not isinstance(node, ast.ClassDef)
                 place, enclosing_id = ("loose-param", name) if is_fixture else ("param", inner)
-                yield from _in_params(decorator, place, inner, enclosing_id, names, is_whole_id=is_whole_id)
+                yield from _in_params(
+                    decorator, place, inner, enclosing_id, names, is_whole_id=is_whole_id
+                )
             if isinstance(node, ast.ClassDef):
                 yield from _sites(node, inner, file, names)
             else:
-                yield from (site for each in node.body for site in _in_params(each, "loose-param", inner, file, names))
+                yield from (
+                    site
+                    for each in node.body
+                    for site in _in_params(each, "loose-param", inner, file, names)
+                )
         elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) and node.value:
-            target = getattr(node.targets[0] if isinstance(node, ast.Assign) else node.target, "id", "")
+            target = getattr(
+                node.targets[0] if isinstance(node, ast.Assign) else node.target, "id", ""
+            )
             if target == "pytestmark":
                 yield from (_Site(each, "pytestmark", name, name) for each in members(node.value))
             else:
@@ -101,17 +113,33 @@ def _sites(scope: ast.Module | ast.ClassDef, name: str, file: str, names: Names)
 
 
 def _in_params(
-    node: ast.AST, place: str, name: str, enclosing_id: str, names: Names, *, is_whole_id: bool = False
+    node: ast.AST,
+    place: str,
+    name: str,
+    enclosing_id: str,
+    names: Names,
+    *,
+    is_whole_id: bool = False,
 ) -> Iterator[_Site]:
     has_ids = any(keyword.arg == "ids" for keyword in getattr(node, "keywords", ()))
     for call in ast.walk(node):
         if isinstance(call, ast.Call) and names.called(call) == "pytest.param":
             given = {keyword.arg: keyword.value for keyword in call.keywords}
             values = [given["id"]] if "id" in given else call.args
-            is_plain = all(isinstance(each, ast.Constant) for each in values) and ("id" in given or not has_ids)
-            case = "-".join(str(each.value) if isinstance(each, ast.Constant) else ast.unparse(each) for each in values)
-            test = f"{name}[{case[:200]}]" if is_plain and is_whole_id else f"{name}[*{case[:200]}*]"
-            yield from (_Site(each, place, test, enclosing_id) for each in members(given.get("marks", call.func)))
+            is_plain = all(isinstance(each, ast.Constant) for each in values) and (
+                "id" in given or not has_ids
+            )
+            case = "-".join(
+                str(each.value) if isinstance(each, ast.Constant) else ast.unparse(each)
+                for each in values
+            )
+            test = (
+                f"{name}[{case[:200]}]" if is_plain and is_whole_id else f"{name}[*{case[:200]}*]"
+            )
+            yield from (
+                _Site(each, place, test, enclosing_id)
+                for each in members(given.get("marks", call.func))
+            )
 
 
 def _waiver(site: _Site, names: Names, lines: list[str], path: Path, file: str) -> Waiver | None:
@@ -125,10 +153,14 @@ def _waiver(site: _Site, names: Names, lines: list[str], path: Path, file: str) 
         arguments.pop() if arguments and (kind == "skip" or is_unittest) else None
     )
     conditions = [*arguments, *filter(None, [given.pop("condition", None)])]
-    condition = ", ".join(ast.unparse(each) for each in conditions if getattr(each, "value", None) is not True)
+    condition = ", ".join(
+        ast.unparse(each) for each in conditions if getattr(each, "value", None) is not True
+    )
     span = (node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
     after = lines[span[2] - 1].encode()[span[3] :].decode()
-    comment = after.partition("#")[2].strip() if after.partition("#")[0].strip(" \t,)]") == "" else ""
+    comment = (
+        after.partition("#")[2].strip() if after.partition("#")[0].strip(" \t,)]") == "" else ""
+    )
     reason = _text(reason_node, names)
     if condition and not links_in(f"{reason} {comment}"):
         return None  # It states a requirement, not a debt.
@@ -138,7 +170,15 @@ def _waiver(site: _Site, names: Names, lines: list[str], path: Path, file: str) 
     start = len(source.encode()[: span[1]].decode())
     end = len(source.encode()[: span[3]].decode()) if span[0] == span[2] else len(source)
     return Waiver(
-        node.lineno, site.test, None, "XFAIL" if kind == "xfail" else "SKIP", reason, comment, start, end, mark
+        node.lineno,
+        site.test,
+        None,
+        "XFAIL" if kind == "xfail" else "SKIP",
+        reason,
+        comment,
+        start,
+        end,
+        mark,
     )
 
 
@@ -152,7 +192,8 @@ def _text(node: ast.expr | None, names: Names) -> str | None:
             words = names.texts[name]
         case ast.JoinedStr(parts):
             pieces = (
-                _text(p.value, names) if isinstance(p, ast.FormattedValue) else ast.literal_eval(p) for p in parts
+                _text(p.value, names) if isinstance(p, ast.FormattedValue) else ast.literal_eval(p)
+                for p in parts
             )
             words = "".join(filter(None, pieces))
         case _:

@@ -20,9 +20,13 @@ _MAX_JOBS = 256  # GitHub's own limit for a matrix
 
 def ci_platforms(root: Path) -> list[str]:
     """One name for each system, hardware and Python in the test jobs' matrices, from the parts that vary."""
-    jobs = [job for path in sorted(root.glob(".github/workflows/*.y*ml")) for job in _test_jobs(path)]
+    jobs = [
+        job for path in sorted(root.glob(".github/workflows/*.y*ml")) for job in _test_jobs(path)
+    ]
     varying = [
-        key for key in dict.fromkeys(itertools.chain(*jobs)) if len({job[key] for job in jobs if key in job}) > 1
+        key
+        for key in dict.fromkeys(itertools.chain(*jobs))
+        if len({job[key] for job in jobs if key in job}) > 1
     ]
     varying.sort(key=lambda key: key == "python")
     names = ("-".join(job[key] for key in varying if key in job) for job in jobs)
@@ -36,23 +40,41 @@ def _test_jobs(path: Path) -> Iterator[dict[str, str]]:
         return  # GitHub does not run it either.
     for name, job in _mapping(_mapping(workflow).get("jobs")).items():
         job = _mapping(job)
-        commands = [name, job.get("uses"), *(step.get("run") for step in _mappings(job.get("steps")))]
+        commands = [
+            name,
+            job.get("uses"),
+            *(step.get("run") for step in _mappings(job.get("steps"))),
+        ]
         if not _RUNS_TESTS.search(" ".join(map(str, commands))):
             continue
         for values in _combinations(_mapping(_mapping(job.get("strategy")).get("matrix"))):
             runner = job.get("runs-on")
-            yield _describe(({"os": runner} if str(runner).startswith(tuple(_SYSTEMS)) else {}) | values)
+            yield _describe(
+                ({"os": runner} if str(runner).startswith(tuple(_SYSTEMS)) else {}) | values
+            )
 
 
 def _combinations(matrix: dict[str, Any]) -> list[dict[str, Any]]:
     axes = {key: values for key, values in matrix.items() if isinstance(values, list)}
     included, excluded = _mappings(axes.pop("include", None)), _mappings(axes.pop("exclude", None))
-    product = itertools.islice(itertools.product(*axes.values()), _MAX_JOBS) if axes or not included else ()
+    product = (
+        itertools.islice(itertools.product(*axes.values()), _MAX_JOBS)
+        if axes or not included
+        else ()
+    )
     jobs = [dict(zip(axes, values, strict=True)) for values in product]
-    jobs = [job for job in jobs if not any(all(job.get(k) == v for k, v in rule.items()) for rule in excluded)]
+    jobs = [
+        job
+        for job in jobs
+        if not any(all(job.get(k) == v for k, v in rule.items()) for rule in excluded)
+    ]
     extra = []
     for addition in included:
-        fitting = [job for job in jobs if all(job[key] == addition[key] for key in axes.keys() & addition.keys())]
+        fitting = [
+            job
+            for job in jobs
+            if all(job[key] == addition[key] for key in axes.keys() & addition.keys())
+        ]
         for job in fitting:
             job.update(addition)
         if not fitting:

@@ -28,7 +28,10 @@ class Clause(NamedTuple):
         if given is None:
             return True
         if self.kind == "terms":
-            return any(given == value or given == value.lower() in ("true", "false") for value in self.values)
+            return any(
+                given == value or given == value.lower() in ("true", "false")
+                for value in self.values
+            )
         if self.kind == "wildcards":
             return any(fnmatchcase(given.lower(), pattern.lower()) for pattern in self.values)
         try:

@@ -65,7 +65,9 @@ def _evaluate(expression: str, holds: Callable[[str], bool | None]) -> bool | No
                 return _not(_all([_not(value(operand)) for operand in operands]))
         return None
 
-    python = _WORD.sub(lambda word: word[0] if word[0] in ("and", "or", "not") else repr(word[0]), expression)
+    python = _WORD.sub(
+        lambda word: word[0] if word[0] in ("and", "or", "not") else repr(word[0]), expression
+    )
     try:
         return value(ast.parse(python.strip(), mode="eval").body)
     except (SyntaxError, ValueError, RecursionError, MemoryError):

@@ -18,7 +18,9 @@ class Gpu(NamedTuple):
     sm: str
 
 
-def traits(system: str = sys.platform, python: tuple[int, int] = sys.version_info[:2]) -> dict[str, str]:
+def traits(
+    system: str = sys.platform, python: tuple[int, int] = sys.version_info[:2]
+) -> dict[str, str]:
     name = {"darwin": "macos", "win32": "windows", "cygwin": "windows"}.get(system, system)
     return {"os": name, "python": f"py{python[0]}{python[1]}"}
 
@@ -34,7 +36,9 @@ def first_gpu() -> Gpu | None:
     if visible != "0" and not visible.startswith("MIG-"):
         command.append(f"--id={visible}")
     try:
-        output = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout
+        output = subprocess.run(
+            command, capture_output=True, text=True, timeout=20, check=True
+        ).stdout
     except (OSError, subprocess.SubprocessError):
         return None
     capability, _, name = output.strip().partition("\n")[0].partition(",")
@@ -48,7 +52,11 @@ def identify(fleet: Platforms, name: str | None, needs_sm: bool) -> Platform:
     if name:
         platform = fleet.resolve(name)
     else:
-        fitting = [platform for platform in fleet.declared.values() if _fits(platform, len(fleet.declared) == 1)]
+        fitting = [
+            platform
+            for platform in fleet.declared.values()
+            if _fits(platform, len(fleet.declared) == 1)
+        ]
         if len(fitting) > 1:  # Such as linux and linux-arm.
             fitting = [each for each in fitting if _is_arm(each.name) == _is_arm(machine())]
         platform = fitting[0] if len(fitting) == 1 else Platform(UNNAMED)
@@ -70,4 +78,6 @@ def _fits(platform: Platform, is_only: bool) -> bool:
             return False
         here["sm"] = gpu.sm
     described = bool(platform.gpu or platform.traits)
-    return (described or is_only) and all(here[kind] == value for kind, value in platform.traits.items())
+    return (described or is_only) and all(
+        here[kind] == value for kind, value in platform.traits.items()
+    )

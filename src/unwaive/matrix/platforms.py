@@ -13,7 +13,11 @@ _TRAIT = re.compile(r"(?P<os>linux|macos|windows)|(?P<python>py3\d+)|(?P<sm>sm\d
 
 def traits_in(name: str) -> dict[str, str]:
     """What the words of a name say about a machine: `linux-py312` gives its system and its Python."""
-    return {str(found.lastgroup): found[0] for word in name.split("-") if (found := _TRAIT.fullmatch(word))}
+    return {
+        str(found.lastgroup): found[0]
+        for word in name.split("-")
+        if (found := _TRAIT.fullmatch(word))
+    }
 
 
 def is_trait_scope(scope: str) -> bool:
@@ -48,7 +52,10 @@ class Platforms:
     """The platforms that a project declares. `known` describes others, without saying that tests run on them."""
 
     def __init__(
-        self, declared: Iterable[str], known: Mapping[str, PlatformSettings], stages: Mapping[str, str] | None = None
+        self,
+        declared: Iterable[str],
+        known: Mapping[str, PlatformSettings],
+        stages: Mapping[str, str] | None = None,
     ) -> None:
         self._known, self._stages = known, stages or {}
         self.declared = {name: self._describe(name) for name in declared}
@@ -60,7 +67,11 @@ class Platforms:
             "python": details.python and "py" + details.python.replace(".", ""),
             "sm": f"sm{details.sm}" if details.sm else None,
         }
-        return Platform(name, traits_in(name) | {kind: value for kind, value in stated.items() if value}, details.gpu)
+        return Platform(
+            name,
+            traits_in(name) | {kind: value for kind, value in stated.items() if value},
+            details.gpu,
+        )
 
     def is_known(self, name: str) -> bool:
         return name in self._known
@@ -75,7 +86,9 @@ class Platforms:
         if name in self.declared or name in self._known or is_trait_scope(name) or "-" not in name:
             return self._describe(name)
         owners = [known for known in (*self.declared, *self._known) if name.startswith(f"{known}-")]
-        return replace(self._describe(max(owners, key=len, default=name.partition("-")[0])), stage=name)
+        return replace(
+            self._describe(max(owners, key=len, default=name.partition("-")[0])), stage=name
+        )
 
     def applying(self, waivers: Iterable[Waiver], name: str | None) -> list[Waiver]:
         """Those that are in scope on the named platform or stage; all of them if none is named."""
@@ -86,7 +99,10 @@ class Platforms:
         """Whether some machine could be in both scopes."""
         if one is None or other is None:
             return True
-        return self.resolve(one).in_scope(other) is not False or self.resolve(other).in_scope(one) is not False
+        return (
+            self.resolve(one).in_scope(other) is not False
+            or self.resolve(other).in_scope(one) is not False
+        )
 
     def environment_of(self, name: str) -> Mapping[str, str]:
         return self._known.get(name, PlatformSettings()).env

@@ -22,7 +22,9 @@ def parse_list(data: bytes, path: Path) -> TestList:
     try:
         from unwaive.matrix.yaml_lists import parse_yaml
     except ModuleNotFoundError:
-        raise UnwaiveError(f"reading {files.display_path(path)} needs PyYAML; run `pip install pyyaml`") from None
+        raise UnwaiveError(
+            f"reading {files.display_path(path)} needs PyYAML; run `pip install pyyaml`"
+        ) from None
     return parse_yaml(text, path)
 
 
@@ -49,7 +51,13 @@ def _restored(path: Path, blocks: Any, flaws: Any) -> TestList:
     return TestList(
         path,
         [
-            Block(path, line, context, list(map(Clause._make, clauses)), list(map(Entry._make, entries)))
+            Block(
+                path,
+                line,
+                context,
+                list(map(Clause._make, clauses)),
+                list(map(Entry._make, entries)),
+            )
             for line, context, clauses, entries in blocks
         ],
         list(map(Flaw._make, flaws)),
@@ -76,4 +84,8 @@ def read_durations(tree: Tree, path: Path) -> dict[str, float]:
         raise UnwaiveError(
             f"{files.display_path(path)} must be one JSON object from test ids to seconds; write it anew"
         )
-    return {test: taken for test, taken in table.items() if type(taken) in (int, float) and 0 <= taken < math.inf}
+    return {
+        test: taken
+        for test, taken in table.items()
+        if type(taken) in (int, float) and 0 <= taken < math.inf
+    }

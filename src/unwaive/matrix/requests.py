@@ -14,15 +14,23 @@ def patterns_for(wanted: Iterable[Stage], inventory: Sequence[Stage]) -> list[st
         families[stage.family].append(stage.name)
     patterns = []
     for family, names in families.items():
-        is_exact = {stage.name for stage in inventory if fits(f"{family}-*", stage.name)} == set(names)
+        is_exact = {stage.name for stage in inventory if fits(f"{family}-*", stage.name)} == set(
+            names
+        )
         patterns += [f"{family}-*"] if is_exact else names
     return patterns
 
 
-def run_comment(flag: str, wanted: Sequence[Stage], inventory: Sequence[Stage], settings: BotSettings) -> str:
-    return f"{settings.word} run" + (f' {flag} "{", ".join(patterns_for(wanted, inventory))}"' if wanted else "")
+def run_comment(
+    flag: str, wanted: Sequence[Stage], inventory: Sequence[Stage], settings: BotSettings
+) -> str:
+    return f"{settings.word} run" + (
+        f' {flag} "{", ".join(patterns_for(wanted, inventory))}"' if wanted else ""
+    )
 
 
-def labels_for(stages: Iterable[Stage], settings: BotSettings, *, all_post_merge: bool = False) -> list[str]:
+def labels_for(
+    stages: Iterable[Stage], settings: BotSettings, *, all_post_merge: bool = False
+) -> list[str]:
     needed = [settings.multi_gpu_label] * any(stage.gpus > 1 for stage in stages)
     return list(filter(None, needed + [settings.post_merge_label] * all_post_merge))

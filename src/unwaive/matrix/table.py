@@ -60,7 +60,9 @@ class Matrix:
         for listed in self.lists:
             for flaw in listed.flaws:
                 if flaw.code == "syntax":
-                    raise UnwaiveError(f"{display_path(listed.path)}:{flaw.line}:{flaw.column}: {flaw.message}")
+                    raise UnwaiveError(
+                        f"{display_path(listed.path)}:{flaw.line}:{flaw.column}: {flaw.message}"
+                    )
 
     @cached_property
     def families(self) -> dict[str, list[Stage]]:
@@ -78,7 +80,10 @@ class Matrix:
         """By a stage's name, a family's name, or a pattern."""
         found = [stage for stage in self.stages if fits(pattern.removesuffix("-cbts"), stage.name)]
         if not (found or pattern in self.families):
-            advice = did_you_mean(pattern, [stage.name for stage in self.stages]) or "; `unwaive stages` lists them"
+            advice = (
+                did_you_mean(pattern, [stage.name for stage in self.stages])
+                or "; `unwaive stages` lists them"
+            )
             raise UnwaiveError(f"there is no stage {pattern}{advice}")
         return found or self.families[pattern]
 
@@ -87,11 +92,23 @@ class Matrix:
 
     def entries_of(self, stage: Stage) -> list[Placement]:
         """All shards of a family share them."""
-        placed = (self._placed(e.test, e, group) for group in self._groups_of[stage.name] for e in group.block.entries)
-        return [placement for placement in placed if not placement.entry.scope or stage in placement.stages]
+        placed = (
+            self._placed(e.test, e, group)
+            for group in self._groups_of[stage.name]
+            for e in group.block.entries
+        )
+        return [
+            placement
+            for placement in placed
+            if not placement.entry.scope or stage in placement.stages
+        ]
 
     def everything(self) -> Iterator[Placement]:
-        return (self._placed(entry.test, entry, group) for group in self.groups for entry in group.block.entries)
+        return (
+            self._placed(entry.test, entry, group)
+            for group in self.groups
+            for entry in group.block.entries
+        )
 
     def containing(self, words: str) -> list[Placement]:
         wanted = words.lower().split()
@@ -107,9 +124,13 @@ class Matrix:
         name = self.rules.canonical(name)
         places = self._places(name)
         keys = [(place, True) for place in places]
-        keys += [(wider, False) for place in places for wider in (*ids.enclosing(place)[1:], EVERYTHING)]
+        keys += [
+            (wider, False) for place in places for wider in (*ids.enclosing(place)[1:], EVERYTHING)
+        ]
         found = []
-        for entry, group in dict.fromkeys(pair for key in keys for pair in self._index.get(key, ())):
+        for entry, group in dict.fromkeys(
+            pair for key in keys for pair in self._index.get(key, ())
+        ):
             listed = self.rules.canonical(entry.test)
             if ids.contains(name, listed) or name in self.selection(listed).paths:
                 if name == listed or self._runs(listed, name) is not False:
@@ -123,13 +144,19 @@ class Matrix:
         found = self.placements(name)
         if self.rules.covers_parts(name):
             return found
-        return [each for each in found if self.rules.canonical(each.entry.test) == self.rules.canonical(name)]
+        return [
+            each
+            for each in found
+            if self.rules.canonical(each.entry.test) == self.rules.canonical(name)
+        ]
 
     def waiver_of(
         self, placement: Placement, matcher: Matcher, in_scope: Callable[[str], bool | None]
     ) -> Waiver | None:
         """The line that switches the whole entry off, or else its subject."""
-        return matcher.deciding(placement.entry.test, in_scope) or matcher.deciding(placement.subject, in_scope)
+        return matcher.deciding(placement.entry.test, in_scope) or matcher.deciding(
+            placement.subject, in_scope
+        )
 
     def recorded_seconds(self, name: str) -> float | None:
         exact, summed = self._durations
@@ -138,7 +165,9 @@ class Matrix:
     def seconds_of(self, entries: Sequence[Placement]) -> list[float] | None:
         """As pytest-split has it, an entry with no record takes the mean. None if there is no record at all."""
         taken = [self.recorded_seconds(placement.entry.test) for placement in entries]
-        known = [seconds for seconds in taken if seconds is not None] or list(self._durations[0].values())
+        known = [seconds for seconds in taken if seconds is not None] or list(
+            self._durations[0].values()
+        )
         mean = sum(known) / len(known) if known else 0
         return [mean if seconds is None else seconds for seconds in taken] if known else None
 
@@ -155,19 +184,31 @@ class Matrix:
         selection = self.selection(listed)
         if selection.arguments is not None:
             return filters.selects(selection.arguments, name, lambda: self.source_of(name))
-        return ids.contains(name, listed) or (self.rules.may_be_group(listed) and ids.contains(listed, name))
+        return ids.contains(name, listed) or (
+            self.rules.may_be_group(listed) and ids.contains(listed, name)
+        )
 
     def _places(self, name: str) -> Sequence[str]:
         """A command line or a pattern is filed under its paths."""
-        return self.selection(name).paths if ids.has_arguments(name) or ids.regexp_of(name) else (name,)
+        return (
+            self.selection(name).paths
+            if ids.has_arguments(name) or ids.regexp_of(name)
+            else (name,)
+        )
 
     def _placed(self, subject: str, entry: Entry, group: AssignedBlock) -> Placement:
         if entry.marker == "SKIP":
             return Placement(subject, entry, group, [], [])
         if not (scope := entry.scope):
             return Placement(subject, entry, group, group.stages, group.qa_platforms)
-        stages = [stage for stage in group.stages if self.platform_of(stage).in_scope(scope) is not False]
-        qa = [name for name in group.qa_platforms if self.fleet.resolve(name).in_scope(scope) is not False]
+        stages = [
+            stage for stage in group.stages if self.platform_of(stage).in_scope(scope) is not False
+        ]
+        qa = [
+            name
+            for name in group.qa_platforms
+            if self.fleet.resolve(name).in_scope(scope) is not False
+        ]
         return Placement(subject, entry, group, stages, qa)
 
     @cached_property

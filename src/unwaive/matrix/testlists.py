@@ -60,13 +60,21 @@ def parse_entry(text: str, line: int, column: int, flaws: list[Flaw]) -> list[En
     bad_one = _BAD_ANNOTATION.search(test, max(len(test) - 200, 0))
     if bad_one and not test[: bad_one.start()].endswith((" -k", " -m")):
         test = test[: bad_one.start()]
-        advice = f"`{bad_one[1]}` would become part of the name; write TIMEOUT (MINUTES) or ISOLATION"
+        advice = (
+            f"`{bad_one[1]}` would become part of the name; write TIMEOUT (MINUTES) or ISOLATION"
+        )
         flaws.append(Flaw("bad-annotation", line, column + max(text.rfind(bad_one[1]), 0), advice))
-    return [Entry(test, line, column + named.start, named.scope, named.marker, named.reason, minutes)]
+    return [
+        Entry(test, line, column + named.start, named.scope, named.marker, named.reason, minutes)
+    ]
 
 
 def parse_lines(text: str, path: Path) -> TestList:
     flaws: list[Flaw] = []
-    lines = [(number, line) for number, line in enumerate(split_lines(text), 1) if trimmed(line)[:1] not in ("", "#")]
+    lines = [
+        (number, line)
+        for number, line in enumerate(split_lines(text), 1)
+        if trimmed(line)[:1] not in ("", "#")
+    ]
     entries = [entry for number, line in lines for entry in parse_entry(line, number, 1, flaws)]
     return TestList(path, [Block(path, 1, None, [], entries)], flaws)

@@ -55,15 +55,21 @@ def _clauses(condition: Node) -> Iterator[Clause]:
                 continue
             for comparison, bound in _only(value, "a range", tuple(COMPARISONS)).items():
                 try:
-                    yield Clause(key.value, comparison, [str(float(scalar(bound, "a bound")))], *place)
+                    yield Clause(
+                        key.value, comparison, [str(float(scalar(bound, "a bound")))], *place
+                    )
                 except ValueError:
-                    raise BadYaml(f"`{comparison}` needs a number; correct it", bound.start_mark) from None
+                    raise BadYaml(
+                        f"`{comparison}` needs a number; correct it", bound.start_mark
+                    ) from None
 
 
 def _entries(tests: Node, flaws: list[Flaw]) -> list[Entry]:
     found = []
     for item in sequence(tests, "`tests`"):
-        node = mapping(item, "an entry").get("case", item) if isinstance(item, MappingNode) else item
+        node = (
+            mapping(item, "an entry").get("case", item) if isinstance(item, MappingNode) else item
+        )
         if text := " ".join(scalar(node, "an entry").strip().splitlines()):
             found += parse_entry(text, node.start_mark.line + 1, node.start_mark.column + 1, flaws)
     return found

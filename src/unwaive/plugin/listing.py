@@ -13,7 +13,11 @@ from unwaive.util.words import join_truncated
 
 class Listing:
     def __init__(
-        self, entries: Sequence[Entry], preset: Preset, id_of: Callable[[pytest.Item], str], title: str
+        self,
+        entries: Sequence[Entry],
+        preset: Preset,
+        id_of: Callable[[pytest.Item], str],
+        title: str,
     ) -> None:
         self._entries, self._preset, self._id_of, self._title = entries, preset, id_of, title
         self._unmatched: list[str] = []
@@ -21,28 +25,42 @@ class Listing:
     @pytest.hookimpl(trylast=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         """One wrapper for each entry that needs one, unless the project has made them itself."""
-        if metafunc.definition.name == self._preset.wrapper and not any("case" in c.params for c in metafunc._calls):
-            cases = list(dict.fromkeys(entry.test for entry in self._entries if self._preset.is_wrapped(entry.test)))
+        if metafunc.definition.name == self._preset.wrapper and not any(
+            "case" in c.params for c in metafunc._calls
+        ):
+            cases = list(
+                dict.fromkeys(
+                    entry.test for entry in self._entries if self._preset.is_wrapped(entry.test)
+                )
+            )
             metafunc.parametrize("case", cases, ids=cases)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
         if any(entry.test == EVERYTHING for entry in self._entries):
             return
-        lines = [Waiver(index, entry.test, None, "SKIP") for index, entry in enumerate(self._entries)]
+        lines = [
+            Waiver(index, entry.test, None, "SKIP") for index, entry in enumerate(self._entries)
+        ]
         matcher = Matcher(lines, self._preset.rules)
         covering = {item: found for item in items if (found := matcher.covering(self._id_of(item)))}
         for item, found in covering.items():
             self._annotate(item, self._entries[found[0].line], config)
         matched = {line.test for found in covering.values() for line in found}
-        self._unmatched = list(dict.fromkeys(entry.test for entry in self._entries if entry.test not in matched))
+        self._unmatched = list(
+            dict.fromkeys(entry.test for entry in self._entries if entry.test not in matched)
+        )
         config.hook.pytest_deselected(items=[item for item in items if item not in covering])
         items[:] = sorted(covering, key=lambda item: min(line.line for line in covering[item]))
 
     def _annotate(self, item: pytest.Item, entry: Entry, config: pytest.Config) -> None:
         reason = entry.reason or f"marked so in {self._title}"
         if entry.marker in ("SKIP", "XFAIL"):
-            item.add_marker((pytest.mark.skip if entry.marker == "SKIP" else pytest.mark.xfail)(reason=reason))
+            item.add_marker(
+                (pytest.mark.skip if entry.marker == "SKIP" else pytest.mark.xfail)(reason=reason)
+            )
         if entry.minutes and hasattr(config.option, "timeout"):
             item.add_marker(pytest.mark.timeout(60 * entry.minutes), append=False)
 

@@ -15,7 +15,9 @@ from unwaive.source import ini
 from unwaive.util import cache, files
 from unwaive.util.tree import Tree
 
-_IMPORT = re.compile(rb"^\s*(?:from\s+\S+\s+import\s*\([^)]*|(?:from|import)\s.*)|import_module\(.*", re.MULTILINE)
+_IMPORT = re.compile(
+    rb"^\s*(?:from\s+\S+\s+import\s*\([^)]*|(?:from|import)\s.*)|import_module\(.*", re.MULTILINE
+)
 
 
 class Recording:
@@ -62,19 +64,30 @@ class Recording:
         if getattr(config, "workerinput", {}).get("workerid", "gw0") != "gw0":
             return
         partly = {
-            config.invocation_params.dir / argument.partition("::")[0] for argument in config.args if "::" in argument
+            config.invocation_params.dir / argument.partition("::")[0]
+            for argument in config.args
+            if "::" in argument
         }
         left_out = {path.resolve() for path in partly | self._incomplete}
-        whole = {path.resolve(): found for path, found in self._found.items() if path.resolve() not in left_out}
+        whole = {
+            path.resolve(): found
+            for path, found in self._found.items()
+            if path.resolve() not in left_out
+        }
 
         def named(key: str) -> str:
             return Path(os.path.relpath(key, root)).as_posix() + "/" * key.endswith("/")
 
         record = records.RecordedCollection(
             {named(key): cache.stamp(Tree(), key) for key in self._shared(set(whole))},
-            {path: (named(str(file)), cache.stamp(Tree(), str(file)), ids) for file, (path, ids) in whole.items()},
+            {
+                path: (named(str(file)), cache.stamp(Tree(), str(file)), ids)
+                for file, (path, ids) in whole.items()
+            },
         )
-        written = records.write(self._project.state_folder() / "collected", self._platform, record, root)
+        written = records.write(
+            self._project.state_folder() / "collected", self._platform, record, root
+        )
         if reporter := config.pluginmanager.get_plugin("terminalreporter"):
             reporter.write_line(
                 f"unwaive: recorded the tests of {len(whole)} of the files in {files.display_path(written)}"
@@ -84,16 +97,33 @@ class Recording:
         roots = (self._project.root, self._project.test_root)
 
         def is_own(path: Path) -> bool:
-            parts = next((path.relative_to(root).parts for root in roots if path.is_relative_to(root)), ("..",))
-            return not any(part[:1] == "." or part in ("site-packages", "__pycache__") for part in parts)
+            parts = next(
+                (path.relative_to(root).parts for root in roots if path.is_relative_to(root)),
+                ("..",),
+            )
+            return not any(
+                part[:1] == "." or part in ("site-packages", "__pycache__") for part in parts
+            )
 
-        loaded = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-        modules = {path for name in loaded if isinstance(name, str) and is_own(path := Path(name).resolve())}
-        imports = b" ".join(line for path in modules for line in _IMPORT.findall(Tree().read(path) or b""))
+        loaded = (
+            getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
+        )
+        modules = {
+            path
+            for name in loaded
+            if isinstance(name, str) and is_own(path := Path(name).resolve())
+        }
+        imports = b" ".join(
+            line for path in modules for line in _IMPORT.findall(Tree().read(path) or b"")
+        )
         imported = set(re.findall(r"\w+", imports.decode(errors="replace")))
         folders = {folder for test in tests for folder in test.parents if is_own(folder)}
         return {
             *(str(path) for path in modules if path not in tests or path.stem in imported),
             *(str(folder / name) for folder in folders for name in ("conftest.py", *ini.FILES)),
-            *(key for key in self._touched if is_own(Path(key).resolve()) and Path(key).resolve() not in tests),
+            *(
+                key
+                for key in self._touched
+                if is_own(Path(key).resolve()) and Path(key).resolve() not in tests
+            ),
         }

@@ -28,18 +28,27 @@ def register(config: pytest.Config, asked_by_flag: bool) -> None:
         return
     file, settings = found or (None, Settings())
     waivers, test_root = (
-        start / path if path else None for path in (options.unwaive_waivers, options.unwaive_test_root)
+        start / path if path else None
+        for path in (options.unwaive_waivers, options.unwaive_test_root)
     )
-    project = Project.at(file.parent if file else config.rootpath, settings, file, waivers, test_root)
+    project = Project.at(
+        file.parent if file else config.rootpath, settings, file, waivers, test_root
+    )
     if options.unwaive_record:
         from unwaive.plugin.recording import Recording
 
         platform = machine.identify(project.fleet, options.unwaive_platform, needs_sm=False)
         config.pluginmanager.register(Recording(project, platform.name, partial(path_of, project)))
     where = _register_stage(config, project) if options.unwaive_stage else options.unwaive_platform
-    by_settings = found and not (config.pluginmanager.has_plugin("unwaive.compat") and options.waives_file)
-    if not options.unwaive_ignore and (waivers or by_settings or (options.unwaive_only and not found)):
-        config.pluginmanager.register(Waiving(project, where, options.unwaive_only, partial(path_of, project)))
+    by_settings = found and not (
+        config.pluginmanager.has_plugin("unwaive.compat") and options.waives_file
+    )
+    if not options.unwaive_ignore and (
+        waivers or by_settings or (options.unwaive_only and not found)
+    ):
+        config.pluginmanager.register(
+            Waiving(project, where, options.unwaive_only, partial(path_of, project))
+        )
 
 
 def _register_stage(config: pytest.Config, project: Project) -> str:
@@ -68,7 +77,11 @@ def path_of(project: Project, node: pytest.Item | pytest.Collector) -> str:
 
 class Waiving:
     def __init__(
-        self, project: Project, platform: str | None, only_waived: bool, path_of: Callable[[Any], str]
+        self,
+        project: Project,
+        platform: str | None,
+        only_waived: bool,
+        path_of: Callable[[Any], str],
     ) -> None:
         project.require_test_root()
         self._project, self._only_waived, self._path_of = project, only_waived, path_of
@@ -84,7 +97,9 @@ class Waiving:
         return f"{_WAIVED}{self._shown_list}:{waiver.line}" + (f": {why}" if why else "")
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
         tests = []
         file: Path | None = None
         path = own = ""
@@ -105,7 +120,11 @@ class Waiving:
         skip, xfail = pytest.mark.skip, pytest.mark.xfail
         for item, waiver in waived.items():
             reason = self._reason(waiver)
-            mark = skip(reason=reason) if waiver.marker == "SKIP" else xfail(reason=reason, strict=False)
+            mark = (
+                skip(reason=reason)
+                if waiver.marker == "SKIP"
+                else xfail(reason=reason, strict=False)
+            )
             item.add_marker(mark, append=False)
 
     @pytest.hookimpl(wrapper=True)
@@ -131,13 +150,20 @@ class Waiving:
         """From reports, because under xdist the process that prints sees no items."""
         if _WAIVED in getattr(report, "wasxfail", ""):
             self._counts["xfailed" if report.skipped else "passed unexpectedly"] += 1
-        elif report.skipped and isinstance(report.longrepr, tuple | list) and _WAIVED in report.longrepr[2]:
+        elif (
+            report.skipped
+            and isinstance(report.longrepr, tuple | list)
+            and _WAIVED in report.longrepr[2]
+        ):
             self._counts["skipped"] += 1
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         name = self._platform.stage or self._platform.name
         where = "" if name == UNNAMED else f" on {name}"
-        effect = ", ".join(f"{number} {what}" for what, number in self._counts.items()) or "no test switched off"
+        effect = (
+            ", ".join(f"{number} {what}" for what, number in self._counts.items())
+            or "no test switched off"
+        )
         lines = [f"{effect}{where} by {self._shown_list}", *self._advice()]
         if self._only_waived:
             lines[0] = f"only the tests that {self._shown_list} waives{where} were selected"
@@ -145,7 +171,9 @@ class Waiving:
             terminalreporter.write_line(f"unwaive: {line}")
         for problem in self._list.problems:
             place = f"{self._shown_list}:{problem.line}:{problem.column}"
-            terminalreporter.write_line(f"{place}: {problem.severity}: {problem.message}", yellow=True)
+            terminalreporter.write_line(
+                f"{place}: {problem.severity}: {problem.message}", yellow=True
+            )
 
     def _advice(self) -> Iterator[str]:
         declared = self._project.fleet.declared

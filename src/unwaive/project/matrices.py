@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 def load_matrix(project: "Project") -> Matrix:
     settings, fleet, root, preset = project.settings, project.fleet, project.root, project.preset
-    stated = [stage for each in settings.stage for stage in from_settings(each, fleet.resolve(each.platform).gpu)]
+    stated = [
+        stage
+        for each in settings.stage
+        for stage in from_settings(each, fleet.resolve(each.platform).gpu)
+    ]
     stages = stated or preset.stages(root, project.tree, fleet)
     paths = [path for path in dict.fromkeys(_list_files(project)) if path != project.list_path]
     lists = reading.read_lists(project.tree, paths, project.cache_folder() if paths else None)
@@ -30,15 +34,28 @@ def load_matrix(project: "Project") -> Matrix:
     qa_folder = preset.qa_folder and root / preset.qa_folder
     assembly.assign_qa(groups, settings.qa, lambda path: qa_folder in path.parents, fleet, root)
     for group in () if stages else groups:
-        group.gap = group.gap if group.is_qa else "no stages are known; declare them as [[stage]] in the settings"
+        group.gap = (
+            group.gap
+            if group.is_qa
+            else "no stages are known; declare them as [[stage]] in the settings"
+        )
 
     sources = {path.stem for path in paths} | {group.block.context or "" for group in groups}
-    for stage in stated if not project.is_past and not any(listed.flaws for listed in lists) else ():
+    for stage in (
+        stated if not project.is_past and not any(listed.flaws for listed in lists) else ()
+    ):
         if stage.source and stage.source not in sources and root / stage.source not in paths:
-            advice = did_you_mean(stage.source, sources) or "; give a file from the project's root, or a context"
-            raise UnwaiveError(f"{_settings(project)}: stage {stage.family} has no list {stage.source}{advice}")
+            advice = (
+                did_you_mean(stage.source, sources)
+                or "; give a file from the project's root, or a context"
+            )
+            raise UnwaiveError(
+                f"{_settings(project)}: stage {stage.family} has no list {stage.source}{advice}"
+            )
     text_of = cache(project.text_of)
-    durations = root / settings.durations if settings.durations else project.test_root / ".test_durations"
+    durations = (
+        root / settings.durations if settings.durations else project.test_root / ".test_durations"
+    )
     return Matrix(
         stages,
         lists,
@@ -60,18 +77,30 @@ def _list_files(project: "Project") -> Iterator[Path]:
     settings, root, tree = project.settings, project.root, project.tree
     for name in settings.test_lists or project.preset.test_lists:
         if tree.names(root / name) is not None:
-            yield from (path for path in tree.files_below(root / name) if path.suffix.lower() in reading.SUFFIXES)
+            yield from (
+                path
+                for path in tree.files_below(root / name)
+                if path.suffix.lower() in reading.SUFFIXES
+            )
         elif tree.read(root / name) is not None:
             yield root / name
         elif settings.test_lists and not project.is_past:
-            raise UnwaiveError(f"{_settings(project)}: test_lists: there is no {name}; give a file or a folder")
+            raise UnwaiveError(
+                f"{_settings(project)}: test_lists: there is no {name}; give a file or a folder"
+            )
     for name in (*(stage.list for stage in settings.stage if stage.list), *settings.qa):
         path = root / name
-        yield from (path.parent / each for each in tree.names(path.parent) or () if _is_list(path, each, project))
+        yield from (
+            path.parent / each
+            for each in tree.names(path.parent) or ()
+            if _is_list(path, each, project)
+        )
 
 
 def _is_list(pattern: Path, name: str, project: "Project") -> bool:
-    is_named = name == pattern.name or (name.lower().endswith(reading.SUFFIXES) and Path(name).match(pattern.name))
+    is_named = name == pattern.name or (
+        name.lower().endswith(reading.SUFFIXES) and Path(name).match(pattern.name)
+    )
     # A bare pattern such as `*` is about the lists that are known already, not about the project's top folder.
     is_loose = pattern.parent == project.root and name != pattern.name
     return is_named and not is_loose and project.tree.names(pattern.parent / name) is None

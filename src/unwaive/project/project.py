@@ -39,22 +39,37 @@ class Project:
     is_online: bool = True  # whether trackers may be asked
 
     @classmethod
-    def find(cls, start: Path, waivers: Path | None = None, test_root: Path | None = None) -> "Project":
+    def find(
+        cls, start: Path, waivers: Path | None = None, test_root: Path | None = None
+    ) -> "Project":
         """The project around `start`: where its settings are, or else its `waives.txt`."""
         if found := find_settings(start):
             return cls.at(found[0].parent, found[1], found[0], waivers, test_root)
-        holders = (folder for folder in (start, *start.parents) if (folder / Preset.waivers).is_file())
-        return cls.at(start if waivers else next(holders, start), Settings(), None, waivers, test_root)
+        holders = (
+            folder for folder in (start, *start.parents) if (folder / Preset.waivers).is_file()
+        )
+        return cls.at(
+            start if waivers else next(holders, start), Settings(), None, waivers, test_root
+        )
 
     @classmethod
     def at(
-        cls, root: Path, settings: Settings, file: Path | None, waivers: Path | None, test_root: Path | None
+        cls,
+        root: Path,
+        settings: Settings,
+        file: Path | None,
+        waivers: Path | None,
+        test_root: Path | None,
     ) -> "Project":
         preset = PRESETS[settings.preset]
         list_path = waivers or root / (settings.waivers or preset.waivers).replace("\\", "/")
         test_root = test_root or root / (settings.test_root or preset.test_root).replace("\\", "/")
         return cls(
-            root.resolve(), settings, file, list_path.absolute().parent.resolve() / list_path.name, test_root.resolve()
+            root.resolve(),
+            settings,
+            file,
+            list_path.absolute().parent.resolve() / list_path.name,
+            test_root.resolve(),
         )
 
     @cached_property
@@ -88,7 +103,12 @@ class Project:
             for path in (self.root, self.list_path, self.test_root)
         )
         return replace(
-            self, root=root, list_path=list_path, test_root=test_root, home=self.home or self.root, caches=False
+            self,
+            root=root,
+            list_path=list_path,
+            test_root=test_root,
+            home=self.home or self.root,
+            caches=False,
         )
 
     def title(self, summary: str, kind: str = "test", bug: str | None = None) -> str:
@@ -116,8 +136,12 @@ class Project:
             known[name] = replace(stated, sm=stated.sm or base.sm, os=stated.os or base.os)
         # Under a preset the settings name a few platforms only to add to what it knows of them.
         settings = self.settings
-        declared = settings.platforms or (() if self.preset.platforms else settings.mentioned_platforms)
-        stages = {name: stage.platform for stage in settings.stage for name in (stage.name, *stage.names)}
+        declared = settings.platforms or (
+            () if self.preset.platforms else settings.mentioned_platforms
+        )
+        stages = {
+            name: stage.platform for stage in settings.stage for name in (stage.name, *stage.names)
+        }
         return Platforms(declared, known, stages)
 
     @cached_property
@@ -134,11 +158,15 @@ class Project:
 
     def this_machine(self, name: str | None, waivers: ListFile) -> Platform:
         scopes = {entry.scope for entry in waivers.entries}
-        return machine.identify(self.fleet, name, any(scope and "sm" in traits_in(scope) for scope in scopes))
+        return machine.identify(
+            self.fleet, name, any(scope and "sm" in traits_in(scope) for scope in scopes)
+        )
 
     def parse_list(self, data: bytes, path: Path | None = None) -> ListFile:
         dialect = self.settings.format or self.preset.dialect
-        return document.parse(data, path or self.list_path, dialect, self.settings.plain_marker.upper())
+        return document.parse(
+            data, path or self.list_path, dialect, self.settings.plain_marker.upper()
+        )
 
     def read_list(self) -> ListFile:
         if not self.list_path.exists():
@@ -152,7 +180,9 @@ class Project:
 
     @property
     def _has_usual_list(self) -> bool:
-        return self.list_path == self.root / Preset.waivers and not (self.settings.waivers or self.settings.preset)
+        return self.list_path == self.root / Preset.waivers and not (
+            self.settings.waivers or self.settings.preset
+        )
 
     @cached_property
     def uses_marks(self) -> bool:
@@ -167,7 +197,9 @@ class Project:
         files.replace(
             self.list_path,
             edited.to_bytes(),
-            original.to_bytes() if original and (original.lines or self.list_path.exists()) else None,
+            original.to_bytes()
+            if original and (original.lines or self.list_path.exists())
+            else None,
         )
 
     def matcher(self, waivers: ListFile) -> Matcher:
@@ -177,7 +209,9 @@ class Project:
         """The waivers that cover the test, and those that it contains."""
         canonical = self.preset.rules.canonical
         covering, test = set(self.matcher(waivers).covering(test)), canonical(test)
-        return [w for w in waivers.waivers if w in covering or ids.contains(test, canonical(w.test))]
+        return [
+            w for w in waivers.waivers if w in covering or ids.contains(test, canonical(w.test))
+        ]
 
     def pytest_root_of(self, test: str) -> PytestRoot:
         return self.preset.pytest_root_of(test, self.test_root)
@@ -208,7 +242,10 @@ class Project:
     def cites(self, waiver: Waiver, bug: str) -> bool:
         """Whether the waiver links to the bug, given as a link or as the end of one (`123`, `org/repo/issues/123`)."""
         wanted = self.preset.bug_key(bug) if "://" in bug else bug.lower().strip("#/")
-        return any(f"/{self.preset.bug_key(link)}".endswith((f"/{wanted}", f"={wanted}")) for link in waiver.bugs)
+        return any(
+            f"/{self.preset.bug_key(link)}".endswith((f"/{wanted}", f"={wanted}"))
+            for link in waiver.bugs
+        )
 
     def words_of(self, bug: str) -> list[str]:
         """Enough of its link to tell it apart in a branch's name."""

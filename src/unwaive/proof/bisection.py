@@ -44,7 +44,9 @@ class CulpritSearch:
             weights = self._weights()
             best = max(weights, key=weights.__getitem__)
             if weights[best] >= self._wanted or self.runs > _MAX_RUNS:
-                return range(max((index for index in weights if index < best), default=-1) + 1, best + 1), weights[best]
+                return range(
+                    max((index for index in weights if index < best), default=-1) + 1, best + 1
+                ), weights[best]
             shares = dict(zip(weights, accumulate(weights.values()), strict=True))
             del shares[self._bad]
             self._visit(min(shares, key=lambda index: abs(shares[index] - 0.55)), self._patience())
@@ -52,7 +54,9 @@ class CulpritSearch:
 
     @property
     def failure_rate(self) -> float:
-        return self.failures / (self.failures + sum(n for index, n in self._passes.items() if index >= self._bad))
+        return self.failures / (
+            self.failures + sum(n for index, n in self._passes.items() if index >= self._bad)
+        )
 
     def _check_end(self, index: int, runs: int) -> None:
         self._visit(index, runs)
@@ -77,11 +81,19 @@ class CulpritSearch:
 
     def _patience(self) -> int:
         """Changing revisions costs a build, so each gets enough runs to show a failure more often than not."""
-        return 1 if self.failure_rate > 0.7 else math.ceil(math.log(0.4) / math.log1p(-self.failure_rate))
+        return (
+            1
+            if self.failure_rate > 0.7
+            else math.ceil(math.log(0.4) / math.log1p(-self.failure_rate))
+        )
 
     def _log_likelihood(self, passes: int) -> float:
         """Some breakages fail every time, and the rest at any rate."""
-        flaky = math.lgamma(passes + 1) + math.lgamma(self.failures + 1) - math.lgamma(passes + self.failures + 2)
+        flaky = (
+            math.lgamma(passes + 1)
+            + math.lgamma(self.failures + 1)
+            - math.lgamma(passes + self.failures + 2)
+        )
         return flaky if passes else math.log(_ODDS_OF_ALWAYS_FAILING + math.exp(flaky))
 
     def _weights(self) -> dict[int, float]:

@@ -25,23 +25,32 @@ def explain(proof_states: ProofStates, settings: ProofSettings) -> list[str]:
     sentences = []
     untried = defaultdict(list)
     for platform, cases in proof_states.items():
-        if len({proof_state.note for proof_state in cases.values()}) == 1 and not any(s.last for s in cases.values()):
+        if len({proof_state.note for proof_state in cases.values()}) == 1 and not any(
+            s.last for s in cases.values()
+        ):
             untried[next(iter(cases.values())).note].append(platform)
         else:
             sentences += _of_platform(platform, cases, settings)
-    return sentences + [f"{note or 'no result'} on {', '.join(map(_name, names))}" for note, names in untried.items()]
+    return sentences + [
+        f"{note or 'no result'} on {', '.join(map(_name, names))}"
+        for note, names in untried.items()
+    ]
 
 
 def _name(platform: str) -> str:
     return "this machine" if platform == UNNAMED else platform
 
 
-def _of_platform(platform: str, cases: Mapping[str, ProofState], settings: ProofSettings) -> list[str]:
+def _of_platform(
+    platform: str, cases: Mapping[str, ProofState], settings: ProofSettings
+) -> list[str]:
     groups = defaultdict(list)
     for test, proof_state in cases.items():
         groups[proof_state.state, proof_state.note].append(test)
     sentences = []
-    for (state, _), tests in sorted(groups.items(), key=lambda group: group[0][0] is not State.PROVEN):
+    for (state, _), tests in sorted(
+        groups.items(), key=lambda group: group[0][0] is not State.PROVEN
+    ):
         weakest = min(tests, key=lambda test: cases[test].passes)
         sentence = _sentence(cases[weakest], _name(platform), settings)
         if len(cases) == 1:
@@ -51,7 +60,9 @@ def _of_platform(platform: str, cases: Mapping[str, ProofState], settings: Proof
             sentences.append(f"{share} of {len(cases)} cases: {sentence}")
         else:
             name = weakest.partition("::")[2] or weakest
-            sentences.append(f"{len(tests)} of {len(cases)} cases ({'such as ' * (len(tests) > 1)}{name}): {sentence}")
+            sentences.append(
+                f"{len(tests)} of {len(cases)} cases ({'such as ' * (len(tests) > 1)}{name}): {sentence}"
+            )
     return sentences
 
 
@@ -72,7 +83,11 @@ def _sentence(proof_state: ProofState, platform: str, settings: ProofSettings) -
     if proof_state.shortfall:
         return _shortfall(proof_state, where, settings)
     rate = math.ceil(100 * rule.rate_ruled_out(proof_state.passes, proof_state.streak, settings))
-    company = "also passed among its neighbours" if proof_state.confirmed else "run apart from the rest of the suite"
+    company = (
+        "also passed among its neighbours"
+        if proof_state.confirmed
+        else "run apart from the rest of the suite"
+    )
     company += f", with {last.run.flags}" * bool(last.run.flags)
     return (
         f"{proof_state.passes} of {proof_state.passes} passed {where}: rules out a failure rate of {rate}% or more, "

@@ -55,7 +55,10 @@ def _risk(streak: int, settings: ProofSettings) -> float:
 @lru_cache(maxsize=65536)
 def _cautious_rate(failures: int, runs: int) -> float:
     """The lower Clopper-Pearson bound: the rate at which this many failures or more have the chance _CAUTION."""
-    logs = [math.lgamma(runs + 1) - math.lgamma(k + 1) - math.lgamma(runs - k + 1) for k in range(failures)]
+    logs = [
+        math.lgamma(runs + 1) - math.lgamma(k + 1) - math.lgamma(runs - k + 1)
+        for k in range(failures)
+    ]
     low, high = 0.0, failures / runs
     for _ in range(20):
         rate = (low + high) / 2

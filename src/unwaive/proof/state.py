@@ -68,22 +68,40 @@ class ProofRule:
         )
 
     def proof_state(
-        self, history: Sequence[Outcome], environment: str | None = None, earlier: Sequence[bool] = ()
+        self,
+        history: Sequence[Outcome],
+        environment: str | None = None,
+        earlier: Sequence[bool] = (),
     ) -> ProofState:
         """`history` is oldest first, and comes after `earlier`. `environment` is the present one, if it is known."""
         history = _without_stops([o for o in history if self._descent(o.run) is not False])
         if not history:
-            return ProofState(State.NOT_RUN, needed=rule.required_passes(earlier, self.settings).passes)
+            return ProofState(
+                State.NOT_RUN, needed=rule.required_passes(earlier, self.settings).passes
+            )
         last = history[-1]
-        environment = environment or next((o.run.environment for o in reversed(history) if o.run.environment), "")
-        is_current = self.is_present(last.run.revision) and last.run.environment in ("", environment)
+        environment = environment or next(
+            (o.run.environment for o in reversed(history) if o.run.environment), ""
+        )
+        is_current = self.is_present(last.run.revision) and last.run.environment in (
+            "",
+            environment,
+        )
         tried = [o for o in history if o.status is Status.PASSED or o.status.is_failure]
         # A failure among neighbours is one of order, which more passes apart would not rule out.
-        rated = (o for o in tried if o.run.mode is not RunMode.NEIGHBOURS and o.status is not Status.INFRASTRUCTURE)
+        rated = (
+            o
+            for o in tried
+            if o.run.mode is not RunMode.NEIGHBOURS and o.status is not Status.INFRASTRUCTURE
+        )
         needed, streak, flakes = rule.required_passes(
             [*earlier, *(o.status is Status.PASSED for o in rated)], self.settings
         )
-        if last.status is Status.SKIPPED and is_current and any(p.search(last.detail) for p in self.hardware_skips):
+        if (
+            last.status is Status.SKIPPED
+            and is_current
+            and any(p.search(last.detail) for p in self.hardware_skips)
+        ):
             return ProofState(State.EXEMPT, last)
         if last.status in (Status.SKIPPED, Status.BLOCKED, Status.INFRASTRUCTURE):
             return ProofState(State.NOT_RUN, last, needed=needed)
@@ -91,9 +109,13 @@ class ProofRule:
             return self._after_failure(tried, needed, flakes)
 
         unbroken = takewhile(lambda outcome: outcome.status is Status.PASSED, reversed(tried))
-        carried = [outcome for outcome in unbroken if self._carries_over(outcome, last, environment)]
+        carried = [
+            outcome for outcome in unbroken if self._carries_over(outcome, last, environment)
+        ]
         passes = sum(outcome.run.mode is not RunMode.NEIGHBOURS for outcome in carried)
-        confirmed = any(o.run.mode is not RunMode.APART and self.is_present(o.run.revision) for o in carried)
+        confirmed = any(
+            o.run.mode is not RunMode.APART and self.is_present(o.run.revision) for o in carried
+        )
         shortfall = None
         if needed > self.settings.max_passes:
             shortfall = Shortfall.HIGHER_LIMIT
@@ -104,17 +126,28 @@ class ProofRule:
         elif self.wants_neighbours and not confirmed:
             shortfall = Shortfall.NEIGHBOURS
         return ProofState(
-            State.UNPROVEN if shortfall else State.PROVEN, last, passes, needed, streak, shortfall, confirmed
+            State.UNPROVEN if shortfall else State.PROVEN,
+            last,
+            passes,
+            needed,
+            streak,
+            shortfall,
+            confirmed,
         )
 
     def _after_failure(self, tried: Sequence[Outcome], needed: int, flakes: int) -> ProofState:
         last, recent = tried[-1], tried[-rule.OUTAGE :]
         same_code = (last.run.revision, last.run.environment)
-        passes = sum(o.status is Status.PASSED and (o.run.revision, o.run.environment) == same_code for o in tried)
+        passes = sum(
+            o.status is Status.PASSED and (o.run.revision, o.run.environment) == same_code
+            for o in tried
+        )
         passed_lately = any(outcome.status is Status.PASSED for outcome in recent)
         ongoing = len(list(takewhile(lambda outcome: outcome.status.is_failure, reversed(recent))))
         is_flaky = last.status is Status.RETRIED or (
-            passed_lately and last.run.mode is not RunMode.NEIGHBOURS and (passes or flakes > ongoing)
+            passed_lately
+            and last.run.mode is not RunMode.NEIGHBOURS
+            and (passes or flakes > ongoing)
         )
         return ProofState(State.FLAKY if is_flaky else State.FAILING, last, passes, needed)
 
@@ -140,9 +173,15 @@ def _without_stops(history: list[Outcome]) -> list[Outcome]:
     """An attempt that the budget stopped says nothing, unless it had outlasted every pass by far: then it hung."""
     if all(outcome.status is not Status.STOPPED for outcome in history):
         return history
-    longest = max((outcome.duration for outcome in history if outcome.status is Status.PASSED), default=math.inf)
+    longest = max(
+        (outcome.duration for outcome in history if outcome.status is Status.PASSED),
+        default=math.inf,
+    )
     return [
-        each._replace(status=Status.TIMED_OUT, detail=f"no result after {each.duration:.0f} s") if is_stop else each
+        each._replace(status=Status.TIMED_OUT, detail=f"no result after {each.duration:.0f} s")
+        if is_stop
+        else each
         for each in history
-        if not (is_stop := each.status is Status.STOPPED) or each.duration > _HANG_FACTOR * longest + _HANG_SECONDS
+        if not (is_stop := each.status is Status.STOPPED)
+        or each.duration > _HANG_FACTOR * longest + _HANG_SECONDS
     ]

@@ -27,9 +27,13 @@ def worst(proof_states: Iterable[ProofState]) -> State:
 def verdict_of(proof_states: ProofStates) -> Verdict:
     everything = [proof_state for cases in proof_states.values() for proof_state in cases.values()]
     if any(proof_state.state is State.PROVEN for proof_state in everything):
-        is_whole = all(proof_states.values()) and all(proof_state.is_cleared for proof_state in everything)
+        is_whole = all(proof_states.values()) and all(
+            proof_state.is_cleared for proof_state in everything
+        )
         return Verdict.FIXED if is_whole else Verdict.NARROW
     state = worst(everything)
-    if state is State.EXEMPT or (state is State.MISSING and any(proof_state.last for proof_state in everything)):
+    if state is State.EXEMPT or (
+        state is State.MISSING and any(proof_state.last for proof_state in everything)
+    ):
         return Verdict.NOT_RUN
     return Verdict(state)

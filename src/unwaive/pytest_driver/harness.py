@@ -24,7 +24,10 @@ class Collection:
     transcript: Transcript | None = None
 
     def problem_of(self, test: str) -> CollectionProblem | None:
-        return next((self.problems[name] for name in (*ids.enclosing(test), ".") if name in self.problems), None)
+        return next(
+            (self.problems[name] for name in (*ids.enclosing(test), ".") if name in self.problems),
+            None,
+        )
 
 
 def collect(
@@ -40,10 +43,15 @@ def collect(
         transcript = ending.transcript
         found.problems |= transcript.problems
         culprit = transcript.collecting and ids.path_of(transcript.collecting)
-        if transcript.tests is not None and (transcript.tests or transcript.problems or not _is_usage_error(ending)):
+        if transcript.tests is not None and (
+            transcript.tests or transcript.problems or not _is_usage_error(ending)
+        ):
             found.tests += transcript.tests
             found.deselected += transcript.deselected
-            found.marked |= {name: found.marked.get(name, []) + tests for name, tests in transcript.marked.items()}
+            found.marked |= {
+                name: found.marked.get(name, []) + tests
+                for name, tests in transcript.marked.items()
+            }
             found.transcript = transcript
         elif ending.blame.status is Status.STOPPED:
             found.problems |= dict.fromkeys(batch, ending.blame)
@@ -56,7 +64,9 @@ def collect(
         elif transcript.python and not options and len(groups := _by_folder(batch)) > 1:
             pending += groups  # One folder's conftest.py may be at fault.
         else:
-            found.problems |= dict.fromkeys(batch, CollectionProblem(Status.BLOCKED, _cannot_start(suite, ending)))
+            found.problems |= dict.fromkeys(
+                batch, CollectionProblem(Status.BLOCKED, _cannot_start(suite, ending))
+            )
         if transcript.tests == [] and transcript.problems and not options:
             # One path that pytest cannot reach makes it drop the others too.
             rest = [path for path in batch if not found.problem_of(path)]
@@ -65,7 +75,9 @@ def collect(
     return found
 
 
-def run_once(launcher: Launcher, suite: Suite, tests: Sequence[str], run: Run, listener: Listener) -> None:
+def run_once(
+    launcher: Launcher, suite: Suite, tests: Sequence[str], run: Run, listener: Listener
+) -> None:
     """Give each test one attempt, in order, starting pytest again whenever it dies. Stops at the deadline."""
     waiting = dict.fromkeys(tests)
 
@@ -87,7 +99,13 @@ def run_once(launcher: Launcher, suite: Suite, tests: Sequence[str], run: Run, l
         seen = Collection(problems=dict(transcript.problems))
         if transcript.collecting:
             seen.problems[ids.path_of(transcript.collecting)] = _in_collection(blame)
-        deliver([transcript.outcome(t, *problem) for t in batch if t in waiting and (problem := seen.problem_of(t))])
+        deliver(
+            [
+                transcript.outcome(t, *problem)
+                for t in batch
+                if t in waiting and (problem := seen.problem_of(t))
+            ]
+        )
         if all(test in waiting for test in batch):
             if transcript.tests is None:
                 raise BrokenEnvironment(_cannot_start(suite, ending))
@@ -101,7 +119,10 @@ def _in_collection(blame: CollectionProblem) -> CollectionProblem:
 
 def _is_usage_error(ending: ProcessEnd) -> bool:
     """pytest also says so of a file that it has no way to collect, but then there is nothing to mend."""
-    return ending.blame.detail.startswith("pytest exited with status 4") and "(no match in" not in ending.blame.detail
+    return (
+        ending.blame.detail.startswith("pytest exited with status 4")
+        and "(no match in" not in ending.blame.detail
+    )
 
 
 def _cannot_start(suite: Suite, ending: ProcessEnd) -> str:
@@ -117,7 +138,9 @@ def _cannot_start(suite: Suite, ending: ProcessEnd) -> str:
 def _outermost(paths: Iterable[str]) -> list[str]:
     """Some pytest versions, given a folder and a file in it, collect only the file."""
     unique = dict.fromkeys(paths)
-    return [path for path in unique if not any(folder in unique for folder in ids.enclosing(path)[1:])]
+    return [
+        path for path in unique if not any(folder in unique for folder in ids.enclosing(path)[1:])
+    ]
 
 
 def _batches(paths: Iterable[str]) -> Iterator[list[str]]:

@@ -74,7 +74,9 @@ class Launcher:
         self._folder = runs_folder / f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
         self._folder.mkdir(parents=True)
         for name in ("probe", "unskip"):
-            shutil.copyfile(Path(__file__).with_name(f"{name}.py"), self._folder / f"unwaive_{name}.py")
+            shutil.copyfile(
+                Path(__file__).with_name(f"{name}.py"), self._folder / f"unwaive_{name}.py"
+            )
 
     def close(self) -> None:
         self._runner.close()
@@ -82,7 +84,12 @@ class Launcher:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def launch(
-        self, suite: Suite, arguments: Sequence[str], tests: Sequence[str] | None, run: Run, listener: Listener
+        self,
+        suite: Suite,
+        arguments: Sequence[str],
+        tests: Sequence[str] | None,
+        run: Run,
+        listener: Listener,
     ) -> ProcessEnd:
         """Run `tests`, of those that `arguments` select; or with None, only collect."""
         run = replace(run, key=uuid.uuid4().hex)
@@ -93,11 +100,18 @@ class Launcher:
             "tests": tests,
             "marks": suite.marks,
             "flags": shlex.join(suite.arguments)[:200],
-            "salt": [run.environment, suite.command[1:], suite.arguments, sorted(suite.env.items())],
+            "salt": [
+                run.environment,
+                suite.command[1:],
+                suite.arguments,
+                sorted(suite.env.items()),
+            ],
         }
         (self._folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
         inherited = suite.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
-        pythonpath = os.pathsep.join(map(str, filter(None, [self._folder, *suite.pythonpath, inherited])))
+        pythonpath = os.pathsep.join(
+            map(str, filter(None, [self._folder, *suite.pythonpath, inherited]))
+        )
         command = [word.replace("{probe_dir}", str(self._folder)) for word in suite.command]
         log = self._folder / "pytest.log"
         process = self._runner.start(
@@ -117,11 +131,16 @@ class Launcher:
             process.stop()
             listener(transcript.read())
         transcript.path.unlink()
-        if suspect != (transcript.running, transcript.collecting):  # It moved on just as we stopped it.
+        if suspect != (
+            transcript.running,
+            transcript.collecting,
+        ):  # It moved on just as we stopped it.
             transcript.running = transcript.collecting = None
         return ProcessEnd(transcript, CollectionProblem(status, f"{what}\n{_tail(log)}"))
 
-    def execute(self, command: Sequence[str], folder: Path, env: Mapping[str, str], seconds: float) -> tuple[bool, str]:
+    def execute(
+        self, command: Sequence[str], folder: Path, env: Mapping[str, str], seconds: float
+    ) -> tuple[bool, str]:
         """Any other command: whether it succeeded, and the end of its output with the reason if it did not."""
         log, deadline = self._folder / "command.log", time.monotonic() + seconds
         process = self._runner.start(command, folder, env, log)
@@ -133,9 +152,13 @@ class Launcher:
                 process.check_machine()
         finally:
             process.stop()
-        return not code, f"{_how_it_ended(code)}\n{_tail(log)}".strip() if code else _tail(log, 100 * _LOG_BYTES)
+        return not code, f"{_how_it_ended(code)}\n{_tail(log)}".strip() if code else _tail(
+            log, 100 * _LOG_BYTES
+        )
 
-    def _watch(self, process: Process, transcript: Transcript, listener: Listener) -> tuple[Status, str]:
+    def _watch(
+        self, process: Process, transcript: Transcript, listener: Listener
+    ) -> tuple[Status, str]:
         while True:
             code = process.wait(_POLL_SECONDS)
             outcomes = transcript.read()

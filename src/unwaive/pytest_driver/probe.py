@@ -21,8 +21,14 @@ import pytest
 
 _JOB = json.loads(Path(__file__).with_name("job.json").read_text(encoding="utf-8"))
 _ROOT = Path(__file__).parent.joinpath(_JOB["root"]).resolve()
-_EVENTS = os.open(Path(__file__).with_name(_JOB["events"]), os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0))
-_UNSKIPPER = importlib.import_module("unwaive_unskip").Unskipper(_ROOT, _JOB["marks"]) if _JOB["marks"] else None
+_EVENTS = os.open(
+    Path(__file__).with_name(_JOB["events"]), os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
+)
+_UNSKIPPER = (
+    importlib.import_module("unwaive_unskip").Unskipper(_ROOT, _JOB["marks"])
+    if _JOB["marks"]
+    else None
+)
 _MISSING_IMPORT = re.compile(
     r"^(?:E\s+)?(ModuleNotFoundError: .*|ImportError: .*(?:cannot open shared object|DLL load failed|not loaded).*)",
     re.M,
@@ -30,7 +36,14 @@ _MISSING_IMPORT = re.compile(
 _ABOUT_SCORES = re.compile(r"^.{0,200}(?:accuracy|Threshold|Task: ).{0,100}", re.M)
 _MAX_DETAIL = 4000
 # Tests patch these, and a test that forks must not report twice.
-_write, _now, _clock, _getpid, _dumps, _PID = os.write, time.time, time.perf_counter, os.getpid, json.dumps, os.getpid()
+_write, _now, _clock, _getpid, _dumps, _PID = (
+    os.write,
+    time.time,
+    time.perf_counter,
+    os.getpid,
+    json.dumps,
+    os.getpid(),
+)
 
 
 def _emit(event: str, **fields: Any) -> None:
@@ -50,7 +63,11 @@ def _environment() -> str:
             origin = info / "direct_url.json"
             is_editable = origin.is_file() and b'"editable"' in origin.read_bytes()
             packages.add(info.name.partition("-")[0] if is_editable else info.name)
-    return _digest(repr((sys.version, sys.platform, platform.machine(), sorted(packages), _JOB["salt"])).encode())
+    return _digest(
+        repr(
+            (sys.version, sys.platform, platform.machine(), sorted(packages), _JOB["salt"])
+        ).encode()
+    )
 
 
 class Probe:
@@ -92,7 +109,9 @@ class Probe:
         selected = {self.ids.setdefault(item, self.id_of(item)): item for item in items}
         if _JOB["tests"] is None:
             deselected = [test for test in self.ids.values() if test not in selected]
-            names = {subject: [self.ids[item] for item in group] for subject, group in marked.items()}
+            names = {
+                subject: [self.ids[item] for item in group] for subject, group in marked.items()
+            }
             _emit("collected", tests=list(selected), deselected=deselected, marked=names)
         items[:] = [selected[test] for test in _JOB["tests"] or () if test in selected]
         if _JOB["tests"] is not None:
@@ -111,7 +130,14 @@ class Probe:
             scores = [value for name, value in item.user_properties if name == "unwaive.scores"]
             output = "\n".join(text for report in self.reports[-1:] for _, text in report.sections)
             log = _ABOUT_SCORES.findall(output)[-200:] if "Evaluated accuracy" in output else []
-            _emit("ended", status=status, detail=detail, duration=_clock() - start, scores=scores, log=log)
+            _emit(
+                "ended",
+                status=status,
+                detail=detail,
+                duration=_clock() - start,
+                scores=scores,
+                log=log,
+            )
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Any:
@@ -129,7 +155,9 @@ class Probe:
         for report in self.reports:
             if report.failed:
                 return _describe(report)
-        retried = self.failures or [report for report in self.reports if report.outcome not in ("passed", "skipped")]
+        retried = self.failures or [
+            report for report in self.reports if report.outcome not in ("passed", "skipped")
+        ]
         if retried:
             return "retried", _describe(retried[0])[1]
         for report in self.reports:
@@ -151,20 +179,35 @@ def _describe(report: Any) -> tuple[str, str]:
         reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
         return "skipped", re.sub("^Skipped:? ?", "", reason)
     text = report.longreprtext
-    errors = re.findall(r"^E\s+([\w.]+(?:Error|Exception).*)", text, re.M) or text.strip().splitlines() or [""]
+    errors = (
+        re.findall(r"^E\s+([\w.]+(?:Error|Exception).*)", text, re.M)
+        or text.strip().splitlines()
+        or [""]
+    )
     crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
     summary = (crash or errors[-1]).partition("\n")[0][:300]
     if _MISSING_IMPORT.match(summary):
         return "blocked", f"an import is missing ({summary})"
-    phase = {"collect": "collection: ", "setup": "set-up: ", "teardown": "teardown: "}.get(report.when, "")
+    phase = {"collect": "collection: ", "setup": "set-up: ", "teardown": "teardown: "}.get(
+        report.when, ""
+    )
     return "errored" if phase else "failed", f"{phase}{summary}\n{text[-_MAX_DETAIL:]}"
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: Any) -> Any:
     """One test at a time, so that a crash has one owner; and all of them, whatever the project's options say."""
-    overrides = {"numprocesses": 0, "dist": "no", "distload": False, "tx": [], "maxfail": 0, "usepdb": False}
-    overrides.update(lf=False, stepwise=False, stepwise_skip=False, continue_on_collection_errors=True)
+    overrides = {
+        "numprocesses": 0,
+        "dist": "no",
+        "distload": False,
+        "tx": [],
+        "maxfail": 0,
+        "usepdb": False,
+    }
+    overrides.update(
+        lf=False, stepwise=False, stepwise_skip=False, continue_on_collection_errors=True
+    )
     for name, value in overrides.items():
         if hasattr(config.option, name):
             setattr(config.option, name, value)
@@ -173,5 +216,8 @@ def pytest_cmdline_main(config: Any) -> Any:
 
 
 _emit(
-    "loaded", environment=f"{_environment()} {_JOB['flags']}".strip(), system=sys.platform, python=sys.version_info[:2]
+    "loaded",
+    environment=f"{_environment()} {_JOB['flags']}".strip(),
+    system=sys.platform,
+    python=sys.version_info[:2],
 )

@@ -28,7 +28,9 @@ def printable(text: str) -> str:
 class Transcript:
     path: Path
     run: Run
-    python: tuple[str, tuple[int, int]] | None = None  # `sys.platform` and version; None until the probe has loaded
+    python: tuple[str, tuple[int, int]] | None = (
+        None  # `sys.platform` and version; None until the probe has loaded
+    )
     collecting: str | None = None
     problems: dict[str, CollectionProblem] = field(default_factory=dict)
     tests: list[str] | None = None
@@ -52,7 +54,9 @@ class Transcript:
         with path.open("rb") as file:
             header = file.readline()
         key, platform, revision, mode = json.loads(header)
-        return cls(path, Run(key, platform, Revision(*revision), "", RunMode(mode)), _offset=len(header))
+        return cls(
+            path, Run(key, platform, Revision(*revision), "", RunMode(mode)), _offset=len(header)
+        )
 
     def read(self) -> list[Outcome]:
         """The tests that have ended since the last call."""
@@ -72,7 +76,9 @@ class Transcript:
     def outcome(self, test: str, status: Status, detail: str) -> Outcome:
         """An outcome that the probe could not report itself."""
         duration = time.monotonic() - self.last_heard if test == self.running else 0
-        return Outcome(test, status, self.run, time.time(), duration, self._source, printable(detail))
+        return Outcome(
+            test, status, self.run, time.time(), duration, self._source, printable(detail)
+        )
 
     def _hear(self, line: bytes) -> Outcome | None:
         try:
@@ -86,17 +92,25 @@ class Transcript:
             case {"event": "collecting"}:
                 self.collecting = event["name"]
             case {"event": "uncollected"}:
-                self.problems[event["name"]] = CollectionProblem(Status(event["status"]), printable(event["detail"]))
+                self.problems[event["name"]] = CollectionProblem(
+                    Status(event["status"]), printable(event["detail"])
+                )
                 self.collecting = None
             case {"event": "collected"}:
-                self.tests, self.deselected, self.marked = event["tests"], event["deselected"], event["marked"]
+                self.tests, self.deselected, self.marked = (
+                    event["tests"],
+                    event["deselected"],
+                    event["marked"],
+                )
             case {"event": "started"}:
                 self.running, self._source = event["test"], event["source"]
             case {"event": "ended"} if self.running:
                 test, self.running = self.running, None
                 scores = ", ".join(event["scores"]) or scores_in("\n".join(event["log"]))
                 status, detail = Status(event["status"]), printable(event["detail"] or scores)
-                return Outcome(test, status, self.run, event["time"], event["duration"], self._source, detail)
+                return Outcome(
+                    test, status, self.run, event["time"], event["duration"], self._source, detail
+                )
             case {"event": "finished"}:
                 self.finished = True
         return None

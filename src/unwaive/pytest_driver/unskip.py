@@ -30,18 +30,26 @@ class Unskipper:
             self._spans.setdefault(os.path.realpath(root / file), []).append((subject, span))
         self._real = functools.lru_cache(None)(os.path.realpath)
         self._wrap_pytest()
-        for name, is_skipped in (("skip", lambda _: True), ("skipIf", bool), ("skipUnless", lambda value: not value)):
+        for name, is_skipped in (
+            ("skip", lambda _: True),
+            ("skipIf", bool),
+            ("skipUnless", lambda value: not value),
+        ):
             setattr(unittest, name, self._wrapped_unittest(getattr(unittest, name), is_skipped))
 
     def _subjects_at(self, frame: FrameType) -> frozenset[str]:
         spans = self._spans.get(self._real(frame.f_code.co_filename), ())
         line, column = frame.f_lineno, None
         if spans and hasattr(frame.f_code, "co_positions"):
-            _, last, _, column = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+            _, last, _, column = next(
+                itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None)
+            )
             line = last or line
         if column is None:
             return frozenset(subject for subject, span in spans if span[0] <= line <= span[2])
-        return frozenset(subject for subject, span in spans if span[:2] < [line, column] <= span[2:])
+        return frozenset(
+            subject for subject, span in spans if span[:2] < [line, column] <= span[2:]
+        )
 
     def _tagged(self, decorator: Any, frame: FrameType) -> Any:
         subjects = self._subjects_at(frame) if decorator.name in _NAMES else None
@@ -58,7 +66,11 @@ class Unskipper:
         def tagged_call(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
             owner = self._tagged(owner, sys._getframe(1))
             result, subjects = call(owner, *args, **kwargs), getattr(owner.mark, _TAG, None)
-            return _with_subjects(result, subjects) if subjects and isinstance(result, decorator) else result
+            return (
+                _with_subjects(result, subjects)
+                if subjects and isinstance(result, decorator)
+                else result
+            )
 
         generator.__getattr__, decorator.__call__ = tagged_look_up, tagged_call
 
@@ -95,7 +107,9 @@ def _holds(item: Any, mark: Any) -> bool:
     conditions = [mark.kwargs["condition"]] if "condition" in mark.kwargs else mark.args
     try:
         return (
-            mark.name == "skip" or not conditions or any(evaluate_condition(item, mark, each)[0] for each in conditions)
+            mark.name == "skip"
+            or not conditions
+            or any(evaluate_condition(item, mark, each)[0] for each in conditions)
         )
     except (Exception, pytest.fail.Exception):
         return True

@@ -14,7 +14,9 @@ def _flat(value: object, most: int = _MAX_CHARACTERS) -> str:
 
 
 def text(value: object, most: int = _MAX_CHARACTERS) -> str:
-    escaped = _SPECIAL.sub(r"\\\g<0>", _flat(value, most)).replace("&", "&amp;").replace("<", "&lt;")
+    escaped = (
+        _SPECIAL.sub(r"\\\g<0>", _flat(value, most)).replace("&", "&amp;").replace("<", "&lt;")
+    )
     return re.sub(r"[@#](?=\w)", r"\g<0>&#8203;", escaped)
 
 
@@ -42,4 +44,8 @@ def bullets(items: Sequence[str]) -> str:
 
 
 def _more(total: int) -> str:
-    return f"\n\nAnd {total - MAX_ROWS:,} more; `--format json` has them all." if total > MAX_ROWS else ""
+    return (
+        f"\n\nAnd {total - MAX_ROWS:,} more; `--format json` has them all."
+        if total > MAX_ROWS
+        else ""
+    )

@@ -32,7 +32,9 @@ def _parts(review: Review) -> Iterator[str]:
         yield table(("Change", "Waiver", "Reason", "Effect"), rows)
     if review.proofs:
         yield "### Evidence"
-        yield table(("Test", "Platform", "Evidence", "Still needed"), list(map(_proof, review.proofs)))
+        yield table(
+            ("Test", "Platform", "Evidence", "Still needed"), list(map(_proof, review.proofs))
+        )
     if findings := [finding for finding in review.findings if finding.code != "unproven"]:
         yield "### Findings"
         yield bullets(list(map(_remark, findings)))
@@ -45,7 +47,11 @@ def _parts(review: Review) -> Iterator[str]:
 
 
 def _proof(proof: RemovalProof) -> tuple[str, ...]:
-    cost = "" if proof.gpu_seconds is None else f", about {format_duration(proof.gpu_seconds)} of GPU time"
+    cost = (
+        ""
+        if proof.gpu_seconds is None
+        else f", about {format_duration(proof.gpu_seconds)} of GPU time"
+    )
     needed = count(proof.passes_needed, "pass", "passes") + cost if proof.passes_needed else ""
     return (
         code(proof.waiver.test),
@@ -61,7 +67,11 @@ def _remark(finding: ReviewFinding) -> str:
     line = f"**{finding.severity}** ({finding.code}){f' {about}' if about else ''}: {text(finding.message)}"
     if not finding.lines:
         return line
-    changed = [f"{sign} {each}" for sign, side in zip("-+", finding.lines, strict=True) for each in side.splitlines()]
+    changed = [
+        f"{sign} {each}"
+        for sign, side in zip("-+", finding.lines, strict=True)
+        for each in side.splitlines()
+    ]
     return f"{line}\n{block(changed, 'diff', '  ')}"
 
 
@@ -72,6 +82,10 @@ def _plan(plan: Plan) -> Iterator[str]:
     if notes := [f"full run: {doubt}" for doubt in plan.doubts[:1]] + plan.out_of_reach:
         yield bullets(list(map(text, notes)))
     if plan.command:
-        cost = "" if plan.gpu_seconds is None else f", about {format_duration(plan.gpu_seconds)} of GPU time"
+        cost = (
+            ""
+            if plan.gpu_seconds is None
+            else f", about {format_duration(plan.gpu_seconds)} of GPU time"
+        )
         labels = f"; needs the label {', '.join(map(code, plan.labels))}" if plan.labels else ""
         yield f"{count(len(plan.stages), 'stage')}{cost}{labels}:\n{block([plan.command])}"

@@ -14,10 +14,16 @@ def headline(result: Triage) -> str:
 def render(result: Triage) -> str:
     parts = [f"### Triage: {headline(result)}"]
     if result.groups:
-        rows = [(str(n), g.label, code(g.message), _tests(g), text(g.evidence)) for n, g in enumerate(result.groups, 1)]
+        rows = [
+            (str(n), g.label, code(g.message), _tests(g), text(g.evidence))
+            for n, g in enumerate(result.groups, 1)
+        ]
         parts.append(table(("Group", "Label", "Failure", "Tests", "Evidence"), rows))
     if result.added:
-        parts += ["Waivers added:", bullets([f"{code(waiver.name)} {text(waiver.reason)}" for waiver in result.added])]
+        parts += [
+            "Waivers added:",
+            bullets([f"{code(waiver.name)} {text(waiver.reason)}" for waiver in result.added]),
+        ]
     if result.notes:
         parts += ["Notes:", bullets(list(map(text, result.notes)))]
     return "\n\n".join(parts) + "\n"

@@ -38,7 +38,9 @@ def _read(found: list[Path]) -> Iterator[Piece]:
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
             with report_files.reading(report.name), open_report() as stream:
                 reader = junit.Reader(report.name)
-                for content in [stream.read(export.MAX_BYTES)] if report.is_export else reader.batches(stream):
+                for content in (
+                    [stream.read(export.MAX_BYTES)] if report.is_export else reader.batches(stream)
+                ):
                     yield Piece(number, report, digest, reader.time, content)
 
 

@@ -33,9 +33,12 @@ class Export(NamedTuple):
                 by_run.setdefault(each.run, []).append(row)
         runs = [_run_json(run) | {"outcomes": rows} for run, rows in by_run.items()]
         collected = [
-            [platform, _revision_json(revision), cases] for (platform, revision), cases in self.expansions.items()
+            [platform, _revision_json(revision), cases]
+            for (platform, revision), cases in self.expansions.items()
         ]
-        return json.dumps({"unwaive": FORMAT, "runs": runs, "expansions": collected}, separators=(",", ":")).encode()
+        return json.dumps(
+            {"unwaive": FORMAT, "runs": runs, "expansions": collected}, separators=(",", ":")
+        ).encode()
 
 
 def _run_json(run: Run) -> dict[str, object]:
@@ -56,14 +59,28 @@ def parse_export(data: bytes, name: str) -> Export:
     try:
         table = json.loads(data)
         if table["unwaive"] > FORMAT:
-            raise UnwaiveError(f"{name} was written by a newer unwaive (format {table['unwaive']}); upgrade unwaive")
+            raise UnwaiveError(
+                f"{name} was written by a newer unwaive (format {table['unwaive']}); upgrade unwaive"
+            )
         outcomes = []
         for each in table["runs"]:
-            key, platform, environment = (_text(each[field]) for field in ("key", "platform", "environment"))
-            run = Run(key, platform, Revision(*map(_text, each["revision"])), environment, RunMode(each["setting"]))
+            key, platform, environment = (
+                _text(each[field]) for field in ("key", "platform", "environment")
+            )
+            run = Run(
+                key,
+                platform,
+                Revision(*map(_text, each["revision"])),
+                environment,
+                RunMode(each["setting"]),
+            )
             for test, status, time, duration, source, detail in each["outcomes"]:
                 numbers = _number(time), _number(duration)
-                outcomes.append(Outcome(_text(test), Status(status), run, *numbers, _text(source), _text(detail)))
+                outcomes.append(
+                    Outcome(
+                        _text(test), Status(status), run, *numbers, _text(source), _text(detail)
+                    )
+                )
         expansions = {
             (_text(platform), Revision(*map(_text, revision))): {
                 _text(n): list(map(_text, t)) for n, t in cases.items()
@@ -71,7 +88,9 @@ def parse_export(data: bytes, name: str) -> Export:
             for platform, revision, cases in table["expansions"]
         }
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
-        raise UnwaiveError(f"{name} is not a whole export of unwaive's; export it again, or leave it out") from None
+        raise UnwaiveError(
+            f"{name} is not a whole export of unwaive's; export it again, or leave it out"
+        ) from None
     return Export(outcomes, expansions)
 
 

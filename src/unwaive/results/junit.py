@@ -34,7 +34,9 @@ _plain_values = itemgetter(*_PLAIN)
 
 
 class Batch(NamedTuple):
-    plain: list[tuple[str, str, str]]  # passes with no more to them than a class name, a name and a time
+    plain: list[
+        tuple[str, str, str]
+    ]  # passes with no more to them than a class name, a name and a time
     others: list[Case]
 
     def cases(self) -> list[Case]:
@@ -58,7 +60,9 @@ class Reader:
         self._parser = parser = expat.ParserCreate("utf-8", intern=None)
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start_root, self._ends.append
-        parser.EntityDeclHandler = lambda *_: self._refuse("declares an entity, and those are never expanded")
+        parser.EntityDeclHandler = lambda *_: self._refuse(
+            "declares an entity, and those are never expanded"
+        )
         size = 0
         try:
             while chunk:
@@ -66,7 +70,9 @@ class Reader:
                 parser.Parse(data if size else data.lstrip())
                 size += len(data)
                 if size > MAX_BYTES or size - parser.CurrentByteIndex > MAX_TAG_BYTES:
-                    self._refuse(f"is over {MAX_BYTES >> 30} GB, or has a tag of over {MAX_TAG_BYTES >> 20} MB")
+                    self._refuse(
+                        f"is over {MAX_BYTES >> 30} GB, or has a tag of over {MAX_TAG_BYTES >> 20} MB"
+                    )
                 yield self._done
                 self._done = Batch([], [])
                 chunk = stream.read(_CHUNK)
@@ -88,7 +94,12 @@ class Reader:
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         """One case after another is nearly all of a report, so that comes first."""
         case = self._case
-        if tag == "testcase" and case is not None and len(self._ends) == 1 and self._depth == self._case_depth:
+        if (
+            tag == "testcase"
+            and case is not None
+            and len(self._ends) == 1
+            and self._depth == self._case_depth
+        ):
             self._ends.pop()
             self._finish(case)
             self._case = attributes
@@ -105,7 +116,10 @@ class Reader:
             self._case[SCORES] = attributes.get("value", "")[:_MAX_DETAIL]
         elif tag in _WITH_TEXT and self._depth == self._case_depth + 1:
             self._child, self._text = attributes, ""
-            self._parser.CharacterDataHandler, self._parser.EndElementHandler = self._hear, self._end
+            self._parser.CharacterDataHandler, self._parser.EndElementHandler = (
+                self._hear,
+                self._end,
+            )
 
     def _finish(self, case: Case) -> None:
         try:
@@ -135,7 +149,10 @@ class Reader:
                 self._finish(case)
                 self._case = None
             elif tag in _WITH_TEXT and self._depth == self._case_depth + 1:
-                self._parser.CharacterDataHandler, self._parser.EndElementHandler = None, self._ends.append
+                self._parser.CharacterDataHandler, self._parser.EndElementHandler = (
+                    None,
+                    self._ends.append,
+                )
                 self._note(case, tag)
         self._depth -= 1
 
@@ -150,7 +167,11 @@ class Reader:
         if tag in _RETRIES:
             case.setdefault(RETRIED, detail)
         elif tag in _VERDICTS and _RANKS[_VERDICTS[tag]] > _RANKS[case.get(VERDICT, "passed")]:
-            case[VERDICT], case[KIND], case[DETAIL] = _VERDICTS[tag], self._child.get("type", ""), detail
+            case[VERDICT], case[KIND], case[DETAIL] = (
+                _VERDICTS[tag],
+                self._child.get("type", ""),
+                detail,
+            )
 
 
 def seconds_of(times: Sequence[str]) -> list[float]:
@@ -168,7 +189,9 @@ def _encoding(start: bytes) -> str:
         return "utf-16"
     if start[:2] in (b"<\0", b"\0<"):
         return "utf-16-le" if start[0] else "utf-16-be"
-    is_western = re.match(rb"""<\?xml[^>]*encoding=["'](iso-8859-1|latin-?1|windows-1252)["']""", start, re.IGNORECASE)
+    is_western = re.match(
+        rb"""<\?xml[^>]*encoding=["'](iso-8859-1|latin-?1|windows-1252)["']""", start, re.IGNORECASE
+    )
     return "cp1252" if is_western else "utf-8-sig"
 
 

@@ -84,5 +84,7 @@ class Outcome(NamedTuple):
 
     def excused(self, signatures: Sequence[Pattern]) -> "Outcome":
         """As an infrastructure fault, if it looks like one."""
-        is_foreign = self.status.is_failure and any(pattern.search(self.detail) for pattern in signatures)
+        is_foreign = self.status.is_failure and any(
+            pattern.search(self.detail) for pattern in signatures
+        )
         return self._replace(status=Status.INFRASTRUCTURE) if is_foreign else self

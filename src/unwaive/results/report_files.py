@@ -48,9 +48,13 @@ def files_at(paths: Iterable[Path]) -> list[Path]:
 
 def bundles(found: list[Path]) -> Iterator[list[Source]]:
     """The reports of one folder or archive at a time, with the retries first."""
-    loose = sorted((path for path in found if not path.name.endswith(_ARCHIVES)), key=lambda path: path.parent)
+    loose = sorted(
+        (path for path in found if not path.name.endswith(_ARCHIVES)), key=lambda path: path.parent
+    )
     for _, siblings in groupby(loose, key=lambda path: path.parent):
-        yield _retries_first((Report(files.display_path(path.absolute())), partial(_file, path)) for path in siblings)
+        yield _retries_first(
+            (Report(files.display_path(path.absolute())), partial(_file, path)) for path in siblings
+        )
     for path in (path for path in found if path.name.endswith(_ARCHIVES)):
         with reading(files.display_path(path)), tarfile.open(path) as archive:
             yield _retries_first(_members(archive, path))
@@ -72,7 +76,9 @@ def _retries_first(sources: Iterable[Source]) -> list[Source]:
 
 def _files_at(path: Path) -> list[Path]:
     if not path.exists():
-        raise UnwaiveError(f"there is no {path}; give a JUnit file, an export, an archive, or a folder of them")
+        raise UnwaiveError(
+            f"there is no {path}; give a JUnit file, an export, an archive, or a folder of them"
+        )
     found = [file for file in files.walk(path) if _is_wanted(file)] if path.is_dir() else [path]
     if not found:
         raise UnwaiveError(f"there is no report in {path}; run pytest with --junitxml")
@@ -100,12 +106,19 @@ def _members(archive: tarfile.TarFile, path: Path) -> Iterator[Source]:
         size += member.size
         if number > MAX_MEMBERS or size > MAX_BYTES:
             limits = f"{MAX_MEMBERS:,} files or {MAX_BYTES >> 30} GB"
-            raise UnwaiveError(f"{files.display_path(path)} holds more than {limits}; pack only the reports")
+            raise UnwaiveError(
+                f"{files.display_path(path)} holds more than {limits}; pack only the reports"
+            )
         is_report = (
-            member.isfile() and member.name.endswith(".xml") and not posixpath.basename(member.name).startswith(".")
+            member.isfile()
+            and member.name.endswith(".xml")
+            and not posixpath.basename(member.name).startswith(".")
         )
         if is_report and _may_be_junit(_opened(archive, member).read(4096).replace(b"\0", b"")):
-            yield Report(f"{files.display_path(path)}/{member.name}", stage), partial(_opened, archive, member)
+            yield (
+                Report(f"{files.display_path(path)}/{member.name}", stage),
+                partial(_opened, archive, member),
+            )
 
 
 def _file(path: Path) -> IO[bytes]:

@@ -17,7 +17,9 @@ class Process(Protocol):
 
 
 class Runner(Protocol):
-    def start(self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path) -> Process:
+    def start(
+        self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path
+    ) -> Process:
         """`env` is laid over this process's own variables."""
 
     def close(self) -> None: ...

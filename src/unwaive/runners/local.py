@@ -55,7 +55,9 @@ class LocalRunner:
         inherited = {name: value for name, value in os.environ.items() if name not in self._hidden}
         return {**inherited, **env, reaper.TAG: self._tag}
 
-    def start(self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path) -> LocalProcess:
+    def start(
+        self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path
+    ) -> LocalProcess:
         since = time.time()
         self._guard = self._guard or subprocess.Popen(
             [sys.executable, "-P", reaper.__file__, self._tag, str(since)],

@@ -34,20 +34,34 @@ class SlurmProcess:
     def check_machine(self) -> None:
         state = _ask("squeue", "--noheader", "--format=%T", f"--jobs={self.job}")
         if state != "RUNNING" or b" CANCELLED AT " in self.log.read_bytes()[-2000:]:
-            raise NoMachine(f"Slurm job {self.job} was cancelled, pre-empted or out of time; sweep again to go on")
+            raise NoMachine(
+                f"Slurm job {self.job} was cancelled, pre-empted or out of time; sweep again to go on"
+            )
 
 
 class SlurmRunner:
-    def __init__(self, settings: SlurmSettings, remaining: Callable[[], float], hidden: Collection[str] = ()) -> None:
+    def __init__(
+        self, settings: SlurmSettings, remaining: Callable[[], float], hidden: Collection[str] = ()
+    ) -> None:
         self._settings, self._remaining = settings, remaining
         self._name = f"unwaive-{uuid.uuid4().hex[:12]}"
         self._local = LocalRunner(hidden)
         self._holder: subprocess.Popen[bytes] | None = None
         self._job = ""
 
-    def start(self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path) -> SlurmProcess:
+    def start(
+        self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path
+    ) -> SlurmProcess:
         self._job = self._job or self._allocate()
-        step = ["srun", f"--jobid={self._job}", "--nodes=1", "--ntasks=1", "--export=ALL", *self._gpus(), *command]
+        step = [
+            "srun",
+            f"--jobid={self._job}",
+            "--nodes=1",
+            "--ntasks=1",
+            "--export=ALL",
+            *self._gpus(),
+            *command,
+        ]
         return SlurmProcess(self._local.start(step, folder, env, log), self._job, log)
 
     def close(self) -> None:
@@ -66,27 +80,43 @@ class SlurmRunner:
 
     def _allocate(self) -> str:
         settings = self._settings
-        wishes = {"job-name": self._name, "partition": settings.partition, "constraint": settings.constraint}
+        wishes = {
+            "job-name": self._name,
+            "partition": settings.partition,
+            "constraint": settings.constraint,
+        }
         flags = [f"--{name}={value}" for name, value in wishes.items() if value]
         with tempfile.NamedTemporaryFile() as log:
             command = ["salloc", *flags, *self._gpus(), *settings.options, "sh", "-c", _HOLD]
             try:
-                self._holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, **DETACHED)
+                self._holder = subprocess.Popen(
+                    command, stdin=subprocess.PIPE, stdout=log, stderr=log, **DETACHED
+                )
             except OSError as error:
-                raise NoMachine(f"cannot run salloc: {error.strerror}; sweep from a Slurm login node") from None
+                raise NoMachine(
+                    f"cannot run salloc: {error.strerror}; sweep from a Slurm login node"
+                ) from None
             deadline = time.monotonic() + settings.wait
             while True:
                 has_ended = self._holder.poll() is not None
                 said = Path(log.name).read_text(errors="replace")
-                if job := next((line[4:] for line in said.split("\n")[:-1] if line.startswith("job=")), None):
+                if job := next(
+                    (line[4:] for line in said.split("\n")[:-1] if line.startswith("job=")), None
+                ):
                     return job
                 if has_ended:
                     raise NoMachine(
                         f"Slurm gave no job ({' '.join(said.split())}); check the platform's `slurm` settings"
                     )
                 if time.monotonic() > deadline or self._remaining() <= 0:
-                    limit = "the budget" if self._remaining() <= 0 else f"`wait` ({format_duration(settings.wait)})"
-                    raise NoMachine(f"Slurm did not start the job within {limit}; raise it, or sweep again later")
+                    limit = (
+                        "the budget"
+                        if self._remaining() <= 0
+                        else f"`wait` ({format_duration(settings.wait)})"
+                    )
+                    raise NoMachine(
+                        f"Slurm did not start the job within {limit}; raise it, or sweep again later"
+                    )
                 time.sleep(0.05)
 
 

@@ -35,7 +35,10 @@ class Needs:
 
     def of_waivers(self, before: ListFile) -> None:
         """A new SKIP line needs nothing: it only switches tests off."""
-        old, new = ({(w.test, w.scope, w.marker): w for w in each.waivers} for each in (before, self._waivers))
+        old, new = (
+            {(w.test, w.scope, w.marker): w for w in each.waivers}
+            for each in (before, self._waivers)
+        )
         if new.keys() - old.keys():
             self.notes.append("added waivers only switch tests off, and need no run")
         for waiver in (old[key] for key in old if key not in new):
@@ -54,39 +57,68 @@ class Needs:
                 if other := self._skipping(placement, platform):
                     still.add(f"line {other.line}")
                 else:
-                    (sure if placement.is_sure else possible)[placement.subject, stage.platform].add(stage.family)
+                    (sure if placement.is_sure else possible)[
+                        placement.subject, stage.platform
+                    ].add(stage.family)
         self.all += [Need(*key, frozenset(families), "unwaived") for key, families in sure.items()]
         for key in possible.keys() - sure.keys():
             reason = "unwaived; a -k or -m filter may leave it out of this stage"
-            self.all += [Need(*key, frozenset([family]), reason) for family in sorted(possible[key])]
+            self.all += [
+                Need(*key, frozenset([family]), reason) for family in sorted(possible[key])
+            ]
         if still:
-            self.notes.append(f"{waiver.name} stays off in some stages, by {join_truncated(sorted(still))}")
+            self.notes.append(
+                f"{waiver.name} stays off in some stages, by {join_truncated(sorted(still))}"
+            )
         served = {platform for _, platform in (*sure, *possible)}
         self._note_qa(placements, served, waiver)
         if not (served or still or any(placement.group.is_qa for placement in placements)):
-            self.out_of_reach[waiver.name, "no stage runs it there" if waiver.scope else "no stage lists it"] = set()
+            self.out_of_reach[
+                waiver.name, "no stage runs it there" if waiver.scope else "no stage lists it"
+            ] = set()
 
-    def _note_qa(self, placements: Iterable[Placement], served: set[str], waiver: Waiver | None = None) -> None:
+    def _note_qa(
+        self, placements: Iterable[Placement], served: set[str], waiver: Waiver | None = None
+    ) -> None:
         for placement in (each for each in placements if each.group.is_qa):
-            platforms = [self._matrix.fleet.resolve(name) for name in placement.qa_platforms if name not in served]
-            names = {p.name for p in platforms if _was_in_scope(waiver, p) and not self._skipping(placement, p)}
+            platforms = [
+                self._matrix.fleet.resolve(name)
+                for name in placement.qa_platforms
+                if name not in served
+            ]
+            names = {
+                p.name
+                for p in platforms
+                if _was_in_scope(waiver, p) and not self._skipping(placement, p)
+            }
             if names or (placement.group.gap and not served):
-                self.out_of_reach[placement.subject, "there only QA runs it" if served else "it is QA only"] |= names
+                self.out_of_reach[
+                    placement.subject, "there only QA runs it" if served else "it is QA only"
+                ] |= names
 
     def of_list(self, path: Path, before: Matrix) -> None:
         def shape(matrix: Matrix) -> list[object]:
-            blocks = (group.block for group in matrix.groups if group.block.path == path and not group.is_qa)
-            return [(block.context, sorted(clause[:3] for clause in block.condition)) for block in blocks]
+            blocks = (
+                group.block
+                for group in matrix.groups
+                if group.block.path == path and not group.is_qa
+            )
+            return [
+                (block.context, sorted(clause[:3] for clause in block.condition))
+                for block in blocks
+            ]
 
         if shape(before) != shape(self._matrix):
             raise UnknownImpact("its blocks or conditions changed")
-        old, new = ([g for g in matrix.groups if g.block.path == path] for matrix in (before, self._matrix))
+        old, new = (
+            [g for g in matrix.groups if g.block.path == path] for matrix in (before, self._matrix)
+        )
         had = [{entry._replace(line=0, column=0) for entry in group.block.entries} for group in old]
         known = dict(zip(new, had, strict=False))
         for placement in self._matrix.everything():
-            if placement.group in new and placement.entry._replace(line=0, column=0) not in known.get(
-                placement.group, ()
-            ):
+            if placement.group in new and placement.entry._replace(
+                line=0, column=0
+            ) not in known.get(placement.group, ()):
                 self._everywhere([placement], f"added to {display_path(path)}")
 
     def of_source(self, name: str, reason: str) -> None:
@@ -102,9 +134,13 @@ class Needs:
             for family, stage in stages.items():
                 served[placement.subject].add(stage.platform)
                 if other := self._skipping(placement, self._matrix.platform_of(stage)):
-                    self.notes.append(f"{placement.subject} is affected, but waived by line {other.line}")
+                    self.notes.append(
+                        f"{placement.subject} is affected, but waived by line {other.line}"
+                    )
                 else:
-                    self.all.append(Need(placement.subject, stage.platform, frozenset([family]), reason))
+                    self.all.append(
+                        Need(placement.subject, stage.platform, frozenset([family]), reason)
+                    )
         for placement in placements:
             self._note_qa([placement], served[placement.subject])
 

@@ -55,7 +55,9 @@ def plan(project: Project, base: str) -> Plan:
 
 
 def _is_ignored(project: Project, path: Path) -> bool:
-    name = path.relative_to(project.root if path.is_relative_to(project.root) else project.repository.root).as_posix()
+    name = path.relative_to(
+        project.root if path.is_relative_to(project.root) else project.repository.root
+    ).as_posix()
     return any(fnmatchcase(name, pattern) for pattern in project.settings.plan.ignore)
 
 
@@ -66,8 +68,13 @@ def assemble(project: Project, needs: Needs, doubts: list[str]) -> Plan:
     chosen = cheapest(needs.all, costs, usual)
     stages = [stage for stage in matrix.stages if stage.family in chosen]
     named = [stage for stage in stages if stage.family not in usual]
-    command = requests.run_comment("--extra-stage" if doubts else "--stage-list", named, matrix.stages, bot)
-    by_family = {stage.family: [need for need in needs.all if stage.family in need.families] for stage in stages}
+    command = requests.run_comment(
+        "--extra-stage" if doubts else "--stage-list", named, matrix.stages, bot
+    )
+    by_family = {
+        stage.family: [need for need in needs.all if stage.family in need.families]
+        for stage in stages
+    }
     out_of_reach = [
         f"no pull-request stage can run {test}{f' on {join_truncated(sorted(platforms))}' if platforms else ''}: {why}"
         for (test, why), platforms in needs.out_of_reach.items()

@@ -26,7 +26,11 @@ class Costs:
         if taken is None:
             return None
         waivers = (self._matcher.deciding(each.entry.test, in_scope) for each in entries)
-        return sum(each for each, waiver in zip(taken, waivers, strict=True) if not waiver or waiver.marker != "SKIP")
+        return sum(
+            each
+            for each, waiver in zip(taken, waivers, strict=True)
+            if not waiver or waiver.marker != "SKIP"
+        )
 
     def gpu_seconds(self, family: str) -> float | None:
         seconds = self.seconds(family)
@@ -35,16 +39,29 @@ class Costs:
     def rank(self, family: str) -> float:
         """With no durations, each entry counts as a second. A stage without GPUs is cheap, but not free."""
         stage, seconds = self._matrix.families[family][0], self.seconds(family)
-        return (len(self._matrix.entries_of(stage)) if seconds is None else seconds) * (stage.gpus or 0.001)
+        return (len(self._matrix.entries_of(stage)) if seconds is None else seconds) * (
+            stage.gpus or 0.001
+        )
 
 
 def cheapest(needs: Iterable[Need], costs: Costs, given: Collection[str]) -> set[str]:
     choices = defaultdict(set)
     for need in needs:
         choices[need.platform].add(need.families)
-    chosen = {*given, *(family for each in choices.values() for only in each if len(only) == 1 for family in only)}
+    chosen = {
+        *given,
+        *(
+            family
+            for each in choices.values()
+            for only in each
+            if len(only) == 1
+            for family in only
+        ),
+    }
     for options in choices.values():
-        chosen |= _search(sorted((each for each in options if chosen.isdisjoint(each)), key=sorted), costs)
+        chosen |= _search(
+            sorted((each for each in options if chosen.isdisjoint(each)), key=sorted), costs
+        )
     return chosen
 
 
@@ -58,8 +75,13 @@ def _search(options: list[frozenset[str]], costs: Costs) -> frozenset[str]:
         cost, taken = pending.pop()
         if best and cost >= best[0]:
             continue
-        if unmet := min((each for each in options if taken.isdisjoint(each)), key=len, default=None):
-            pending += [(cost + prices[f], taken | {f}) for f in sorted(unmet, key=lambda f: (-prices[f], f))]
+        if unmet := min(
+            (each for each in options if taken.isdisjoint(each)), key=len, default=None
+        ):
+            pending += [
+                (cost + prices[f], taken | {f})
+                for f in sorted(unmet, key=lambda f: (-prices[f], f))
+            ]
         else:
             best = cost, taken
     return best[1] if best else frozenset()

@@ -33,7 +33,9 @@ class SourceImpact:
             raise UnknownImpact("no test imports it, so its use is not known")
         for file in (path, *users):
             reason = (
-                f"{display_path(path)} changed" if file == path else f"it imports {display_path(path)}, which changed"
+                f"{display_path(path)} changed"
+                if file == path
+                else f"it imports {display_path(path)}, which changed"
             )
             is_shared = file.name in ("conftest.py", "__init__.py")
             name = self._project.id_of(file.parent if is_shared else file)
@@ -44,18 +46,29 @@ class SourceImpact:
             if is_shared:
                 yield str(name), reason
             elif is_test_file(file):
-                yield from ((f"{name}::{part}".rstrip(":"), reason) for part in (names if file == path else [""]))
+                yield from (
+                    (f"{name}::{part}".rstrip(":"), reason)
+                    for part in (names if file == path else [""])
+                )
 
     def _is_test_source(self, path: Path) -> bool:
-        return is_test_file(path) or path.name == "conftest.py" or self._project.is_in_test_folder(path)
+        return (
+            is_test_file(path)
+            or path.name == "conftest.py"
+            or self._project.is_in_test_folder(path)
+        )
 
     def _changed_parts(self, path: Path) -> list[str]:
         """Tests and classes, or "" for the whole file. Comments and layout are no change."""
-        old, new = (definitions.parse(each.tree.read(path) or b"") for each in (self._before, self._project))
+        old, new = (
+            definitions.parse(each.tree.read(path) or b"") for each in (self._before, self._project)
+        )
         if old is None or new is None:
             return [""]
         before, after = definitions.parts_of(old), definitions.parts_of(new)
-        changed = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
+        changed = {
+            name for name in before.keys() | after.keys() if before.get(name) != after.get(name)
+        }
         used = {getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(new)}
         names = set()
         for name in changed:
@@ -63,7 +76,9 @@ class SourceImpact:
             if not parts[-1].lower().startswith("test"):
                 parts.pop()
             # What is called or inherited from elsewhere in the file may affect anything there.
-            is_shared = not parts or not parts[0].lower().startswith("test") or not used.isdisjoint(parts)
+            is_shared = (
+                not parts or not parts[0].lower().startswith("test") or not used.isdisjoint(parts)
+            )
             names.add("" if is_shared else "::".join(parts))
         return [""] if "" in names else sorted(names)
 
@@ -71,4 +86,8 @@ class SourceImpact:
     def _mentions(self) -> dict[Path, set[str]]:
         project = self._project
         paths = [project.repository.root / name for name in project.repository.files("*.py")]
-        return {path: mentioned_in(project.text_of(path) or "") for path in paths if self._is_test_source(path)}
+        return {
+            path: mentioned_in(project.text_of(path) or "")
+            for path in paths
+            if self._is_test_source(path)
+        }

@@ -34,7 +34,9 @@ def find_settings(start: Path) -> tuple[Path, Settings] | None:
     for folder in (start, *start.parents):
         for path in (folder / FILE_NAME, folder / "pyproject.toml"):
             # A project that never mentions us must not fail here on TOML that we cannot read.
-            if _is_readable(path) and (path.name == FILE_NAME or b"unwaive" in path.read_bytes().replace(b"\0", b"")):
+            if _is_readable(path) and (
+                path.name == FILE_NAME or b"unwaive" in path.read_bytes().replace(b"\0", b"")
+            ):
                 settings = parse_settings(files.read_text(path), path)
                 if settings is not None:
                     return path, settings
@@ -48,11 +50,15 @@ def _is_readable(path: Path) -> bool:
 def parse_settings(text: str, path: Path) -> Settings | None:
     files.require_within(len(text), MAX_BYTES, path)
     if _DEEP_KEY.search(text):
-        raise UnwaiveError(f"{files.display_path(path)} has a key of more than 64 parts; simplify it")
+        raise UnwaiveError(
+            f"{files.display_path(path)} has a key of more than 64 parts; simplify it"
+        )
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UnwaiveError(f"{files.display_path(path)} is not valid TOML: {error}; correct that line") from None
+        raise UnwaiveError(
+            f"{files.display_path(path)} is not valid TOML: {error}; correct that line"
+        ) from None
     except (RecursionError, ValueError):
         raise UnwaiveError(
             f"{files.display_path(path)} is nested too deeply or holds a huge number; simplify it"
@@ -77,7 +83,9 @@ def parse_settings(text: str, path: Path) -> Settings | None:
 def _line_of(key: tuple[str, ...], text: str) -> str:
     position = max(text.find("[tool.unwaive"), 0)
     for part in key:
-        found = re.compile(rf"^[^#=\n]*?(?<![\w-]){re.escape(part)}(?![\w-])", re.MULTILINE).search(text, position)
+        found = re.compile(rf"^[^#=\n]*?(?<![\w-]){re.escape(part)}(?![\w-])", re.MULTILINE).search(
+            text, position
+        )
         position = found.start() if found else position
     line = text.count("\n", 0, position) + 1
     return f":{line}" if key else ""
@@ -86,7 +94,10 @@ def _line_of(key: tuple[str, ...], text: str) -> str:
 def parse_duration(value: object) -> Seconds:
     text = str(value).strip().lower()[:100]
     if re.fullmatch(r"(\d+(\.\d+)?\s*[wdhms]\s*)+", text):
-        seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)\s*([wdhms])", text))
+        seconds = sum(
+            float(number) * _UNITS[unit]
+            for number, unit in re.findall(r"([\d.]+)\s*([wdhms])", text)
+        )
     else:
         seconds = float(text) if re.fullmatch(r"\d*\.?\d+", text) else 0
     if not 0 < seconds < math.inf:
@@ -108,7 +119,9 @@ def _pattern(value: object) -> Pattern:
     try:
         return Pattern(value, ignores_case=True).check()
     except ValueError as error:
-        raise ValueError(f"{value!r} is not a regular expression ({error}); put \\ before a literal ( [ or *") from None
+        raise ValueError(
+            f"{value!r} is not a regular expression ({error}); put \\ before a literal ( [ or *"
+        ) from None
 
 
 def _url(value: object) -> str:
@@ -134,7 +147,9 @@ def _convert(value: object, kind: Any, key: tuple[str, ...]) -> Any:
             return _convert(value, arguments[0], key)
         if origin is Literal:
             if value not in arguments:
-                raise ValueError(f"{value!r} is not a choice; use {' or '.join(map(repr, arguments))}")
+                raise ValueError(
+                    f"{value!r} is not a choice; use {' or '.join(map(repr, arguments))}"
+                )
             return value
         if origin is tuple:
             if not isinstance(value, list):
@@ -147,7 +162,9 @@ def _convert(value: object, kind: Any, key: tuple[str, ...]) -> Any:
         if not isinstance(value, dict):
             raise ValueError(f"must be a table, not {value!r}")
         if origin is dict:
-            return {name: _convert(item, arguments[1], (*key, name)) for name, item in value.items()}
+            return {
+                name: _convert(item, arguments[1], (*key, name)) for name, item in value.items()
+            }
         return _build(kind, value, key)
     except ValueError as error:
         raise _Invalid(key, str(error)) from None
@@ -162,4 +179,6 @@ def _build(kind: Any, table: dict[str, object], key: tuple[str, ...]) -> Any:
     for name, field in fields.items():
         if name not in table and field.default is field.default_factory is dataclasses.MISSING:
             raise ValueError(f"needs the key `{name}`")
-    return kind(**{name: _convert(value, fields[name].type, (*key, name)) for name, value in table.items()})
+    return kind(
+        **{name: _convert(value, fields[name].type, (*key, name)) for name, value in table.items()}
+    )

@@ -75,13 +75,19 @@ class StageSettings:
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w.+\[\]-]+", self.name):
-            raise ValueError(f"the stage name {self.name!r} may hold only letters, digits and -+_.[]")
+            raise ValueError(
+                f"the stage name {self.name!r} may hold only letters, digits and -+_.[]"
+            )
         if not (1 <= self.shards <= 1000 and self.gpus >= 0):
             raise ValueError(f"{self.name} needs from 1 to 1000 shards, and 0 or more gpus")
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(f"{self.name}-{shard + 1}" for shard in range(self.shards)) if self.shards > 1 else (self.name,)
+        return (
+            tuple(f"{self.name}-{shard + 1}" for shard in range(self.shards))
+            if self.shards > 1
+            else (self.name,)
+        )
 
 
 @dataclass(frozen=True)
@@ -108,8 +114,12 @@ class BotSettings:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[/@!]?[\w-]+", self.word):
             raise ValueError('word must be one word, such as "/bot"')
-        for flag in (flag for flag in self.pass_flags or () if not re.fullmatch(r"--\w[\w-]*=?", flag)):
-            raise ValueError(f'pass_flags cannot hold {flag!r}; write "--name", or "--name=" if it takes a value')
+        for flag in (
+            flag for flag in self.pass_flags or () if not re.fullmatch(r"--\w[\w-]*=?", flag)
+        ):
+            raise ValueError(
+                f'pass_flags cannot hold {flag!r}; write "--name", or "--name=" if it takes a value'
+            )
 
 
 @dataclass(frozen=True)
@@ -176,7 +186,9 @@ class ResultsSettings:
     infrastructure: tuple[Pattern, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.ref and not re.fullmatch(r"refs/(?!heads/|tags/|remotes/)[\w-]+(/[\w-]+)+", self.ref):
+        if self.ref and not re.fullmatch(
+            r"refs/(?!heads/|tags/|remotes/)[\w-]+(/[\w-]+)+", self.ref
+        ):
             raise ValueError('ref must be neither a branch nor a tag; write "refs/unwaive/results"')
         if self.remote.startswith("-"):
             raise ValueError("remote must be the name or URL of a git remote")
@@ -184,7 +196,11 @@ class ResultsSettings:
     @cached_property
     def signatures(self) -> tuple[Pattern, ...]:
         stated = self.infrastructure
-        return tuple(Pattern(each, ignores_case=True) for each in _INFRASTRUCTURE) if stated is None else stated
+        return (
+            tuple(Pattern(each, ignores_case=True) for each in _INFRASTRUCTURE)
+            if stated is None
+            else stated
+        )
 
 
 @dataclass(frozen=True)
@@ -248,9 +264,15 @@ class Settings:
     def __post_init__(self) -> None:
         for name in (*self.platforms, *self.mentioned_platforms):
             if not re.fullmatch(r"[^\s/#]+", name):
-                raise ValueError(f"the platform name {name!r} cannot be a scope; leave out spaces, / and #")
-        if self.platforms and (strays := [name for name in self.mentioned_platforms if name not in self.platforms]):
-            raise ValueError(f"the settings describe a platform {strays[0]} that is not in `platforms`; add it there")
+                raise ValueError(
+                    f"the platform name {name!r} cannot be a scope; leave out spaces, / and #"
+                )
+        if self.platforms and (
+            strays := [name for name in self.mentioned_platforms if name not in self.platforms]
+        ):
+            raise ValueError(
+                f"the settings describe a platform {strays[0]} that is not in `platforms`; add it there"
+            )
         names = Counter(name for stage in self.stage for name in stage.names)
         for name in (name for name, times in names.items() if times > 1):
             raise ValueError(f"two stages are named {name}; rename one")
@@ -258,4 +280,6 @@ class Settings:
     @property
     def mentioned_platforms(self) -> tuple[str, ...]:
         of_qa = (name for names in self.qa.values() for name in names)
-        return tuple(dict.fromkeys([*self.platform, *(stage.platform for stage in self.stage), *of_qa]))
+        return tuple(
+            dict.fromkeys([*self.platform, *(stage.platform for stage in self.stage), *of_qa])
+        )

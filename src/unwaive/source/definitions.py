@@ -35,5 +35,7 @@ def parts_of(scope: ast.Module | ast.ClassDef, name: str = "") -> dict[str, str]
     for node in scope.body:
         if isinstance(node, Definition):
             inner = f"{name}::{node.name}".lstrip(":")
-            parts |= parts_of(node, inner) if isinstance(node, ast.ClassDef) else {inner: ast.dump(node)}
+            parts |= (
+                parts_of(node, inner) if isinstance(node, ast.ClassDef) else {inner: ast.dump(node)}
+            )
     return parts

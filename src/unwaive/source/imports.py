@@ -13,7 +13,9 @@ _MENTION = re.compile(
 
 
 def is_test_file(path: Path) -> bool:
-    return path.suffix == ".py" and (path.stem.lstrip("_").startswith("test") or path.stem.endswith("_test"))
+    return path.suffix == ".py" and (
+        path.stem.lstrip("_").startswith("test") or path.stem.endswith("_test")
+    )
 
 
 def mentioned_in(source: str) -> set[str]:
@@ -28,7 +30,11 @@ def importers(path: Path, mentions: Mapping[Path, set[str]]) -> list[Path]:
         module = pending.pop()
         name = module.parent.name if module.name == "__init__.py" else module.stem
         for file, words in mentions.items():
-            if name in words and file not in found and (name != "conftest" or file.is_relative_to(module.parent)):
+            if (
+                name in words
+                and file not in found
+                and (name != "conftest" or file.is_relative_to(module.parent))
+            ):
                 found[file] = None
                 pending.append(file)
     return list(found)[1:]

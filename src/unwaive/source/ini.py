@@ -22,7 +22,11 @@ FILES = {
     "tox.ini": "pytest",
     "setup.cfg": "tool:pytest",
 }
-_DEFAULTS = {"python_files": "test_*.py *_test.py", "python_classes": "Test", "python_functions": "test"}
+_DEFAULTS = {
+    "python_files": "test_*.py *_test.py",
+    "python_classes": "Test",
+    "python_functions": "test",
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,9 @@ class Ini:
         if key not in self._words:
             value = self.options.get(key, _DEFAULTS.get(key, ""))
             try:
-                self._words[key] = list(map(str, value)) if isinstance(value, list) else shlex.split(str(value))
+                self._words[key] = (
+                    list(map(str, value)) if isinstance(value, list) else shlex.split(str(value))
+                )
             except ValueError:
                 self._words[key] = str(value).split()
         return self._words[key]
@@ -47,7 +53,10 @@ class Ini:
     def names_a_file(self, path: Path) -> bool:
         patterns = self.words("python_files")
         return any(
-            fnmatch.fnmatch(path.as_posix(), f"*/{p}") if "/" in p else fnmatch.fnmatch(path.name, p) for p in patterns
+            fnmatch.fnmatch(path.as_posix(), f"*/{p}")
+            if "/" in p
+            else fnmatch.fnmatch(path.name, p)
+            for p in patterns
         )
 
     def names_a_class(self, name: str) -> bool:
@@ -62,7 +71,9 @@ class Ini:
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(name.startswith(pattern) or fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+    return any(
+        name.startswith(pattern) or fnmatch.fnmatchcase(name, pattern) for pattern in patterns
+    )
 
 
 def ini_in(tree: Tree, folder: Path) -> Ini | None:
@@ -75,7 +86,9 @@ def ini_in(tree: Tree, folder: Path) -> Ini | None:
             return Ini(folder, problem=f"{name}, which cannot be read")
         if options is not None or section is None:
             ini = Ini(folder, options or {})
-            overrides = (option.partition("=")[::2] for option in ini.added_options("-o", "--override-ini"))
+            overrides = (
+                option.partition("=")[::2] for option in ini.added_options("-o", "--override-ini")
+            )
             return Ini(folder, ini.options | dict(overrides))
     return None
 

@@ -34,7 +34,11 @@ class EditableSource:
 
     def comments(self, start: int = 0, end: int | None = None) -> list[str]:
         stop = len(self.data) if end is None else end
-        return [token.string for token, at in self.tokens if token.type == tokenize.COMMENT and start <= at < stop]
+        return [
+            token.string
+            for token, at in self.tokens
+            if token.type == tokenize.COMMENT and start <= at < stop
+        ]
 
     def operator(self, text: str, start: int, end: int, *, last: bool = False) -> int | None:
         found = [at for token, at in self.tokens if token.string == text and start <= at < end]
@@ -44,12 +48,19 @@ class EditableSource:
         """A piece that has its lines to itself takes them along. Comments within it stay, on lines of their own."""
         data = self.data
         line_start = max(data.rfind(b"\n", 0, start), data.rfind(b"\r", 0, start)) + 1
-        before, rest = data[line_start:start], re.compile(rb"[ \t]*(#[^\r\n]*)?(\r\n?|\n|\Z)").match(data, end)
+        before, rest = (
+            data[line_start:start],
+            re.compile(rb"[ \t]*(#[^\r\n]*)?(\r\n?|\n|\Z)").match(data, end),
+        )
         indent = before[: len(before) - len(before.lstrip())]
         if not new and not before.strip() and rest:
-            kept = b"".join(indent + each.encode() + self._newline for each in self.comments(start, rest.end()))
+            kept = b"".join(
+                indent + each.encode() + self._newline for each in self.comments(start, rest.end())
+            )
             return (data[:line_start] + kept + data[rest.end() :]).decode()
-        kept = b"".join(b"  " + each.encode() + self._newline + indent for each in self.comments(start, end))
+        kept = b"".join(
+            b"  " + each.encode() + self._newline + indent for each in self.comments(start, end)
+        )
         return (data[:start] + new + kept + data[end:]).decode()
 
     def without_item(self, item: Any, siblings: Sequence[Any], end_of_all: int) -> str:
@@ -67,8 +78,14 @@ class EditableSource:
                 else 0
             )
             return self.replaced(start, spaces.end() if spaces else comma + 1)
-        comma = self.operator(",", self.end(siblings[index - 1]), self.start(item), last=True) if index else None
-        stays = comma is None or (not self._shares_line(self.start(item)) and self.comments(comma, self.start(item)))
+        comma = (
+            self.operator(",", self.end(siblings[index - 1]), self.start(item), last=True)
+            if index
+            else None
+        )
+        stays = comma is None or (
+            not self._shares_line(self.start(item)) and self.comments(comma, self.start(item))
+        )
         return self.replaced(self.start(item) if stays or comma is None else comma, self.end(item))
 
     def _shares_line(self, position: int) -> bool:
@@ -79,7 +96,9 @@ class EditableSource:
         start, end = self.start(node), self.end(node)
         if is_alone:
             return self.replaced(start, end, b"pass")
-        above = re.compile(rb"(?:\A|\n)((?:[ \t]*\r?\n)*)[ \t]*\Z").search(self.data, max(start - 200, 0), start)
+        above = re.compile(rb"(?:\A|\n)((?:[ \t]*\r?\n)*)[ \t]*\Z").search(
+            self.data, max(start - 200, 0), start
+        )
         below = re.compile(rb"[ \t]*\r?\n((?:[ \t]*\r?\n)*)").match(self.data, end)
         if above and below and not self.comments(start, end):
             gap = (

@@ -29,7 +29,9 @@ class SharedRef:
             with self.store.writing() as writer:
                 for blob, data in self._contents(unread):
                     if writer.is_new(blob):
-                        writer.add_export(parse_export(data, f"{self.ref}:{blob}.json"), is_shared=True)
+                        writer.add_export(
+                            parse_export(data, f"{self.ref}:{blob}.json"), is_shared=True
+                        )
         return tip
 
     def push(self) -> None:
@@ -62,10 +64,17 @@ class SharedRef:
         return self.repository.commit_of(self.ref)
 
     def _blobs(self, tip: str | None) -> list[str]:
-        return [row.split()[2] for row in self.repository.names("ls-tree", "--full-tree", tip)] if tip else []
+        return (
+            [row.split()[2] for row in self.repository.names("ls-tree", "--full-tree", tip)]
+            if tip
+            else []
+        )
 
     def _contents(self, blobs: list[str]) -> Iterator[tuple[str, bytes]]:
-        output, start = self.repository.run("cat-file", "--batch", stdin="\n".join(blobs).encode()), 0
+        output, start = (
+            self.repository.run("cat-file", "--batch", stdin="\n".join(blobs).encode()),
+            0,
+        )
         for blob in blobs:
             body = output.index(b"\n", start) + 1
             start = body + int(output[start:body].split()[2]) + 1
@@ -76,9 +85,24 @@ class SharedRef:
 
     def _send(self, blobs: set[str], tip: str | None, parents: list[str]) -> None:
         git = self.repository.run
-        tree = git("mktree", stdin="".join(f"100644 blob {blob}\t{blob}.json\n" for blob in blobs).encode())
+        tree = git(
+            "mktree", stdin="".join(f"100644 blob {blob}\t{blob}.json\n" for blob in blobs).encode()
+        )
         commit = git(
-            *_IDENTITY, "commit-tree", "--no-gpg-sign", *parents, "-m", "Record test results", tree.decode().strip()
+            *_IDENTITY,
+            "commit-tree",
+            "--no-gpg-sign",
+            *parents,
+            "-m",
+            "Record test results",
+            tree.decode().strip(),
         )
         lease = f"--force-with-lease={self.ref}:{tip or ''}"
-        git("push", "--quiet", "--no-verify", lease, self.remote, f"{commit.decode().strip()}:{self.ref}")
+        git(
+            "push",
+            "--quiet",
+            "--no-verify",
+            lease,
+            self.remote,
+            f"{commit.decode().strip()}:{self.ref}",
+        )

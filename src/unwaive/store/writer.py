@@ -63,8 +63,13 @@ class Writer:
             by_run.setdefault(outcome.run, []).append(outcome)
         for run, group in by_run.items():
             run_id = self._run_id(run, is_shared)
-            numbered = zip(self._series_ids(run.platform, [each.test for each in group]), group, strict=True)
-            rows = [(number, o.time, run_id, o.status.value, o.duration, o.source, o.detail) for number, o in numbered]
+            numbered = zip(
+                self._series_ids(run.platform, [each.test for each in group]), group, strict=True
+            )
+            rows = [
+                (number, o.time, run_id, o.status.value, o.duration, o.source, o.detail)
+                for number, o in numbered
+            ]
             self._execute(f"{_INSERT}{_ANY_OUTCOME} ON CONFLICT DO NOTHING", rows)
 
     def add_export(self, export: Export, *, is_shared: bool = False) -> None:
@@ -79,7 +84,9 @@ class Writer:
         if run not in self._runs:
             self._runs[run] = self._run_id(run, False)
         run_id = self._runs[run]
-        passed = self._series_ids(run.platform, [*chain.from_iterable(tests for _, tests, _ in passes)])
+        passed = self._series_ids(
+            run.platform, [*chain.from_iterable(tests for _, tests, _ in passes)]
+        )
         others = self._series_ids(run.platform, [row[0] for row in rows])
         without_repeats = len(seen) + len(passed) + len(others)
         seen.update(passed, others)
@@ -87,10 +94,14 @@ class Writer:
             self._add_passes(run_id, time, passes, iter(passed))
         else:
             rows, others = [*chain.from_iterable(map(_as_rows, passes)), *rows], passed + others
-        values = [(series_id, time, run_id, *row[1:]) for series_id, row in zip(others, rows, strict=True)]
+        values = [
+            (series_id, time, run_id, *row[1:]) for series_id, row in zip(others, rows, strict=True)
+        ]
         self._execute(_INSERT + _ANY_OUTCOME + _FOLD, values)
 
-    def _add_passes(self, run_id: int, time: float, passes: Sequence[Passes], series_ids: Iterator[int]) -> None:
+    def _add_passes(
+        self, run_id: int, time: float, passes: Sequence[Passes], series_ids: Iterator[int]
+    ) -> None:
         by_size = defaultdict(list)
         for source, _, seconds in passes:
             pairs = seconds * 2
@@ -109,7 +120,9 @@ class Writer:
         )
         self._connection.execute(failures.values(status=Status.INFRASTRUCTURE.value))
 
-    def add_expansions(self, platform: str, revision: Revision, cases: Mapping[str, Sequence[str]]) -> None:
+    def add_expansions(
+        self, platform: str, revision: Revision, cases: Mapping[str, Sequence[str]]
+    ) -> None:
         statement = self._database.insert(expansions)
         statement = statement.on_conflict_do_update(
             index_elements=list(expansions.primary_key), set_={"tests": statement.excluded.tests}
@@ -117,7 +130,8 @@ class Writer:
         if cases:
             where = {"platform": platform, "commit": revision.commit, "changes": revision.changes}
             self._connection.execute(
-                statement, [{**where, "name": name, "tests": tests} for name, tests in cases.items()]
+                statement,
+                [{**where, "name": name, "tests": tests} for name, tests in cases.items()],
             )
 
     def _execute(self, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
@@ -128,7 +142,11 @@ class Writer:
             )
 
     def _run_id(self, run: Run, is_shared: bool) -> int:
-        update = runs.update().filter_by(key=run.key).values(is_shared=runs.c.is_shared if is_shared else False)
+        update = (
+            runs.update()
+            .filter_by(key=run.key)
+            .values(is_shared=runs.c.is_shared if is_shared else False)
+        )
         values = {
             "key": run.key,
             "platform": run.platform,
@@ -149,7 +167,9 @@ class Writer:
         if len(known) > _MAX_REMEMBERED:
             known.clear()
         for batch in batches(dict.fromkeys(filterfalse(known.__contains__, tests))):
-            query = sa.select(series.c.test, series.c.id).where(series.c.platform == platform, series.c.test.in_(batch))
+            query = sa.select(series.c.test, series.c.id).where(
+                series.c.platform == platform, series.c.test.in_(batch)
+            )
             known |= {row.test: row.id for row in self._connection.execute(query)}
             if new := [(test, platform) for test in batch if test not in known]:
                 self._execute("INSERT INTO series (test, platform) VALUES (?, ?)", new)

@@ -17,7 +17,9 @@ _SPEC = {
     "spec_dec_algo": None,
     "extra_acc_spec": None,
 }
-_OVERRIDES = {"num_samples": "samples"} | {name: name for name in ("alpha", "beta", "sigma", "higher_is_better")}
+_OVERRIDES = {"num_samples": "samples"} | {
+    name: name for name in ("alpha", "beta", "sigma", "higher_is_better")
+}
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,15 @@ class Gate:
     higher_is_better: bool = True
 
     def __post_init__(self) -> None:
-        if not (self.samples >= 1 and 0 <= self.sigma < math.inf and 0 < self.alpha <= 0.5 and 0 < self.beta < 1):
-            raise ValueError("samples must be at least 1, sigma not negative, alpha in (0, 0.5] and beta in (0, 1)")
+        if not (
+            self.samples >= 1
+            and 0 <= self.sigma < math.inf
+            and 0 < self.alpha <= 0.5
+            and 0 < self.beta < 1
+        ):
+            raise ValueError(
+                "samples must be at least 1, sigma not negative, alpha in (0, 0.5] and beta in (0, 1)"
+            )
 
     @property
     def threshold(self) -> float:
@@ -70,14 +79,28 @@ def read_reference(
         raise TypeError(f"{unknown[0]} is not one of {', '.join(_SPEC)}")
     try:
         rows = (yaml.safe_load(Path(path).read_bytes()) or {}).get(model) or []
-        row = next((row for row in rows if all(row.get(k, v) == spec.get(k, v) for k, v in _SPEC.items())), None)
+        row = next(
+            (row for row in rows if all(row.get(k, v) == spec.get(k, v) for k, v in _SPEC.items())),
+            None,
+        )
         if row is not None:
             overrides = {name: float(row[key]) for key, name in _OVERRIDES.items() if key in row}
             threshold = float(row["threshold"]) if "threshold" in row else None
             return Reference(float(row[metric]), Path(path).stem.upper(), threshold, overrides)
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
-        raise ValueError(f"{path} must map each model to a list of rows with a number `{metric}`: {error}") from None
-    raise LookupError(f"{path} has no row for {model}{f' with {spec}' if spec else ''}; measure it, and add one")
+    except (
+        yaml.YAMLError,
+        AttributeError,
+        KeyError,
+        TypeError,
+        ValueError,
+        RecursionError,
+    ) as error:
+        raise ValueError(
+            f"{path} must map each model to a list of rows with a number `{metric}`: {error}"
+        ) from None
+    raise LookupError(
+        f"{path} has no row for {model}{f' with {spec}' if spec else ''}; measure it, and add one"
+    )
 
 
 def assert_accuracy(
@@ -93,7 +116,9 @@ def assert_accuracy(
     """Fails if the score is worse than chance explains, or is not a number."""
     __tracebackhide__ = True
     row = reference if isinstance(reference, Reference) else Reference(reference)
-    gate = replace(Gate(row.score, samples, sigma, alpha, higher_is_better=higher_is_better), **row.overrides)
+    gate = replace(
+        Gate(row.score, samples, sigma, alpha, higher_is_better=higher_is_better), **row.overrides
+    )
     threshold = gate.threshold if row.threshold is None else row.threshold
     task = task or row.task or "score"
     said = f"{task} {score:.2f} against {threshold:.2f} (reference {row.score:.2f})"
@@ -103,5 +128,10 @@ def assert_accuracy(
         f"Threshold: {threshold:.3f}\nEvaluated accuracy: {score:.3f}"
     )
     is_off = row is reference and row.score == 0 and row.threshold is None
-    if not (math.isfinite(score) and (is_off or (score >= threshold if gate.higher_is_better else score <= threshold))):
-        raise AssertionError(f"{said}: it must be at {'least' if gate.higher_is_better else 'most'} the threshold")
+    if not (
+        math.isfinite(score)
+        and (is_off or (score >= threshold if gate.higher_is_better else score <= threshold))
+    ):
+        raise AssertionError(
+            f"{said}: it must be at {'least' if gate.higher_is_better else 'most'} the threshold"
+        )

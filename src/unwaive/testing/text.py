@@ -7,7 +7,9 @@ from typing import Literal
 
 Measure = Literal["words", "difflib"] | Callable[[str, str], float]
 # Scripts without spaces, and runs too long to be a word, are compared by character.
-_WORD = re.compile(r"(?<![^\W\u0e00-\U0010ffff])[^\W\u0e00-\U0010ffff]{1,30}(?![^\W\u0e00-\U0010ffff])|\S")
+_WORD = re.compile(
+    r"(?<![^\W\u0e00-\U0010ffff])[^\W\u0e00-\U0010ffff]{1,30}(?![^\W\u0e00-\U0010ffff])|\S"
+)
 _MAX_SHOWN = 5
 
 
@@ -51,7 +53,9 @@ def assert_similar(
     __tracebackhide__ = True
     if require not in ("all", "mean", "best") or not 0 <= threshold <= 1:
         raise ValueError('require must be "all", "mean" or "best", and threshold from 0 to 1')
-    outputs, wanted = ([texts] if isinstance(texts, str) else list(texts) for texts in (actual, expected))
+    outputs, wanted = (
+        [texts] if isinstance(texts, str) else list(texts) for texts in (actual, expected)
+    )
     if len(outputs) != len(wanted) or not outputs:
         raise AssertionError(f"got {len(outputs)} outputs for {len(wanted)} expected texts")
     for index, output in enumerate(outputs):
@@ -65,7 +69,9 @@ def assert_similar(
     lines = [
         f"{len(low)} of {len(scores)} outputs score below {threshold:g} (mean {mean:.3f}); [-expected-] {{+actual+}}"
     ]
-    lines += [f"  {i}: {scores[i]:.3f}  {_differences(outputs[i], wanted[i])}" for i in low[:_MAX_SHOWN]]
+    lines += [
+        f"  {i}: {scores[i]:.3f}  {_differences(outputs[i], wanted[i])}" for i in low[:_MAX_SHOWN]
+    ]
     raise AssertionError("\n".join(lines))
 
 
@@ -76,5 +82,7 @@ def _differences(actual: str, expected: str) -> str:
         if kind == "equal":
             parts += old[a:b] if b - a < 10 else [*old[a : a + 4], "...", *old[b - 4 : b]]
         else:
-            parts += [f"[-{' '.join(old[a:b])}-]"] * (b > a) + [f"{{+{' '.join(new[c:d])}+}}"] * (d > c)
+            parts += [f"[-{' '.join(old[a:b])}-]"] * (b > a) + [f"{{+{' '.join(new[c:d])}+}}"] * (
+                d > c
+            )
     return " ".join(parts)

@@ -140,5 +140,9 @@ def walk(root: Path) -> Iterator[Path]:
         if "pyvenv.cfg" in names or "conda-meta" in folders:
             folders.clear()
             continue
-        folders[:] = sorted(name for name in folders if name[0] != "." and name not in ("__pycache__", "node_modules"))
+        folders[:] = sorted(
+            name
+            for name in folders
+            if name[0] != "." and name not in ("__pycache__", "node_modules")
+        )
         yield from (Path(folder, name) for name in sorted(names))

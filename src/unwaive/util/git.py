@@ -29,12 +29,18 @@ class Repository:
         command = ["git", "-c", "core.quotePath=false", "--no-optional-locks", *arguments]
         try:
             env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", **self.env}
-            done = subprocess.run(command, cwd=self.root, env=env, input=stdin, capture_output=True, check=False)
+            done = subprocess.run(
+                command, cwd=self.root, env=env, input=stdin, capture_output=True, check=False
+            )
         except OSError as error:
-            raise UnwaiveError(f"cannot run git in {self.root}: {error.strerror}; is git installed?") from None
+            raise UnwaiveError(
+                f"cannot run git in {self.root}: {error.strerror}; is git installed?"
+            ) from None
         if done.returncode:
             verb = next(word for word in arguments if word[0] != "-" and "=" not in word)
-            complaint = re.sub(r"(?<=://)[^/@\s]+@", "", os.fsdecode(done.stderr).strip())  # A URL may hold a token.
+            complaint = re.sub(
+                r"(?<=://)[^/@\s]+@", "", os.fsdecode(done.stderr).strip()
+            )  # A URL may hold a token.
             raise UnwaiveError(f"git {verb} failed in {self.root}: {complaint}")
         return done.stdout
 
@@ -46,7 +52,9 @@ class Repository:
             return None
 
     def names(self, command: str, *arguments: str) -> list[str]:
-        return [os.fsdecode(name) for name in self.run(command, "-z", *arguments).split(b"\0") if name]
+        return [
+            os.fsdecode(name) for name in self.run(command, "-z", *arguments).split(b"\0") if name
+        ]
 
     def head(self) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "HEAD")
@@ -76,16 +84,31 @@ class Repository:
 
     def former_name(self, path: Path, commit: str) -> Path | None:
         """What the file was called before this commit renamed it."""
-        return next((old for old, new in self._moves("show", "--format=", commit).items() if new == path), None)
+        return next(
+            (old for old, new in self._moves("show", "--format=", commit).items() if new == path),
+            None,
+        )
 
     def same_as_head(self, aside: Collection[Path]) -> list[str]:
         """HEAD, and the latest commits behind it that differ from it only in these files."""
-        rest = [".", *(f":(exclude,literal){path}" for path in aside if path.is_relative_to(self.root))]
+        rest = [
+            ".",
+            *(f":(exclude,literal){path}" for path in aside if path.is_relative_to(self.root)),
+        ]
         last = self.ask("log", "-1", "--format=%H", "--", *rest)
-        behind = self.ask("rev-list", f"--max-count={_MAX_PATHS}", "HEAD", *([f"^{last}"] if last else [])) or ""
+        behind = (
+            self.ask(
+                "rev-list", f"--max-count={_MAX_PATHS}", "HEAD", *([f"^{last}"] if last else [])
+            )
+            or ""
+        )
         candidates = [*behind.split(), *filter(None, [last])]
         if self.ask("rev-list", "-1", "--merges", "HEAD", *([f"^{last}"] if last else [])):
-            return [commit for commit in candidates if self.ask("diff", "--quiet", commit, "HEAD", "--", *rest) == ""]
+            return [
+                commit
+                for commit in candidates
+                if self.ask("diff", "--quiet", commit, "HEAD", "--", *rest) == ""
+            ]
         return candidates
 
     def files(self, *patterns: str) -> list[str]:
@@ -95,7 +118,9 @@ class Repository:
     def changed_since(self, commit: str) -> list[Path]:
         """With uncommitted changes. Of untracked files only Python ones count: CI jobs leave others lying about."""
         tracked = self.names("diff", "--name-only", "--no-renames", commit, "--")
-        untracked = self.names("ls-files", "--others", "--exclude-standard", "--", "*.py", ":!*/site-packages/*")
+        untracked = self.names(
+            "ls-files", "--others", "--exclude-standard", "--", "*.py", ":!*/site-packages/*"
+        )
         return [self.root / name for name in sorted({*tracked, *untracked})]
 
     def renames(self, paths: Collection[Path]) -> dict[Path, Path]:
@@ -105,10 +130,14 @@ class Repository:
         for _ in range(_MAX_RENAMES_IN_A_ROW):
             asked = [f":(literal){path}" for path in sorted(pending - moves.keys())[:_MAX_PATHS]]
             for commit in (
-                (self.ask("log", "--format=%H", "--diff-filter=D", "--", *asked) or "").split() if asked else ()
+                (self.ask("log", "--format=%H", "--diff-filter=D", "--", *asked) or "").split()
+                if asked
+                else ()
             ):
                 moves = self._moves("show", "--format=", commit) | moves
-            pending = {moves[path] for path in pending if path in moves and not moves[path].exists()}
+            pending = {
+                moves[path] for path in pending if path in moves and not moves[path].exists()
+            }
         found: dict[Path, Path] = {}
         for path in paths:
             now = path
@@ -119,7 +148,10 @@ class Repository:
 
     def _moves(self, command: str, *arguments: str) -> dict[Path, Path]:
         fields = self.names(command, "-M", "--diff-filter=R", "--name-status", *arguments)
-        return {self.root / old: self.root / new for old, new in zip(fields[1::3], fields[2::3], strict=True)}
+        return {
+            self.root / old: self.root / new
+            for old, new in zip(fields[1::3], fields[2::3], strict=True)
+        }
 
     @cached_property
     def is_shallow(self) -> bool:

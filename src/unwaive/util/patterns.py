@@ -25,7 +25,9 @@ class Pattern:
 
     def check(self) -> "Pattern":
         """Raises ValueError with the reason."""
-        counts = re.findall(r"(?<!\\)\{(\d+)", self.text) if len(self.text) <= MAX_CHARACTERS else None
+        counts = (
+            re.findall(r"(?<!\\)\{(\d+)", self.text) if len(self.text) <= MAX_CHARACTERS else None
+        )
         if counts is None or math.prod(int(count[:9]) or 1 for count in counts) > _MAX_REPEATS:
             raise ValueError("it is too long, or counts too many repeats")
         try:
@@ -46,7 +48,11 @@ class Pattern:
     @cached_property
     def _plain_words(self) -> str | None:
         """Most patterns are no more than that, and are sought in every failure's text."""
-        return self.text.lower() if self.ignores_case and re.fullmatch(r"[\w :'/,-]*", self.text) else None
+        return (
+            self.text.lower()
+            if self.ignores_case and re.fullmatch(r"[\w :'/,-]*", self.text)
+            else None
+        )
 
     @cached_property
     def _compiled(self) -> Any:
@@ -54,7 +60,9 @@ class Pattern:
             import regex
 
             return regex.compile(self.text, regex.IGNORECASE * self.ignores_case)
-        except Exception:  # The plugin must work without it, and it refuses a few things that `re` takes.
+        except (
+            Exception
+        ):  # The plugin must work without it, and it refuses a few things that `re` takes.
             return re.compile(self.text, re.IGNORECASE * self.ignores_case)
 
     def _run(self, method: str, subject: str) -> str | None:

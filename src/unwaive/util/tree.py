@@ -28,7 +28,11 @@ class Tree:
         found = []
         for name in self.names(folder) or ():
             if name[0] != "." and name != "__pycache__" and not (folder / name).is_symlink():
-                found += [folder / name] if self.names(folder / name) is None else self.files_below(folder / name)
+                found += (
+                    [folder / name]
+                    if self.names(folder / name) is None
+                    else self.files_below(folder / name)
+                )
         return found
 
 
@@ -55,7 +59,9 @@ class CommitTree(Tree):
         return blobs, folders, elsewhere
 
     def _is_on_disk(self, path: Path) -> bool:
-        return not path.is_relative_to(self._repository.root) or not self._index[2].isdisjoint((path, *path.parents))
+        return not path.is_relative_to(self._repository.root) or not self._index[2].isdisjoint(
+            (path, *path.parents)
+        )
 
     def read(self, path: Path) -> bytes | None:
         path = Path(os.path.normpath(path))

@@ -54,7 +54,11 @@ def _measure(text: str) -> None:
             sizes[anchor or ""] = total - before
         total += sizes.get(event.anchor or "", 1) if isinstance(event, yaml.AliasEvent) else 1
         if len(opened) > MAX_DEPTH or total > MAX_NODES:
-            limit = f"more than {MAX_DEPTH} levels deep" if total <= MAX_NODES else f"over {MAX_NODES:,} values"
+            limit = (
+                f"more than {MAX_DEPTH} levels deep"
+                if total <= MAX_NODES
+                else f"over {MAX_NODES:,} values"
+            )
             raise BadYaml(f"this YAML is {limit}; simplify it", event.start_mark)
 
 
@@ -65,15 +69,26 @@ def pairs(node: yaml.Node, what: str) -> Iterator[tuple[yaml.Node, yaml.Node]]:
     seen: set[str] = set()
     for key, value in node.value:
         if (name := scalar(key, "a key")) in seen:
-            raise BadYaml(f"the key `{name}` is given twice, so one would be lost; join them", key.start_mark)
+            raise BadYaml(
+                f"the key `{name}` is given twice, so one would be lost; join them", key.start_mark
+            )
         seen.add(name)
         if name != "<<":
             yield key, value
     for key, value in node.value:
-        for merged in (value.value if isinstance(value, yaml.SequenceNode) else [value]) if key.value == "<<" else ():
-            if merged.end_mark.index >= node.end_mark.index and merged.start_mark.index <= node.start_mark.index:
+        for merged in (
+            (value.value if isinstance(value, yaml.SequenceNode) else [value])
+            if key.value == "<<"
+            else ()
+        ):
+            if (
+                merged.end_mark.index >= node.end_mark.index
+                and merged.start_mark.index <= node.start_mark.index
+            ):
                 raise BadYaml("a mapping cannot merge itself in; remove this `<<`", key.start_mark)
-            inherited = [pair for pair in pairs(merged, "what `<<` names") if pair[0].value not in seen]
+            inherited = [
+                pair for pair in pairs(merged, "what `<<` names") if pair[0].value not in seen
+            ]
             seen.update(pair[0].value for pair in inherited)
             yield from inherited
 
@@ -92,10 +107,15 @@ def sequence(node: yaml.Node, what: str) -> list[yaml.Node]:
 
 def scalar(node: yaml.Node, what: str) -> str:
     if not isinstance(node, yaml.ScalarNode):
-        raise BadYaml(f"{what} must be plain text; put it in quotes if it holds `: `", node.start_mark)
+        raise BadYaml(
+            f"{what} must be plain text; put it in quotes if it holds `: `", node.start_mark
+        )
     return str(node.value)
 
 
 def scalars(node: yaml.Node, what: str) -> list[str]:
     """One value, or a list of them."""
-    return [scalar(item, what) for item in (node.value if isinstance(node, yaml.SequenceNode) else [node])]
+    return [
+        scalar(item, what)
+        for item in (node.value if isinstance(node, yaml.SequenceNode) else [node])
+    ]

@@ -28,7 +28,11 @@ def change(repo):
 
     def start(*names, settings=""):
         helpers = "def generate(gpus):\n    return ['four'] * gpus\n"
-        files = {"tests/test_x.py": TESTS, "tests/helpers.py": helpers, "CODEOWNERS": "* @all\n/tests/ @qa\n"}
+        files = {
+            "tests/test_x.py": TESTS,
+            "tests/helpers.py": helpers,
+            "CODEOWNERS": "* @all\n/tests/ @qa\n",
+        }
         repo.waive(*names)
         repo.commit(
             "Waive some",
@@ -43,8 +47,12 @@ def change(repo):
 
 def review(repo, *arguments):
     result = repo.json("review", "--base", "main", *arguments)
-    result["summary"] = [(row["kind"], row["scope"], row["test"].removeprefix(T)) for row in result["changes"]]
-    result["states"] = [(row["test"].removeprefix(T), row["platform"], row["state"]) for row in result["evidence"]]
+    result["summary"] = [
+        (row["kind"], row["scope"], row["test"].removeprefix(T)) for row in result["changes"]
+    ]
+    result["states"] = [
+        (row["test"].removeprefix(T), row["platform"], row["state"]) for row in result["evidence"]
+    ]
     result["codes"] = sorted({row["code"] for row in result["findings"]})
     return result
 
@@ -55,8 +63,14 @@ def test_two_waivers_of_one_bug_on_different_platforms(change):
     repo.commit("Unwaive", {"waives.txt": ""})
     result = review(repo)
     assert result["summary"] == [("removed", "A", "a"), ("removed", "B", "b")]
-    assert (result["verdict"], result["states"]) == ("needs follow-up", [("a", "A", "proven"), ("b", "B", "not run")])
-    assert (result["evidence"][1]["passes_needed"], result["reviewers"]) == (4, ["first", "@qa", "@all"])
+    assert (result["verdict"], result["states"]) == (
+        "needs follow-up",
+        [("a", "A", "proven"), ("b", "B", "not run")],
+    )
+    assert (result["evidence"][1]["passes_needed"], result["reviewers"]) == (
+        4,
+        ["first", "@qa", "@all"],
+    )
     text = repo.run("review", "--base", "main")
     assert (text.status, text.out.splitlines()[2]) == (1, "Waivers: 2 removed.")
     assert '/bot run --stage-list "A, B"' in text.out
@@ -95,21 +109,36 @@ def test_a_waiver_removed_some_commits_after_its_fix(change):
     repo.sweep("--platform", "A", "--apply")
     repo.commit()
     result = review(repo)
-    assert (result["verdict"], result["codes"], result["states"]) == ("ready", [], [("same", "A", "proven")])
+    assert (result["verdict"], result["codes"], result["states"]) == (
+        "ready",
+        [],
+        [("same", "A", "proven")],
+    )
     assert [row["subject"] for row in result["related"]] == ["Waive some"]
 
 
 def test_a_waiver_removed_while_equality_becomes_best_similarity(change):
     repo = change(f"full:A/{T}same")
     loose = "assert max(SequenceMatcher(None, a, b).ratio() for a, b in zip(generate(1), generate(2))) >= 0.3"
-    source = "from difflib import SequenceMatcher\n" + TESTS.replace("assert generate(1) == generate(2)", loose)
+    source = "from difflib import SequenceMatcher\n" + TESTS.replace(
+        "assert generate(1) == generate(2)", loose
+    )
     repo.commit("Loosen", {"tests/test_x.py": source})
-    assert "unwaived while loosened" in repo.sweep("--platform", "A", "--apply")["test_same"]["evidence"]
+    assert (
+        "unwaived while loosened"
+        in repo.sweep("--platform", "A", "--apply")["test_same"]["evidence"]
+    )
     repo.commit()
     title = ("--title", "Replace the exact comparison of outputs with a")
     result = review(repo, *title)
-    assert (result["verdict"], result["codes"]) == ("needs follow-up", ["loosened", "title-truncated"])
-    assert "  - assert generate(1) == generate(2)\n  + assert max(" in repo.run("review", "--base", "main").out
+    assert (result["verdict"], result["codes"]) == (
+        "needs follow-up",
+        ["loosened", "title-truncated"],
+    )
+    assert (
+        "  - assert generate(1) == generate(2)\n  + assert max("
+        in repo.run("review", "--base", "main").out
+    )
 
 
 def test_a_failure_at_this_commit_blocks(change):
@@ -137,10 +166,17 @@ def test_a_resurrection_names_the_commit_that_removed_it(change):
     repo.commit("An old branch", {"notes.md": ""})
     assert review(repo)["verdict"] == "ready"
     repo.git("rebase", "-q", "main")
-    repo.commit("A bad rebase", {"waives.txt": f"{T}a SKIP ({BUG})\n{T}b SKIP (https://example.com/bug/2)\n"})
+    repo.commit(
+        "A bad rebase",
+        {"waives.txt": f"{T}a SKIP ({BUG})\n{T}b SKIP (https://example.com/bug/2)\n"},
+    )
     result = review(repo)
     [finding] = result["findings"]
-    assert (result["verdict"], finding["code"], finding["test"]) == ("blocked", "resurrected", f"{T}a")
+    assert (result["verdict"], finding["code"], finding["test"]) == (
+        "blocked",
+        "resurrected",
+        f"{T}a",
+    )
     assert removal[:7] in finding["message"]
 
 
@@ -192,8 +228,16 @@ FILES = {
         ("assert not leaks()", "pass", "a check was removed"),
         ("assert out.count", "if out: assert out.count", "only under a condition"),
         ("out = run()", "out = run(); return", "a way round the checks was added"),
-        ("class TestM", "@pytest.mark.skipif(GPU, reason='x')\nclass TestM", "a way round the checks was added"),
-        ("LIMIT = 0.9", "LIMIT = 0.9\npytestmark = pytest.mark.xfail", "a way round the checks was added"),
+        (
+            "class TestM",
+            "@pytest.mark.skipif(GPU, reason='x')\nclass TestM",
+            "a way round the checks was added",
+        ),
+        (
+            "LIMIT = 0.9",
+            "LIMIT = 0.9\npytestmark = pytest.mark.xfail",
+            "a way round the checks was added",
+        ),
         ("63.7", "60", "the reference for acme/tiny was loosened"),
         ("63.7", "65", None),
         ("80.5", "10", None),
@@ -219,7 +263,13 @@ def test_what_counts_as_loosening(repo, old, new, what):
         ("[https://nvbugs/1][fix] X", True),
         *(
             (title, False)
-            for title in ("[fix] X", "[none][fix] X", "[None][Fix] X", "[nvbugs/1][fix] X", "[None][fix]X")
+            for title in (
+                "[fix] X",
+                "[none][fix] X",
+                "[None][Fix] X",
+                "[nvbugs/1][fix] X",
+                "[None][fix]X",
+            )
         ),
     ],
 )
@@ -237,10 +287,14 @@ def test_description_checks():
     ]
 
 
-@pytest.mark.parametrize(("new", "verdict"), [("def test_renamed(): pass", "needs follow-up"), ("", "ready")])
+@pytest.mark.parametrize(
+    ("new", "verdict"), [("def test_renamed(): pass", "needs follow-up"), ("", "ready")]
+)
 def test_a_renamed_test_needs_proof_and_a_deleted_or_unknown_one_does_not(change, new, verdict):
     repo = change(f"{T}a", f"{T}never")
-    repo.commit("Unwaive", {"waives.txt": "", "tests/test_x.py": TESTS.replace("def test_a(): pass", new)})
+    repo.commit(
+        "Unwaive", {"waives.txt": "", "tests/test_x.py": TESTS.replace("def test_a(): pass", new)}
+    )
     result = review(repo)
     assert (result["verdict"], result["states"][1]) == (verdict, ("never", "all", "accepted"))
 
@@ -255,7 +309,14 @@ def test_a_change_cannot_lower_its_own_bar(change):
 def test_a_test_that_is_excused_everywhere_is_not_proven(change):
     repo = change(f"full:A/{T}a", settings='sweep.hardware_skips = ["needs"]')
     repo.git("checkout", "-q", "main")
-    repo.commit("Skip", {"tests/test_x.py": TESTS.replace("test_a(): pass", "test_a(): pytest.skip('needs a GPU')")})
+    repo.commit(
+        "Skip",
+        {
+            "tests/test_x.py": TESTS.replace(
+                "test_a(): pass", "test_a(): pytest.skip('needs a GPU')"
+            )
+        },
+    )
     repo.sweep("--platform", "A")
     repo.waive()
     assert review(repo)["states"] == [("a", "A", "not run")]

@@ -66,9 +66,13 @@ def test_marks_are_lifted_judged_and_removed(project):
     assert project.read("test_a.py") == SOURCE.lstrip()
     assert "it is shared" in project.sweep("--apply")["broken"]["evidence"]
     expected = (
-        SOURCE.lstrip().replace('@pytest.mark.skip(reason="old")  ', "").replace('    @unittest.skip("old")\n', "")
+        SOURCE.lstrip()
+        .replace('@pytest.mark.skip(reason="old")  ', "")
+        .replace('    @unittest.skip("old")\n', "")
     )
-    assert project.read("test_a.py") == expected.replace("pytest.param(1, marks=pytest.mark.xfail)", "1")
+    assert project.read("test_a.py") == expected.replace(
+        "pytest.param(1, marks=pytest.mark.xfail)", "1"
+    )
     assert not (project.root / "wiped").exists()
     assert project.pytest().status == 0
 
@@ -80,21 +84,27 @@ def test_a_condition_is_judged_where_it_holds_and_the_review_sees_the_proof(repo
     repo.git("checkout", "-qb", "topic")
     assert repo.verdicts("--yes", "--apply", "--platform", "A") == {"test_a": "narrow"}
     row = repo.sweep("--apply", "--platform", "B")["test_a"]
-    assert (row["platforms"], repo.read("test_a.py")) == ({"A": "fixed", "B": "exempt"}, "def test_a(): pass\n")
+    assert (row["platforms"], repo.read("test_a.py")) == (
+        {"A": "fixed", "B": "exempt"},
+        "def test_a(): pass\n",
+    )
     repo.commit()
     review = repo.json("review", "--base", "main")
-    assert (review["verdict"], [change["kind"] for change in review["changes"]]) == ("ready", ["removed"])
+    assert (review["verdict"], [change["kind"] for change in review["changes"]]) == (
+        "ready",
+        ["removed"],
+    )
     repo.commit("more", {"other.py": ""})
     assert repo.json("review", "--base", "main")["verdict"] == "needs follow-up"
 
 
 def test_what_other_code_relies_on_is_kept_and_pytests_own_file_names_count(project):
-    source = (
-        "import pytest\nfrom os import sep\npytestmark = [pytest.mark.skip(sep)]\npytestmark.append(pytest.mark.x)\n"
-    )
+    source = "import pytest\nfrom os import sep\npytestmark = [pytest.mark.skip(sep)]\npytestmark.append(pytest.mark.x)\n"
     base = "import pytest\nclass TestA:\n    n = 1\n    @pytest.mark.skip\n    def test_n(self): assert self.n\n"
     heir = "from test_a import sep\nimport test_b\nclass TestB(test_b.TestA):\n    n = 0\n"
-    project.write({"test_a.py": f"{source}def test_a(): pass\n", "test_b.py": base, "check_c.py": heir})
+    project.write(
+        {"test_a.py": f"{source}def test_a(): pass\n", "test_b.py": base, "check_c.py": heir}
+    )
     project.write({"pytest.ini": "[pytest]\npython_files = test_* check_*", "unwaive.toml": QUICK})
     assert project.verdicts("--yes", "--apply") == {"test_a.py": "fixed", "test_n": "narrow"}
     assert project.read("test_a.py").startswith(source.replace("pytest.mark.skip(sep)", ""))

@@ -51,7 +51,9 @@ def test_a_test_that_takes_its_process_down_costs_only_itself(project):
     assert [row["verdict"] for row in found.values()] == ["fixed", *["failing"] * 5, "fixed"]
     assert "hung on this machine: no result after 2 s" in found["test_hangs"]["evidence"]
     assert "crashed on this machine: pytest exited with status 0" in found["test_exits"]["evidence"]
-    assert not any(is_alive((project.root.parent / name).read_text()) for name in ("of-pass", "of-hang"))
+    assert not any(
+        is_alive((project.root.parent / name).read_text()) for name in ("of-pass", "of-hang")
+    )
 
 
 def test_a_file_that_breaks_collection_costs_only_its_own_tests(project):
@@ -77,12 +79,18 @@ def test_a_file_that_breaks_collection_costs_only_its_own_tests(project):
     [
         ({"conftest.py": "import absent_module"}, [], "absent_module"),
         ({"test_a.py": "import absent_module"}, [], "an import is missing"),
-        ({"unwaive.toml": '[sweep]\ncommand = "no-such-program"'}, [], "cannot start no-such-program"),
+        (
+            {"unwaive.toml": '[sweep]\ncommand = "no-such-program"'},
+            [],
+            "cannot start no-such-program",
+        ),
         ({}, ["--", "--no-such-flag"], "unrecognized arguments"),
         ({}, ["--", "-k", "not ("], "Wrong expression"),
     ],
 )
-def test_a_broken_environment_is_named_and_nothing_is_recorded(project, contents, arguments, message):
+def test_a_broken_environment_is_named_and_nothing_is_recorded(
+    project, contents, arguments, message
+):
     project.write({"test_a.py": "def test_a(): pass"} | contents)
     project.waive("test_a.py::test_a")
     result = project.run("sweep", *arguments)
@@ -94,9 +102,13 @@ def test_a_broken_environment_is_named_and_nothing_is_recorded(project, contents
 def test_tests_may_live_behind_a_wrapper_that_has_no_unwaive(project):
     wrapper = '#!/bin/sh\nexec env -i PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH="$@"\n'
     command = f'[sweep]\ncommand = ["./wrap", "{{probe_dir}}", "{sys.executable}", "-m", "pytest"]'
-    project.write({"wrap": wrapper, "unwaive.toml": QUICK + command, "suite/unwaive.py": "raise ImportError"})
+    project.write(
+        {"wrap": wrapper, "unwaive.toml": QUICK + command, "suite/unwaive.py": "raise ImportError"}
+    )
     project.write({"suite/conftest.py": "def pytest_addoption(parser): parser.addoption('--key')"})
-    project.write({"suite/test_a.py": "def test_a(request): assert request.config.option.key == 'v'"})
+    project.write(
+        {"suite/test_a.py": "def test_a(request): assert request.config.option.key == 'v'"}
+    )
     (project.root / "wrap").chmod(0o755)
     project.waive("test_a.py::test_a")
     assert project.verdicts("--test-root", "suite", "--", "--key=v") == {"test_a": "fixed"}
@@ -142,18 +154,36 @@ def test_the_next_sweep_continues_where_the_budget_ended(project):
     project.waive("test_a.py::test_a", "test_a.py::test_b")
     assert project.verdicts("--budget", "4s") == {"test_a": "not-run", "test_b": "not-run"}
     assert project.verdicts("--budget", "4s") == {"test_a": "not-run", "test_b": "unproven"}
-    assert (project.verdicts("test_a.py::test_b"), project.attempts("b")) == ({"test_b": "fixed"}, 4)
+    assert (project.verdicts("test_a.py::test_b"), project.attempts("b")) == (
+        {"test_b": "fixed"},
+        4,
+    )
 
 
-@pytest.mark.parametrize(("file", "message"), [("waives.txt", "changed since"), ("lib.py", "code changed")])
+@pytest.mark.parametrize(
+    ("file", "message"), [("waives.txt", "changed since"), ("lib.py", "code changed")]
+)
 def test_an_edit_during_the_sweep_stops_apply(project, file, message):
-    project.write({"test_a.py": f"def test_a(): open({file!r}, 'a').write('# edit\\n')", "unwaive.toml": QUICK})
+    project.write(
+        {
+            "test_a.py": f"def test_a(): open({file!r}, 'a').write('# edit\\n')",
+            "unwaive.toml": QUICK,
+        }
+    )
     project.waive("test_a.py::test_a")
     result = project.run("sweep", "--apply")
-    assert (result.status, message in result.err, project.waived()[0]) == (2, True, "test_a.py::test_a")
+    assert (result.status, message in result.err, project.waived()[0]) == (
+        2,
+        True,
+        "test_a.py::test_a",
+    )
 
 
 def test_an_import_that_comes_and_goes_is_a_failure(project):
     project.waive("test_a.py::test_a")
-    project.write({"test_a.py": f"{COUNTER}\ndef test_a():\n    if attempt('n') == 3:\n        import nowhere\n"})
+    project.write(
+        {
+            "test_a.py": f"{COUNTER}\ndef test_a():\n    if attempt('n') == 3:\n        import nowhere\n"
+        }
+    )
     assert project.verdicts() == {"test_a": "flaky"}

@@ -24,7 +24,12 @@ def fleet(repo):
 
 
 def test_every_platform_needs_its_own_proof(fleet):
-    fleet.waive(*(f"test_a.py::test_{name}" for name in ("both", "hardware", "more_on_b", "nowhere", "only_a")))
+    fleet.waive(
+        *(
+            f"test_a.py::test_{name}"
+            for name in ("both", "hardware", "more_on_b", "nowhere", "only_a")
+        )
+    )
     assert fleet.verdicts("--platform", "B")["test_both"] == "narrow"
     assert fleet.verdicts("--platform", "A", "--apply") == {
         "test_both": "fixed",
@@ -41,21 +46,31 @@ def test_every_platform_needs_its_own_proof(fleet):
 
 
 def test_a_waiver_is_narrowed_to_the_platforms_with_no_evidence(fleet):
-    fleet.waive("test_a.py::test_both", "full:B/test_a.py::test_only_a", "full:A-PyTorch-1/test_a.py::test_hardware")
+    fleet.waive(
+        "test_a.py::test_both",
+        "full:B/test_a.py::test_only_a",
+        "full:A-PyTorch-1/test_a.py::test_hardware",
+    )
     assert fleet.verdicts("--platform", "A", "--apply")["test_only_a"] == "not-run"
     assert fleet.waived() == ["full:B/test_a.py::test_both", "full:B/test_a.py::test_only_a"]
 
 
 def test_a_plain_list_is_never_given_scopes(fleet):
     fleet.write({"waives.txt": "test_a.py::test_both\n"})
-    assert "a plain list cannot name platforms" in fleet.sweep("--platform", "A", "--apply")["test_both"]["evidence"]
+    assert (
+        "a plain list cannot name platforms"
+        in fleet.sweep("--platform", "A", "--apply")["test_both"]["evidence"]
+    )
     assert fleet.read() == "test_a.py::test_both\n"
 
 
 def test_an_sm_scope_is_split_only_when_every_platform_has_its_sm(fleet):
     fleet.waive("full:sm90/test_a.py::test_both")
     fleet.write({"unwaive.toml": TWO + "[platform.A]\nsm = 90\n"})
-    assert "set `sm` under [platform.B]" in fleet.sweep("--platform", "A", "--apply")["test_both"]["evidence"]
+    assert (
+        "set `sm` under [platform.B]"
+        in fleet.sweep("--platform", "A", "--apply")["test_both"]["evidence"]
+    )
     fleet.write({"unwaive.toml": TWO + "[platform.A]\nsm = 90\n[platform.B]\nsm = 100"})
     fleet.sweep("--platform", "A", "--apply")
     assert fleet.waived() == []
@@ -66,12 +81,20 @@ def test_unscoped_lines_stay_while_other_platforms_are_undeclared(fleet, sign):
     fleet.write({"unwaive.toml": QUICK})
     fleet.waive("test_a.py::test_both", *["full:A/test_a.py::test_only_a"] * (sign == "scope"))
     if sign == "matrix":
-        fleet.write({".github/workflows/ci.yml": "jobs: {test: {strategy: {matrix: {os: [ubuntu-24.04, macos-14]}}}}"})
-    assert "declare `platforms`" in fleet.sweep("--platform", "A", "--apply")["test_both"]["evidence"]
+        fleet.write(
+            {
+                ".github/workflows/ci.yml": "jobs: {test: {strategy: {matrix: {os: [ubuntu-24.04, macos-14]}}}}"
+            }
+        )
+    assert (
+        "declare `platforms`" in fleet.sweep("--platform", "A", "--apply")["test_both"]["evidence"]
+    )
     assert fleet.waived() == ["test_a.py::test_both"]
 
 
-@pytest.mark.parametrize(("arguments", "message"), [([], "one of A, B"), (["--platform", "a"], "did you mean A?")])
+@pytest.mark.parametrize(
+    ("arguments", "message"), [([], "one of A, B"), (["--platform", "a"], "did you mean A?")]
+)
 def test_the_machine_must_be_a_declared_platform(fleet, arguments, message):
     fleet.waive("test_a.py::test_both")
     result = fleet.run("sweep", *arguments)

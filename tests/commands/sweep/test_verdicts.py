@@ -48,14 +48,25 @@ def test_judges_applies_and_spends_no_more_than_it_must(mixed):
         "test_pinned": "not-run",
     }
     assert mixed.read() == before
-    assert [mixed.attempts(name) for name in ("fixed", "fails", "flaky", "pinned", "unwaived")] == [4, 1, 3, 0, 0]
+    assert [mixed.attempts(name) for name in ("fixed", "fails", "flaky", "pinned", "unwaived")] == [
+        4,
+        1,
+        3,
+        0,
+        0,
+    ]
 
     result = mixed.run("sweep", "--apply", "test_a.py::test_fixed", "test_a.py::test_cases")
     assert result.status == 0
-    assert mixed.read() == before.replace(f"test_a.py::test_fixed SKIP ({BUG})\n", "").replace("cases", "cases[2]")
+    assert mixed.read() == before.replace(f"test_a.py::test_fixed SKIP ({BUG})\n", "").replace(
+        "cases", "cases[2]"
+    )
     assert mixed.attempts("fixed") == 4
     assert "Remove 1 waiver and narrow 1 waiver" in result.out
-    assert f"4 of 4 passed on this machine at {mixed.git('rev-parse', '--short=7', 'HEAD')}" in result.out
+    assert (
+        f"4 of 4 passed on this machine at {mixed.git('rev-parse', '--short=7', 'HEAD')}"
+        in result.out
+    )
     assert "no platforms are declared" in result.out
     assert mixed.git("status", "--porcelain") == "?? waives.txt"
 
@@ -71,7 +82,13 @@ def test_passes_survive_a_commit_but_not_an_edit_of_the_test(mixed):
 
 
 def test_a_proof_does_not_outlive_the_code_outside_git(project):
-    project.write({"test_a.py": "import lib\ndef test_a(): assert lib.OK", "lib.py": "OK = 1", "unwaive.toml": QUICK})
+    project.write(
+        {
+            "test_a.py": "import lib\ndef test_a(): assert lib.OK",
+            "lib.py": "OK = 1",
+            "unwaive.toml": QUICK,
+        }
+    )
     project.waive("test_a.py::test_a")
     assert project.verdicts() == {"test_a": "fixed"}
     project.write({"lib.py": "OK = False"})
@@ -87,16 +104,19 @@ def test_a_pin_also_holds_against_a_wider_line(mixed):
 
 def test_a_deselected_case_is_neither_missing_nor_proven(mixed):
     mixed.waive("test_a.py::test_cases", "test_a.py::test_fails")
-    assert mixed.verdicts("--apply", "--", "-k", "cases and 1") == {"test_cases": "narrow", "test_fails": "not-run"}
+    assert mixed.verdicts("--apply", "--", "-k", "cases and 1") == {
+        "test_cases": "narrow",
+        "test_fails": "not-run",
+    }
     assert mixed.waived() == ["test_a.py::test_cases[2]", "test_a.py::test_fails"]
 
 
 def test_a_pass_on_retry_is_a_failure_and_project_options_change_nothing(project):
-    tests = (
-        "from counter import attempt\ndef test_a(): assert attempt('a') % 2 == 0\ndef test_b(): 0/0\ndef test_c(): 1"
-    )
+    tests = "from counter import attempt\ndef test_a(): assert attempt('a') % 2 == 0\ndef test_b(): 0/0\ndef test_c(): 1"
     options = "[pytest]\naddopts = -p pytest_rerunfailures --reruns 1 -p xdist.plugin -n 2 -x -p unwaive.plugin"
-    project.write({"test_a.py": tests, "counter.py": COUNTER, "pytest.ini": options, "unwaive.toml": QUICK})
+    project.write(
+        {"test_a.py": tests, "counter.py": COUNTER, "pytest.ini": options, "unwaive.toml": QUICK}
+    )
     project.waive("test_a.py::test_a", "test_a.py::test_b", "test_a.py::test_c")
     assert project.verdicts() == {"test_a": "flaky", "test_b": "failing", "test_c": "fixed"}
 
@@ -121,18 +141,32 @@ def test_a_run_among_neighbours_finds_a_failure_of_order(project):
 
 
 def test_the_preset_judges_unit_tests_by_their_inner_cases(project):
-    tests = "import pytest\ndef test_ok(): pass\ndef test_bad(): 0/0\ndef test_skips(): pytest.skip()"
-    project.write({"unwaive.toml": 'preset = "tensorrt-llm"\n' + QUICK, "tests/unittest/pytest.ini": ""})
+    tests = (
+        "import pytest\ndef test_ok(): pass\ndef test_bad(): 0/0\ndef test_skips(): pytest.skip()"
+    )
+    project.write(
+        {"unwaive.toml": 'preset = "tensorrt-llm"\n' + QUICK, "tests/unittest/pytest.ini": ""}
+    )
     project.write({"tests/unittest/m/test_u.py": tests, "tests/integration/defs/test_i.py": tests})
     project.write({"tests/unittest/s/test_s.py": "import pytest\ndef test_s(): pytest.skip()"})
     listed = "tests/integration/test_lists/waives.txt"
-    project.waive('unittest/m -k "ok"', "unittest/m", "unittest/s", "test_i.py", "perf/test_perf.py::t[a]", file=listed)
+    project.waive(
+        'unittest/m -k "ok"',
+        "unittest/m",
+        "unittest/s",
+        "test_i.py",
+        "perf/test_perf.py::t[a]",
+        file=listed,
+    )
     project.write({listed: project.read(listed) + "test_i.py::test_ok SKIP (not supported)\n"})
     result = project.json("sweep", "--apply")
     verdicts = [row["verdict"] for row in result["waivers"]]
     assert verdicts == ["fixed", "narrow", "not-run", "missing", "not-run", "not-run"]
     assert result["commit_message"].startswith("[None][test] Remove 1 waiver")
-    assert project.waived(listed)[:2] == ["unittest/m/test_u.py::test_bad", "unittest/m/test_u.py::test_skips"]
+    assert project.waived(listed)[:2] == [
+        "unittest/m/test_u.py::test_bad",
+        "unittest/m/test_u.py::test_skips",
+    ]
     assert project.verdicts("test_i.py::test_ok") == {"test_ok": "fixed"}
 
 

@@ -53,7 +53,9 @@ class Culprit:
 
 
 def bisect(
-    project: Project, request: BisectRequest, on_progress: Callable[[Progress], None] = lambda _: None
+    project: Project,
+    request: BisectRequest,
+    on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> Culprit:
     project.require_test_root()
     platform, good, bad = ends.choose(
@@ -69,7 +71,9 @@ def bisect(
         with scratch(project, bad) as copy:
             commits = Commits(session, copy)
             culprit = bisection.along(commits, commits.between(good, bad))
-            while len(culprit.candidates) == 1 and (branch := commits.merged_by(culprit.candidates[0])):
+            while len(culprit.candidates) == 1 and (
+                branch := commits.merged_by(culprit.candidates[0])
+            ):
                 culprit = bisection.along(commits, branch)
             return culprit
 
@@ -103,8 +107,13 @@ class _Bisection:
                 f"the {end} end, {track.describe(name)}, {error.problem}{why}\nGive another with --{end}."
             ) from None
         if not found.start:
-            raise UnwaiveError(f"the good end, {track.describe(revisions[0])}, seems bad too; give another with --good")
-        culprit.candidates, culprit.last_good = [revisions[index] for index in found], revisions[found.start - 1]
+            raise UnwaiveError(
+                f"the good end, {track.describe(revisions[0])}, seems bad too; give another with --good"
+            )
+        culprit.candidates, culprit.last_good = (
+            [revisions[index] for index in found],
+            revisions[found.start - 1],
+        )
         named = join_truncated([track.describe(name) for name in culprit.candidates])
         culprit.description = f"the first bad {track.noun} is {'one of ' * (len(found) > 1)}{named}"
         culprit.runs += search.runs
@@ -114,7 +123,9 @@ class _Bisection:
 
     def _attempt(self, session: Session, most: int) -> tuple[int, bool]:
         tests, broken = session.cases([self.test])
-        if self.breaks_collection is None:  # The bad end comes first, and shows what is being sought.
+        if (
+            self.breaks_collection is None
+        ):  # The bad end comes first, and shows what is being sought.
             self.breaks_collection = bool(broken)
         if broken and self.breaks_collection and broken[0].status is not Status.STOPPED:
             self.culprit.failure = broken[0].summary
@@ -122,14 +133,20 @@ class _Bisection:
         for passes in range(most):
             outcomes: list[Outcome] = broken or (session.once(tests) if tests else [])
             if session.launcher.limits.remaining() <= 0:
-                raise UnwaiveError("the budget ran out before the culprit was found; raise --budget")
-            if not broken and (failure := next((outcome for outcome in outcomes if outcome.counts_against), None)):
+                raise UnwaiveError(
+                    "the budget ran out before the culprit was found; raise --budget"
+                )
+            if not broken and (
+                failure := next((outcome for outcome in outcomes if outcome.counts_against), None)
+            ):
                 self.culprit.failure = self.culprit.failure or failure.summary
                 return passes, True
             if not any(outcome.status is Status.PASSED for outcome in outcomes):
                 if passes:
                     return passes, False
                 raise Untestable(
-                    f"{outcomes[0].status}: {outcomes[0].summary}" if outcomes else "there is no such test"
+                    f"{outcomes[0].status}: {outcomes[0].summary}"
+                    if outcomes
+                    else "there is no such test"
                 )
         return most, False

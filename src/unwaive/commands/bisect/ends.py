@@ -15,10 +15,18 @@ _CALM = 14
 
 
 def choose(
-    project: Project, test: str, platform: str | None, good: str | None, bad: str | None, package: str | None
+    project: Project,
+    test: str,
+    platform: str | None,
+    good: str | None,
+    bad: str | None,
+    package: str | None,
 ) -> tuple[str, str, str]:
     """What is not given comes from the store."""
-    names = [each.name for each in launchers.available_platforms(project, project.list_or_empty(), platform)]
+    names = [
+        each.name
+        for each in launchers.available_platforms(project, project.list_or_empty(), platform)
+    ]
     with closing(ResultHistory(project)) as evidence:
         records = {name: _record(evidence, test, name) for name in names}
     failing = [name for name in names if any(outcome.counts_against for outcome in records[name])]
@@ -33,11 +41,17 @@ def choose(
         return name, good, bad
     last_good, first_bad = _turning_point(records[name])
     if not (good := good or last_good):
-        raise UnwaiveError(f"the store has no pass of {test} on {name} from before it failed; give --good REF")
+        raise UnwaiveError(
+            f"the store has no pass of {test} on {name} from before it failed; give --good REF"
+        )
     repository = project.repository
     good = repository.commit_of(good)
     is_later = first_bad and first_bad != good and repository.is_ancestor(good, first_bad)
-    return name, good, repository.commit_of(bad or (first_bad if first_bad and is_later else "HEAD"))
+    return (
+        name,
+        good,
+        repository.commit_of(bad or (first_bad if first_bad and is_later else "HEAD")),
+    )
 
 
 def _record(evidence: ResultHistory, test: str, platform: str) -> list[Outcome]:
@@ -47,7 +61,8 @@ def _record(evidence: ResultHistory, test: str, platform: str) -> list[Outcome]:
     known = evidence.repository.ancestors if evidence.repository else ()
     usable = (o for o in outcomes if o.run.revision.commit in known and not o.run.revision.changes)
     return sorted(
-        (o for o in usable if o.counts_against or o.status is Status.PASSED), key=lambda outcome: outcome.time
+        (o for o in usable if o.counts_against or o.status is Status.PASSED),
+        key=lambda outcome: outcome.time,
     )
 
 

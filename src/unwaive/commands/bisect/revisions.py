@@ -52,7 +52,11 @@ class Commits:
         return [parents[0], *self._chain(parents[0], parents[1]), commit]
 
     def _chain(self, good: str, bad: str) -> list[str]:
-        return self._copy.git.run("rev-list", "--first-parent", "--reverse", f"{good}..{bad}").decode().split()
+        return (
+            self._copy.git.run("rev-list", "--first-parent", "--reverse", f"{good}..{bad}")
+            .decode()
+            .split()
+        )
 
     def prepare(self, revision: str) -> Session:
         if self._built != revision:
@@ -74,9 +78,13 @@ class Versions:
 
     def __init__(self, session: Session, package: str) -> None:
         if not re.fullmatch(r"\w[\w.-]*", package):
-            raise UnwaiveError(f"--package takes a name alone, not {package!r}; give versions with --good and --bad")
+            raise UnwaiveError(
+                f"--package takes a name alone, not {package!r}; give versions with --good and --bad"
+            )
         self._session, self._package = session, package
-        self._folder = tempfile.TemporaryDirectory(dir=session.project.state_folder(), ignore_cleanup_errors=True)
+        self._folder = tempfile.TemporaryDirectory(
+            dir=session.project.state_folder(), ignore_cleanup_errors=True
+        )
         command = launchers.pytest_command(session.project)
         self._python = command[:-2] if command[-2:] == ("-m", "pytest") else (sys.executable,)
 
@@ -86,19 +94,29 @@ class Versions:
     def between(self, good: str, bad: str, stated: Sequence[str]) -> list[str]:
         try:
             first, last = Version(good), Version(bad)
-            known = {Version(name) for name in stated or self._published(first.is_prerelease or last.is_prerelease)}
+            known = {
+                Version(name)
+                for name in stated or self._published(first.is_prerelease or last.is_prerelease)
+            }
         except InvalidVersion as error:
             raise UnwaiveError(f"{error}; write a version like 0.6.9") from None
         if first == last:
             raise UnwaiveError("--good and --bad are the same version; give two")
-        inner = sorted((each for each in known if min(first, last) < each < max(first, last)), reverse=last < first)
+        inner = sorted(
+            (each for each in known if min(first, last) < each < max(first, last)),
+            reverse=last < first,
+        )
         return [good, *map(str, inner), bad]
 
     def prepare(self, revision: str) -> Session:
         target = Path(self._folder.name, revision)
         if not target.exists():
             is_done, said = self._pip(
-                "install", "--quiet", "--no-deps", f"--target={target}", f"{self._package}=={revision}"
+                "install",
+                "--quiet",
+                "--no-deps",
+                f"--target={target}",
+                f"{self._package}=={revision}",
             )
             if not is_done:
                 raise Untestable(f"pip {said}")
@@ -110,7 +128,9 @@ class Versions:
     def _published(self, with_previews: bool) -> list[str]:
         _, said = self._pip("index", "versions", *["--pre"] * with_previews, self._package)
         if not (found := re.search(r"Available versions: (.*)", said)):
-            raise UnwaiveError(f"pip cannot list the versions of {self._package}: {said}\nGive them with --versions.")
+            raise UnwaiveError(
+                f"pip cannot list the versions of {self._package}: {said}\nGive them with --versions."
+            )
         return found[1].split(", ")
 
     def _pip(self, *arguments: str) -> tuple[bool, str]:

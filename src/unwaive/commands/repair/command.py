@@ -24,12 +24,16 @@ from unwaive.proof.state import State
 from unwaive.util.errors import BrokenEnvironment, UnwaiveError
 
 _RESULT_HOOK = re.compile(
-    r"^\+.*\b(pytest_(?:runtest_(?:makereport|call|protocol)|pyfunc_call|collection_modifyitems))\b", re.MULTILINE
+    r"^\+.*\b(pytest_(?:runtest_(?:makereport|call|protocol)|pyfunc_call|collection_modifyitems))\b",
+    re.MULTILINE,
 )
 
 
 def repair(
-    project: Project, bug: str, question: BisectRequest, on_progress: Callable[[Progress], None] = lambda _: None
+    project: Project,
+    bug: str,
+    question: BisectRequest,
+    on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> RepairResult:
     """Works on HEAD. `question` says where to run, and what to bisect."""
     require_persistent_store(project)
@@ -64,7 +68,10 @@ class _RepairRun:
             project, self.question.timeout, self.question.budget or project.settings.repair.budget
         )
         self._platforms = [
-            each.name for each in launchers.available_platforms(project, self._waivers, self.question.platform)
+            each.name
+            for each in launchers.available_platforms(
+                project, self._waivers, self.question.platform
+            )
         ]
 
     def run(self) -> RepairResult:
@@ -78,7 +85,8 @@ class _RepairRun:
             return RepairResult(self._link, [str(why)])
         if not settings.command:
             return RepairResult(
-                self._link, [f"{self._still_fails(first)}; set `command` under [repair] to what should fix it"]
+                self._link,
+                [f"{self._still_fails(first)}; set `command` under [repair] to what should fix it"],
             )
         facts = dossier.gather(
             self.copy.source,
@@ -110,16 +118,22 @@ class _RepairRun:
         if not changed:
             raise _Rejected("the fixer changed nothing")
         if any(path == project.list_path or path.name == "unwaive.toml" for path in changed):
-            raise _Rejected("the fixer changed the list or the settings, which are not its to change")
+            raise _Rejected(
+                "the fixer changed the list or the settings, which are not its to change"
+            )
         if hook := _RESULT_HOOK.search(copy.git.ask("diff", self.start) or ""):
-            raise _Rejected(f"the fixer added the hook {hook[1]}, which can change what a test reports")
+            raise _Rejected(
+                f"the fixer added the hook {hook[1]}, which can change what a test reports"
+            )
         copy.commit(f"{account.title_for(project, self._link, self._chosen)}\n\n{account.fix}")
         self._refuse_loosening()
         proof = self._sweep()
         if dossier.failures(proof):
             raise _Rejected(self._still_fails(proof))
         self._require_edits(proof)
-        checked = related.check(copy, self.start, self._platforms, self._limits, self.question.pytest_arguments)
+        checked = related.check(
+            copy, self.start, self._platforms, self._limits, self.question.pytest_arguments
+        )
         if checked.problem:
             raise _Rejected(checked.problem)
         return self._finish(proof, account.completed(facts, copy, self.start), checked.summary)
@@ -127,32 +141,51 @@ class _RepairRun:
     def _sweep(self) -> SweepResult:
         project, question = self.copy.project, self.question
         if project.settings.build.command:
-            with closing(launchers.launcher_for(project, self._platforms[0], self._limits)) as launcher:
+            with closing(
+                launchers.launcher_for(project, self._platforms[0], self._limits)
+            ) as launcher:
                 if why := self.copy.build(launcher, self._platforms[0]):
                     raise _Rejected(why)
         budget = max(self._limits.remaining(), 0.001)
-        request = SweepRequest((), question.platform, question.timeout, budget, question.pytest_arguments, bug=self.bug)
+        request = SweepRequest(
+            (), question.platform, question.timeout, budget, question.pytest_arguments, bug=self.bug
+        )
         return sweep(project, self._waivers, request, self.on_progress)
 
     def _refuse_loosening(self) -> None:
         project = self.copy.project
         watch, ages = LooseningDetector(project), origins(project, self._chosen)
         for waiver, origin in ages.items():
-            for found in watch.since([self.start, *([origin.commit.id] if origin.commit else [])], waiver.test):
-                raise _Rejected(f"unwaived while loosened: {str(found).replace(f'{project.root}/', '')}")
+            for found in watch.since(
+                [self.start, *([origin.commit.id] if origin.commit else [])], waiver.test
+            ):
+                raise _Rejected(
+                    f"unwaived while loosened: {str(found).replace(f'{project.root}/', '')}"
+                )
 
     def _still_fails(self, result: SweepResult) -> str:
         test, _, proof_state = dossier.failures(result)[0]
         return f"{test} still fails: {proof_state.last.summary if proof_state.last else ''}"
 
     def _require_edits(self, proof: SweepResult) -> None:
-        here = (cases for f in proof.judgements for name, cases in f.proof_states.items() if name in self._platforms)
-        is_open = any(proof_state.state is State.UNPROVEN for cases in here for proof_state in cases.values())
+        here = (
+            cases
+            for f in proof.judgements
+            for name, cases in f.proof_states.items()
+            if name in self._platforms
+        )
+        is_open = any(
+            proof_state.state is State.UNPROVEN for cases in here for proof_state in cases.values()
+        )
         if is_open or not proof.edits:
-            unproven = next((f for f in proof.judgements if f.replacement != []), proof.judgements[0])
+            unproven = next(
+                (f for f in proof.judgements if f.replacement != []), proof.judgements[0]
+            )
             raise _Rejected(f"not proven: {'; '.join(unproven.evidence)}")
 
-    def _finish(self, proof: SweepResult, account: FixerAccount | None, related_tests: str) -> RepairResult:
+    def _finish(
+        self, proof: SweepResult, account: FixerAccount | None, related_tests: str
+    ) -> RepairResult:
         self._require_edits(proof)
         project = self.copy.project
         project.save_list(edit.rewrite(self._waivers, proof.edits), self._waivers)
@@ -162,7 +195,13 @@ class _RepairRun:
             root_cause="Not known: the test passes again without a change.", fix="None is needed."
         )
         result = RepairResult(
-            self._link, self.rejections, _branch_for(self.copy.source, self._link), title, account, proof, related_tests
+            self._link,
+            self.rejections,
+            _branch_for(self.copy.source, self._link),
+            title,
+            account,
+            proof,
+            related_tests,
         )
         sections = f"Root cause: {account.root_cause}\n\nFix: {account.fix}\n\n{proof.account()}\n{related_tests}"
         self.copy.commit(f"{tidy}\n\n{sections}", project.list_path)

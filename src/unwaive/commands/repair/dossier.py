@@ -29,7 +29,11 @@ def failures(result: SweepResult) -> list[tuple[str, str, ProofState]]:
 
 
 def gather(
-    project: Project, bug: str, first: SweepResult, question: BisectRequest, on_progress: Callable[[Progress], None]
+    project: Project,
+    bug: str,
+    first: SweepResult,
+    question: BisectRequest,
+    on_progress: Callable[[Progress], None],
 ) -> dict[str, object]:
     found = failures(first)
     with closing(ResultHistory(project)) as evidence:
@@ -39,7 +43,11 @@ def gather(
                 "platform": platform,
                 "failure": proof_state.last.detail if proof_state.last else "",
                 "results": [
-                    {"commit": outcome.run.revision.commit, "status": outcome.status, "summary": outcome.summary}
+                    {
+                        "commit": outcome.run.revision.commit,
+                        "status": outcome.status,
+                        "summary": outcome.summary,
+                    }
                     for outcome in evidence.history(test, platform)[-_MAX_RESULTS:]
                 ],
             }
@@ -52,7 +60,9 @@ def gather(
             "added_by": origin.commit and origin.commit.id,
             "times_before": origin.times_before,
         }
-        for waiver, origin in origins(project, [judgement.waiver for judgement in first.judgements]).items()
+        for waiver, origin in origins(
+            project, [judgement.waiver for judgement in first.judgements]
+        ).items()
     ]
     test, platform, proof_state = found[0]
     facts: dict[str, object] = {
@@ -63,7 +73,9 @@ def gather(
     }
     try:
         culprit = bisect(
-            project, replace(question, test=test, platform=question.platform or _named(platform)), on_progress
+            project,
+            replace(question, test=test, platform=question.platform or _named(platform)),
+            on_progress,
         )
     except UnwaiveError as error:
         return facts | {"culprit": None, "bisect": f"not done: {error}"}

@@ -30,15 +30,23 @@ class FixerAccount:
         summary = " ".join(self.summary.split())
         if not summary or len(summary) > _LONGEST_SUMMARY or wording.is_cut_off(summary):
             parts = ids.split(waivers[0].test)
-            summary = f"Fix {(parts.names or (parts.path,))[-1]}{' and others' * (len(waivers) > 1)}"
+            summary = (
+                f"Fix {(parts.names or (parts.path,))[-1]}{' and others' * (len(waivers) > 1)}"
+            )
         return project.title(summary, "fix", bug)
 
     def completed(self, facts: Mapping[str, object], copy: Scratch, start: str) -> "FixerAccount":
         """Where the fixer said nothing, what is known stands in."""
-        changed = join_truncated([path.relative_to(copy.top).as_posix() for path in copy.git.changed_since(start)], 10)
+        changed = join_truncated(
+            [path.relative_to(copy.top).as_posix() for path in copy.git.changed_since(start)], 10
+        )
         cause = f"The fixer gave none. The failure was: {facts['failure']}"
         found = f"\n\nBy bisection, {facts['bisect']}." if facts.get("culprit") else ""
-        return replace(self, root_cause=(self.root_cause or cause) + found, fix=self.fix or f"Changes {changed}.")
+        return replace(
+            self,
+            root_cause=(self.root_cause or cause) + found,
+            fix=self.fix or f"Changes {changed}.",
+        )
 
 
 def run_fixer(copy: Scratch, facts: Mapping[str, object], limits: Limits) -> FixerAccount:
@@ -56,6 +64,9 @@ def run_fixer(copy: Scratch, facts: Mapping[str, object], limits: Limits) -> Fix
     with suppress(OSError, ValueError, AttributeError, RecursionError):
         stated = json.loads(answer.read_bytes())
         return FixerAccount(
-            *(str(stated.get(key) or "").replace("\0", "").strip() for key in ("summary", "root_cause", "fix"))
+            *(
+                str(stated.get(key) or "").replace("\0", "").strip()
+                for key in ("summary", "root_cause", "fix")
+            )
         )
     return FixerAccount()

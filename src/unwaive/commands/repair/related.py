@@ -28,10 +28,14 @@ def check(
     project, fixed = copy.project, copy.git.commit_of("HEAD")
     plan, watch = make_plan(project, start), LooseningDetector(project)
     for path in (
-        path for path in copy.git.changed_since(start) if path.suffix == ".py" and path.stem.startswith("test")
+        path
+        for path in copy.git.changed_since(start)
+        if path.suffix == ".py" and path.stem.startswith("test")
     ):
         for found in watch.since([start], project.id_of(path) or ""):
-            return RelatedResult(problem=f"a related test was loosened: {str(found).replace(f'{project.root}/', '')}")
+            return RelatedResult(
+                problem=f"a related test was loosened: {str(found).replace(f'{project.root}/', '')}"
+            )
     sentences = []
     for platform in platforms:
         if not (names := _names(project, plan, platform)):
@@ -40,7 +44,9 @@ def check(
             session = Session(project, launcher, platform, arguments)
             outcomes = _run(session, names)
             failed = {
-                outcome.test for outcome in outcomes if outcome.status.is_failure or outcome.status is Status.BLOCKED
+                outcome.test
+                for outcome in outcomes
+                if outcome.status.is_failure or outcome.status is Status.BLOCKED
             }
             old = set()
             if failed:
@@ -53,7 +59,9 @@ def check(
         if limits.remaining() <= 0:
             return RelatedResult(problem="the budget ran out during the related tests")
         if failed - old:
-            return RelatedResult(problem=f"it breaks {join_truncated(sorted(failed - old))} on {platform}")
+            return RelatedResult(
+                problem=f"it breaks {join_truncated(sorted(failed - old))} on {platform}"
+            )
         passed = sum(outcome.status is Status.PASSED for outcome in outcomes)
         aside = f", and {len(failed)} failed with and without the fix" if failed else ""
         sentences.append(f"{count(passed, 'related test')} passed on {platform}{aside}.")
@@ -66,14 +74,23 @@ def _names(project: Project, plan: Plan, platform: str) -> list[str]:
     stages = {stage.family: stage for stage in plan.stages if stage.platform == platform}
     if plan.doubts:
         return list(
-            dict.fromkeys(each.subject for stage in stages.values() for each in project.matrix.entries_of(stage))
+            dict.fromkeys(
+                each.subject
+                for stage in stages.values()
+                for each in project.matrix.entries_of(stage)
+            )
         )
     return list(dict.fromkeys(need.test for family in stages for need in plan.needs[family]))
 
 
 def _run(session: Session, names: Sequence[str]) -> list[Outcome]:
     project = session.project
-    matcher, in_scope = project.matcher(project.read_list()), project.fleet.resolve(session.platform).in_scope
+    matcher, in_scope = (
+        project.matcher(project.read_list()),
+        project.fleet.resolve(session.platform).in_scope,
+    )
     tests, broken = session.cases([name for name in names if not matcher.deciding(name, in_scope)])
-    outcomes = broken + session.once([test for test in tests if not matcher.deciding(test, in_scope)])
+    outcomes = broken + session.once(
+        [test for test in tests if not matcher.deciding(test, in_scope)]
+    )
     return [outcome for outcome in outcomes if outcome.status is not Status.XFAILED]

@@ -21,7 +21,9 @@ from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count, join_truncated
 
 
-def review(project: Project, base: str, title: str | None = None, description: str | None = None) -> Review:
+def review(
+    project: Project, base: str, title: str | None = None, description: str | None = None
+) -> Review:
     repository = project.repository
     start, tip = repository.merge_base(base), repository.commit_of(base)
     before, after = versions_since(project, start)
@@ -32,10 +34,16 @@ def review(project: Project, base: str, title: str | None = None, description: s
         proofs = list(proofs_of(judged, start, freed, evidence))
     history = history_of(project, tip) or History()
     subjects = (
-        [title] if title is not None else (repository.ask("log", "--format=%s", f"{start}..HEAD") or "").splitlines()
+        [title]
+        if title is not None
+        else (repository.ask("log", "--format=%s", f"{start}..HEAD") or "").splitlines()
     )
     has_waivers = project.list_path.exists() or before.waivers or after.waivers
-    everything = marks.with_marks(project, after) if project.uses_marks and marks.test_sources(project) else after
+    everything = (
+        marks.with_marks(project, after)
+        if project.uses_marks and marks.test_sources(project)
+        else after
+    )
     lints = check.check(project.offline(), base=base).diagnostics if has_waivers else []
     findings = [
         *_resurrections(project, changes, history, project.at_commit(tip).list_or_empty()),
@@ -72,7 +80,9 @@ def _resurrections(
 ) -> Iterator[ReviewFinding]:
     """A waiver that comes back under another bug is a new one."""
     present = {waiver.name for waiver in target.waivers}
-    for waiver in (waiver for each in changes for waiver in each.change.new if waiver.name not in present):
+    for waiver in (
+        waiver for each in changes for waiver in each.change.new if waiver.name not in present
+    ):
         for span in reversed(history.by_test.get(waiver.test, [])):
             old = waiver_on(span.lines[-1])
             if old and old.name == waiver.name and span.end is not None:
@@ -85,31 +95,55 @@ def _resurrections(
                         "drop the line, or cite a new bug if the test fails again"
                     )
                     yield ReviewFinding(
-                        "resurrected", Severity.ERROR, message, waiver.test, project.list_path, waiver.line
+                        "resurrected",
+                        Severity.ERROR,
+                        message,
+                        waiver.test,
+                        project.list_path,
+                        waiver.line,
                     )
                 break
 
 
-def _loosened(project: Project, freed: list[ComparedChange], history: History, start: str) -> Iterator[ReviewFinding]:
+def _loosened(
+    project: Project, freed: list[ComparedChange], history: History, start: str
+) -> Iterator[ReviewFinding]:
     watch = LooseningDetector(project)
     for waiver in {each.change.waiver.test: each.change.waiver for each in freed}.values():
         came = (
-            origin_of_mark(project, waiver, start) if waiver.mark else history.origin(waiver, committed=True)
+            origin_of_mark(project, waiver, start)
+            if waiver.mark
+            else history.origin(waiver, committed=True)
         ).commit
         for found in watch.since([start, *([came.id] if came else [])], waiver.enclosing_id):
             message = f"unwaived while loosened: {found.what}"
             yield ReviewFinding(
-                "loosened", Severity.WARNING, message, waiver.test, found.path, found.line, (found.old, found.new)
+                "loosened",
+                Severity.WARNING,
+                message,
+                waiver.test,
+                found.path,
+                found.line,
+                (found.old, found.new),
             )
 
 
-def _left_behind(project: Project, freed: list[ComparedChange], after: ListFile) -> Iterator[ReviewFinding]:
+def _left_behind(
+    project: Project, freed: list[ComparedChange], after: ListFile
+) -> Iterator[ReviewFinding]:
     kept = {waiver for each in freed for waiver in each.change.new}
-    for bug in {project.preset.bug_key(bug): bug for each in freed for bug in each.change.waiver.bugs}.values():
-        if rest := [waiver for waiver in after.waivers if project.cites(waiver, bug) and waiver not in kept]:
-            message = (
-                f"{bug} still has {count(len(rest), 'waiver')}: {join_truncated([waiver.name for waiver in rest])}"
-            )
+    for bug in {
+        project.preset.bug_key(bug): bug for each in freed for bug in each.change.waiver.bugs
+    }.values():
+        if rest := [
+            waiver for waiver in after.waivers if project.cites(waiver, bug) and waiver not in kept
+        ]:
+            message = f"{bug} still has {count(len(rest), 'waiver')}: {join_truncated([waiver.name for waiver in rest])}"
             yield ReviewFinding(
-                "left-behind", Severity.NOTE, message, rest[0].test, after.path_of(rest[0]), rest[0].line
+                "left-behind",
+                Severity.NOTE,
+                message,
+                rest[0].test,
+                after.path_of(rest[0]),
+                rest[0].line,
             )

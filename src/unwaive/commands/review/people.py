@@ -19,7 +19,8 @@ def related(project: Project, changes: list[ComparedChange], history: History) -
     numbers = {
         number
         for span in (history.spans if changes else ())
-        if span.test in tests or not bugs.isdisjoint(map(project.preset.bug_key, links_in(" ".join(span.lines))))
+        if span.test in tests
+        or not bugs.isdisjoint(map(project.preset.bug_key, links_in(" ".join(span.lines))))
         for number in (span.start, span.end)
         if number is not None and not history.commits[number].is_cut
     }
@@ -27,12 +28,24 @@ def related(project: Project, changes: list[ComparedChange], history: History) -
 
 
 def reviewers(
-    project: Project, before: Project, changes: list[ComparedChange], commits: list[Commit], start: str
+    project: Project,
+    before: Project,
+    changes: list[ComparedChange],
+    commits: list[Commit],
+    start: str,
 ) -> list[str]:
     own = set((project.repository.ask("log", "--format=%aE", f"{start}..HEAD") or "").split())
-    paths = [project.file_of(each.change.waiver.test) for each in changes] + [project.list_path] * bool(changes)
-    authors = [commit.author for commit in commits if commit.email not in own and not commit.author.endswith("[bot]")]
-    return list(dict.fromkeys([*authors, *_owners(before, project.repository.root, paths)]))[: 2 * _MOST]
+    paths = [project.file_of(each.change.waiver.test) for each in changes] + [
+        project.list_path
+    ] * bool(changes)
+    authors = [
+        commit.author
+        for commit in commits
+        if commit.email not in own and not commit.author.endswith("[bot]")
+    ]
+    return list(dict.fromkeys([*authors, *_owners(before, project.repository.root, paths)]))[
+        : 2 * _MOST
+    ]
 
 
 def _owners(project: Project, top: Path, paths: list[Path]) -> Iterator[str]:
@@ -42,7 +55,13 @@ def _owners(project: Project, top: Path, paths: list[Path]) -> Iterator[str]:
     places = (top / folder / "CODEOWNERS" for folder in (".github", ".gitea", "", "docs"))
     text = next(filter(None, map(project.text_of, places)), "")
     rules = [words for line in text.splitlines() if (words := line.partition("#")[0].split())]
-    rules = [words for words in rules if not words[0].startswith(("!", "[")) and not words[0].endswith("\\")]
+    rules = [
+        words
+        for words in rules
+        if not words[0].startswith(("!", "[")) and not words[0].endswith("\\")
+    ]
     spec = [(GitIgnoreSpec.from_lines(words[:1]), words[1:]) for words in reversed(rules)]
     for path in dict.fromkeys(path for path in paths if path.is_relative_to(top)):
-        yield from next((owners for pattern, owners in spec if pattern.match_file(path.relative_to(top))), [])
+        yield from next(
+            (owners for pattern, owners in spec if pattern.match_file(path.relative_to(top))), []
+        )

@@ -31,7 +31,9 @@ def history_for(project: Project, start: str, freed: list[ComparedChange]) -> Re
     exported = marks.exported_by(project, {waiver.mark.path for waiver in removed if waiver.mark})
     for path in set(project.repository.changed_since(start)) - {project.list_path}:
         own = [waiver for waiver in removed if waiver.mark and waiver.mark.path == path]
-        if not own or without_marks(past.read(path) or b"", own, exported[path])[0] != project.tree.read(path):
+        if not own or without_marks(past.read(path) or b"", own, exported[path])[
+            0
+        ] != project.tree.read(path):
             return ResultHistory(project)
     return ResultHistory(project, start)
 
@@ -47,10 +49,14 @@ def proofs_of(
         for each in freed
         if each.effect and not each.effect.is_none
     }
-    lost = vanished.fates(project, start, {old: new.test for old, new in waivers.items() if not new.mark})
+    lost = vanished.fates(
+        project, start, {old: new.test for old, new in waivers.items() if not new.mark}
+    )
     for old, waiver in waivers.items():
         if old in lost:
-            yield RemovalProof(waiver, "all", "accepted" if lost[old].is_harmless else "not run", lost[old].text)
+            yield RemovalProof(
+                waiver, "all", "accepted" if lost[old].is_harmless else "not run", lost[old].text
+            )
         else:
             yield from _on_each_platform(judge, waiver)
 
@@ -67,13 +73,20 @@ def _on_each_platform(judge: WaiverJudge, waiver: Waiver) -> Iterator[RemovalPro
     project, required = judge.resolver.project, judge.resolver.required_platforms(waiver)
     matcher, by_platform = project.matcher(judge.resolver.waivers), {}
     for platform in required.platforms:
-        in_scope, proof_states = project.fleet.resolve(platform).in_scope, judge.proof_states(waiver, platform)
+        in_scope, proof_states = (
+            project.fleet.resolve(platform).in_scope,
+            judge.proof_states(waiver, platform),
+        )
         cases = {
-            test: proof_state for test, proof_state in proof_states.items() if not matcher.deciding(test, in_scope)
+            test: proof_state
+            for test, proof_state in proof_states.items()
+            if not matcher.deciding(test, in_scope)
         }
         if cases and not (required.unknown_reason and platform == UNNAMED):
             by_platform[platform] = cases
-    ran_nowhere = all(each.state is State.EXEMPT for cases in by_platform.values() for each in cases.values())
+    ran_nowhere = all(
+        each.state is State.EXEMPT for cases in by_platform.values() for each in cases.values()
+    )
     for platform, cases in by_platform.items():
         proof = _proof(project, judge.evidence, waiver, platform, cases)
         yield (
@@ -82,15 +95,23 @@ def _on_each_platform(judge: WaiverJudge, waiver: Waiver) -> Iterator[RemovalPro
             else proof
         )
     if required.unknown_reason or required.keep_reason:
-        yield RemovalProof(waiver, "others", "not run", required.unknown_reason or required.keep_reason)
+        yield RemovalProof(
+            waiver, "others", "not run", required.unknown_reason or required.keep_reason
+        )
 
 
 def _proof(
-    project: Project, evidence: ResultHistory, waiver: Waiver, platform: str, cases: dict[str, ProofState]
+    project: Project,
+    evidence: ResultHistory,
+    waiver: Waiver,
+    platform: str,
+    cases: dict[str, ProofState],
 ) -> RemovalProof:
     settings, bar = project.settings.proof, project.settings.review.passes
     present = {
-        test: [o for o in evidence.history(test, platform) if evidence.rule.is_present(o.run.revision)]
+        test: [
+            o for o in evidence.history(test, platform) if evidence.rule.is_present(o.run.revision)
+        ]
         for test in cases
     }
     for test, outcomes in present.items():
@@ -104,17 +125,34 @@ def _proof(
     lacking = {}
     for test, proof_state in cases.items():
         is_fresh = any(outcome.status is Status.PASSED for outcome in present[test])
-        wanted = min(bar or math.inf, proof_state.needed or rule.required_passes([], settings).passes)
+        wanted = min(
+            bar or math.inf, proof_state.needed or rule.required_passes([], settings).passes
+        )
         passes = proof_state.passes if proof_state.state is State.UNPROVEN else 0
-        lacking[test] = 0 if proof_state.is_cleared else int(max(wanted - passes, not (is_fresh and bar)))
+        lacking[test] = (
+            0 if proof_state.is_cleared else int(max(wanted - passes, not (is_fresh and bar)))
+        )
     if not any(lacking.values()):
-        passes = min(proof_state.passes for proof_state in cases.values() if not proof_state.is_cleared)
+        passes = min(
+            proof_state.passes for proof_state in cases.values() if not proof_state.is_cleared
+        )
         rate = math.ceil(100 * rule.rate_ruled_out(passes, 1, settings))
-        shown = f"that meets this project's bar, and rules out only a failure rate of {rate}% or more"
-        return RemovalProof(waiver, platform, "accepted", f"passed {count(passes, 'time')}: {shown}")
+        shown = (
+            f"that meets this project's bar, and rules out only a failure rate of {rate}% or more"
+        )
+        return RemovalProof(
+            waiver, platform, "accepted", f"passed {count(passes, 'time')}: {shown}"
+        )
     costs = [_gpu_seconds(project, test, platform, cases[test]) for test in lacking]
-    total = None if None in costs else sum((cost or 0) * n for cost, n in zip(costs, lacking.values(), strict=True))
-    if not any(proof_state.last and proof_state.state is not State.NOT_RUN for proof_state in cases.values()):
+    total = (
+        None
+        if None in costs
+        else sum((cost or 0) * n for cost, n in zip(costs, lacking.values(), strict=True))
+    )
+    if not any(
+        proof_state.last and proof_state.state is not State.NOT_RUN
+        for proof_state in cases.values()
+    ):
         said = (
             said
             if any(proof_state.last for proof_state in cases.values())
@@ -124,9 +162,14 @@ def _proof(
     return RemovalProof(waiver, platform, "unproven", said, sum(lacking.values()), total)
 
 
-def _gpu_seconds(project: Project, test: str, platform: str, proof_state: ProofState) -> float | None:
+def _gpu_seconds(
+    project: Project, test: str, platform: str, proof_state: ProofState
+) -> float | None:
     matrix = project.matrix
-    gpus = min((s.gpus for p in matrix.placements(test) for s in p.stages if s.platform == platform), default=1)
+    gpus = min(
+        (s.gpus for p in matrix.placements(test) for s in p.stages if s.platform == platform),
+        default=1,
+    )
     if proof_state.last and proof_state.last.status is Status.PASSED:
         return proof_state.last.duration * gpus
     seconds = matrix.recorded_seconds(test)

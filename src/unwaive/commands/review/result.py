@@ -35,7 +35,11 @@ class RemovalProof(NamedTuple):
     def finding(self) -> ReviewFinding | None:
         if self.state in ("proven", "accepted"):
             return None
-        code, severity = ("failing", Severity.ERROR) if self.state == "failed" else ("unproven", Severity.WARNING)
+        code, severity = (
+            ("failing", Severity.ERROR)
+            if self.state == "failed"
+            else ("unproven", Severity.WARNING)
+        )
         return ReviewFinding(code, severity, self.evidence, self.waiver.test)
 
 
@@ -54,5 +58,7 @@ class Review:
         if any(finding.severity is Severity.ERROR for finding in self.findings):
             return "blocked"
         return (
-            "needs follow-up" if any(finding.code in ("unproven", "loosened") for finding in self.findings) else "ready"
+            "needs follow-up"
+            if any(finding.code in ("unproven", "loosened") for finding in self.findings)
+            else "ready"
         )

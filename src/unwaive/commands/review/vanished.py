@@ -19,9 +19,15 @@ class Fate(NamedTuple):
 
 def fates(project: Project, start: str, names: Mapping[Waiver, str]) -> dict[Waiver, Fate]:
     """A line that never matched, or whose test was deleted, needs no proof. A test under a new name does."""
-    answers = look_up(project, {(name, None) for name in names.values()}) if project.test_root.is_dir() else {}
+    answers = (
+        look_up(project, {(name, None) for name in names.values()})
+        if project.test_root.is_dir()
+        else {}
+    )
     lost = {
-        waiver: name for waiver, name in names.items() if answers and answers[name, None].existence == Existence.MISSING
+        waiver: name
+        for waiver, name in names.items()
+        if answers and answers[name, None].existence == Existence.MISSING
     }
     if not lost:
         return {}
@@ -29,16 +35,23 @@ def fates(project: Project, start: str, names: Mapping[Waiver, str]) -> dict[Wai
     before = look_up(past, {(name, None) for name in lost.values()})
     changed = [path for path in project.repository.changed_since(start) if path.suffix == ".py"]
     has_new_tests = any(
-        "test" in part.lower() for path in changed for part in _parts(project, path) - _parts(past, path)
+        "test" in part.lower()
+        for path in changed
+        for part in _parts(project, path) - _parts(past, path)
     )
     found = {}
     for waiver, name in lost.items():
-        is_still_defined = "::".join(ids.split(name).names) in _parts(project, project.file_of(name)) - {""}
+        is_still_defined = "::".join(ids.split(name).names) in _parts(
+            project, project.file_of(name)
+        ) - {""}
         if not waiver.mark and before[name, None].existence == Existence.MISSING:
-            found[waiver] = Fate(True, f"needs no proof, as it names no test: {answers[name, None].reason}")
+            found[waiver] = Fate(
+                True, f"needs no proof, as it names no test: {answers[name, None].reason}"
+            )
         elif is_still_defined or has_new_tests:
             found[waiver] = Fate(
-                False, "its test may run under another name now; waive that, sweep it, and then remove it"
+                False,
+                "its test may run under another name now; waive that, sweep it, and then remove it",
             )
         else:
             found[waiver] = Fate(True, "needs no proof, as this change deletes its test")

@@ -20,7 +20,9 @@ _HEADING = re.compile(r"^(#{1,6})[ \t]+(.*)", re.MULTILINE)
 
 def is_cut_off(title: str, description: str = "") -> bool:
     summary = re.sub(r"^(\[[^]]*\] *)+", "", title).strip()
-    is_open = summary.count("(") > summary.count(")") or summary.count("`") % 2 or summary.count('"') % 2
+    is_open = (
+        summary.count("(") > summary.count(")") or summary.count("`") % 2 or summary.count('"') % 2
+    )
     goes_on = len(summary) > 40 and re.search(re.escape(summary[-40:]) + r"\w", description)
     return bool(_DANGLING.search(summary) or is_open or goes_on)
 
@@ -35,9 +37,13 @@ def breaks_pattern(project: Project, title: str) -> str:
 
 def of_title(project: Project, title: str | None, description: str) -> Iterator[ReviewFinding]:
     if title is not None and (form := breaks_pattern(project, title)):
-        yield ReviewFinding("title-format", Severity.WARNING, f"the title must have the form {form}")
+        yield ReviewFinding(
+            "title-format", Severity.WARNING, f"the title must have the form {form}"
+        )
     if title and is_cut_off(title, description):
-        yield ReviewFinding("title-truncated", Severity.WARNING, f"the title seems cut off, at: {title[-40:]}")
+        yield ReviewFinding(
+            "title-truncated", Severity.WARNING, f"the title seems cut off, at: {title[-40:]}"
+        )
 
 
 def of_description(description: str | None) -> Iterator[ReviewFinding]:
@@ -46,7 +52,9 @@ def of_description(description: str | None) -> Iterator[ReviewFinding]:
     text = re.sub(r"<!--.*?(-->|\Z)", "", description.replace("\r", ""), flags=re.DOTALL)
     if not text.strip():
         yield ReviewFinding(
-            "empty-description", Severity.WARNING, "the description is empty; say why, and what was run"
+            "empty-description",
+            Severity.WARNING,
+            "the description is empty; say why, and what was run",
         )
     prose = re.sub(r"(?ms)^```.*?(^```|\Z)", "code", text)
     headings = list(_HEADING.finditer(prose))
@@ -58,14 +66,24 @@ def of_description(description: str | None) -> Iterator[ReviewFinding]:
     ]
     if empty:
         yield ReviewFinding(
-            "empty-section", Severity.WARNING, f"left empty in the description: {join_truncated(empty)}"
+            "empty-section",
+            Severity.WARNING,
+            f"left empty in the description: {join_truncated(empty)}",
         )
-    boxes = [item.strip() for item in _UNTICKED.findall(text) if not re.fullmatch(r"~~.*~~", item.strip())]
+    boxes = [
+        item.strip()
+        for item in _UNTICKED.findall(text)
+        if not re.fullmatch(r"~~.*~~", item.strip())
+    ]
     if boxes:
-        yield ReviewFinding("unticked-box", Severity.WARNING, f"not ticked: {join_truncated(boxes)}")
+        yield ReviewFinding(
+            "unticked-box", Severity.WARNING, f"not ticked: {join_truncated(boxes)}"
+        )
 
 
-def unkept_promises(project: Project, titles: list[str], after: ListFile) -> Iterator[ReviewFinding]:
+def unkept_promises(
+    project: Project, titles: list[str], after: ListFile
+) -> Iterator[ReviewFinding]:
     for bug in dict.fromkeys(bug for title in titles for bug in bugs_fixed_by(title)):
         if staying := [waiver for waiver in after.waivers if project.cites(waiver, bug)]:
             names = join_truncated([waiver.name for waiver in staying])

@@ -31,7 +31,10 @@ from unwaive.util.errors import UnwaiveError
 
 
 def sweep(
-    project: Project, waivers: ListFile, request: SweepRequest, on_progress: Callable[[Progress], None] = lambda _: None
+    project: Project,
+    waivers: ListFile,
+    request: SweepRequest,
+    on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> SweepResult:
     project.require_test_root()
     if request.apply:
@@ -42,15 +45,25 @@ def sweep(
     chosen = candidates.choose_waivers(project, waivers, request.tests, request.bug)
     named = set(chosen) if request.tests else set()
     pins = {w: pin for w in waivers.waivers if (pin := candidates.pin_of(project, w, w in named))}
-    if platforms and (new := marks.unapproved(project, (waiver for waiver in chosen if waiver not in pins))):
+    if platforms and (
+        new := marks.unapproved(project, (waiver for waiver in chosen if waiver not in pins))
+    ):
         request.confirm(new)
         marks.approve(project, new)
     hints = bug_hints.hints(project, chosen, request.fixed_by)
     with closing(ResultHistory(project)) as evidence:
         recover(project.state_folder() / "runs", evidence.store.record)
-        code_at_start = revisions(project, evidence.folders, python_only=True) if request.apply else None
+        code_at_start = (
+            revisions(project, evidence.folders, python_only=True) if request.apply else None
+        )
         sweep_run = SweepRun(
-            project, waivers, evidence, request, [w for w in chosen if w not in pins], pins, list(hints)
+            project,
+            waivers,
+            evidence,
+            request,
+            [w for w in chosen if w not in pins],
+            pins,
+            list(hints),
         )
         try:
             sweep_run.run(platforms, on_progress)
@@ -58,16 +71,33 @@ def sweep(
             _hand_on(sweep_run, evidence, request)
         platform_sweeps = sweep_run.platform_sweeps
         machine = next(
-            (t.platform for name, t in platform_sweeps.items() if name not in launchers.remote_platforms(project)), None
+            (
+                t.platform
+                for name, t in platform_sweeps.items()
+                if name not in launchers.remote_platforms(project)
+            ),
+            None,
         )
-        judge = WaiverJudge(PlatformResolver(project, waivers, machine or Platform(UNNAMED)), evidence, platform_sweeps)
+        judge = WaiverJudge(
+            PlatformResolver(project, waivers, machine or Platform(UNNAMED)),
+            evidence,
+            platform_sweeps,
+        )
         evidence.load(waiver.test for waiver in chosen)
-        judgements = [Judgement(w, Verdict.NOT_RUN, [pins[w]]) if w in pins else judge.judge(w) for w in chosen]
+        judgements = [
+            Judgement(w, Verdict.NOT_RUN, [pins[w]]) if w in pins else judge.judge(w)
+            for w in chosen
+        ]
     judgements = _without_stuck_marks(project, judgements)
     _annotate(project, judgements, hints)
     rounds = [platform_sweep.rounds for platform_sweep in platform_sweeps.values()]
-    result = SweepResult(judgements, machine.name if machine else None, evidence.revision, list(platform_sweeps))
-    result.rounds, result.attempts = max((r.count for r in rounds), default=0), sum(r.attempts for r in rounds)
+    result = SweepResult(
+        judgements, machine.name if machine else None, evidence.revision, list(platform_sweeps)
+    )
+    result.rounds, result.attempts = (
+        max((r.count for r in rounds), default=0),
+        sum(r.attempts for r in rounds),
+    )
     result.notes += [*sweep_run.notes, *evidence.troubles]
     result.troubles = evidence.troubles
     if not (project.fleet.declared or project.matrix.is_declared):
@@ -82,7 +112,9 @@ def sweep(
     if request.apply and result.edits:
         require_persistent_store(project, evidence.troubles)
         if code_at_start != revisions(project, evidence.folders, python_only=True):
-            raise UnwaiveError("the code changed during the sweep, so the list was left alone; sweep again")
+            raise UnwaiveError(
+                "the code changed during the sweep, so the list was left alone; sweep again"
+            )
         _apply(project, waivers, result)
     return result
 
@@ -93,8 +125,13 @@ def _apply(project: Project, waivers: ListFile, result: SweepResult) -> None:
         files.replace(path, new, old)
     result.written = list(contents)
     before, after = waivers.with_marks(()), project.list_or_empty()
-    rest = after.with_marks([waiver for waiver in waivers.waivers if waiver.mark and waiver not in result.edits])
-    result.notes += [*edit.orphan_notes(before, after), *bug_hints.last_gone(project, list(result.edits), rest)]
+    rest = after.with_marks(
+        [waiver for waiver in waivers.waivers if waiver.mark and waiver not in result.edits]
+    )
+    result.notes += [
+        *edit.orphan_notes(before, after),
+        *bug_hints.last_gone(project, list(result.edits), rest),
+    ]
 
 
 def _without_stuck_marks(project: Project, judgements: list[Judgement]) -> list[Judgement]:
@@ -102,7 +139,10 @@ def _without_stuck_marks(project: Project, judgements: list[Judgement]) -> list[
         project, [judgement.waiver for judgement in judgements if judgement.replacement == []]
     )[1]
     why = "the mark stays: it cannot be taken out without changing more, so remove it by hand"
-    return [replace(f, evidence=[*f.evidence, why], replacement=None) if f.waiver in stuck else f for f in judgements]
+    return [
+        replace(f, evidence=[*f.evidence, why], replacement=None) if f.waiver in stuck else f
+        for f in judgements
+    ]
 
 
 def require_persistent_store(project: Project, troubles: Sequence[str] = ()) -> None:
@@ -110,7 +150,9 @@ def require_persistent_store(project: Project, troubles: Sequence[str] = ()) -> 
         return
     why = "CI machines forget, and without the earlier failures a flaky test gets lucky in the end"
     if troubles:
-        raise UnwaiveError(f"{troubles[0]}\n{why}, so the list was left alone; mend that and sweep again")
+        raise UnwaiveError(
+            f"{troubles[0]}\n{why}, so the list was left alone; mend that and sweep again"
+        )
     if not (project.settings.database or project.settings.results.ref):
         raise UnwaiveError(
             f'{why}; before changing the list in CI, set `database`, or ref = "refs/unwaive/results" under [results]'
@@ -130,12 +172,23 @@ def _hand_on(sweep_run: SweepRun, evidence: ResultHistory, request: SweepRequest
 
 
 def _annotate(project: Project, judgements: list[Judgement], hints: bug_hints.Hints) -> None:
-    proven = [judgement for judgement in judgements if judgement.verdict in (Verdict.FIXED, Verdict.NARROW)]
-    watch, ages = LooseningDetector(project), origins(project, [judgement.waiver for judgement in proven])
+    proven = [
+        judgement
+        for judgement in judgements
+        if judgement.verdict in (Verdict.FIXED, Verdict.NARROW)
+    ]
+    watch, ages = (
+        LooseningDetector(project),
+        origins(project, [judgement.waiver for judgement in proven]),
+    )
     for judgement in judgements:
         if hint := hints.get(judgement.waiver):
             still_fails = judgement.verdict in (Verdict.FAILING, Verdict.FLAKY)
-            judgement.evidence.append(hint + ", but the test still fails: reopen it, or cite another" * still_fails)
+            judgement.evidence.append(
+                hint + ", but the test still fails: reopen it, or cite another" * still_fails
+            )
         if judgement.waiver in ages and (commit := ages[judgement.waiver].commit):
             judgement.loosened.extend(watch.since([commit.id], judgement.waiver.enclosing_id))
-            judgement.evidence.extend(f"warning: unwaived while loosened: {each}" for each in judgement.loosened)
+            judgement.evidence.extend(
+                f"warning: unwaived while loosened: {each}" for each in judgement.loosened
+            )

@@ -40,14 +40,25 @@ class PlatformSweep:
         self.platform = platform
         self.warnings: list[str] = []
         self.cut_short = "out of budget before it ran"
-        self._project, self._history, self._launcher, self._arguments = project, evidence, launcher, arguments
+        self._project, self._history, self._launcher, self._arguments = (
+            project,
+            evidence,
+            launcher,
+            arguments,
+        )
         self._run = Run("", platform.name, evidence.revision, repr(evidence.other_revisions))
         self._environments: dict[PytestRoot, str] = {}
         self._marks: list[Waiver] = []
         self._excuses: dict[str, str] = {}
         self._expansion = CollectedTests(project, (), self._collect)
         self.rounds = Rounds(
-            launcher, evidence, self._run, self._suite, project.pytest_root_of, self._environments, on_progress
+            launcher,
+            evidence,
+            self._run,
+            self._suite,
+            project.pytest_root_of,
+            self._environments,
+            on_progress,
         )
 
     def _suite(self, pytest_root: PytestRoot) -> Suite:
@@ -59,8 +70,12 @@ class PlatformSweep:
         }
         return replace(suite, marks=spans)
 
-    def _collect(self, pytest_root: PytestRoot, paths: Sequence[str], options: Sequence[str]) -> harness.Collection:
-        collection = harness.collect(self._launcher, self._suite(pytest_root), paths, self._run, options)
+    def _collect(
+        self, pytest_root: PytestRoot, paths: Sequence[str], options: Sequence[str]
+    ) -> harness.Collection:
+        collection = harness.collect(
+            self._launcher, self._suite(pytest_root), paths, self._run, options
+        )
         if (transcript := collection.transcript) and transcript.python:
             self._environments[pytest_root] = transcript.run.environment
             self.platform = self.platform.with_traits(machine.traits(*transcript.python))
@@ -71,20 +86,34 @@ class PlatformSweep:
         self._marks = [waiver for waiver in waivers if waiver.mark]
         using = files_using(self._project, self._marks)
         users = {
-            w.lookup_key: [self._project.id_of(path) or "" for path in using[w.mark.path]] for w in waivers if w.mark
+            w.lookup_key: [self._project.id_of(path) or "" for path in using[w.mark.path]]
+            for w in waivers
+            if w.mark
         }
         self._expansion = CollectedTests(
             self._project, dict.fromkeys(w.lookup_key for w in waivers), self._collect, users
         )
         collections = self._expansion.collections
-        problems = [(name, problem) for collection in collections for name, problem in collection.problems.items()]
-        blocked = {problem.detail: name for name, problem in problems if problem.status is Status.BLOCKED}
-        if blocked and not any(c.tests for c in collections) and all(t.status is Status.BLOCKED for _, t in problems):
+        problems = [
+            (name, problem)
+            for collection in collections
+            for name, problem in collection.problems.items()
+        ]
+        blocked = {
+            problem.detail: name for name, problem in problems if problem.status is Status.BLOCKED
+        }
+        if (
+            blocked
+            and not any(c.tests for c in collections)
+            and all(t.status is Status.BLOCKED for _, t in problems)
+        ):
             raise BrokenEnvironment(
                 f"the test environment is broken, so nothing was recorded: {next(iter(blocked))}\n"
                 f"The tests were run with: {' '.join(self._suite(PytestRoot(self._project.test_root)).command)}"
             )
-        self.warnings += [f"nothing was recorded for {name}: {detail}" for detail, name in blocked.items()]
+        self.warnings += [
+            f"nothing was recorded for {name}: {detail}" for detail, name in blocked.items()
+        ]
         self.rounds.out_of_budget = any(problem.status is Status.STOPPED for _, problem in problems)
         with self._history.store.writing() as writer:
             writer.add_expansions(self.platform.name, self._history.revision, self.expansions)
@@ -97,23 +126,39 @@ class PlatformSweep:
         first: Collection[Waiver] = (),
     ) -> None:
         """Try the tests of these waivers, except those for which there is an excuse."""
-        cases = dict.fromkeys(test for waiver in waivers for test in self._expansion.cases[waiver.lookup_key])
+        cases = dict.fromkeys(
+            test for waiver in waivers for test in self._expansion.cases[waiver.lookup_key]
+        )
         self._excuses = {test: why for test in cases if (why := excuse(test))}
-        wanted = [test for test in self._expansion.found_in if test in cases and test not in self._excuses]
+        wanted = [
+            test for test in self._expansion.found_in if test in cases and test not in self._excuses
+        ]
         self._history.load(wanted)
-        runnable = dict.fromkeys(test for collection in self._expansion.collections for test in collection.tests)
-        self._history.record([self._without_running(test) for test in wanted if test not in runnable])
+        runnable = dict.fromkeys(
+            test for collection in self._expansion.collections for test in collection.tests
+        )
+        self._history.record(
+            [self._without_running(test) for test in wanted if test not in runnable]
+        )
         tests = [test for test in wanted if test in runnable]
-        self.rounds.prove(tests, {test for waiver in first for test in self.expansions.get(waiver.lookup_key, ())})
+        self.rounds.prove(
+            tests, {test for waiver in first for test in self.expansions.get(waiver.lookup_key, ())}
+        )
         if self._project.settings.sweep.neighbours:
             tried = set(tests)
-            company = [t for t in runnable if t in tried or not matcher.deciding(t, self.platform.in_scope)]
+            company = [
+                t for t in runnable if t in tried or not matcher.deciding(t, self.platform.in_scope)
+            ]
             self.rounds.confirm(tests, company)
 
     def _without_running(self, test: str) -> Outcome:
         collection = self._expansion.found_in[test]
         status, detail = collection.problem_of(test) or _DESELECTED
-        run = collection.transcript.run if collection.transcript else replace(self._run, key="not started")
+        run = (
+            collection.transcript.run
+            if collection.transcript
+            else replace(self._run, key="not started")
+        )
         return Outcome(test, status, run, time.time(), detail=detail)
 
     @property

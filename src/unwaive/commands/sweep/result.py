@@ -40,13 +40,19 @@ class SweepResult:
         """Each file before and after the edits."""
         lines = {waiver: names for waiver, names in self.edits.items() if not waiver.mark}
         listed = waivers.with_marks(())
-        contents = {listed.path: (listed.to_bytes(), edit.rewrite(listed, lines).to_bytes())} if lines else {}
+        contents = (
+            {listed.path: (listed.to_bytes(), edit.rewrite(listed, lines).to_bytes())}
+            if lines
+            else {}
+        )
         return contents | marks.contents_without(project, self.edits)[0]
 
     def headline(self) -> str:
         removed = sum(not names for names in self.edits.values())
         numbers = {"remove": removed, "narrow": len(self.edits) - removed}
-        return " and ".join(f"{verb} {count(number, 'waiver')}" for verb, number in numbers.items() if number)
+        return " and ".join(
+            f"{verb} {count(number, 'waiver')}" for verb, number in numbers.items() if number
+        )
 
     def commit_message(self, project: Project) -> str:
         return f"{project.title(self.headline().capitalize())}\n\n{self.account()}"
@@ -62,7 +68,11 @@ class SweepResult:
             lines += [f"  waived for: {waiver.reason}"] if waiver.reason else []
             for sentence in judgement.evidence:
                 lines += textwrap.wrap(
-                    sentence, 100, initial_indent="  ", subsequent_indent="    ", break_long_words=False
+                    sentence,
+                    100,
+                    initial_indent="  ",
+                    subsequent_indent="    ",
+                    break_long_words=False,
                 )
             paragraphs.append("\n".join(lines))
         return "\n\n".join(paragraphs) + "\n"

@@ -29,12 +29,15 @@ class Rounds:
     out_of_budget: bool = False
 
     def proof_state(self, test: str) -> ProofState:
-        return self.evidence.proof_state(test, self.run.platform, self.environments.get(self.pytest_root_of(test)))
+        return self.evidence.proof_state(
+            test, self.run.platform, self.environments.get(self.pytest_root_of(test))
+        )
 
     def prove(self, tests: Sequence[str], first: Collection[str] = ()) -> None:
         """After `first`, those tried longest ago go first, so that sweeps with a small budget take turns."""
         active = sorted(
-            (t for t in tests if not self._is_proven(t)), key=lambda t: (t not in first, self._last_tried(t))
+            (t for t in tests if not self._is_proven(t)),
+            key=lambda t: (t not in first, self._last_tried(t)),
         )
         if self.launcher.limits.deadline < math.inf:
             self._in_rounds([test for test in active if test in first])
@@ -48,22 +51,29 @@ class Rounds:
             active = [
                 t
                 for t in active
-                if t in passed and self.proof_state(t).shortfall in (Shortfall.PASSES, Shortfall.FRESH_PASS)
+                if t in passed
+                and self.proof_state(t).shortfall in (Shortfall.PASSES, Shortfall.FRESH_PASS)
             ]
 
     def confirm(self, tests: Sequence[str], neighbours: Sequence[str]) -> None:
         """One run among the unwaived tests of the same files, in the order of collection."""
-        waiting = {test for test in tests if self.proof_state(test).shortfall is Shortfall.NEIGHBOURS}
+        waiting = {
+            test for test in tests if self.proof_state(test).shortfall is Shortfall.NEIGHBOURS
+        }
         paths = set(map(ids.path_of, waiting))
         proven = {test for test in tests if self.proof_state(test).is_cleared}
         staying = set(tests) - waiting - proven
-        company = [test for test in neighbours if ids.path_of(test) in paths and test not in staying]
+        company = [
+            test for test in neighbours if ids.path_of(test) in paths and test not in staying
+        ]
         if company:
             self._once(company, RunMode.NEIGHBOURS, "among neighbours")
 
     def _is_proven(self, test: str) -> bool:
         proof_state = self.proof_state(test)
-        return proof_state.passes > 0 and (proof_state.is_cleared or proof_state.shortfall is Shortfall.NEIGHBOURS)
+        return proof_state.passes > 0 and (
+            proof_state.is_cleared or proof_state.shortfall is Shortfall.NEIGHBOURS
+        )
 
     def _last_tried(self, test: str) -> float:
         history = self.evidence.history(test, self.run.platform)
@@ -93,7 +103,13 @@ class Rounds:
         for test in tests:
             by_layer[self.pytest_root_of(test)].append(test)
         for pytest_root, group in by_layer.items():
-            harness.run_once(self.launcher, self.suite_of(pytest_root), group, replace(self.run, mode=mode), listener)
+            harness.run_once(
+                self.launcher,
+                self.suite_of(pytest_root),
+                group,
+                replace(self.run, mode=mode),
+                listener,
+            )
         self.attempts += len(statuses)
         self.out_of_budget |= len(statuses) < len(tests) or Status.STOPPED in statuses.values()
         return {test for test, status in statuses.items() if status is Status.PASSED}

@@ -33,24 +33,37 @@ class SweepRun:
 
     def run(self, platforms: Sequence[Platform], on_progress: Callable[[Progress], None]) -> None:
         request, usual = self.request, self.project.settings.sweep.budget
-        limits = request.limits or launchers.limits_for(self.project, request.timeout, request.budget or usual)
+        limits = request.limits or launchers.limits_for(
+            self.project, request.timeout, request.budget or usual
+        )
         if len(platforms) == 1:
             self._on(platforms[0], limits, on_progress)
             return
 
         def one_of_many(platform: Platform) -> None:
             try:
-                self._on(platform, limits, lambda now: on_progress(now._replace(stage=f"{platform.name}: {now.stage}")))
+                self._on(
+                    platform,
+                    limits,
+                    lambda now: on_progress(now._replace(stage=f"{platform.name}: {now.stage}")),
+                )
             except BrokenEnvironment as error:
                 self.platform_sweeps.pop(platform.name, None)
                 self.notes.append(f"{platform.name}: {error}")
 
         launchers.at_once(one_of_many, platforms, limits)
 
-    def _on(self, platform: Platform, limits: Limits, on_progress: Callable[[Progress], None]) -> None:
+    def _on(
+        self, platform: Platform, limits: Limits, on_progress: Callable[[Progress], None]
+    ) -> None:
         with closing(launchers.launcher_for(self.project, platform.name, limits)) as launcher:
             platform_sweep = PlatformSweep(
-                self.project, self.evidence, launcher, platform, self.request.pytest_arguments, on_progress
+                self.project,
+                self.evidence,
+                launcher,
+                platform,
+                self.request.pytest_arguments,
+                on_progress,
             )
             self.platform_sweeps[platform.name] = platform_sweep
             try:
@@ -73,12 +86,16 @@ class SweepRun:
             )
 
         mine = [waiver for waiver in self.chosen if is_here(waiver)]
-        if name in launchers.remote_platforms(project):  # Queueing is dear, so it is not done just to see what exists.
+        if name in launchers.remote_platforms(
+            project
+        ):  # Queueing is dear, so it is not done just to see what exists.
             mine = [
                 w
                 for w in mine
                 if name
-                in PlatformResolver(project, self.waivers, platform_sweep.platform).required_platforms(w).platforms
+                in PlatformResolver(project, self.waivers, platform_sweep.platform)
+                .required_platforms(w)
+                .platforms
             ]
         platform_sweep.collect(mine)
         resolver, matcher = (
@@ -87,7 +104,12 @@ class SweepRun:
         )
         wanted = [project.preset.rules.canonical(test) for test in self.request.tests]
         asked_whole = any(ids.has_arguments(test) or ids.regexp_of(test) for test in wanted)
-        marked = {test for waiver in mine if waiver.mark for test in platform_sweep.cases_of(waiver.lookup_key) or ()}
+        marked = {
+            test
+            for waiver in mine
+            if waiver.mark
+            for test in platform_sweep.cases_of(waiver.lookup_key) or ()
+        }
         scoped = {waiver.test for waiver in mine if waiver.scope}
 
         def excuse(test: str) -> str | None:
@@ -101,11 +123,16 @@ class SweepRun:
                 and not any(ids.contains(w, test) or ids.contains(test, w) for w in wanted)
             ):
                 return "not asked for"
-            return None if test in scoped or resolver.is_needed(test, name) else "no stage runs it here"
+            return (
+                None
+                if test in scoped or resolver.is_needed(test, name)
+                else "no stage runs it here"
+            )
 
         ready = [
             w
             for w in mine
-            if platform_sweep.cases_of(w.lookup_key) and name in resolver.required_platforms(w).platforms
+            if platform_sweep.cases_of(w.lookup_key)
+            and name in resolver.required_platforms(w).platforms
         ]
         platform_sweep.run(ready, excuse, matcher, self.first)

@@ -28,18 +28,29 @@ class Observation(NamedTuple):
     origin: str = ""  # what the key of its run starts with
 
 
-def triage(project: Project, paths: Iterable[Path], platform: str | None = None, base: str | None = None) -> Triage:
+def triage(
+    project: Project, paths: Iterable[Path], platform: str | None = None, base: str | None = None
+) -> Triage:
     return explain(project, observations_in(project, paths, platform), base)
 
 
-def observations_in(project: Project, paths: Iterable[Path], platform: str | None) -> Iterator[Observation]:
+def observations_in(
+    project: Project, paths: Iterable[Path], platform: str | None
+) -> Iterator[Observation]:
     interpreter = CaseReader(project, platform)
     for _, report, digest, _, content in contents.pieces(paths):
         for case in content.cases() if isinstance(content, junit.Batch) else ():
             test, stage, status, detail, is_wrapper = interpreter.read(case, report)
             name = test or f"{case.get('classname', '')} {case.get('name', '')}".strip()
             yield Observation(
-                name, interpreter.platform_of(stage), status, detail, stage, bool(test), is_wrapper, digest
+                name,
+                interpreter.platform_of(stage),
+                status,
+                detail,
+                stage,
+                bool(test),
+                is_wrapper,
+                digest,
             )
 
 
@@ -59,20 +70,32 @@ def explain(project: Project, observations: Iterable[Observation], base: str | N
         Labeller(project, evidence, base, digests, result.passed).label(found)
     groups = defaultdict(list)
     for failure in found:
-        groups[signature_of(failure.detail, failure.test), failure.label is FailureLabel.INFRASTRUCTURE].append(failure)
+        groups[
+            signature_of(failure.detail, failure.test), failure.label is FailureLabel.INFRASTRUCTURE
+        ].append(failure)
     order = list(FailureLabel)
     result.groups = [FailureGroup(signature, members) for (signature, _), members in groups.items()]
-    result.groups.sort(key=lambda group: (order.index(group.label), -len(group.failures), group.signature))
+    result.groups.sort(
+        key=lambda group: (order.index(group.label), -len(group.failures), group.signature)
+    )
     return result
 
 
-def _without_wrappers(project: Project, failures: dict[tuple[str, str, bool], Failure]) -> list[Failure]:
+def _without_wrappers(
+    project: Project, failures: dict[tuple[str, str, bool], Failure]
+) -> list[Failure]:
     """A wrapper fails because its inner test did, and that is one fault."""
     inner = {
-        (name, platform) for test, platform, is_wrapper in failures if not is_wrapper for name in ids.enclosing(test)
+        (name, platform)
+        for test, platform, is_wrapper in failures
+        if not is_wrapper
+        for name in ids.enclosing(test)
     }
     return [
         failure
         for (test, platform, is_wrapper), failure in failures.items()
-        if not (is_wrapper and any((path, platform) in inner for path in project.preset.selection(test).paths))
+        if not (
+            is_wrapper
+            and any((path, platform) in inner for path in project.preset.selection(test).paths)
+        )
     ]

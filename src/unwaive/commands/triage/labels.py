@@ -24,7 +24,12 @@ class Labeller:
         own_runs: Collection[str],
         passed: Mapping[str, set[str]],
     ) -> None:
-        self._project, self._history, self._own_runs, self._passed = project, evidence, own_runs, passed
+        self._project, self._history, self._own_runs, self._passed = (
+            project,
+            evidence,
+            own_runs,
+            passed,
+        )
         self._matchers = {"": project.matcher(project.list_or_empty())}
         self._target, self._on_target = "", set[str]()
         if repository := evidence.repository:
@@ -35,7 +40,9 @@ class Labeller:
             tip = repository.commit_of(self._target)
             self._on_target = set((repository.ask("rev-list", tip) or "").split())
             if project.list_path.is_relative_to(repository.root):
-                self._matchers[f" of {self._target}"] = project.matcher(project.at_commit(tip).list_or_empty())
+                self._matchers[f" of {self._target}"] = project.matcher(
+                    project.at_commit(tip).list_or_empty()
+                )
 
     def label(self, failures: list[Failure]) -> None:
         self._history.load(failure.test for failure in failures if failure.is_mapped)
@@ -44,7 +51,11 @@ class Labeller:
 
     def _judge(self, failure: Failure) -> tuple[FailureLabel, str]:
         if failure.status is Status.INFRASTRUCTURE:
-            matches = (found for p in self._project.settings.results.signatures if (found := p.search(failure.detail)))
+            matches = (
+                found
+                for p in self._project.settings.results.signatures
+                if (found := p.search(failure.detail))
+            )
             return FailureLabel.INFRASTRUCTURE, next(
                 (f"it says {text!r}" for text in matches), "the attempt was superseded"
             )
@@ -66,10 +77,16 @@ class Labeller:
             if (outcome.counts_against or outcome.status is Status.PASSED)
             and outcome.run.key.partition("-")[0] not in self._own_runs
         ]
-        return self._by_record(failure, record, f"; it passed on {join_truncated(sorted(elsewhere))}" * bool(elsewhere))
+        return self._by_record(
+            failure, record, f"; it passed on {join_truncated(sorted(elsewhere))}" * bool(elsewhere)
+        )
 
-    def _by_record(self, failure: Failure, record: list[Outcome], aside: str) -> tuple[FailureLabel, str]:
-        trusted = [o for o in record if o.run.revision.commit in self._on_target or not self._target]
+    def _by_record(
+        self, failure: Failure, record: list[Outcome], aside: str
+    ) -> tuple[FailureLabel, str]:
+        trusted = [
+            o for o in record if o.run.revision.commit in self._on_target or not self._target
+        ]
         passes = [outcome.status is Status.PASSED for outcome in trusted]
         settled = passes[: len(passes) - passes[::-1].index(True)] if True in passes else []
         where = "" if failure.platform == UNNAMED else f" on {failure.platform}"
@@ -78,7 +95,10 @@ class Labeller:
             o.status is Status.RETRIED for o in trusted
         )
         if was_flaky and not is_ongoing:
-            return FailureLabel.FLAKY, f"it failed {passes.count(False)} of its last {count(len(passes), 'run')}{where}"
+            return (
+                FailureLabel.FLAKY,
+                f"it failed {passes.count(False)} of its last {count(len(passes), 'run')}{where}",
+            )
         if not trusted:
             return FailureLabel.NEW, f"no earlier result{where} is on record{aside}"
         last = trusted[-1]
@@ -86,4 +106,7 @@ class Labeller:
         if passes[-1]:
             return FailureLabel.NEW, f"it passed{at}{aside}"
         is_same = signature_of(last.detail, last.test) == signature_of(failure.detail, failure.test)
-        return FailureLabel.FAILING_ON_TARGET, f"it also failed{at}{'' if is_same else ', though in another way'}"
+        return (
+            FailureLabel.FAILING_ON_TARGET,
+            f"it also failed{at}{'' if is_same else ', though in another way'}",
+        )

@@ -15,12 +15,23 @@ from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count
 
 
-def waive(project: Project, result: Triage, bug: str, numbers: Collection[int], tests: Sequence[str]) -> ListFile:
+def waive(
+    project: Project, result: Triage, bug: str, numbers: Collection[int], tests: Sequence[str]
+) -> ListFile:
     """The list with the new lines, which `result` then names. No groups or tests means all."""
     for number in (number for number in numbers if not 1 <= number <= len(result.groups)):
-        raise UnwaiveError(f"there is no group {number}; this run has {count(len(result.groups), 'group')}")
-    groups = [group for number, group in enumerate(result.groups, 1) if number in numbers or not numbers]
-    chosen = [f for group in groups for f in group.failures if not tests or any(ids.contains(t, f.test) for t in tests)]
+        raise UnwaiveError(
+            f"there is no group {number}; this run has {count(len(result.groups), 'group')}"
+        )
+    groups = [
+        group for number, group in enumerate(result.groups, 1) if number in numbers or not numbers
+    ]
+    chosen = [
+        f
+        for group in groups
+        for f in group.failures
+        if not tests or any(ids.contains(t, f.test) for t in tests)
+    ]
     answers = look_up(project, {(failure.test, None) for failure in chosen if failure.is_mapped})
     document = original = project.list_or_empty()
     matcher = project.matcher(original)
@@ -53,10 +64,14 @@ def _excuse(failure: Failure, result: Triage, *, is_resolved: bool) -> str:
     return "it passed on retry" if failure.platform in result.passed.get(failure.test, ()) else ""
 
 
-def _scopes(project: Project, document: ListFile, test: str, failing: set[str], seen: set[str]) -> list[str | None]:
+def _scopes(
+    project: Project, document: ListFile, test: str, failing: set[str], seen: set[str]
+) -> list[str | None]:
     """Unscoped only if it failed on every platform that runs it."""
     placements = project.matrix.placements(test) if project.matrix.is_declared else []
-    running = {name for placement in placements for name in placement.platforms} or set(project.fleet.declared)
+    running = {name for placement in placements for name in placement.platforms} or set(
+        project.fleet.declared
+    )
     is_everywhere = (running or seen) <= failing and bool(running or len(seen) > 1)
     if (
         UNNAMED in failing

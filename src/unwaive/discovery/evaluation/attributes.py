@@ -30,7 +30,9 @@ _TEXT_METHODS = frozenset(
     "lower lstrip partition removeprefix removesuffix replace rfind rpartition rsplit rstrip split splitlines "
     "startswith strip swapcase title upper".split()
 )
-_SET_METHODS = frozenset(["union", "difference", "intersection", "copy", "add", "discard", "remove", "update"])
+_SET_METHODS = frozenset(
+    ["union", "difference", "intersection", "copy", "add", "discard", "remove", "update"]
+)
 _MAX_TEXT_WORK = 5_000_000
 
 
@@ -48,7 +50,9 @@ def get(runtime: Runtime, owner: Any, name: str) -> Any:
         case Native(name="dict") if name == "fromkeys":
             return Native(name, _from_keys)
         case Native(name="chain") if name == "from_iterable":
-            return Native(name, lambda runtime, lists: owner.run(runtime, *ops.items_of(runtime, lists)))
+            return Native(
+                name, lambda runtime, lists: owner.run(runtime, *ops.items_of(runtime, lists))
+            )
         case Class() if not owner.body.doubt and not name.startswith("__"):
             return _of_class(owner, name)
         case Function(doubt=None) | Model() if name in owner.attributes:
@@ -60,7 +64,9 @@ def get(runtime: Runtime, owner: Any, name: str) -> Any:
         case Mark() if name in ("name", "args", "kwargs"):
             return getattr(owner, name)
         case str() | bytes() | list() | tuple() | dict() | set() | int() | float() | None:
-            return Native(name, partial(_call_method, owner, name)) if hasattr(owner, name) else ABSENT
+            return (
+                Native(name, partial(_call_method, owner, name)) if hasattr(owner, name) else ABSENT
+            )
         case Unknown() if name in invalidation.MUTATORS:
             invalidation.invalidate_value(runtime, owner, owner.reason)
     return Unknown(owner.reason if isinstance(owner, Unknown) else f"the attribute {name}")
@@ -69,7 +75,9 @@ def get(runtime: Runtime, owner: Any, name: str) -> Any:
 def _of_class(owner: Class, name: str) -> Any:
     value = owner.find(name)
     if isinstance(value, Function) and value.binding == "class":
-        return Native(name, lambda runtime, *args, **kwargs: runtime.call(value, (owner, *args), kwargs))
+        return Native(
+            name, lambda runtime, *args, **kwargs: runtime.call(value, (owner, *args), kwargs)
+        )
     if value is ABSENT and (owner.ancestors or owner.body.open):
         return Unknown(f"{owner.name}.{name}")
     return value
@@ -84,8 +92,14 @@ def put(runtime: Runtime, owner: Any, name: Any, value: Any, where: str) -> None
             scope.open = scope.open or f"setattr at {where}"
         else:
             is_own = scope.module in runtime.importing[-1:]
-            scope.bind(name, value if is_own else Unknown(f"an assignment from another module, at {where}"))
-    elif isinstance(owner, Function) and isinstance(name, str) and name not in ("__signature__", "__wrapped__"):
+            scope.bind(
+                name, value if is_own else Unknown(f"an assignment from another module, at {where}")
+            )
+    elif (
+        isinstance(owner, Function)
+        and isinstance(name, str)
+        and name not in ("__signature__", "__wrapped__")
+    ):
         owner.attributes[name] = value
     else:
         invalidation.invalidate_value(runtime, owner, f"an assignment at {where}")
@@ -119,18 +133,27 @@ def _call_method(owner: Any, name: str, runtime: Runtime, /, *args: Any, **kwarg
         raise
 
 
-def _text_method(runtime: Runtime, owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _text_method(
+    runtime: Runtime, owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     if name == "join":
         args = tuple(ops.items_of(runtime, argument) for argument in args)
-    if name == "format" and ("." in "".join(part.partition("}")[0].partition(":")[0] for part in owner.split("{")[1:])):
+    if name == "format" and (
+        "." in "".join(part.partition("}")[0].partition(":")[0] for part in owner.split("{")[1:])
+    ):
         raise Undecided("a format that reads attributes")
     ops.plain(runtime, (args, kwargs))
-    if len(ops.narrow_format(owner) if name == "format" else owner) * len(repr(args)) > _MAX_TEXT_WORK:
+    if (
+        len(ops.narrow_format(owner) if name == "format" else owner) * len(repr(args))
+        > _MAX_TEXT_WORK
+    ):
         raise OutOfBudget
     return ops.checked(getattr(owner, name), *args, **kwargs)
 
 
-def _container_method(runtime: Runtime, owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _container_method(
+    runtime: Runtime, owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     match owner, name:
         case list(), "append" | "copy" | "clear" | "reverse":
             pass

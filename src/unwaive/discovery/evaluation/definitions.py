@@ -26,7 +26,10 @@ RunBlock = Callable[[list[ast.stmt], Scope], object]
 
 def define(node: Definition, scope: Scope, run_block: RunBlock) -> None:
     if scope.module.is_library and not scope.is_function:
-        scope.bind(node.name, Lazy(lambda: scope.runtime.within_budget(lambda: _value(node, scope, run_block))))
+        scope.bind(
+            node.name,
+            Lazy(lambda: scope.runtime.within_budget(lambda: _value(node, scope, run_block))),
+        )
     else:
         scope.bind(node.name, _value(node, scope, run_block))
 
@@ -34,7 +37,9 @@ def define(node: Definition, scope: Scope, run_block: RunBlock) -> None:
 def _value(node: Definition, scope: Scope, run_block: RunBlock) -> Any:
     decorators = [(written, evaluate(written, scope)) for written in node.decorator_list]
     value: Any = (
-        _class(node, scope, run_block) if isinstance(node, ast.ClassDef) else expressions.function_for(node, scope)
+        _class(node, scope, run_block)
+        if isinstance(node, ast.ClassDef)
+        else expressions.function_for(node, scope)
     )
     for written, decorator in reversed(decorators):
         if isinstance(value, Unknown) and isinstance(decorator, Mark):
@@ -46,7 +51,9 @@ def _value(node: Definition, scope: Scope, run_block: RunBlock) -> Any:
     return value
 
 
-def _after_unknown_decorator(written: ast.expr, node: Definition, value: Any, scope: Scope) -> Unknown:
+def _after_unknown_decorator(
+    written: ast.expr, node: Definition, value: Any, scope: Scope
+) -> Unknown:
     name = ast.unparse(written.func if isinstance(written, ast.Call) else written)
     reason = f"the decorator {name} at {scope.where(written)}"
     scope.prefixes[node.name] = reason
@@ -91,7 +98,9 @@ def _linearised(bases: list[Any]) -> list[Any]:
     def identity(base: Any) -> object:
         return base.reason if isinstance(base, External) else base
 
-    chains = [[base, *base.ancestors] if isinstance(base, Class) else [base] for base in bases] + [list(bases)]
+    chains = [[base, *base.ancestors] if isinstance(base, Class) else [base] for base in bases] + [
+        list(bases)
+    ]
     order = []
     while chains := [chain for chain in chains if chain]:
         later = {identity(base) for chain in chains for base in chain[1:]}
@@ -107,11 +116,18 @@ def _make_members(made: Class) -> None:
     """Only for a plain Enum of distinct constants: mixins and aliases print differently."""
     names = made.body.names
     members = {
-        name: value for name, value in names.items() if name[0] != "_" and not isinstance(value, Function | Lazy)
+        name: value
+        for name, value in names.items()
+        if name[0] != "_" and not isinstance(value, Function | Lazy)
     }
     constants = {value for value in members.values() if isinstance(value, str | int)}
     is_plain = len(made.ancestors) == 1 and not any(name.startswith("__") for name in names)
     if is_plain and len(constants) == len(members):
-        names.update({name: EnumMember(f"{made.name}.{name}", name, value) for name, value in members.items()})
+        names.update(
+            {
+                name: EnumMember(f"{made.name}.{name}", name, value)
+                for name, value in members.items()
+            }
+        )
     else:
         made.body.doubt = f"the enum {made.name}"

@@ -20,10 +20,22 @@ from unwaive.discovery.evaluation.values import (
     Unknown,
 )
 
-_UNARY: dict[type, Callable[[Any], Any]] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
+_UNARY: dict[type, Callable[[Any], Any]] = {
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+}
 _CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
 # When one of these is given up, parts of it have not been evaluated.
-_SHORT_CIRCUITING = (ast.IfExp, ast.BoolOp, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.Call)
+_SHORT_CIRCUITING = (
+    ast.IfExp,
+    ast.BoolOp,
+    ast.ListComp,
+    ast.SetComp,
+    ast.DictComp,
+    ast.GeneratorExp,
+    ast.Call,
+)
 _ELLIPSIS = Opaque("...", text="Ellipsis")
 
 
@@ -48,7 +60,11 @@ def elements(nodes: list[ast.expr], scope: Scope) -> list[Any]:
     if not any(type(node) is ast.Starred for node in nodes):
         return values
     parts = zip(nodes, values, strict=True)
-    return [item for n, v in parts for item in (ops.items_of(scope.runtime, v) if type(n) is ast.Starred else [v])]
+    return [
+        item
+        for n, v in parts
+        for item in (ops.items_of(scope.runtime, v) if type(n) is ast.Starred else [v])
+    ]
 
 
 def arguments(node: ast.Call, scope: Scope) -> tuple[list[Any], dict[str, Any]]:
@@ -56,7 +72,9 @@ def arguments(node: ast.Call, scope: Scope) -> tuple[list[Any], dict[str, Any]]:
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         value = evaluate(keyword.value, scope)
-        kwargs.update([(keyword.arg, value)] if keyword.arg else attributes.pairs_of(scope.runtime, value))
+        kwargs.update(
+            [(keyword.arg, value)] if keyword.arg else attributes.pairs_of(scope.runtime, value)
+        )
     return args, kwargs
 
 
@@ -66,24 +84,45 @@ def call(node: ast.Call, scope: Scope, *, is_statement: bool = False) -> Any:
     args, kwargs = arguments(node, scope)
     name = callee.name if type(callee) is Native else None
     if name in ("globals", "locals", "exec") or (name == "vars" and not args):
-        invalidation.open_namespaces(scope, f"{name}() at {scope.where(node)}", wholly=name == "exec")
+        invalidation.open_namespaces(
+            scope, f"{name}() at {scope.where(node)}", wholly=name == "exec"
+        )
     elif name in ("setattr", "delattr") and len(args) >= 2:
-        attributes.put(runtime, args[0], args[1], args[2] if args[2:] else Unknown("delattr"), scope.where(node))
+        attributes.put(
+            runtime,
+            args[0],
+            args[1],
+            args[2] if args[2:] else Unknown("delattr"),
+            scope.where(node),
+        )
         return None
     result = runtime.call(callee, args, kwargs)
-    if isinstance(result, Unknown) and (is_statement or name in ("vars", "type")) and type(callee) is not Function:
+    if (
+        isinstance(result, Unknown)
+        and (is_statement or name in ("vars", "type"))
+        and type(callee) is not Function
+    ):
         reason = f"the call at {scope.where(node)}"
         invalidation.invalidate_value(runtime, (*args, *kwargs.values()), reason)
-        if any(isinstance(argument, ast.Name) and argument.id == "__name__" for argument in node.args):
+        if any(
+            isinstance(argument, ast.Name) and argument.id == "__name__" for argument in node.args
+        ):
             invalidation.open_namespaces(scope, reason)
-        if isinstance(callee, External) and callee.reason in ("pytest.skip", "sys.exit") and not scope.is_function:
+        if (
+            isinstance(callee, External)
+            and callee.reason in ("pytest.skip", "sys.exit")
+            and not scope.is_function
+        ):
             scope.module.doubt = f"{callee.reason}() at {scope.where(node)}"
     return result
 
 
 def _attribute(node: ast.Attribute, scope: Scope) -> Any:
     owner = evaluate(node.value, scope)
-    if node.attr in ("_getframe", "currentframe", "__dict__") or (node.attr, type(owner)) == ("modules", External):
+    if node.attr in ("_getframe", "currentframe", "__dict__") or (node.attr, type(owner)) == (
+        "modules",
+        External,
+    ):
         reason = f"`{node.attr}` at {scope.where(node)}"
         if isinstance(owner, Class):
             owner.body.open = reason
@@ -102,7 +141,9 @@ def _dict(node: ast.Dict, scope: Scope) -> Any:
     try:
         for written, (key, value) in zip(node.keys, pairs, strict=True):
             result.update(
-                [(ops.key(scope.runtime, key), value)] if written else attributes.pairs_of(scope.runtime, value)
+                [(ops.key(scope.runtime, key), value)]
+                if written
+                else attributes.pairs_of(scope.runtime, value)
             )
     except Undecided as error:
         return Opaque(str(error))
@@ -120,14 +161,18 @@ def _sequence(kind: Callable[[list[Any]], Any]) -> Callable[[Any, Scope], Any]:
 
 
 def _joined(node: ast.JoinedStr, scope: Scope) -> Any:
-    return ops.checked("".join, ops.plain(scope.runtime, [evaluate(part, scope) for part in node.values]))
+    return ops.checked(
+        "".join, ops.plain(scope.runtime, [evaluate(part, scope) for part in node.values])
+    )
 
 
 def _formatted(node: ast.FormattedValue, scope: Scope) -> str:
     value = evaluate(node.value, scope)
     if node.conversion in _CONVERSIONS:
         value = ops.text(scope.runtime, value, _CONVERSIONS[node.conversion])
-    specification = ops.plain(scope.runtime, evaluate(node.format_spec, scope)) if node.format_spec else ""
+    specification = (
+        ops.plain(scope.runtime, evaluate(node.format_spec, scope)) if node.format_spec else ""
+    )
     return ops.formatted(scope.runtime, value, specification)
 
 
@@ -173,7 +218,9 @@ def _yield(node: ast.Yield | ast.YieldFrom, scope: Scope) -> None:
     if scope.yielded is not None:
         value = node.value and evaluate(node.value, scope)
         try:
-            scope.yielded += [value] if isinstance(node, ast.Yield) else ops.items_of(scope.runtime, value)
+            scope.yielded += (
+                [value] if isinstance(node, ast.Yield) else ops.items_of(scope.runtime, value)
+            )
         except Undecided:
             scope.yielded = None
 
@@ -185,14 +232,20 @@ def enclosing(scope: Scope) -> Scope:
     return scope
 
 
-def function_for(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, scope: Scope) -> Function:
+def function_for(
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, scope: Scope
+) -> Function:
     signature, defaults = node.args, {}
     if signature.defaults or signature.kw_defaults:
         positional = [*signature.posonlyargs, *signature.args]
         written = [*zip(reversed(positional), reversed(signature.defaults), strict=False)]
         written += zip(signature.kwonlyargs, signature.kw_defaults, strict=True)  # type: ignore[arg-type]
-        defaults = {argument.arg: evaluate(default, scope) for argument, default in written if default}
-    return Function(node, enclosing(scope), defaults, {"__name__": getattr(node, "name", "<lambda>")})
+        defaults = {
+            argument.arg: evaluate(default, scope) for argument, default in written if default
+        }
+    return Function(
+        node, enclosing(scope), defaults, {"__name__": getattr(node, "name", "<lambda>")}
+    )
 
 
 def _rounds(generators: list[ast.comprehension], source: Any, inner: Scope) -> Iterator[None]:
@@ -204,11 +257,16 @@ def _rounds(generators: list[ast.comprehension], source: Any, inner: Scope) -> I
             yield from _rounds(rest, evaluate(rest[0].iter, inner), inner) if rest else [None]
 
 
-def _comprehension(node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp, scope: Scope) -> Any:
+def _comprehension(
+    node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp, scope: Scope
+) -> Any:
     inner = Scope(scope.runtime, enclosing(scope), is_function=True)
     rounds = _rounds(node.generators, evaluate(node.generators[0].iter, scope), inner)
     if isinstance(node, ast.DictComp):
-        return {ops.key(scope.runtime, evaluate(node.key, inner)): evaluate(node.value, inner) for _ in rounds}
+        return {
+            ops.key(scope.runtime, evaluate(node.key, inner)): evaluate(node.value, inner)
+            for _ in rounds
+        }
     items = [evaluate(node.elt, inner) for _ in rounds]
     if isinstance(node, ast.SetComp):
         return {ops.key(scope.runtime, item) for item in items}
@@ -223,23 +281,36 @@ def assign(target: ast.expr, value: Any, scope: Scope) -> None:
                 value = Opaque(f"the iterator {target.id}, which its first reader uses up")
             scope.bind(target.id, value)
         case ast.Attribute():
-            attributes.put(runtime, evaluate(target.value, scope), target.attr, value, scope.where(target))
+            attributes.put(
+                runtime, evaluate(target.value, scope), target.attr, value, scope.where(target)
+            )
         case ast.Subscript():
             change_item(target, scope, value)
         case ast.Starred():
             assign(target.value, value, scope)
         case ast.Tuple() | ast.List():
-            for element, item in zip(target.elts, _unpacked(target.elts, value, scope), strict=True):
+            for element, item in zip(
+                target.elts, _unpacked(target.elts, value, scope), strict=True
+            ):
                 assign(element, item, scope)
 
 
 def change_item(target: ast.Subscript, scope: Scope, *value: Any) -> None:
     """Sets the item, or with no value deletes it."""
-    runtime, owner, index = scope.runtime, evaluate(target.value, scope), evaluate(target.slice, scope)
+    runtime, owner, index = (
+        scope.runtime,
+        evaluate(target.value, scope),
+        evaluate(target.slice, scope),
+    )
     if isinstance(owner, list | dict):
         try:
             runtime.before_changing(owner)
-            ops.checked(operator.setitem if value else operator.delitem, owner, ops.key(runtime, index), *value)
+            ops.checked(
+                operator.setitem if value else operator.delitem,
+                owner,
+                ops.key(runtime, index),
+                *value,
+            )
         except Undecided as error:
             invalidation.invalidate_value(runtime, owner, str(error))
     elif not isinstance(target.value, ast.Call):
@@ -255,11 +326,15 @@ def _unpacked(targets: list[ast.expr], value: Any, scope: Scope) -> list[Any]:
         items = ops.items_of(scope.runtime, value)
     except Undecided as error:
         return [Unknown(str(error))] * len(targets)
-    star = next((index for index, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+    star = next(
+        (index for index, target in enumerate(targets) if isinstance(target, ast.Starred)), None
+    )
     if star is not None and len(items) >= len(targets) - 1:
         end = len(items) - (len(targets) - star - 1)
         items = [*items[:star], items[star:end], *items[end:]]
-    return items if len(items) == len(targets) else [Unknown("an unpacking that fails")] * len(targets)
+    return (
+        items if len(items) == len(targets) else [Unknown("an unpacking that fails")] * len(targets)
+    )
 
 
 _HANDLERS: dict[type, Callable[[Any, Scope], Any]] = {
@@ -268,7 +343,9 @@ _HANDLERS: dict[type, Callable[[Any, Scope], Any]] = {
     ast.Call: call,
     ast.List: _sequence(list),
     ast.Tuple: _sequence(tuple),
-    ast.Set: lambda node, scope: {ops.key(scope.runtime, item) for item in elements(node.elts, scope)},
+    ast.Set: lambda node, scope: {
+        ops.key(scope.runtime, item) for item in elements(node.elts, scope)
+    },
     ast.Dict: _dict,
     ast.JoinedStr: _joined,
     ast.FormattedValue: _formatted,
@@ -281,7 +358,9 @@ _HANDLERS: dict[type, Callable[[Any, Scope], Any]] = {
     ast.IfExp: lambda n, scope: evaluate(
         n.body if ops.truth(scope.runtime, evaluate(n.test, scope)) else n.orelse, scope
     ),
-    ast.Subscript: lambda n, scope: ops.subscript(scope.runtime, evaluate(n.value, scope), evaluate(n.slice, scope)),
+    ast.Subscript: lambda n, scope: ops.subscript(
+        scope.runtime, evaluate(n.value, scope), evaluate(n.slice, scope)
+    ),
     ast.Slice: _slice,
     ast.NamedExpr: _named,
     ast.Lambda: function_for,

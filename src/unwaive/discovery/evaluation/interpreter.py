@@ -33,7 +33,9 @@ STEPS_FOR_A_STATEMENT = 150_000
 _STEPS_FOR_A_FILE = 1_000_000
 _DEEPEST_CALL = 16
 _LARGEST_FILE = 8 << 20
-_TEST_CODE = re.compile(r"^\s*(?:import|from) (?:_?pytest|unittest)\b|setattr\(|globals\(\)", re.MULTILINE)
+_TEST_CODE = re.compile(
+    r"^\s*(?:import|from) (?:_?pytest|unittest)\b|setattr\(|globals\(\)", re.MULTILINE
+)
 _CHANGED_IN_A_FUNCTION = re.compile(
     rf"\b(\w++)(?:\.(?:{'|'.join(invalidation.MUTATORS)})\(|\[[^\n=]*\] *\+?=[^=]| *\+=)|global ([\w, ]+)"
 )
@@ -73,7 +75,9 @@ class Interpreter(Runtime):
     def external(self, name: str) -> Any:
         return libraries.lookup(name)
 
-    def call(self, callee: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> Any:
+    def call(
+        self, callee: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
         kwargs = kwargs or {}
         self.spend(1)
         if isinstance(callee, External):
@@ -98,7 +102,9 @@ class Interpreter(Runtime):
 
     def _can_follow(self, function: Function) -> bool:
         is_async = isinstance(function.node, ast.AsyncFunctionDef)
-        return self._depth < _DEEPEST_CALL and not is_async and not outline.is_omitted(function.node)
+        return (
+            self._depth < _DEEPEST_CALL and not is_async and not outline.is_omitted(function.node)
+        )
 
     def _follow(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         self._depth += 1
@@ -109,16 +115,24 @@ class Interpreter(Runtime):
 
     def _call_blindly(self, callee: Any, arguments: tuple[Any, ...], reason: str) -> Unknown:
         reached = (
-            [callee.find(name) for name in ("__init__", "__post_init__")] if isinstance(callee, Class) else [callee]
+            [callee.find(name) for name in ("__init__", "__post_init__")]
+            if isinstance(callee, Class)
+            else [callee]
         )
         for value in (*reached, *arguments):
             if isinstance(value, Function):
                 invalidation.forget_call(value, reason)
-            if isinstance(value, Stream | Model) or (_looks_like_a_test(value) and value is not callee):
+            if isinstance(value, Stream | Model) or (
+                _looks_like_a_test(value) and value is not callee
+            ):
                 invalidation.invalidate_value(self, value, reason)
         if isinstance(callee, Function) and not outline.is_omitted(callee.node):
             invalidation.invalidate_value(self, arguments, reason)
-        return Opaque(reason) if isinstance(callee, Class) and _has_nameless_instances(callee) else Unknown(reason)
+        return (
+            Opaque(reason)
+            if isinstance(callee, Class) and _has_nameless_instances(callee)
+            else Unknown(reason)
+        )
 
     def load(self, path: Path, wanted: Collection[str] | None = None) -> Module | Unknown:
         """`wanted` are the only test functions that will be asked about before it is unloaded."""
@@ -140,12 +154,21 @@ class Interpreter(Runtime):
         self._partial |= set() if wanted is None else {path}
         try:
             source = importlib.util.decode_source(data)
-            is_library = not _TEST_CODE.search(source) and "test" not in path.relative_to(self._base(path)).as_posix()
+            is_library = (
+                not _TEST_CODE.search(source)
+                and "test" not in path.relative_to(self._base(path)).as_posix()
+            )
             body = outline.parse(source, is_library=is_library, wanted=wanted).body
         except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError) as error:
             self._modules[path] = Unknown(f"{path.name}, which this Python cannot parse ({error})")
             return
-        module = Module(self, path=path, source=source, is_library=is_library, is_package=path.name == "__init__.py")
+        module = Module(
+            self,
+            path=path,
+            source=source,
+            is_library=is_library,
+            is_package=path.name == "__init__.py",
+        )
         module.names |= {"__name__": MODULE_NAME, "__file__": Unknown("__file__")}
         self._modules[path] = module
         outer = self._depth, self.leaked
@@ -165,8 +188,16 @@ class Interpreter(Runtime):
     def shared(self, path: Path) -> Module | Unknown:
         """A module as others see it: what its own functions may change later is no longer known."""
         module = self.load(path)
-        if path not in self.imported and isinstance(module, Module) and module not in self.importing:
-            containers = {name: value for name, value in module.names.items() if isinstance(value, list | dict | set)}
+        if (
+            path not in self.imported
+            and isinstance(module, Module)
+            and module not in self.importing
+        ):
+            containers = {
+                name: value
+                for name, value in module.names.items()
+                if isinstance(value, list | dict | set)
+            }
             for value in containers.values():
                 self.share(value)
             for name in _changed_later(module) if containers or "global " in module.source else ():
@@ -198,7 +229,9 @@ class Interpreter(Runtime):
         parts = name.split(".") if name else []
         if level:
             folders = [start, *start.parents][level - 1 : level]
-        elif parts[0] in sys.stdlib_module_names or (parts[0] in libraries.ALWAYS_EXTERNAL and len(parts) == 1):
+        elif parts[0] in sys.stdlib_module_names or (
+            parts[0] in libraries.ALWAYS_EXTERNAL and len(parts) == 1
+        ):
             return None
         else:
             folders = self._folders_for(start)
@@ -206,7 +239,11 @@ class Interpreter(Runtime):
         return min(found, key=lambda path: path.suffix != ".py", default=None)
 
     def _module_at(self, path: Path) -> Any:
-        return self.shared(path) if path.suffix == ".py" else Module(self, path=path / "__init__.py", is_package=True)
+        return (
+            self.shared(path)
+            if path.suffix == ".py"
+            else Module(self, path=path / "__init__.py", is_package=True)
+        )
 
     def member_of(self, module: Module, name: str) -> Any:
         value = module.own(name)
@@ -226,12 +263,18 @@ class Interpreter(Runtime):
         for depth, part in enumerate(parts, 1):
             names = self.tree.names(folder) or ()
             inside = self.tree.names(folder / part) if part in names else None
-            if depth == len(parts) and f"{part}.py" in names and "__init__.py" not in (inside or ()):
+            if (
+                depth == len(parts)
+                and f"{part}.py" in names
+                and "__init__.py" not in (inside or ())
+            ):
                 return folder / f"{part}.py"
             if inside is None:
                 return None
             folder /= part
-        return folder / "__init__.py" if "__init__.py" in (self.tree.names(folder) or ()) else folder
+        return (
+            folder / "__init__.py" if "__init__.py" in (self.tree.names(folder) or ()) else folder
+        )
 
     def _folders_for(self, start: Path) -> list[Path]:
         """What pytest puts on `sys.path`: the top of the file's package, and that of each conftest.py above it."""
@@ -239,7 +282,10 @@ class Interpreter(Runtime):
             folder
             for folder in (start, *start.parents)
             if folder == start
-            or (folder.is_relative_to(self._root) and "conftest.py" in (self.tree.names(folder) or ()))
+            or (
+                folder.is_relative_to(self._root)
+                and "conftest.py" in (self.tree.names(folder) or ())
+            )
         ]
         return list(dict.fromkeys([*map(self._top_of_package, owners), *self._search_path]))
 
@@ -252,26 +298,37 @@ class Interpreter(Runtime):
 def _name_of(callee: Any) -> str:
     if isinstance(callee, Unknown):
         return f"{callee.reason}()" if isinstance(callee, External) else callee.reason
-    name = callee.attributes["__name__"] if isinstance(callee, Function) else getattr(callee, "name", "something")
+    name = (
+        callee.attributes["__name__"]
+        if isinstance(callee, Function)
+        else getattr(callee, "name", "something")
+    )
     return f"{name}()"
 
 
 def _looks_like_a_test(value: Any) -> bool:
     if isinstance(value, Class):
-        return any(name.startswith("test") for name in value.body.names) or value.name.startswith("Test")
+        return any(name.startswith("test") for name in value.body.names) or value.name.startswith(
+            "Test"
+        )
     return isinstance(value, Function) and str(value.attributes["__name__"]).startswith("test")
 
 
 def _has_nameless_instances(made: Class) -> bool:
     lineage = made.lineage()
-    is_ordinary = len(lineage) == len(made.ancestors) + 1 and not any(base.body.doubt for base in lineage)
+    is_ordinary = len(lineage) == len(made.ancestors) + 1 and not any(
+        base.body.doubt for base in lineage
+    )
     return is_ordinary and not any(_may_name_instances(base.body.module.source) for base in lineage)
 
 
 @lru_cache(maxsize=256)
 def _may_name_instances(source: str) -> bool:
     return bool(
-        re.search(r"""__getattr|def __new__|def __name__|__name__ *(:|=[^=])|__name__["']|wraps|_wrapper""", source)
+        re.search(
+            r"""__getattr|def __new__|def __name__|__name__ *(:|=[^=])|__name__["']|wraps|_wrapper""",
+            source,
+        )
     )
 
 
@@ -285,5 +342,9 @@ def _changed_later(module: Module) -> set[str]:
         elif in_function and ("=" in line or "(" in line or "global" in line):
             for found in _CHANGED_IN_A_FUNCTION.finditer(line):
                 changed = {found[1]} if found[1] else set(found[2].replace(",", " ").split())
-                names |= {n for n in changed if found[2] or isinstance(module.names.get(n), list | dict | set)}
+                names |= {
+                    n
+                    for n in changed
+                    if found[2] or isinstance(module.names.get(n), list | dict | set)
+                }
     return names

@@ -23,7 +23,15 @@ MUTATORS = frozenset(
     "append extend insert pop remove clear sort reverse update setdefault popitem add discard parametrize "
     "difference_update intersection_update symmetric_difference_update __setitem__ __delitem__".split()
 )
-_REACHES_NAMESPACES = {"globals", "locals", "_getframe", "currentframe", "f_globals", "f_locals", "modules"}
+_REACHES_NAMESPACES = {
+    "globals",
+    "locals",
+    "_getframe",
+    "currentframe",
+    "f_globals",
+    "f_locals",
+    "modules",
+}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -54,11 +62,23 @@ def effects_of(node: ast.AST) -> Effects:
         _scan(body if isinstance(body, list) else [body], found, nested, is_own=True)
         while called := [function for function in nested if function.name in found.named]:
             nested[:] = [function for function in nested if function not in called]
-            _scan([statement for function in called for statement in function.body], found, nested, is_own=False)
+            _scan(
+                [statement for function in called for statement in function.body],
+                found,
+                nested,
+                is_own=False,
+            )
     return found
 
 
-def _scan(nodes: Iterable[ast.AST], found: Effects, nested: list[Any], *, is_own: bool, in_loop: bool = False) -> None:
+def _scan(
+    nodes: Iterable[ast.AST],
+    found: Effects,
+    nested: list[Any],
+    *,
+    is_own: bool,
+    in_loop: bool = False,
+) -> None:
     for node in nodes:
         children = ast.iter_child_nodes(node)
         match node:
@@ -70,7 +90,9 @@ def _scan(nodes: Iterable[ast.AST], found: Effects, nested: list[Any], *, is_own
                 found.executes |= name == "exec"
                 found.mutates |= name in ("setattr", "delattr")
                 continue
-            case ast.Name(id=name) | ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)) if is_own:
+            case (
+                ast.Name(id=name) | ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name))
+            ) if is_own:
                 found.bound.add(name)
             case ast.Attribute(value=value, attr=attribute, ctx=context):
                 found.mutates |= attribute in MUTATORS or not isinstance(context, ast.Load)
@@ -119,12 +141,17 @@ def forget(node: ast.AST, scope: Scope, reason: str, seen: set[int] | None = Non
     effects, runtime = effects_of(node), scope.runtime
     for name in effects.named:
         # An import is followed only if something here could change what it names.
-        value = scope.lookup(name) if effects.mutates or not _is_library_import(scope, name) else None
+        value = (
+            scope.lookup(name) if effects.mutates or not _is_library_import(scope, name) else None
+        )
         members = [attribute for owner, attribute in effects.attributes if owner == name]
         if isinstance(value, Module):
             reached = [] if value.is_library else [value.own(member) for member in members]
         else:
-            reached = [value, *(value.find(member) for member in members if isinstance(value, Class))]
+            reached = [
+                value,
+                *(value.find(member) for member in members if isinstance(value, Class)),
+            ]
         for item in reached:
             if isinstance(item, Function):
                 forget_call(item, reason, seen)
@@ -159,7 +186,9 @@ def open_namespaces(scope: Scope, reason: str, *, wholly: bool = False) -> None:
     """Code that reaches for a namespace may write to its own, or to that of the module that called it."""
     for reached in (scope, scope.module, *scope.runtime.importing[-1:]):
         reached.open = reached.open or reason
-        reached.hidden_fixtures = reached.hidden_fixtures or (reason if "fixture(" in reached.module.source else None)
+        reached.hidden_fixtures = reached.hidden_fixtures or (
+            reason if "fixture(" in reached.module.source else None
+        )
         if wholly and not reached.module.is_library:
             reached.doubt = reached.doubt or reason
 
@@ -176,7 +205,9 @@ def forget_call(function: Function, reason: str, seen: set[int] | None = None) -
         forget(function.node, frame, reason, seen)
 
 
-def invalidate_value(runtime: Runtime, value: Any, reason: str, seen: set[int] | None = None) -> None:
+def invalidate_value(
+    runtime: Runtime, value: Any, reason: str, seen: set[int] | None = None
+) -> None:
     """The value, or anything in it, may have been changed."""
     seen = set() if seen is None else seen
     pending = [value]
@@ -204,4 +235,8 @@ def invalidate_value(runtime: Runtime, value: Any, reason: str, seen: set[int] |
                 value.doubt = reason
             case Class():
                 value.body.doubt = reason
-                pending += (item for item in value.body.names.values() if isinstance(item, list | dict | set))
+                pending += (
+                    item
+                    for item in value.body.names.values()
+                    if isinstance(item, list | dict | set)
+                )

@@ -31,7 +31,9 @@ MULTIPLYING_MARKS = frozenset(["repeat", "anyio", "trio", "cases", "datafiles", 
 
 
 def is_markable(value: Any) -> bool:
-    return isinstance(value, Class) or (isinstance(value, Function) and value.attributes["__name__"] != "<lambda>")
+    return isinstance(value, Class) or (
+        isinstance(value, Function) and value.attributes["__name__"] != "<lambda>"
+    )
 
 
 def marks_of(runtime: Runtime, value: Any) -> list[Any]:
@@ -49,7 +51,12 @@ def call_mark(runtime: Runtime, mark: Mark, args: Any, kwargs: Any) -> Any:
         names["pytestmark"] = [*marks_of(runtime, names.get("pytestmark", ABSENT)), mark]
         mark.uses += 1
         return target
-    if len(args) == 1 and not kwargs and isinstance(args[0], Unknown | Fixture) and (mark.args or mark.kwargs):
+    if (
+        len(args) == 1
+        and not kwargs
+        and isinstance(args[0], Unknown | Fixture)
+        and (mark.args or mark.kwargs)
+    ):
         return args[0]
     return Mark(mark.name, (*mark.args, *args), {**mark.kwargs, **kwargs})
 
@@ -62,7 +69,11 @@ def _fixture(runtime: Runtime, function: Any = None, **options: Any) -> Any:
                 options[name] = tuple(ops.items_of(runtime, options[name]))
             except Undecided as error:
                 options[name] = Unknown(str(error))
-    return Fixture(function, options) if function else Native(None, lambda _, target: Fixture(target, options))
+    return (
+        Fixture(function, options)
+        if function
+        else Native(None, lambda _, target: Fixture(target, options))
+    )
 
 
 def _wraps(runtime: Runtime, wrapper: Any, wrapped: Any) -> Any:
@@ -70,7 +81,11 @@ def _wraps(runtime: Runtime, wrapper: Any, wrapped: Any) -> Any:
         invalidation.invalidate_value(runtime, wrapper, "functools.wraps")
         raise ops.undecided(wrapped, wrapper)
     wrapper.attributes.update(wrapped.attributes)
-    wrapper.signature, wrapper.supplied, wrapper.doubt = wrapped.signature or wrapped, wrapped.supplied, wrapped.doubt
+    wrapper.signature, wrapper.supplied, wrapper.doubt = (
+        wrapped.signature or wrapped,
+        wrapped.supplied,
+        wrapped.doubt,
+    )
     return wrapper
 
 
@@ -81,7 +96,9 @@ def _supplying(choose: Callable[[list[str]], list[str]]) -> Native:
         if not isinstance(target, Function):
             return target
         names = [argument.arg for argument in (target.signature or target).node.args.args]
-        free = [name for name in names if name not in target.supplied and name not in ("self", "cls")]
+        free = [
+            name for name in names if name not in target.supplied and name not in ("self", "cls")
+        ]
         return attributes.copy_of(target, supplied=target.supplied | set(choose(free)))
 
     return Native(None, decorate)
@@ -96,12 +113,17 @@ def _given(_: Runtime, *args: Any, **kwargs: Any) -> Native:
 
 
 def _partial(_: Runtime, function: Any, *bound: Any, **named: Any) -> Native:
-    return Native(None, lambda runtime, *args, **kwargs: runtime.call(function, (*bound, *args), named | kwargs))
+    return Native(
+        None,
+        lambda runtime, *args, **kwargs: runtime.call(function, (*bound, *args), named | kwargs),
+    )
 
 
 def _copy(runtime: Runtime, value: Any, *, deep: bool) -> Any:
     if isinstance(ops.intact(runtime, value), dict):
-        return {name: _copy(runtime, item, deep=True) if deep else item for name, item in value.items()}
+        return {
+            name: _copy(runtime, item, deep=True) if deep else item for name, item in value.items()
+        }
     if isinstance(value, list | tuple | set):
         runtime.spend(len(value))
         return type(value)(_copy(runtime, item, deep=True) if deep else item for item in value)
@@ -109,7 +131,12 @@ def _copy(runtime: Runtime, value: Any, *, deep: bool) -> Any:
 
 
 def _compiled(_: Runtime, pattern: Any, flags: Any = 0) -> Any:
-    is_printed_as_is = isinstance(pattern, str) and pattern.isascii() and pattern.isprintable() and "\\" not in pattern
+    is_printed_as_is = (
+        isinstance(pattern, str)
+        and pattern.isascii()
+        and pattern.isprintable()
+        and "\\" not in pattern
+    )
     return Opaque("a pattern", pattern) if is_printed_as_is else Unknown("re.compile")
 
 
@@ -124,13 +151,19 @@ def _transparent(_: Runtime, *args: Any, **__: Any) -> Any:
 def _named(module: str, names: str, result: Callable[[str], Any] = Unknown) -> dict[str, Any]:
     """Functions and types whose `__name__` is the one that they are imported by."""
     return {
-        f"{module}.{name}": Native(name, lambda *_, _called=f"{module}.{name}()", **__: result(_called))
+        f"{module}.{name}": Native(
+            name, lambda *_, _called=f"{module}.{name}()", **__: result(_called)
+        )
         for name in names.split()
     }
 
 
-_TORCH_TYPES = "float16 bfloat16 float32 float64 float8_e4m3fn float8_e5m2 int8 uint8 int16 int32 int64 bool"
-_PARAMETER_SET = Native("ParameterSet", lambda _, values, marks, id: Param(values, id, marks), Param)
+_TORCH_TYPES = (
+    "float16 bfloat16 float32 float64 float8_e4m3fn float8_e5m2 int8 uint8 int16 int32 int64 bool"
+)
+_PARAMETER_SET = Native(
+    "ParameterSet", lambda _, values, marks, id: Param(values, id, marks), Param
+)
 _KNOWN: dict[str, Any] = {
     "pytest.param": Native("param", lambda _, *values, id=None, marks=(): Param(values, id, marks)),
     "pytest.fixture": Native("fixture", _fixture),
@@ -182,9 +215,19 @@ _ALIASES = {
         "csingle": "complex64",
         "cdouble": "complex128",
     },
-    "torch": {"half": "float16", "float": "float32", "double": "float64", "long": "int64", "int": "int32"},
+    "torch": {
+        "half": "float16",
+        "float": "float32",
+        "double": "float64",
+        "long": "int64",
+        "int": "int32",
+    },
 }
-_KNOWN |= {f"{module}.{a}": _KNOWN[f"{module}.{b}"] for module, names in _ALIASES.items() for a, b in names.items()}
+_KNOWN |= {
+    f"{module}.{a}": _KNOWN[f"{module}.{b}"]
+    for module, names in _ALIASES.items()
+    for a, b in names.items()
+}
 
 
 def lookup(name: str) -> Any:

@@ -48,8 +48,13 @@ def _rearranging(function: Run, sequences: int | None = 1) -> Run:
 
     def run(runtime: Runtime, *args: Any, **kwargs: Any) -> Stream:
         lists = [ops.items_of(runtime, argument) for argument in args[:sequences]]
-        numbers = ops.plain(runtime, (args[len(lists) :], {k: v for k, v in kwargs.items() if k != "fillvalue"}))
-        if any(isinstance(number, int) and number > MAX_ITEMS for number in (*numbers[0], *numbers[1].values())):
+        numbers = ops.plain(
+            runtime, (args[len(lists) :], {k: v for k, v in kwargs.items() if k != "fillvalue"})
+        )
+        if any(
+            isinstance(number, int) and number > MAX_ITEMS
+            for number in (*numbers[0], *numbers[1].values())
+        ):
             raise OutOfBudget
         return _stream(runtime, function(*lists, *numbers[0], **kwargs))
 
@@ -58,11 +63,15 @@ def _rearranging(function: Run, sequences: int | None = 1) -> Run:
 
 def _ranked(function: Run) -> Run:
     def run(runtime: Runtime, *args: Any, key: Any = None, **kwargs: Any) -> Any:
-        items = ops.items_of(runtime, args[0], any_order=key is None) if len(args) == 1 else list(args)
+        items = (
+            ops.items_of(runtime, args[0], any_order=key is None) if len(args) == 1 else list(args)
+        )
         keys = ops.plain(runtime, [runtime.call(key, [item]) for item in items] if key else items)
         if "default" in kwargs:
             raise Undecided("a default")
-        order = ops.checked(function, range(len(items)), key=keys.__getitem__, **ops.plain(runtime, kwargs))
+        order = ops.checked(
+            function, range(len(items)), key=keys.__getitem__, **ops.plain(runtime, kwargs)
+        )
         return [items[index] for index in order] if function is sorted else items[order]
 
     return run
@@ -79,7 +88,9 @@ def _dict(runtime: Runtime, source: Any = (), /, **kwargs: Any) -> dict[Any, Any
 def _len(runtime: Runtime, value: Any) -> int:
     if not isinstance(value, str | bytes | list | tuple | dict | set | range | View):
         raise ops.undecided(value)
-    return int(ops.checked(len, ops.intact(runtime, value.owner if isinstance(value, View) else value)))
+    return int(
+        ops.checked(len, ops.intact(runtime, value.owner if isinstance(value, View) else value))
+    )
 
 
 def _map(runtime: Runtime, function: Any, *lists: Any) -> Stream:
@@ -89,7 +100,9 @@ def _map(runtime: Runtime, function: Any, *lists: Any) -> Stream:
 
 def _filter(runtime: Runtime, test: Any, items: Any) -> Stream:
     items = ops.items_of(runtime, items)
-    return Stream([item for item in items if ops.truth(runtime, runtime.call(test, [item]) if test else item)])
+    return Stream(
+        [item for item in items if ops.truth(runtime, runtime.call(test, [item]) if test else item)]
+    )
 
 
 def _is_instance(runtime: Runtime, value: Any, kinds: Any) -> bool:
@@ -99,7 +112,14 @@ def _is_instance(runtime: Runtime, value: Any, kinds: Any) -> bool:
         if isinstance(kinds, Class) and isinstance(value, (*ops.ATOMS, list, tuple, dict, set)):
             return False
         raise ops.undecided(value, kinds)
-    if isinstance(value, Opaque | EnumMember) and kinds.kind in (str, bytes, int, float, bool, Param):
+    if isinstance(value, Opaque | EnumMember) and kinds.kind in (
+        str,
+        bytes,
+        int,
+        float,
+        bool,
+        Param,
+    ):
         return False
     if isinstance(value, Param):
         return kinds.kind in (Param, tuple)
@@ -147,14 +167,20 @@ _MODELLED: dict[str, Run] = {
         for name in "abs chr complex divmod float hex int oct ord range slice".split()
     },
     **{name: _ranked(getattr(builtins, name)) for name in ("sorted", "min", "max")},
-    "all": lambda runtime, items: all(ops.truth(runtime, item) for item in ops.items_of(runtime, items)),
-    "any": lambda runtime, items: any(ops.truth(runtime, item) for item in ops.items_of(runtime, items)),
+    "all": lambda runtime, items: all(
+        ops.truth(runtime, item) for item in ops.items_of(runtime, items)
+    ),
+    "any": lambda runtime, items: any(
+        ops.truth(runtime, item) for item in ops.items_of(runtime, items)
+    ),
     "bool": lambda runtime, value=False: ops.truth(runtime, value),
     "callable": _callable,
     "dict": _dict,
     "enumerate": _rearranging(enumerate),
     "filter": _filter,
-    "format": lambda runtime, value, specification="": ops.formatted(runtime, value, ops.plain(runtime, specification)),
+    "format": lambda runtime, value, specification="": ops.formatted(
+        runtime, value, ops.plain(runtime, specification)
+    ),
     "getattr": _get_attribute,
     "hasattr": _has_attribute,
     "isinstance": _is_instance,
@@ -168,7 +194,9 @@ _MODELLED: dict[str, Run] = {
     "reversed": _rearranging(reversed),
     "set": _set,
     "str": lambda runtime, value="": ops.text(runtime, value),
-    "sum": lambda runtime, items, start=0: ops.checked(sum, *ops.plain(runtime, (ops.items_of(runtime, items), start))),
+    "sum": lambda runtime, items, start=0: ops.checked(
+        sum, *ops.plain(runtime, (ops.items_of(runtime, items), start))
+    ),
     "tuple": lambda runtime, items=(): tuple(ops.items_of(runtime, items)),
     "type": _type,
     "zip": _rearranging(zip, None),
@@ -187,14 +215,19 @@ def _builtin(name: str, real: Any) -> Any:
         return Native(name, _binding(name.removesuffix("method")))
     if name == "property" or (isinstance(real, type) and issubclass(real, BaseException)):
         return Native(real.__name__, lambda *_, **__: Opaque(f"a {name}"))
-    return Native(real.__name__, _MODELLED.get(name) or _unmodelled(name), real if real in _KINDS else None)
+    return Native(
+        real.__name__, _MODELLED.get(name) or _unmodelled(name), real if real in _KINDS else None
+    )
 
 
 BUILTINS = {
     name: _builtin(name, real)
     for name, real in vars(builtins).items()
     if name[0] != "_" and callable(real) and hasattr(real, "__name__")
-} | {"Ellipsis": Opaque("...", text="Ellipsis"), "NotImplemented": Opaque("NotImplemented", text="NotImplemented")}
+} | {
+    "Ellipsis": Opaque("...", text="Ellipsis"),
+    "NotImplemented": Opaque("NotImplemented", text="NotImplemented"),
+}
 
 ITERTOOLS = {
     f"itertools.{name}": Native(name, _rearranging(getattr(itertools, name), sequences))

@@ -55,7 +55,9 @@ _ORDER: dict[type, Callable[[Any, Any], Any]] = {
 
 
 def undecided(*values: Any) -> Undecided:
-    return Undecided(next((value.reason for value in values if isinstance(value, Unknown)), "an operation"))
+    return Undecided(
+        next((value.reason for value in values if isinstance(value, Unknown)), "an operation")
+    )
 
 
 def checked(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -150,8 +152,14 @@ def narrow_format(template: Any) -> Any:
 def binary(runtime: Runtime, operation: type, left: Any, right: Any) -> Any:
     if operation not in _BINARY:
         raise undecided(left, right)
-    if isinstance(left, list | tuple | dict) or isinstance(right, list | tuple) or operation is ast.Mult:
-        if not all(isinstance(intact(runtime, side), (*ATOMS, list, tuple, dict)) for side in (left, right)):
+    if (
+        isinstance(left, list | tuple | dict)
+        or isinstance(right, list | tuple)
+        or operation is ast.Mult
+    ):
+        if not all(
+            isinstance(intact(runtime, side), (*ATOMS, list, tuple, dict)) for side in (left, right)
+        ):
             raise undecided(left, right)
     else:
         plain(runtime, (left, right), sets=True)
@@ -182,7 +190,11 @@ def compare(runtime: Runtime, operation: type, left: Any, right: Any) -> bool:
     if operation in (ast.In, ast.NotIn):
         if not isinstance(right, str | bytes | range | dict | set):
             right = items_of(runtime, right)
-        plain(runtime, (left, list(intact(runtime, right)) if isinstance(right, dict) else right), objects=True)
+        plain(
+            runtime,
+            (left, list(intact(runtime, right)) if isinstance(right, dict) else right),
+            objects=True,
+        )
         if isinstance(right, range) and not isinstance(left, int):
             raise undecided(left)
         return bool(checked(operator.contains, right, left)) == (operation is ast.In)
@@ -195,8 +207,13 @@ def compare(runtime: Runtime, operation: type, left: Any, right: Any) -> bool:
 
 
 def _is_same(left: Any, right: Any) -> bool:
-    is_known = all(not isinstance(side, Unknown) or isinstance(side, Opaque | EnumMember) for side in (left, right))
-    if is_known and any(side is None or isinstance(side, (bool, *_OBJECTS)) for side in (left, right)):
+    is_known = all(
+        not isinstance(side, Unknown) or isinstance(side, Opaque | EnumMember)
+        for side in (left, right)
+    )
+    if is_known and any(
+        side is None or isinstance(side, (bool, *_OBJECTS)) for side in (left, right)
+    ):
         return left is right
     raise undecided(left, right)
 

@@ -38,7 +38,9 @@ def parse(source: str, *, is_library: bool, wanted: Collection[str] | None = Non
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            return ast.parse(source if "\t" in source else _shortened(f"\n{source}\n", is_library, wanted)[1:])
+            return ast.parse(
+                source if "\t" in source else _shortened(f"\n{source}\n", is_library, wanted)[1:]
+            )
         except SyntaxError:
             return ast.parse(source)
 
@@ -54,31 +56,47 @@ def _shortened(source: str, is_library: bool, wanted: Collection[str] | None) ->
         position -= 1
         if len(body) > _LONGEST_LIBRARY_BODY if is_library else found["name"].startswith("test"):
             marks[len(pieces) + 1] = found["name"]
-            pieces += [source[copied : found.start("marks")], found["marks"], source[found.end("marks") : found.end()]]
+            pieces += [
+                source[copied : found.start("marks")],
+                found["marks"],
+                source[found.end("marks") : found.end()],
+            ]
             pieces.append(f"{found['indent']} {OMITTED}" + "\n" * body.count("\n"))
             copied = found.end("body")
             position = copied - 1
     pieces.append(source[copied:])
     if wanted is not None:
         _drop_marks(
-            pieces, {index: name for index, name in marks.items() if pieces[index] and name not in wanted}, marks
+            pieces,
+            {index: name for index, name in marks.items() if pieces[index] and name not in wanted},
+            marks,
         )
     return "".join(pieces)
 
 
 def _drop_marks(pieces: list[str], unwanted: dict[int, str], marks: Collection[int]) -> None:
     """Not those of a test that other code may reach, nor those whose arguments may change what later ones see."""
-    rest = "".join(piece for index, piece in enumerate(pieces) if index not in marks and index - 1 not in marks)
+    rest = "".join(
+        piece for index, piece in enumerate(pieces) if index not in marks and index - 1 not in marks
+    )
     if re.search(r"getattr\(|globals\(|vars\(|__dict__", rest):
         return
     mentioned = set(re.findall(r"\btest\w*", rest))
     helpers = [f"{name}(" for name in re.findall(r"(?:def|class) (\w+)", rest)]
     for index, name in unwanted.items():
         text = pieces[index]
-        if name not in mentioned and not _CHANGES_STATE.search(text) and not any(call in text for call in helpers):
+        if (
+            name not in mentioned
+            and not _CHANGES_STATE.search(text)
+            and not any(call in text for call in helpers)
+        ):
             pieces[index] = "\n" * text.count("\n")
 
 
 def is_omitted(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> bool:
     first = node.body[0] if isinstance(node.body, list) else None
-    return isinstance(first, ast.Expr) and isinstance(first.value, ast.Name) and first.value.id == OMITTED
+    return (
+        isinstance(first, ast.Expr)
+        and isinstance(first.value, ast.Name)
+        and first.value.id == OMITTED
+    )

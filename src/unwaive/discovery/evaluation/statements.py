@@ -46,8 +46,12 @@ def run_namespace(block: list[ast.stmt], scope: Scope) -> None:
     for statement in block:
         if scope.parent and scope.parent.is_function:
             run(statement, scope)
-        elif isinstance(failure := scope.runtime.within_budget(partial(run, statement, scope)), Unknown):
-            invalidation.forget(ast.Module([statement], []), scope, f"{failure.reason} at {scope.where(statement)}")
+        elif isinstance(
+            failure := scope.runtime.within_budget(partial(run, statement, scope)), Unknown
+        ):
+            invalidation.forget(
+                ast.Module([statement], []), scope, f"{failure.reason} at {scope.where(statement)}"
+            )
             if isinstance(statement, ast.Raise):
                 scope.doubt = f"`raise` at {scope.where(statement)}"
 
@@ -60,7 +64,9 @@ def run(statement: Any, scope: Scope) -> Jump | None:
         effects = invalidation.effects_of(statement)
         if effects.returns or effects.yields or effects.jumps:
             raise Abandoned(str(error)) from None
-        invalidation.forget(ast.Module([statement], []), scope, f"{error} ({scope.where(statement)})")
+        invalidation.forget(
+            ast.Module([statement], []), scope, f"{error} ({scope.where(statement)})"
+        )
         return None
 
 
@@ -78,12 +84,18 @@ def _expression(statement: ast.Expr, scope: Scope) -> None:
 def _assign(statement: ast.Assign | ast.AnnAssign, scope: Scope) -> None:
     if statement.value:
         value = evaluate(statement.value, scope)
-        for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
+        for target in (
+            statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        ):
             assign(target, value, scope)
 
 
 def _augment(statement: ast.AugAssign, scope: Scope) -> None:
-    runtime, current, change = scope.runtime, evaluate(statement.target, scope), evaluate(statement.value, scope)
+    runtime, current, change = (
+        scope.runtime,
+        evaluate(statement.target, scope),
+        evaluate(statement.value, scope),
+    )
     if isinstance(current, list) and isinstance(statement.op, ast.Add):
         runtime.call(attributes.get(runtime, current, "extend"), [change])
         result = current
@@ -106,7 +118,10 @@ def _delete(statement: ast.Delete, scope: Scope) -> None:
 
 def _if(statement: ast.If, scope: Scope) -> Jump | None:
     return run_block(
-        statement.body if ops.truth(scope.runtime, evaluate(statement.test, scope)) else statement.orelse, scope
+        statement.body
+        if ops.truth(scope.runtime, evaluate(statement.test, scope))
+        else statement.orelse,
+        scope,
     )
 
 
@@ -137,8 +152,14 @@ def _loop(statement: ast.For | ast.While, scope: Scope) -> Jump | None:
 def _with(statement: ast.With, scope: Scope) -> Jump | None:
     """Any other context manager may swallow an exception, and with it the rest of the block."""
     for item in statement.items:
-        called = evaluate(item.context_expr.func, scope) if isinstance(item.context_expr, ast.Call) else None
-        if item.optional_vars or not (isinstance(called, External) and called.reason == "warnings.catch_warnings"):
+        called = (
+            evaluate(item.context_expr.func, scope)
+            if isinstance(item.context_expr, ast.Call)
+            else None
+        )
+        if item.optional_vars or not (
+            isinstance(called, External) and called.reason == "warnings.catch_warnings"
+        ):
             _unsupported(statement, scope)
     return run_block(statement.body, scope)
 
@@ -150,7 +171,9 @@ def _raise(statement: ast.Raise, scope: Scope) -> None:
 def _declare(statement: ast.Global | ast.Nonlocal, scope: Scope) -> None:
     for name in statement.names:
         scope.outer[name] = (
-            scope.module if isinstance(statement, ast.Global) else invalidation.declaring_scope(scope, name)
+            scope.module
+            if isinstance(statement, ast.Global)
+            else invalidation.declaring_scope(scope, name)
         )
 
 
@@ -158,7 +181,8 @@ def _import(statement: ast.Import, scope: Scope) -> None:
     for alias in statement.names:
         name = alias.name if alias.asname else alias.name.partition(".")[0]
         scope.bind(
-            alias.asname or name, Lazy(partial(scope.runtime.import_module, name, 0, scope.module), origin=bytes)
+            alias.asname or name,
+            Lazy(partial(scope.runtime.import_module, name, 0, scope.module), origin=bytes),
         )
 
 
@@ -176,14 +200,18 @@ def _import_from(statement: ast.ImportFrom, scope: Scope) -> None:
             scope.bind(alias.asname or alias.name, Lazy(partial(member, alias.name), origin=origin))
             continue
         module.stars.append((source, set(module.names)))
-        if not module.is_library and not (isinstance(starred := source.force(), Module) and not starred.open):
+        if not module.is_library and not (
+            isinstance(starred := source.force(), Module) and not starred.open
+        ):
             module.open = module.open or f"the star import at {scope.where(statement)}"
             module.foreign_star = True
 
 
 def run_function(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     runtime, node = function.scope.runtime, function.node
-    frame = Scope(runtime, function.scope, is_function=True, names=_bound_arguments(function, args, kwargs))
+    frame = Scope(
+        runtime, function.scope, is_function=True, names=_bound_arguments(function, args, kwargs)
+    )
     if isinstance(node, ast.Lambda):
         return evaluate(node.body, frame)
     is_generator = invalidation.effects_of(node).yields
@@ -196,13 +224,23 @@ def run_function(function: Function, args: Sequence[Any], kwargs: Mapping[str, A
     return Stream(frame.yielded) if is_generator else jump and jump.value
 
 
-def _bound_arguments(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+def _bound_arguments(
+    function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
     signature = function.node.args
     positional = [argument.arg for argument in (*signature.posonlyargs, *signature.args)]
     declared = {*positional, *(argument.arg for argument in signature.kwonlyargs)}
     extra = {name: value for name, value in kwargs.items() if name not in declared}
-    names = function.defaults | dict(zip(positional, args, strict=False)) | {k: kwargs[k] for k in declared & {*kwargs}}
-    if declared - names.keys() or (extra and not signature.kwarg) or (args[len(positional) :] and not signature.vararg):
+    names = (
+        function.defaults
+        | dict(zip(positional, args, strict=False))
+        | {k: kwargs[k] for k in declared & {*kwargs}}
+    )
+    if (
+        declared - names.keys()
+        or (extra and not signature.kwarg)
+        or (args[len(positional) :] and not signature.vararg)
+    ):
         raise Undecided("a call with the wrong arguments")
     if signature.vararg:
         names[signature.vararg.arg] = tuple(args[len(positional) :])
@@ -226,10 +264,13 @@ _HANDLERS: dict[type, Callable[[Any, Scope], Jump | None]] = {
     ast.Nonlocal: _declare,
     ast.Import: _import,
     ast.ImportFrom: _import_from,
-    ast.Return: lambda statement, scope: Jump(ast.Return, statement.value and evaluate(statement.value, scope)),
+    ast.Return: lambda statement, scope: Jump(
+        ast.Return, statement.value and evaluate(statement.value, scope)
+    ),
     **dict.fromkeys((ast.Break, ast.Continue), lambda statement, _: Jump(type(statement))),
     **dict.fromkeys((ast.Pass, ast.Assert), lambda *_: None),
     **dict.fromkeys(
-        (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef), partial(definitions.define, run_block=run_namespace)
+        (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef),
+        partial(definitions.define, run_block=run_namespace),
     ),
 }

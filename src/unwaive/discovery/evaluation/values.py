@@ -155,7 +155,9 @@ class Scope:
             if (value := scope.own(name)) is not ABSENT:
                 return value
             scope = scope.parent
-        if name in self.runtime.builtins and not (self.module.foreign_star and name in _OFTEN_REDEFINED):
+        if name in self.runtime.builtins and not (
+            self.module.foreign_star and name in _OFTEN_REDEFINED
+        ):
             return self.runtime.builtins[name]
         return Unknown(name)
 
@@ -163,7 +165,19 @@ class Scope:
         return f"{self.module.path.name}:{getattr(node, 'lineno', 1)}"
 
 
-_OFTEN_REDEFINED = {"abs", "all", "any", "bool", "filter", "map", "max", "min", "pow", "round", "sum"}
+_OFTEN_REDEFINED = {
+    "abs",
+    "all",
+    "any",
+    "bool",
+    "filter",
+    "map",
+    "max",
+    "min",
+    "pow",
+    "round",
+    "sum",
+}
 
 
 @dataclass(eq=False, slots=True)
@@ -200,7 +214,9 @@ class Module(Scope):
         found = [self]
         for module in found:
             starred = [] if module.is_library else [star.force() for star, _ in module.stars]
-            found += [other for other in starred if isinstance(other, Module) and other not in found]
+            found += [
+                other for other in starred if isinstance(other, Module) and other not in found
+            ]
         return list(found)
 
 
@@ -255,7 +271,12 @@ TEST_CASES = ("unittest.TestCase", "unittest.case.TestCase", "unittest.IsolatedA
 
 def is_plain_base(base: Unknown) -> bool:
     """Whether it is known to bring no tests, marks or fixtures."""
-    return isinstance(base, External) and base.reason in (*TEST_CASES, "abc.ABC", "typing.Generic", "enum.Enum")
+    return isinstance(base, External) and base.reason in (
+        *TEST_CASES,
+        "abc.ABC",
+        "typing.Generic",
+        "enum.Enum",
+    )
 
 
 @dataclass(eq=False, slots=True)
@@ -279,7 +300,9 @@ class Runtime(ABC):
         self._shared: dict[int, Any] = {}
 
     @abstractmethod
-    def call(self, callee: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> Any: ...
+    def call(
+        self, callee: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any: ...
 
     @abstractmethod
     def import_module(self, name: str, level: int, importer: Module) -> Any: ...

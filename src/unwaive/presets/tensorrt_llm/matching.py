@@ -10,7 +10,11 @@ _WRAPPER = "test_unittests.py::test_unittests_v2["
 
 
 def unwrapped(name: str) -> str:
-    return ids.clean(name[len(_WRAPPER) : -1]) if name.startswith(_WRAPPER + INNER) and name.endswith("]") else name
+    return (
+        ids.clean(name[len(_WRAPPER) : -1])
+        if name.startswith(_WRAPPER + INNER) and name.endswith("]")
+        else name
+    )
 
 
 class TwoLayers(Rules):
@@ -24,7 +28,11 @@ class TwoLayers(Rules):
 
     def covers_parts(self, name: str) -> bool:
         name = unwrapped(name)
-        return name.startswith(INNER) and not ids.has_arguments(name) and ids.path_of(name).endswith(".py")
+        return (
+            name.startswith(INNER)
+            and not ids.has_arguments(name)
+            and ids.path_of(name).endswith(".py")
+        )
 
     def covering_names(self, test: str) -> Sequence[str]:
         if not test.startswith(INNER) or ids.has_arguments(test):

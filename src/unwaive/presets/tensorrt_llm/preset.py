@@ -39,7 +39,11 @@ class TensorRtLlm(Preset):
     dialect = "waives"
     rules = TwoLayers()
     platforms = MappingProxyType(
-        {name: PlatformSettings(sm=sm, os="linux") for sm, names in _PLATFORMS_BY_SM.items() for name in names.split()}
+        {
+            name: PlatformSettings(sm=sm, os="linux")
+            for sm, names in _PLATFORMS_BY_SM.items()
+            for name in names.split()
+        }
     )
     timeout = 3600.0
     pins_unlinked = True
@@ -96,14 +100,23 @@ class TensorRtLlm(Preset):
         from unwaive.presets.tensorrt_llm import stage_tables
         from unwaive.presets.tensorrt_llm.stage_names import platform_in, stage_of
 
-        groovy, table = root / "jenkins/L0_Test.groovy", root / "jenkins/scripts/test_stage_configs.json"
+        groovy, table = (
+            root / "jenkins/L0_Test.groovy",
+            root / "jenkins/scripts/test_stage_configs.json",
+        )
         rows = stage_tables.from_json(data, table) if (data := tree.read(table)) else []
         if data := tree.read(groovy):
-            rows += stage_tables.from_groovy(files.decode(data, groovy)[0], groovy, only_sanity=bool(rows))
+            rows += stage_tables.from_groovy(
+                files.decode(data, groovy)[0], groovy, only_sanity=bool(rows)
+            )
         return [stage_of(row, fleet.resolve(platform_in(row.name)).gpu) for row in rows]
 
     def made_at_run_time(self, name: str) -> str | None:
-        return "perf tests are made from the test list, under --perf" if name.startswith("perf/test_perf.py") else None
+        return (
+            "perf tests are made from the test list, under --perf"
+            if name.startswith("perf/test_perf.py")
+            else None
+        )
 
     def lint(self, document: ListFile) -> Iterable[Diagnostic]:
         return unportable(document)

@@ -8,7 +8,12 @@ from unwaive.presets.tensorrt_llm.stage_tables import StageRow
 _BACKENDS = ("PyTorch", "TensorRT", "CPP", "Triton", "FMHA", "AutoDeploy", "Generic", "Verl")
 _TRIGGERS = {"-DeepSeek-": "deepseek", "-GptOss-": "gpt_oss"}
 # What the machines call their GPUs, where the lists rely on that and the platform's name does not show it.
-_PROBED_NAMES = {"B200_PCIe": "B100 B200", "B300": "GB110 B300", "DGX_B300": "GB110 B300", "GB300": "GB110 GB300"}
+_PROBED_NAMES = {
+    "B200_PCIe": "B100 B200",
+    "B300": "GB110 B300",
+    "DGX_B300": "GB110 B300",
+    "GB300": "GB110 GB300",
+}
 
 
 def platform_in(name: str) -> str:
@@ -21,7 +26,9 @@ def stage_of(row: StageRow, gpu: str | None) -> Stage:
     count = int(found[1]) if (found := re.search(r"-(\d{1,6})_GPUs", name)) else row.gpus
     query = {
         "stage": "post_merge" if "Post-Merge" in name else "pre_merge",
-        "auto_trigger": next((value for word, value in _TRIGGERS.items() if word in name), "others"),
+        "auto_trigger": next(
+            (value for word, value in _TRIGGERS.items() if word in name), "others"
+        ),
         "orchestrator": "ray" if "-Ray-" in name else "mpi",
         "cpu": "aarch64" if row.is_arm else "x86_64",
     }

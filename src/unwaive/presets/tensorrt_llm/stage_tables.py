@@ -13,8 +13,12 @@ MAX_SHARDS = 1000
 MAX_STAGES = 100_000
 MAX_TABLES = 1000
 MAX_BYTES = 4 << 20
-_NOT_CODE = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|//[^\n]*|(?<!\S)/\*(?s:.*?)(?:\*/|\Z)""")
-_TABLE = re.compile(r"^[ \t]*(?:def )?(\w*(?:Test|SBSA|SanityCheck)Configs)\s*\+?=(?!=)\s*", re.MULTILINE)
+_NOT_CODE = re.compile(
+    r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|//[^\n]*|(?<!\S)/\*(?s:.*?)(?:\*/|\Z)"""
+)
+_TABLE = re.compile(
+    r"^[ \t]*(?:def )?(\w*(?:Test|SBSA|SanityCheck)Configs)\s*\+?=(?!=)\s*", re.MULTILINE
+)
 _ROW = re.compile(r"""["']([^"'\n]+)["'](?:\.toString\(\))?\s*[:,]\s*\[([^][]*)\]""")
 _GENERATOR = re.compile(r"\(\s*(\w+)\s*\.\.\s*(\w+)\s*\)\.collectEntries\s*\{\s*(\w+)\s*->")
 _ASSIGNMENT = re.compile(r"\b(\w+) *= *(\d+)")
@@ -34,11 +38,20 @@ class StageRow(NamedTuple):
 
 def from_groovy(text: str, path: Path, *, only_sanity: bool = False) -> list[StageRow]:
     files.require_within(len(text), MAX_BYTES, path)
-    start = found.start() if (found := re.search(r"(?:Test|SBSA|SanityCheck)Configs\s*\+?=", text)) else 0
+    start = (
+        found.start()
+        if (found := re.search(r"(?:Test|SBSA|SanityCheck)Configs\s*\+?=", text))
+        else 0
+    )
     start = text.rfind("\n", 0, start) + 1
-    code = text[:start] + _NOT_CODE.sub(lambda part: part[1] or "\n" * part[0].count("\n"), text[start:])
+    code = text[:start] + _NOT_CODE.sub(
+        lambda part: part[1] or "\n" * part[0].count("\n"), text[start:]
+    )
     rows: list[StageRow] = []
-    numbers = [(found.start(), found[1], found[2]) for found in _ASSIGNMENT.finditer(code, max(start - 10_000, 0))]
+    numbers = [
+        (found.start(), found[1], found[2])
+        for found in _ASSIGNMENT.finditer(code, max(start - 10_000, 0))
+    ]
     for number, table in enumerate(_TABLE.finditer(code, start)):
         known = {name: value for position, name, value in numbers if position < table.start()}
         try:
@@ -63,13 +76,19 @@ class _Table(NamedTuple):
 
     def rows(self) -> Iterator[StageRow]:
         if self.code.startswith("buildStageConfigs", self.start):
-            base, label, context, count, *rest = _values(self._bracketed(self.code.index("(", self.start)))
+            base, label, context, count, *rest = _values(
+                self._bracketed(self.code.index("(", self.start))
+            )
             for shard in self._range("1", count):
-                yield self._row(f"{base}-{shard}", [label, context, str(shard), count, *rest], has_nodes=True)
+                yield self._row(
+                    f"{base}-{shard}", [label, context, str(shard), count, *rest], has_nodes=True
+                )
         elif generator := _GENERATOR.match(self.code, self.start):
             body = self._bracketed(self.code.index("{", self.start))
             for shard in self._range(generator[1], generator[2]):
-                yield from self._rows_in(re.sub(rf"\$\{{{generator[3]}\}}|\$?\b{generator[3]}\b", str(shard), body))
+                yield from self._rows_in(
+                    re.sub(rf"\$\{{{generator[3]}\}}|\$?\b{generator[3]}\b", str(shard), body)
+                )
         elif self.code.startswith("[", self.start):
             yield from self._rows_in(self._bracketed(self.start))
         elif not re.match(r"\w+Configs\b", self.code[self.start : self.start + 200]):
@@ -79,14 +98,24 @@ class _Table(NamedTuple):
         for row in _ROW.finditer(body):
             values = _values(row[2])
             if "SanityCheck" in self.name:
-                yield StageRow(f"{values[1]}-PackageSanityCheck-{row[1]}", "l0_sanity_check", is_arm=self._is_arm())
+                yield StageRow(
+                    f"{values[1]}-PackageSanityCheck-{row[1]}",
+                    "l0_sanity_check",
+                    is_arm=self._is_arm(),
+                )
             else:
-                yield self._row(row[1], values, has_nodes="Slurm" in self.name or "multiNodes" in self.name)
+                yield self._row(
+                    row[1], values, has_nodes="Slurm" in self.name or "multiNodes" in self.name
+                )
 
     def _row(self, name: str, values: list[str], *, has_nodes: bool) -> StageRow:
         given = dict(enumerate(values))
         shard, shards, gpus = (self._number(given.get(slot, "1")) for slot in (2, 3, 4))
-        nodes = self._number(given.get(5, "2" if "multiNodes" in self.name else "1")) if has_nodes else 1
+        nodes = (
+            self._number(given.get(5, "2" if "multiNodes" in self.name else "1"))
+            if has_nodes
+            else 1
+        )
         uses_sbatch = nodes > 1 or (has_nodes and given.get(6) == "true")
         return StageRow(name, values[1], shard, shards, gpus, nodes, self._is_arm(), uses_sbatch)
 
@@ -129,7 +158,16 @@ def from_json(data: bytes, path: Path) -> list[StageRow]:
             rest = int(item.get("gpuCount", 1)), nodes, item.get("arch") == "SBSA"
             uses_sbatch = nodes > 1 or bool(item.get("runWithSbatch"))
             for shard in range(1, shards + 1):
-                rows.append(StageRow(f"{item['name']}-{shard}", str(item["testDB"]), shard, shards, *rest, uses_sbatch))
+                rows.append(
+                    StageRow(
+                        f"{item['name']}-{shard}",
+                        str(item["testDB"]),
+                        shard,
+                        shards,
+                        *rest,
+                        uses_sbatch,
+                    )
+                )
     except (KeyError, TypeError, ValueError, OverflowError):
         raise UnwaiveError(
             f"{files.display_path(path)}{f': item {number}' * bool(number)}: `configs` must be a list whose items each have "

@@ -18,21 +18,31 @@ from unwaive.util.files import display_path
 
 def render(project: Project, overview: Overview) -> str:
     now = time.time()
-    links = {project.preset.bug_key(link): link for row in overview.rows for link in row.judgement.waiver.bugs}
+    links = {
+        project.preset.bug_key(link): link
+        for row in overview.rows
+        for link in row.judgement.waiver.bugs
+    }
     data = {
         "now": now,
         "source": " and ".join(
-            [display_path(project.list_path)] * project.list_path.exists() + ["marks in the code"] * project.uses_marks
+            [display_path(project.list_path)] * project.list_path.exists()
+            + ["marks in the code"] * project.uses_marks
         ),
         "commit": overview.commit[:7],
         "notes": overview.notes,
         "timeline": overview.timeline,
-        "losses": [[loss.platform, loss.waived, loss.listed, loss.proven] for loss in overview.losses],
-        "bugs": {key: _bug(link, overview.bugs.get(key, Bug("unknown"))) for key, link in links.items()},
+        "losses": [
+            [loss.platform, loss.waived, loss.listed, loss.proven] for loss in overview.losses
+        ],
+        "bugs": {
+            key: _bug(link, overview.bugs.get(key, Bug("unknown"))) for key, link in links.items()
+        },
         "waivers": [_row(project, row, now) for row in overview.rows],
     }
     page, style, script = (
-        Path(__file__).with_name(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
+        Path(__file__).with_name(f"page.{kind}").read_text("utf-8")
+        for kind in ("html", "css", "js")
     )
     parts = {
         "TITLE": html.escape(project.root.name),
@@ -73,12 +83,21 @@ def _row(project: Project, row: WaiverRow, now: float) -> dict[str, Any]:
         "canGo": judgement.replacement is not None,
         "waits": [_named(project, platform) for platform in row.waits_for],
         "hint": row.hint,
-        "results": {_named(project, platform): "".join(map(_letter, found)) for platform, found in row.results.items()},
+        "results": {
+            _named(project, platform): "".join(map(_letter, found))
+            for platform, found in row.results.items()
+        },
     }
 
 
 def _named(project: Project, platform: str) -> str:
-    return platform if platform != UNNAMED else "unknown platforms" if project.matrix.is_declared else "any machine"
+    return (
+        platform
+        if platform != UNNAMED
+        else "unknown platforms"
+        if project.matrix.is_declared
+        else "any machine"
+    )
 
 
 def _letter(outcome: Outcome) -> str:
