@@ -16,6 +16,7 @@ class Answer(NamedTuple):
     suggestions: tuple[str, ...] = ()
     # True when the name surely is wider than one test: a file, a class, or a function that has parameters.
     is_group: bool = False
+    is_file_missing: bool = False
 
 
 def exists(*, is_group: bool = False) -> Answer:

@@ -21,8 +21,10 @@ Questions = dict[str, list[str]]
 Worked = tuple[dict[str, tuple[str | None, dict[str, Answer]]], dict[str, str | None]]
 
 
-def _restored(existence: str, reason: str, suggestions: list[str], is_group: bool) -> Answer:
-    return Answer(existence, reason, tuple(suggestions), is_group)
+def _restored(
+    existence: str, reason: str, suggestions: list[str], is_group: bool, is_file_missing: bool
+) -> Answer:
+    return Answer(existence, reason, tuple(suggestions), is_group, is_file_missing)
 
 
 def discover(

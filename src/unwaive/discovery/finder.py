@@ -123,7 +123,7 @@ class Finder:
         ]
         return missing(
             f"there is no {path}", *(option + name[len(path) :] for option in options[:3])
-        )
+        )._replace(is_file_missing=True)
 
     def _is_there(self, path: str) -> bool:
         file = self._root / path

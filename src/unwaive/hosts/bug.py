@@ -1,13 +1,23 @@
 """What a tracker says of a bug."""
 
-from typing import Literal, NamedTuple
+from enum import StrEnum
+from typing import NamedTuple
 
-# `closed` is without a fix. A bug stays a `duplicate` only if the original cannot be found.
-BugState = Literal["open", "fixed", "closed", "duplicate", "unknown"]
+
+class BugState(StrEnum):
+    """A tracker command answers with these values."""
+
+    OPEN = "open"
+    FIXED = "fixed"
+    CLOSED = "closed"  # without a fix
+    DUPLICATE = "duplicate"  # of a bug that cannot be found; otherwise it has that bug's state
+    UNKNOWN = "unknown"
 
 
 class Bug(NamedTuple):
-    state: BugState
+    """The state of one bug, as far as it could be looked up."""
+
+    state: BugState = BugState.UNKNOWN
     title: str = ""
     duplicate_of: str | None = None
     problem: str = ""  # why it is unknown

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from unwaive.hosts.bug import Bug, BugState
 from unwaive.hosts.client import Client, HostError, api_client
@@ -55,13 +55,12 @@ class Tracker:
                 ):
                     return self._on_forge(issue[1], issue[2])
         except HostError as error:
-            return Bug("unknown", problem=str(error))
+            return Bug(problem=str(error))
         except (KeyError, TypeError, AttributeError, ValueError):
             return Bug(
-                "unknown",
                 problem=f"the answer about {link} is not of the expected form; check [[tracker]]",
             )
-        return Bug("unknown")
+        return Bug()
 
     def _on_forge(self, repository: str, number: str) -> Bug:
         """Gitea gives no reason for closing, so its labels stand in."""
@@ -73,9 +72,9 @@ class Tracker:
             for label in issue.get("labels") or ()
         ]
         if issue["state"] == "open":
-            return Bug("open", title)
+            return Bug(BugState.OPEN, title)
         if request := issue.get("pull_request"):
-            return Bug("fixed" if request.get("merged_at") else "closed", title)
+            return Bug(BugState.FIXED if request.get("merged_at") else BugState.CLOSED, title)
         is_duplicate = reason == "duplicate" or any(
             label.lower().endswith("duplicate") for label in labels
         )
@@ -86,10 +85,19 @@ class Tracker:
             ):
                 site = str(issue["html_url"]).rsplit("/", 4)[0]
                 return Bug(
-                    "duplicate", title, link or f"{site}/{other or repository}/issues/{target}"
+                    BugState.DUPLICATE,
+                    title,
+                    link or f"{site}/{other or repository}/issues/{target}",
                 )
         is_unfixed = reason == "not_planned" or any(map(_UNFIXED_LABEL.fullmatch, labels))
-        return Bug("duplicate" if is_duplicate else "closed" if is_unfixed else "fixed", title)
+        return Bug(
+            BugState.DUPLICATE
+            if is_duplicate
+            else BugState.CLOSED
+            if is_unfixed
+            else BugState.FIXED,
+            title,
+        )
 
     def _in_jira(self, key: str) -> Bug:
         fields = self.client.call(
@@ -100,9 +108,9 @@ class Tracker:
             (fields.get("resolution") or {"name": "done"})["name"].lower(),
         )
         if fields["status"]["statusCategory"]["key"] != "done":
-            return Bug("open", title)
+            return Bug(BugState.OPEN, title)
         if resolution != "duplicate":
-            return Bug("fixed" if resolution in _JIRA_FIXES else "closed", title)
+            return Bug(BugState.FIXED if resolution in _JIRA_FIXES else BugState.CLOSED, title)
         links = [
             each
             for each in fields.get("issuelinks") or ()
@@ -113,7 +121,7 @@ class Tracker:
             for each in links
             if "outwardIssue" in each
         )
-        return Bug("duplicate", title, next(originals, None))
+        return Bug(BugState.DUPLICATE, title, next(originals, None))
 
     def _by_command(self, link: str) -> Bug:
         command = [*(self.settings.command or ()), link]
@@ -131,11 +139,11 @@ class Tracker:
                 f"the tracker command {command[0]} failed ({type(error).__name__}); try it by hand"
             ) from None
         answer: Any = json.loads(done.stdout)
-        if answer["state"] not in get_args(BugState):
-            raise ValueError
         original = answer.get("duplicate_of")
         return Bug(
-            answer["state"], str(answer.get("title", "")), str(original) if original else None
+            BugState(answer["state"]),
+            str(answer.get("title", "")),
+            str(original) if original else None,
         )
 
 
@@ -155,16 +163,16 @@ def look_up(
         return (
             owner.look_up(link, key)
             if owner and re.match(r"https?://", link, re.IGNORECASE)
-            else Bug("unknown")
+            else Bug()
         )
 
     def follow(link: str) -> Bug:
         first = bug = ask(link)
         for _ in range(_MAX_DUPLICATES):
-            if bug.state == "duplicate" and (original := bug.duplicate_of):
+            if bug.state == BugState.DUPLICATE and (original := bug.duplicate_of):
                 bug = ask(original)
                 first = first._replace(
-                    state="duplicate" if bug.state == "unknown" else bug.state,
+                    state=BugState.DUPLICATE if bug.state == BugState.UNKNOWN else bug.state,
                     duplicate_of=original,
                 )
         return first._replace(problem=bug.problem)
@@ -172,7 +180,7 @@ def look_up(
     try:
         clients = [each.client for each in trackers if each.settings.kind != "command"]
     except HostError as error:
-        return dict.fromkeys(links, Bug("unknown", problem=str(error)))
+        return dict.fromkeys(links, Bug(problem=str(error)))
     for client in clients:
         client.gives_up = True
     try:

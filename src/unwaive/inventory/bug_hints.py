@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 
-from unwaive.hosts.bug import Bug
+from unwaive.hosts.bug import Bug, BugState
 from unwaive.inventory.ages import origins
 from unwaive.inventory.commit_messages import bugs_fixed_by
 from unwaive.lists.document import ListFile
@@ -29,7 +29,7 @@ def states(project: Project, waivers: Iterable[Waiver]) -> dict[str, Bug]:
         for key, row in (cache.load(file, settings) or {}).items()
         if 0 <= now - row[0] < _FRESH_SECONDS
     }
-    found = {key: Bug(*kept[key][1]) for key in links if key in kept}
+    found = {key: Bug(BugState(kept[key][1][0]), *kept[key][1][1:]) for key in links if key in kept}
     if project.is_online and (asked := [link for key, link in links.items() if key not in kept]):
         from unwaive.hosts.trackers import Tracker, look_up
 
@@ -54,12 +54,10 @@ def hints(
     found = {}
     untracked = []
     for waiver in waivers:
-        bugs = {
-            link: known.get(project.preset.bug_key(link), Bug("unknown")) for link in waiver.bugs
-        }
-        if bugs and all(bug.state in ("fixed", "closed") for bug in bugs.values()):
+        bugs = {link: known.get(project.preset.bug_key(link), Bug()) for link in waiver.bugs}
+        if bugs and all(bug.state in (BugState.FIXED, BugState.CLOSED) for bug in bugs.values()):
             found[waiver] = "; ".join(_closed(link, bug) for link, bug in bugs.items())
-        elif bugs and all(bug.state != "open" for bug in bugs.values()):
+        elif bugs and all(bug.state is not BugState.OPEN for bug in bugs.values()):
             untracked.append(waiver)
     return (
         found
@@ -70,7 +68,7 @@ def hints(
 
 def _closed(link: str, bug: Bug) -> str:
     subject = f"{link} duplicates {bug.duplicate_of}, which" if bug.duplicate_of else link
-    return f"{subject} is closed {'as fixed' if bug.state == 'fixed' else 'without a fix'}"
+    return f"{subject} is closed {'as fixed' if bug.state is BugState.FIXED else 'without a fix'}"
 
 
 def _from_git(project: Project, waivers: list[Waiver]) -> Hints:
@@ -149,6 +147,6 @@ def last_gone(project: Project, removed: Sequence[Waiver], after: ListFile) -> l
     advice = {"open": "; it is still open, and can be closed", "fixed": "", "closed": ""}
     return [
         f"the last waiver of {link} is gone"
-        + advice.get(known.get(key, Bug("unknown")).state, "; close it if it is open")
+        + advice.get(known.get(key, Bug()).state, "; close it if it is open")
         for key, link in gone.items()
     ]

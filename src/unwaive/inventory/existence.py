@@ -59,7 +59,7 @@ def _from_source(project: Project, tests: Iterable[str]) -> dict[str, Answer]:
             elif absent := next(
                 (found[path] for path in asked if found[path].existence == Existence.MISSING), None
             ):
-                answers[test] = missing(absent.reason)
+                answers[test] = absent._replace(suggestions=())
             else:
                 answers[test] = exists()
     return answers
@@ -109,7 +109,7 @@ def _with_hints(project: Project, answers: Mapping[Name, Answer]) -> dict[Name, 
     gone = {
         name: project.pytest_root_of(name[0]).root / ids.path_of(name[0])
         for name, answer in answers.items()
-        if answer.reason == f"there is no {ids.path_of(name[0])}"
+        if answer.is_file_missing
     }
     repository = Repository.around(project.test_root) if gone else None
     moves = repository.renames(set(gone.values())) if repository else {}

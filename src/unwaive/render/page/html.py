@@ -35,9 +35,7 @@ def render(project: Project, overview: Overview) -> str:
         "losses": [
             [loss.platform, loss.waived, loss.listed, loss.proven] for loss in overview.losses
         ],
-        "bugs": {
-            key: _bug(link, overview.bugs.get(key, Bug("unknown"))) for key, link in links.items()
-        },
+        "bugs": {key: _bug(link, overview.bugs.get(key, Bug())) for key, link in links.items()},
         "waivers": [_row(project, row, now) for row in overview.rows],
     }
     page, style, script = (
