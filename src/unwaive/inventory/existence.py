@@ -160,7 +160,8 @@ def likely_root(folder: Path, waivers: ListFile) -> Path | None:
 def root_advice(project: Project, waivers: ListFile) -> list[str]:
     """When no waived file is there, one setting is more likely wrong than every line."""
     if not waivers.waivers or any(
-        os.path.exists(project.file_of(waiver.test)) for waiver in waivers.waivers
+        os.path.exists(project.file_of(waiver.test))  # noqa: PTH110
+        for waiver in waivers.waivers
     ):
         return []
     root = likely_root(project.root, waivers)

@@ -102,8 +102,8 @@ def _constants(nodes: list[ast.stmt]) -> dict[str, float]:
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
             pairs = [
                 (_name(target), node.value)
-                for target in getattr(node, "targets", None) or [node.target]
-            ]  # type: ignore[union-attr]
+                for target in getattr(node, "targets", None) or [node.target]  # type: ignore[union-attr]
+            ]
         elif isinstance(node, ast.arguments):
             named = [
                 *zip(node.args[::-1], node.defaults[::-1], strict=False),
