@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
 from unwaive.commands.ingest import ingest
 from unwaive.commands.triage.command import Observation, observations_in
 from unwaive.evidence.history import ResultHistory
@@ -178,7 +179,7 @@ class Executor:
         by_stage = defaultdict(list)
         for each in observations:
             by_stage[
-                (each.stage or "").removesuffix("-cbts")
+                (each.stage or "").removesuffix(NARROWED_STAGE_SUFFIX)
                 if each.stage or len(stages) > 1
                 else stages[0].name
             ].append(each)

@@ -6,14 +6,13 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from unwaive.bot.grammar import BadCommand, BotCommand
+from unwaive.ci_conventions import BROAD_STAGE_PATTERNS
 from unwaive.matrix import requests
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.selection.plan import plan as make_plan
 from unwaive.selection.set_cover import Costs, cheapest
 from unwaive.util.words import did_you_mean
-
-_BROAD_PATTERNS = ("*", "*Post-Merge*", "*PerfSanity*")
 
 
 class StageChoice(NamedTuple):
@@ -83,7 +82,7 @@ def select(project: Project, command: BotCommand, base: str | None) -> StageChoi
         re.sub(r"\*+", "*", each)
         for each in (*(command.stage_list or ()), *(command.extra_stage or ()))
     ]
-    is_broad = command.post_merge or any(pattern in _BROAD_PATTERNS for pattern in asked)
+    is_broad = command.post_merge or any(pattern in BROAD_STAGE_PATTERNS for pattern in asked)
     return StageChoice(
         found, requests.labels_for(found, settings, all_post_merge=is_broad), left_out
     )

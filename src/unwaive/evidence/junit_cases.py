@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from unwaive.ci_conventions import TERMINATED_MESSAGE, TIMED_OUT_PREFIX
 from unwaive.evidence.junit_ids import IdResolver
 from unwaive.matrix.machine import PLATFORM_VARIABLE
 from unwaive.matrix.platforms import UNNAMED
@@ -63,8 +64,8 @@ class CaseReader:
             if junit.RETRIED not in case and case.get("isrerun") != "true":
                 return status, case.get(junit.SCORES, "")
             status, detail = Status.RETRIED, case.get(junit.RETRIED, "")
-        if "Test terminated unexpectedly" in detail:
-            status = Status.TIMED_OUT if detail.startswith("pytest_timeout") else Status.CRASHED
+        if TERMINATED_MESSAGE in detail:
+            status = Status.TIMED_OUT if detail.startswith(TIMED_OUT_PREFIX) else Status.CRASHED
         if any(pattern.search(detail) for pattern in self._project.settings.results.signatures):
             status = Status.INFRASTRUCTURE
         return status, detail

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from unwaive.ci_conventions import REFERENCES_FOLDER
 from unwaive.loosening.usage import Used
 from unwaive.loosening.weakening import Weakening
 from unwaive.project.project import Project
@@ -17,7 +18,7 @@ _Rows = dict[tuple[str, frozenset[tuple[str, str]]], dict[str, tuple[float, int]
 def find_lowered_references(
     then: Project, now: Project, file: Path, code: list[Used]
 ) -> Iterator[Weakening]:
-    folder = file.parent / "references"
+    folder = file.parent / REFERENCES_FOLDER
     for name in now.tree.names(folder) or ():
         old_text, new_text = then.text_of(folder / name), now.text_of(folder / name)
         if not (

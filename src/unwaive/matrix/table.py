@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from unwaive import ids
+from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
 from unwaive.lists.match import Matcher, PytestQuery, Rules
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix import filters
@@ -78,7 +79,11 @@ class Matrix:
 
     def named(self, pattern: str) -> list[Stage]:
         """By a stage's name, a family's name, or a pattern."""
-        found = [stage for stage in self.stages if fits(pattern.removesuffix("-cbts"), stage.name)]
+        found = [
+            stage
+            for stage in self.stages
+            if fits(pattern.removesuffix(NARROWED_STAGE_SUFFIX), stage.name)
+        ]
         if not (found or pattern in self.families):
             advice = (
                 did_you_mean(pattern, [stage.name for stage in self.stages])
