@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, product
 
+from unwaive.util import wildcards
+
 # The id of one parameter set: a piece for each value, None where that is not known.
 Row = tuple[str | None, ...]
 _MAX_PATTERNS = 2000
@@ -51,7 +53,7 @@ class Axis:
     def holds(self, text: str) -> bool | None:
         """A known id is in doubt too when an unknown one may equal it, because pytest would then number both."""
         if self.patterns and any(
-            _fits(stem, pattern) for stem in _stems(text) for pattern in self.patterns
+            wildcards.fits(stem, pattern) for stem in _stems(text) for pattern in self.patterns
         ):
             return None
         return text in self._known
@@ -79,18 +81,6 @@ def _stems(text: str) -> Iterable[str]:
     digits = len(text) - len(text.rstrip("0123456789"))
     shorter = [text[: len(text) - cut] for cut in range(1, min(digits, 6) + 1)]
     return [text, *shorter, *(stem[:-1] for stem in shorter if stem.endswith("_"))]
-
-
-def _fits(text: str, pattern: tuple[str, ...]) -> bool:
-    first, *middle, last = pattern
-    if len(text) < len(first) + len(last) or not (text.startswith(first) and text.endswith(last)):
-        return False
-    position, end = len(first), len(text) - len(last)
-    for fixed in middle:
-        if (found := text.find(fixed, position, end)) < 0:
-            return False
-        position = found + len(fixed)
-    return True
 
 
 def match(axes: Sequence[Axis], case: str) -> bool | None:
