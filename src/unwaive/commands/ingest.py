@@ -194,7 +194,7 @@ class _Ingestion:
                 stage, prefix, source = place
                 _, names, times = zip(*group, strict=True)
                 results[stage].passes.append(
-                    (source, [prefix + name for name in names], junit.seconds_of(times))
+                    Passes(source, [prefix + name for name in names], junit.seconds_of(times))
                 )
             else:
                 rest.plain.extend(group)
@@ -211,7 +211,7 @@ class _Ingestion:
                     self._source(ids.path_of(reading.test)),
                 )
                 results[reading.stage].rows.append(
-                    (reading.test, reading.status.value, seconds, source, reading.detail)
+                    Row(reading.test, reading.status.value, seconds, source, reading.detail)
                 )
         return results
 

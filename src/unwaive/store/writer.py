@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, filterfalse, islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -14,10 +14,6 @@ from unwaive.store.database import Database
 from unwaive.store.schema import expansions, outcomes, runs, series, sources
 
 T = TypeVar("T")
-# Test, status, duration, source and detail.
-Row = tuple[str, str, float, str, str]
-# Of one file: its source, the tests, and their durations.
-Passes = tuple[str, list[str], list[float]]
 _MAX_REMEMBERED = 200_000
 _PASSES_AT_ONCE = 50
 _INSERT = "INSERT INTO outcomes (series_id, time, run_id, status, duration, source, detail) VALUES "
@@ -35,6 +31,24 @@ _FOLD = """
 """
 
 
+class Row(NamedTuple):
+    """One outcome from a report, without the run and the time that all of them share."""
+
+    test: str
+    status: str
+    duration: float
+    source: str
+    detail: str
+
+
+class Passes(NamedTuple):
+    """Plain passes of the tests in one file, as columns: most of a report is stored this way."""
+
+    source: str
+    tests: list[str]
+    durations: list[float]
+
+
 def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     rest = iter(items)
     return iter(lambda: list(islice(rest, size)), [])
@@ -42,7 +56,9 @@ def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
 
 def _as_rows(passes: Passes) -> list[Row]:
     source, tests, seconds = passes
-    return [(test, "passed", taken, source, "") for test, taken in zip(tests, seconds, strict=True)]
+    return [
+        Row(test, "passed", taken, source, "") for test, taken in zip(tests, seconds, strict=True)
+    ]
 
 
 class Writer:
