@@ -1,8 +1,6 @@
 """JUnit XML, streamed. No tree is built, and a document that declares an entity is refused."""
 
-import codecs
 import math
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -11,6 +9,7 @@ from typing import IO, NamedTuple
 from xml.parsers import expat
 
 from unwaive.results.scores import scores_in
+from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
 MAX_BYTES = 8 << 30
@@ -18,7 +17,6 @@ MAX_DEPTH = 100
 MAX_TAG_BYTES = 32 << 20
 _MAX_TEXT = 1 << 20
 _MAX_DETAIL = 4000
-_CHUNK = 1 << 18
 _RANKS = {"passed": 0, "skipped": 1, "failed": 2, "errored": 3}
 _VERDICTS = {"error": "errored", "failure": "failed", "skipped": "skipped"}
 _RETRIES = frozenset(["flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun"])
@@ -55,8 +53,6 @@ class Reader:
         self._text = ""
 
     def batches(self, stream: IO[bytes]) -> Iterator[Batch]:
-        chunk = stream.read(_CHUNK)
-        decoder = codecs.getincrementaldecoder(_encoding(chunk))("replace")
         self._parser = parser = expat.ParserCreate("utf-8", intern=None)
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start_root, self._ends.append
@@ -65,8 +61,8 @@ class Reader:
         )
         size = 0
         try:
-            while chunk:
-                data = decoder.decode(chunk).encode(errors="replace")
+            for text in files.decode_stream(stream):
+                data = text.encode(errors="replace")
                 parser.Parse(data if size else data.lstrip())
                 size += len(data)
                 if size > MAX_BYTES or size - parser.CurrentByteIndex > MAX_TAG_BYTES:
@@ -75,7 +71,6 @@ class Reader:
                     )
                 yield self._done
                 self._done = Batch([], [])
-                chunk = stream.read(_CHUNK)
             parser.Parse(b"", True)
             self._catch_up()
         except expat.ExpatError as error:
@@ -181,18 +176,6 @@ def seconds_of(times: Sequence[str]) -> list[float]:
         if math.isfinite(sum(taken)) and min(taken, default=0) >= 0:
             return taken
     return [0.0] if len(times) == 1 else [seconds_of([each])[0] for each in times]
-
-
-def _encoding(start: bytes) -> str:
-    """The bytes are believed before the declaration: some tools declare UTF-16 and write ASCII."""
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if start[:2] in (b"<\0", b"\0<"):
-        return "utf-16-le" if start[0] else "utf-16-be"
-    is_western = re.match(
-        rb"""<\?xml[^>]*encoding=["'](iso-8859-1|latin-?1|windows-1252)["']""", start, re.IGNORECASE
-    )
-    return "cp1252" if is_western else "utf-8-sig"
 
 
 def _time(stamp: str | None) -> float | None:

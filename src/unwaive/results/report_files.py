@@ -90,13 +90,17 @@ def _is_wanted(path: Path) -> bool:
     if path.suffix not in (".xml", ".json"):
         return path.name.endswith(_ARCHIVES)
     with reading(files.display_path(path)), path.open("rb") as file:
-        start = file.read(4096).replace(b"\0", b"")
-    return start.startswith(b'{"unwaive"') if path.suffix == ".json" else _may_be_junit(start)
+        start = _start_of(file)
+    return start.startswith('{"unwaive"') if path.suffix == ".json" else _may_be_junit(start)
 
 
-def _may_be_junit(start: bytes) -> bool:
-    root = re.search(rb"<([A-Za-z][\w:.-]*)[\s>/]", start)
-    return not root or root[1].startswith(b"test")
+def _start_of(stream: IO[bytes]) -> str:
+    return next(files.decode_stream(stream, 4096), "")
+
+
+def _may_be_junit(start: str) -> bool:
+    root = re.search(r"<([A-Za-z][\w:.-]*)[\s>/]", start, re.ASCII)
+    return not root or root[1].startswith("test")
 
 
 def _members(archive: tarfile.TarFile, path: Path) -> Iterator[Source]:
@@ -114,7 +118,7 @@ def _members(archive: tarfile.TarFile, path: Path) -> Iterator[Source]:
             and member.name.endswith(".xml")
             and not posixpath.basename(member.name).startswith(".")
         )
-        if is_report and _may_be_junit(_opened(archive, member).read(4096).replace(b"\0", b"")):
+        if is_report and _may_be_junit(_start_of(_opened(archive, member))):
             yield (
                 Report(f"{files.display_path(path)}/{member.name}", stage),
                 partial(_opened, archive, member),

@@ -34,13 +34,16 @@ def find_settings(start: Path) -> tuple[Path, Settings] | None:
     for folder in (start, *start.parents):
         for path in (folder / FILE_NAME, folder / "pyproject.toml"):
             # A project that never mentions us must not fail here on TOML that we cannot read.
-            if _is_readable(path) and (
-                path.name == FILE_NAME or b"unwaive" in path.read_bytes().replace(b"\0", b"")
-            ):
+            if _is_readable(path) and (path.name == FILE_NAME or _mentions_unwaive(path)):
                 settings = parse_settings(files.read_text(path), path)
                 if settings is not None:
                     return path, settings
     return None
+
+
+def _mentions_unwaive(path: Path) -> bool:
+    with path.open("rb") as file:
+        return "unwaive" in "".join(files.decode_stream(file))
 
 
 def _is_readable(path: Path) -> bool:

@@ -7,11 +7,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from unwaive.util.errors import UnwaiveError
 
 MAX_BYTES = 64 << 20
+_CHUNK_BYTES = 1 << 18
 # UTF-32 comes first: its little-endian mark starts with UTF-16's.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -34,6 +35,15 @@ class Encoding(NamedTuple):
                 f"{display_path(path)} is saved as {self.codec}, which cannot hold {text[error.start]!r}; save it as UTF-8"
             ) from None
 
+    def fits_start(self, start: bytes) -> bool:
+        """Whether a file in this encoding can begin so. `start` may end within a character."""
+        decoder = codecs.getincrementaldecoder(self.codec)()
+        try:
+            decoder.decode(start.removeprefix(self.mark))
+        except UnicodeDecodeError:
+            return False
+        return True
+
 
 def decode(data: bytes, path: Path) -> tuple[str, Encoding]:
     """The text, and the encoding that turns it back into the same bytes."""
@@ -44,6 +54,23 @@ def decode(data: bytes, path: Path) -> tuple[str, Encoding]:
             if "\0" not in text:
                 return text, encoding
     raise UnwaiveError(f"{display_path(path)} is not text in one encoding; save it as UTF-8")
+
+
+def decode_stream(stream: IO[bytes], chunk_bytes: int = _CHUNK_BYTES) -> Iterator[str]:
+    """The text a chunk at a time, in the encoding that `decode` would choose for the first chunk.
+
+    This is for text that is never written back, so nothing is refused: a byte that does not fit
+    becomes U+FFFD, and a last character that is cut short is dropped.
+    """
+    chunk = stream.read(chunk_bytes)
+    likely = _likely_encodings(chunk)
+    fitting = (encoding for encoding in likely if encoding.fits_start(chunk))
+    encoding = next(fitting, likely[0])
+    decoder = codecs.getincrementaldecoder(encoding.codec)(errors="replace")
+    chunk = chunk.removeprefix(encoding.mark)
+    while chunk:
+        yield decoder.decode(chunk)
+        chunk = stream.read(chunk_bytes)
 
 
 def _likely_encodings(data: bytes) -> list[Encoding]:
