@@ -87,7 +87,7 @@ class Provider:
         if name in self.fixtures:
             return self.fixtures[name]
         value = self.get(name)
-        if isinstance(value, Unknown) and not value.reason.endswith("()"):
+        if isinstance(value, Unknown) and not value.comes_from_call:
             raise Undecided(f"whether {name} is a fixture: {value.reason}")
         return value if isinstance(value, Fixture) and not value.options.get("name") else None
 

@@ -129,7 +129,8 @@ def _call_method(owner: Any, name: str, runtime: Runtime, /, *args: Any, **kwarg
     try:
         return _container_method(runtime, owner, name, args, kwargs)
     except (Undecided, TypeError, ValueError) as error:
-        invalidation.invalidate_value(runtime, owner, str(error))
+        reason = error.reason if isinstance(error, Undecided) else str(error)
+        invalidation.invalidate_value(runtime, owner, reason)
         raise
 
 

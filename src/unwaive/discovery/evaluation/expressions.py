@@ -47,7 +47,7 @@ def evaluate(node: Any, scope: Scope) -> Any:
     except Undecided as error:
         if isinstance(node, _SHORT_CIRCUITING):
             invalidation.forget(node, scope, f"the expression at {scope.where(node)}")
-        return Unknown(str(error))
+        return Unknown(error.reason)
 
 
 def _unsupported(node: ast.expr, scope: Scope) -> Any:
@@ -146,7 +146,7 @@ def _dict(node: ast.Dict, scope: Scope) -> Any:
                 else attributes.pairs_of(scope.runtime, value)
             )
     except Undecided as error:
-        return Opaque(str(error))
+        return Opaque(error.reason)
     return result
 
 
@@ -155,7 +155,7 @@ def _sequence(kind: Callable[[list[Any]], Any]) -> Callable[[Any, Scope], Any]:
         try:
             return kind(elements(node.elts, scope))
         except Undecided as error:
-            return Opaque(str(error))
+            return Opaque(error.reason)
 
     return build
 
@@ -312,7 +312,7 @@ def change_item(target: ast.Subscript, scope: Scope, *value: Any) -> None:
                 *value,
             )
         except Undecided as error:
-            invalidation.invalidate_value(runtime, owner, str(error))
+            invalidation.invalidate_value(runtime, owner, error.reason)
     elif not isinstance(target.value, ast.Call):
         invalidation.invalidate_value(runtime, owner, f"the assignment at {scope.where(target)}")
     elif isinstance(index, str):  # As in `globals()["name"] = ...`.
@@ -325,7 +325,7 @@ def _unpacked(targets: list[ast.expr], value: Any, scope: Scope) -> list[Any]:
     try:
         items = ops.items_of(scope.runtime, value)
     except Undecided as error:
-        return [Unknown(str(error))] * len(targets)
+        return [Unknown(error.reason)] * len(targets)
     star = next(
         (index for index, target in enumerate(targets) if isinstance(target, ast.Starred)), None
     )

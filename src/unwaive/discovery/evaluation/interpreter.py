@@ -13,6 +13,7 @@ from unwaive.discovery.evaluation import invalidation, libraries, natives, outli
 from unwaive.discovery.evaluation.values import (
     ABSENT,
     MODULE_NAME,
+    CallReason,
     Class,
     External,
     Function,
@@ -67,7 +68,7 @@ class Interpreter(Runtime):
         except (OutOfBudget, RecursionError):
             return Unknown("something too large or too long to evaluate")
         except (Undecided, statements.Abandoned) as error:
-            return Unknown(str(error))
+            return Unknown(error.reason)
         finally:
             self._reserve -= granted - max(self.steps, 0)
             self.steps = outer
@@ -91,7 +92,7 @@ class Interpreter(Runtime):
                 return self._follow(callee, args, kwargs)
             reason = _name_of(callee)
         except Undecided as error:
-            reason = str(error)
+            reason = error.reason
         return self._call_blindly(callee, (*args, *kwargs.values()), reason)
 
     def _call_native(self, callee: Native, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -297,13 +298,13 @@ class Interpreter(Runtime):
 
 def _name_of(callee: Any) -> str:
     if isinstance(callee, Unknown):
-        return f"{callee.reason}()" if isinstance(callee, External) else callee.reason
+        return CallReason(f"{callee.reason}()") if isinstance(callee, External) else callee.reason
     name = (
         callee.attributes["__name__"]
         if isinstance(callee, Function)
         else getattr(callee, "name", "something")
     )
-    return f"{name}()"
+    return CallReason(f"{name}()")
 
 
 def _looks_like_a_test(value: Any) -> bool:

@@ -10,6 +10,7 @@ from unwaive.discovery.evaluation import attributes, invalidation, natives
 from unwaive.discovery.evaluation import operations as ops
 from unwaive.discovery.evaluation.values import (
     ABSENT,
+    CallReason,
     Class,
     External,
     Fixture,
@@ -68,7 +69,7 @@ def _fixture(runtime: Runtime, function: Any = None, **options: Any) -> Any:
             try:
                 options[name] = tuple(ops.items_of(runtime, options[name]))
             except Undecided as error:
-                options[name] = Unknown(str(error))
+                options[name] = Unknown(error.reason)
     return (
         Fixture(function, options)
         if function
@@ -150,12 +151,12 @@ def _transparent(_: Runtime, *args: Any, **__: Any) -> Any:
 
 def _named(module: str, names: str, result: Callable[[str], Any] = Unknown) -> dict[str, Any]:
     """Functions and types whose `__name__` is the one that they are imported by."""
-    return {
-        f"{module}.{name}": Native(
-            name, lambda *_, _called=f"{module}.{name}()", **__: result(_called)
-        )
-        for name in names.split()
-    }
+
+    def model(name: str) -> Native:
+        reason = CallReason(f"{module}.{name}()")
+        return Native(name, lambda *_, **__: result(reason))
+
+    return {f"{module}.{name}": model(name) for name in names.split()}
 
 
 _TORCH_TYPES = (

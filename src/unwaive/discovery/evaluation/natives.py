@@ -10,6 +10,7 @@ from unwaive.discovery.evaluation import operations as ops
 from unwaive.discovery.evaluation.values import (
     ABSENT,
     MAX_ITEMS,
+    CallReason,
     Class,
     EnumMember,
     Function,
@@ -156,7 +157,7 @@ def _callable(_: Runtime, value: Any) -> bool:
 
 def _unmodelled(name: str) -> Run:
     def run(*_: Any, **__: Any) -> Any:
-        raise Undecided(f"{name}()")
+        raise Undecided(CallReason(f"{name}()"))
 
     return run
 

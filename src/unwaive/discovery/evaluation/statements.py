@@ -33,6 +33,9 @@ class Jump:
 class Abandoned(Exception):
     """It cannot be known where execution goes on, so the loop or function around it is forgotten whole."""
 
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
 
 def run_block(block: list[ast.stmt], scope: Scope) -> Jump | None:
     for statement in block:
@@ -63,7 +66,7 @@ def run(statement: Any, scope: Scope) -> Jump | None:
     except Undecided as error:
         effects = invalidation.effects_of(statement)
         if effects.returns or effects.yields or effects.jumps:
-            raise Abandoned(str(error)) from None
+            raise Abandoned(error.reason) from None
         invalidation.forget(
             ast.Module([statement], []), scope, f"{error} ({scope.where(statement)})"
         )
@@ -145,7 +148,7 @@ def _loop(statement: ast.For | ast.While, scope: Scope) -> Jump | None:
             if jump and jump.kind is not ast.Continue:
                 return jump if jump.kind is ast.Return else None
     except Abandoned as error:
-        raise Undecided(str(error)) from None
+        raise Undecided(error.reason) from None
     return run_block(statement.orelse, scope)
 
 
@@ -220,7 +223,7 @@ def run_function(function: Function, args: Sequence[Any], kwargs: Mapping[str, A
         jump = run_block(node.body, frame)
     except Abandoned as error:
         invalidation.forget(node, frame, f"{node.name}() at {frame.where(node)}")
-        return Unknown(str(error))
+        return Unknown(error.reason)
     return Stream(frame.yielded) if is_generator else jump and jump.value
 
 

@@ -17,14 +17,30 @@ ABSENT: Any = object()
 class Undecided(Exception):
     """An operation needed a value that is not known. The expression around it becomes Unknown."""
 
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
 
 class OutOfBudget(Exception):
     """The whole statement is given up."""
 
 
+class CallReason(str):
+    """The reason "name()": the value comes from a call that was not followed.
+
+    Being a reason, it is handed on to all that is derived from that value, such as `name().size`.
+    """
+
+    __slots__ = ()
+
+
 @dataclass(eq=False, slots=True)
 class Unknown:
     reason: str
+
+    @property
+    def comes_from_call(self) -> bool:
+        return isinstance(self.reason, CallReason)
 
 
 # It depends on how pytest imports the file, but it is never "__main__".
