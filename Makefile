@@ -8,8 +8,11 @@ BIN := .venv/bin
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@
 
+# Where Python may not write bytecode, each process would compile the source again. And pytest would
+# compile every package that brings a plugin, to rewrite its asserts.
 test: .venv/installed
-	$(BIN)/python -m pytest -q -n auto --dist worksteal
+	$(BIN)/python -m compileall -q -j 0 src
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest -q -p xdist.plugin -n auto --dist worksteal
 
 test-services: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[services]'

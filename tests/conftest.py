@@ -1,16 +1,20 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from unwaive.runners.local import LocalRunner
 
-from support import forge_project, warm_pytest
+from support import clock, forge_project, warm_pytest
 from support.fake_github import GitHub
 from support.fakes import Server
 from support.workspace import Workspace
 
 pytest_plugins = ["support.staged_projects"]
+
+GIT_CONFIG = Path(__file__).with_name("support") / "gitconfig"
+INHERITED = ("GIT_", "GITHUB_", "UNWAIVE_", "PYTEST_XDIST", "CI", "BUILDKITE", "VIRTUAL_ENV")
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -20,13 +24,10 @@ settings.load_profile("seeded")
 def own_environment(monkeypatch):
     """Nothing about the machine that runs these tests reaches the projects that they make."""
     for name in list(os.environ):
-        if (
-            name.startswith(("GIT_", "GITHUB_", "UNWAIVE_", "PYTEST_XDIST", "CI", "BUILDKITE"))
-            or name == "VIRTUAL_ENV"
-        ):
+        if name.startswith(INHERITED):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(GIT_CONFIG))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "test")
@@ -69,6 +70,21 @@ def repo(project):
     project.git("init", "-q", "-b", "main")
     project.write({".git/info/exclude": "__pycache__\n"})
     return project
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """A folder outside the project, from which all that the product starts can import."""
+    folder = tmp_path / "site"
+    folder.mkdir()
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    return folder
+
+
+@pytest.fixture
+def racing_clock(site, monkeypatch):
+    """The project can call `hanging.hang()`, during which minutes pass in a moment."""
+    clock.race_during_hangs(monkeypatch, site)
 
 
 @pytest.fixture

@@ -67,7 +67,6 @@ def test_the_architecture_page_names_every_part():
     assert set(re.findall(r"\w+", cells)) == parts
 
 
-@pytest.mark.real_starts
 def test_the_walk_through_runs(repo):
     shutil.copytree(ROOT / "examples/stats", repo.root, dirs_exist_ok=True)
     repo.commit()

@@ -5,10 +5,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from unwaive.results import junit
 from unwaive.util import files, patterns
 from unwaive.util.errors import UnwaiveError
 
 from support import readers
+
+MB = 1 << 20
+PAST_A_LIMIT = {
+    "long settings": (readers.settings, "#" * 5 * MB, "over 4 MB"),
+    "deep settings": (readers.settings, "a = " + "[" * 100_000, "nested too deeply"),
+    "long key": (readers.settings, "a." * 100_000 + "a = 1", "more than 64 parts"),
+    "long pipeline": (readers.groovy, " " * 5 * MB, "over 4 MB"),
+    "many shards": (
+        readers.groovy,
+        "xTestConfigs = (1..99999).collectEntries { i -> }",
+        "more than 1000 shards",
+    ),
+    "long comment": (readers.comment, "run " * 10_000, "at most 20,000"),
+}
 
 junk = st.binary(max_size=4) | st.text("[](){}\"'#\\\n\r\t :,/*<>&=é\0", max_size=6).map(str.encode)
 edits = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12), junk), max_size=5)
@@ -29,25 +44,19 @@ def test_damaged_input_is_read_or_refused(read, which, changes):
 
 
 @pytest.mark.parametrize(
-    ("read", "text", "message"),
-    [
-        (readers.settings, "#" * (5 << 20), "over 4 MB"),
-        (readers.settings, "a = " + "[" * 100_000, "nested too deeply"),
-        (readers.settings, "a." * 100_000 + "a = 1", "more than 64 parts"),
-        (readers.groovy, " " * (5 << 20), "over 4 MB"),
-        (
-            readers.groovy,
-            "xTestConfigs = (1..99999).collectEntries { i -> }",
-            "more than 1000 shards",
-        ),
-        (readers.comment, "run " * 10_000, "at most 20,000"),
-        (readers.report, "<testsuite a='" + "a" * (33 << 20), "over 32 MB"),
-    ],
-    ids=range(7),
+    ("read", "text", "message"), PAST_A_LIMIT.values(), ids=PAST_A_LIMIT.keys()
 )
 def test_what_is_past_a_limit_is_refused(read, text, message):
     with pytest.raises(UnwaiveError, match=message):
         read(text.encode())
+
+
+def test_a_tag_past_the_limit_is_refused(monkeypatch):
+    """Under a lower limit, since reaching the real one takes seconds."""
+    assert junit.MAX_TAG_BYTES == 32 * MB
+    monkeypatch.setattr(junit, "MAX_TAG_BYTES", MB)
+    with pytest.raises(UnwaiveError, match="over 1 MB"):
+        readers.report(b"<testsuite a='" + b"a" * 2 * MB)
 
 
 def test_the_limits_of_a_list(project):

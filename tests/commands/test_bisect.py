@@ -5,6 +5,7 @@ import pytest
 
 from unwaive.proof.bisection import CulpritSearch
 
+from support import kernels
 from support.workspace import QUICK
 
 TEST = "test_x.py::test_a"
@@ -52,6 +53,15 @@ def test_it_looks_inside_a_merge_and_takes_its_ends_from_the_store(repo):
     repo.git("checkout", "-q", "main")
     repo.git("merge", "-q", "--no-ff", "topic")
     assert repo.json("bisect", TEST)["first_bad"] == culprit
+
+
+def test_pip_lists_and_installs_the_versions_of_a_package(repo, tmp_path, monkeypatch):
+    kernels.write_wheels(tmp_path)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    repo.commit("start", kernels.FILES | {"unwaive.toml": QUICK})
+    versions = ("--package", "kernels", "--good", "0.6.7", "--bad", "0.6.9")
+    assert repo.json("bisect", kernels.TEST, *versions)["first_bad"] == "0.6.8"
 
 
 def test_both_ends_are_checked(repo):

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 
 import pytest
@@ -113,20 +114,12 @@ def test_bad_settings_are_a_usage_error(suite):
 
 
 def test_needs_only_the_standard_library_and_pytest(suite):
-    blocked = [
-        "typer",
-        "rich",
-        "yaml",
-        "psutil",
-        "sqlalchemy",
-        "alembic",
-        "rapidfuzz",
-        "httpx",
-        "lxml",
-        "regex",
-    ]
+    """A real start, as a warm pytest has imported the plugin before anything is blocked."""
+    blocked = "click rich yaml psutil sqlalchemy alembic rapidfuzz httpx lxml regex".split()
     suite.write({f"{name}.py": "raise ImportError" for name in blocked})
-    assert "1 skipped" in suite.pytest().out
+    command = [sys.executable, "-m", "pytest", "-p", "unwaive.plugin"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "1 skipped" in done.stdout, done.stderr
 
 
 def test_the_preset_waives_unit_tests_that_are_run_directly(project):

@@ -1,4 +1,7 @@
-"""Real servers, on loopback, started and stopped here. They need root; `.ci/install-services` installs them."""
+"""Real servers, on loopback, started and stopped here.
+
+They need root; `.ci/install-services` installs them.
+"""
 
 import os
 import shutil
@@ -15,6 +18,11 @@ import pytest
 
 from support.servers import NOBODY, Gitea, installed
 from support.workspace import wait_until
+
+
+@pytest.fixture(autouse=True)
+def warm_starts():
+    """Overrides the fixture of this name: here, every pytest starts as it does for users."""
 
 
 def free_port():

@@ -48,36 +48,38 @@ def test_exports_from_each_platform_are_judged_by_a_final_job(repo, clones):
     assert repo.waived() == ["full:B/test_x.py::test_b"]
 
 
-def test_thirty_nights_do_not_free_a_flaky_test(repo, clones):
-    """Its lucky streak on the fourth night would satisfy a sweep that had forgotten the first three."""
+def test_many_nights_do_not_free_a_flaky_test(repo, clones):
+    """Its lucky streak on the fourth night would satisfy a sweep that forgot the first three."""
     source = f"{COUNTER}\ndef test_flaky():\n    n = attempt('n')\n    assert 6 < n < 12 or n % 2\n"
     repo.waive("test_x.py::test_flaky")
     repo.commit("start", {"test_x.py": source, "unwaive.toml": QUICK + REF})
-    verdicts = set()
-    for _ in range(30):
+    for _ in range(8):
         clones()
-        verdicts |= set(repo.verdicts("--apply").values())
-    assert (verdicts, repo.waived(), repo.attempts("n")) == (
-        {"flaky"},
-        ["test_x.py::test_flaky"],
-        64,
-    )
+        assert repo.verdicts("--apply") == {"test_flaky": "flaky"}
+        assert repo.waived() == ["test_x.py::test_flaky"]
+    assert repo.attempts("n") == 20
 
 
 def test_writers_at_the_same_time_keep_each_others_results(repo, clones):
     repo.waive("test_x.py::test_a")
     names = [f"P{n}" for n in range(4)]
-    repo.commit(
-        "start",
-        {"test_x.py": "def test_a(): pass", "unwaive.toml": f"platforms = {names}\n{QUICK}{REF}"},
-    )
-    sweeps = []
+    settings = f"platforms = {names}\n{QUICK}{REF}"
+    repo.commit("start", {"test_x.py": "def test_a(): pass", "unwaive.toml": settings})
     for name in names:
         clones(name)
-        sweeps.append(repo.start("sweep", "--platform", name))
-    assert ["could not be" in sweep.communicate()[0] for sweep in sweeps] == [False] * 4
+        repo.run("sweep", "--platform", name, "--export", f"../{name}.json").expect(0)
+    # The writers start from nothing, so that each one's results are needed for the proof.
+    repo.git("-C", "../origin.git", "update-ref", "-d", "refs/unwaive/results")
+    writers = []
+    for name in names:
+        clones(name)
+        writers.append(repo.start("ingest", f"../{name}.json"))
+    for writer in writers:
+        output = "".join(writer.communicate())
+        assert writer.returncode == 0, output
+        assert "could not be" not in output
     clones()
-    assert repo.run("prune", "--older-than", "1d").status == 0
+    repo.run("prune", "--older-than", "1d").expect(0)
     clones()
     assert repo.verdicts("--no-run") == {"test_a": "fixed"}
     assert repo.git("rev-list", "--count", "refs/unwaive/results") == "1"

@@ -4,7 +4,6 @@ Each run is still a process of its own, with its own folder, variables and path.
 Python's start and exit, so tests of crashes, signals and exits ask for `real_starts`.
 """
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -13,7 +12,7 @@ from contextlib import suppress
 from multiprocessing import forkserver
 from pathlib import Path
 
-from _pytest.config import default_plugins
+import pytest
 
 import unwaive
 
@@ -23,9 +22,11 @@ _INSTALLED = (sys.prefix, sys.base_prefix, str(Path(unwaive.__file__).parents[1]
 
 
 def warm_up():
-    modules = [f"_pytest.{name}" for name in default_plugins]
-    _CONTEXT.set_forkserver_preload(["pytest", "pdb", "unwaive.project.project", *modules])
-    forkserver.ensure_running()
+    _CONTEXT.set_forkserver_preload(["support.rehearsal"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+        patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+        forkserver.ensure_running()
 
 
 class WarmPytest:
@@ -51,18 +52,14 @@ class WarmPytest:
 
 
 def _run(arguments, folder, env, out, err):
-    import pytest
-
-    gc.freeze()  # On its way out, pytest has the collector walk every object five times.
     os.setsid()
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(env)
     _write_to(out, err)
-    stated = [
-        str(Path(each).absolute()) for each in env.get("PYTHONPATH", "").split(os.pathsep) if each
-    ]
-    sys.path[:] = [folder, *stated, *(each for each in sys.path if each.startswith(_INSTALLED))]
+    stated = [str(Path(path).absolute()) for path in env.get("PYTHONPATH", "").split(":") if path]
+    installed = [path for path in sys.path if path.startswith(_INSTALLED)]
+    sys.path[:] = [folder, *stated, *installed]
     sys.dont_write_bytecode = bool(env.get("PYTHONDONTWRITEBYTECODE"))
     sys.argv[:] = ["pytest", *arguments]
     # The projects under test may have modules of these names.

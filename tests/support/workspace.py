@@ -41,6 +41,12 @@ class Result:
         assert self.out, self.err
         return json.loads(self.out)
 
+    def expect(self, status):
+        """Asserts the exit status, showing all the output if it is another."""
+        __tracebackhide__ = True
+        assert self.status == status, f"exit status {self.status}\n{self.out}\n{self.err}"
+        return self
+
 
 @dataclass
 class Workspace:

@@ -9,21 +9,21 @@ import pytest
 
 from support.workspace import COUNTER, QUICK, wait_until
 
-pytestmark = pytest.mark.real_starts
-
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs signals and sh")
 
 HOSTILE = """
-    import os, pathlib, subprocess, sys, time, pytest
+    import os, pathlib, subprocess, sys, pytest
+    from hanging import hang
 
     def leave_child(name):
-        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], start_new_session=True)
+        command = [sys.executable, "-c", "import time; time.sleep(600)"]
+        child = subprocess.Popen(command, start_new_session=True)
         pathlib.Path("..", name).write_text(str(child.pid))
 
     def test_first(): leave_child("of-pass")
     def test_hangs():
         leave_child("of-hang")
-        time.sleep(600)
+        hang()
     def test_aborts(): os.abort()
     def test_exits(): os._exit(0)
     def test_stops_pytest(): pytest.exit("bye", returncode=0)
@@ -43,32 +43,36 @@ def stored(project):
         return [status for (status,) in connection.execute("SELECT status FROM outcomes")]
 
 
+@pytest.mark.real_starts
+@pytest.mark.usefixtures("racing_clock")
 def test_a_test_that_takes_its_process_down_costs_only_itself(project):
     names = ["first", "hangs", "aborts", "exits", "stops_pytest", "interrupts", "last"]
     project.write({"test_a.py": HOSTILE, "unwaive.toml": QUICK})
     project.waive(*(f"test_a.py::test_{name}" for name in names))
-    found = project.sweep("--timeout", "2")
-    assert [row["verdict"] for row in found.values()] == ["fixed", *["failing"] * 5, "fixed"]
-    assert "hung on this machine: no result after 2 s" in found["test_hangs"]["evidence"]
-    assert "crashed on this machine: pytest exited with status 0" in found["test_exits"]["evidence"]
-    assert not any(
-        is_alive((project.root.parent / name).read_text()) for name in ("of-pass", "of-hang")
+    waivers = project.sweep("--timeout", "60")
+    assert [row["verdict"] for row in waivers.values()] == ["fixed", *["failing"] * 5, "fixed"]
+    assert "hung on this machine: no result after 60 s" in waivers["test_hangs"]["evidence"]
+    assert (
+        "crashed on this machine: pytest exited with status 0" in waivers["test_exits"]["evidence"]
     )
+    for name in ("of-pass", "of-hang"):
+        assert not is_alive((project.root.parent / name).read_text()), name
 
 
+@pytest.mark.usefixtures("racing_clock")
 def test_a_file_that_breaks_collection_costs_only_its_own_tests(project):
     broken = {
         "syntax": ("def test_it(:", "failing"),
         "crash": ("import os; os._exit(0)", "failing"),
         "exit": ("raise SystemExit(3)", "failing"),
-        "hang": ("import time; time.sleep(600)", "failing"),
+        "hang": ("from hanging import hang; hang()", "failing"),
         "import": ("import absent_module", "not-run"),
         "skip": ("import pytest; pytest.importorskip('absent_module')", "not-run"),
         "good": ("def test_it(): pass", "fixed"),
     }
     project.write({f"test_{name}.py": source for name, (source, _) in broken.items()})
     project.write({"sub/conftest.py": "0/0", "sub/test_sub.py": "def test_it(): pass"})
-    project.write({"unwaive.toml": QUICK + "[sweep]\ncollect_timeout = 2"})
+    project.write({"unwaive.toml": QUICK + "[sweep]\ncollect_timeout = 60"})
     project.waive(*(f"test_{name}.py::test_it" for name in broken), "sub/test_sub.py::test_it")
     verdicts = [row["verdict"] for row in project.json("sweep")["waivers"]]
     assert verdicts == [*(verdict for _, verdict in broken.values()), "not-run"]
@@ -148,16 +152,22 @@ def test_an_interrupted_sweep_loses_nothing_and_leaves_nothing_running(stalling,
     assert stalling.attempts("quick") == 4
 
 
+@pytest.mark.usefixtures("racing_clock")
 def test_the_next_sweep_continues_where_the_budget_ended(project):
-    tests = "import time\nfrom counter import attempt\ndef test_a(): time.sleep(600)\ndef test_b(): attempt('b')"
+    tests = """
+        from counter import attempt
+        from hanging import hang
+
+        def test_a(): hang()
+        def test_b(): attempt("b")
+    """
     project.write({"test_a.py": tests, "counter.py": COUNTER, "unwaive.toml": QUICK})
     project.waive("test_a.py::test_a", "test_a.py::test_b")
-    assert project.verdicts("--budget", "4s") == {"test_a": "not-run", "test_b": "not-run"}
-    assert project.verdicts("--budget", "4s") == {"test_a": "not-run", "test_b": "unproven"}
-    assert (project.verdicts("test_a.py::test_b"), project.attempts("b")) == (
-        {"test_b": "fixed"},
-        4,
-    )
+    limits = ("--budget", "100s", "--timeout", "1h")
+    assert project.verdicts(*limits) == {"test_a": "not-run", "test_b": "not-run"}
+    assert project.verdicts(*limits) == {"test_a": "not-run", "test_b": "unproven"}
+    assert project.verdicts("test_a.py::test_b") == {"test_b": "fixed"}
+    assert project.attempts("b") == 4
 
 
 @pytest.mark.parametrize(
@@ -180,10 +190,7 @@ def test_an_edit_during_the_sweep_stops_apply(project, file, message):
 
 
 def test_an_import_that_comes_and_goes_is_a_failure(project):
+    test = "def test_a():\n    if attempt('n') == 3:\n        import nowhere\n"
+    project.write({"test_a.py": COUNTER + test})
     project.waive("test_a.py::test_a")
-    project.write(
-        {
-            "test_a.py": f"{COUNTER}\ndef test_a():\n    if attempt('n') == 3:\n        import nowhere\n"
-        }
-    )
     assert project.verdicts() == {"test_a": "flaky"}
