@@ -13,11 +13,21 @@ from support.workspace import Workspace
 
 pytest_plugins = ["support.staged_projects"]
 
+MEMORY = "/dev/shm"
 GIT_CONFIG = Path(__file__).with_name("support") / "gitconfig"
 INHERITED = ("GIT_", "GITHUB_", "UNWAIVE_", "PYTEST_XDIST", "CI", "BUILDKITE", "VIRTUAL_ENV")
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Projects live in memory where there is room, since git and SQLite keep a disk busy."""
+    if os.access(MEMORY, os.W_OK):
+        stats = os.statvfs(MEMORY)
+        has_room = stats.f_bavail * stats.f_frsize > 1 << 30
+        if has_room and not stats.f_flag & os.ST_NOEXEC:
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +39,9 @@ def own_environment(monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(GIT_CONFIG))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    # No server here speaks TLS, and each client would take 0.1 s to load the usual certificates.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", os.devnull)
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "test")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
