@@ -85,7 +85,9 @@ def _register(config: pytest.Config) -> None:
 
     if options.test_list:
         entries = _entries(project, start / options.test_list, stage)
-        config.pluginmanager.register(Listing(entries, project.preset, id_of, options.test_list))
+        config.pluginmanager.register(
+            Listing(entries, project.preset.layout, id_of, options.test_list)
+        )
     if waivers and not (
         getattr(options, "unwaive_ignore", False)
         or config.pluginmanager.has_plugin("unwaive_probe")
@@ -100,7 +102,5 @@ def _entries(project: Project, path: Path, stage: str | None) -> list[Entry]:
     for flaw in listed.flaws:
         raise UnwaiveError(f"{files.display_path(path)}:{flaw.line}:{flaw.column}: {flaw.message}")
     entries = [entry for block in listed.blocks for entry in block.entries]
-    platform = machine.identify(
-        project.fleet, stage, any((entry.scope or "").startswith("sm") for entry in entries)
-    )
+    platform = machine.identify(project.platforms, stage, entries)
     return [entry for entry in entries if not entry.scope or platform.in_scope(entry.scope)]

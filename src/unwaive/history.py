@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unwaive import ids
-from unwaive.lists.grammar import BadLine, parse_line, trimmed
+from unwaive.lists.grammar import BadLine, parse_line
+from unwaive.lists.lines import trimmed
 from unwaive.lists.waiver import Waiver
 from unwaive.util import cache as disk
 from unwaive.util.git import Repository

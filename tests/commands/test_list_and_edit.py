@@ -145,10 +145,10 @@ def test_a_reason_never_passes_to_the_next_block(project):
 def test_a_list_that_changed_since_it_was_read_is_not_overwritten(project):
     project.write({"waives.txt": LIST})
     opened = Project.find(project.root)
-    original = opened.read_list()
+    original = opened.list_file.read()
     project.write({"waives.txt": "theirs.py SKIP\n"})
     with pytest.raises(UnwaiveError, match="changed since it was read"):
-        opened.save_list(original.with_lines([]), original)
+        opened.list_file.save(original.with_lines([]), original)
     assert (project.read(), [path.name for path in project.root.iterdir()]) == (
         "theirs.py SKIP\n",
         ["waives.txt"],

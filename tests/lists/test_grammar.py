@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unwaive.lists.document import parse
+from unwaive.lists.waiver import Marker
 from unwaive.util.errors import UnwaiveError
 
 GOOD = "a.py::test_good SKIP (r)\n"
@@ -119,9 +120,9 @@ def test_a_plain_list_takes_reasons_from_comments():
     document = read(
         "# first\n# block\na.py::t[x > 0) -> +1]\na.py::u  # own\n# second\na.py::v # keep\n\n"
         "a.py::T_{i=[0], s=(2, 3)}::w\na.py::x[a # b]\n",
-        plain_marker="XFAIL",
+        default_marker=Marker.XFAIL,
     )
-    assert document.dialect == "plain"
+    assert document.format.name == "plain"
     assert [(w.test, w.marker, w.reason, w.is_pinned) for w in document.waivers] == [
         ("a.py::t[x > 0) -> +1]", "XFAIL", "first block", False),
         ("a.py::u", "XFAIL", "own", False),
@@ -132,8 +133,8 @@ def test_a_plain_list_takes_reasons_from_comments():
 
 
 def test_the_format_setting_decides():
-    assert read("a.py::t\n", dialect="waives").waivers == []
-    assert len(read(f"a.py::t\n{GOOD}", dialect="plain").waivers) == 2
+    assert read("a.py::t\n", format_name="waives").waivers == []
+    assert len(read(f"a.py::t\n{GOOD}", format_name="plain").waivers) == 2
 
 
 CLEAN = "# café\nfull:A/a.py::t SKIP (déjà vu)\n\nb.py::u XFAIL\n"

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from unwaive.lists.document import parse
+from unwaive.lists.match import Matcher
 from unwaive.matrix.platforms import Platforms
 from unwaive.presets.registry import PRESETS
 
@@ -10,8 +11,10 @@ STAGE = "DGX_H100-4_GPUs-PyTorch-1"
 
 
 def deciding(text, test, preset=None, where=STAGE):
-    platform = Platforms((), PRESETS["tensorrt-llm"].platforms).resolve(where)
-    matcher = parse(text.encode(), Path("waives.txt"), "waives").matcher(PRESETS[preset].rules)
+    platform = Platforms((), PRESETS["tensorrt-llm"].ci.platforms).resolve(where)
+    matcher = Matcher(
+        parse(text.encode(), Path("waives.txt"), "waives").entries, PRESETS[preset].layout.rules
+    )
     return matcher.deciding(test, platform.in_scope)
 
 

@@ -18,7 +18,7 @@ from unwaive.settings.schema import Settings
 
 from support.miniature import GROOVY, LISTS, TREE
 
-PROJECT = Project.at(Path(), Settings(preset="tensorrt-llm"), None, None, None)
+PROJECT = Project.at(Path(), Settings(preset="tensorrt-llm"))
 
 
 def waivers(data):
@@ -37,15 +37,13 @@ def entries(data):
 
 
 def groovy(data):
-    for row in stage_tables.from_groovy(data.decode(errors="replace"), Path("g")):
+    for row in stage_tables.from_groovy(data.decode(errors="replace"), Path("g")).rows:
         stage_names.stage_of(row, None)
 
 
 def comment(data):
-    assert grammar.parse("/bot " + data.decode(errors="replace"), PROJECT).is_partial in (
-        True,
-        False,
-    )
+    command = grammar.parse("/bot " + data.decode(errors="replace"), PROJECT)
+    assert f"`/bot {command.verb}`" in grammar.manual(PROJECT)
 
 
 def settings(data):

@@ -17,6 +17,8 @@ from unwaive.execution import launchers
 from unwaive.execution.session import Session
 from unwaive.hosts.forge import PullRequest
 from unwaive.lists.document import ListFile
+from unwaive.lists.match import Matcher
+from unwaive.lists.waiver import Marker
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.pytest_driver.launch import Limits
@@ -84,6 +86,8 @@ class Executor:
         for stage in stages:
             if stage.platform not in self.platforms:
                 state = f"there is no runner for {stage.platform} here"
+            elif why := self.project.matrix.why_incomplete(stage):
+                state = why
             elif stage.nodes > 1:
                 state = "it needs several nodes, which only a pipeline can give"
             elif self.limits.remaining() <= 0 or (fail_fast and FAILED in done.states.values()):
@@ -97,13 +101,18 @@ class Executor:
 
     def _stage(self, stage: Stage, evidence: ResultHistory, done: Executed) -> str:
         project, matrix = self.project, self.project.matrix
-        matcher, in_scope = project.matcher(self.waivers), matrix.platform_of(stage).in_scope
+        matcher, in_scope = (
+            Matcher(self.waivers.entries, project.tests.rules),
+            matrix.platform_of(stage).in_scope,
+        )
 
         def marker_of(test: str) -> str | None:
             return waiver.marker if (waiver := matcher.deciding(test, in_scope)) else None
 
         entries = [
-            each.entry for each in matrix.entries_of(stage) if marker_of(each.entry.test) != "SKIP"
+            each.entry
+            for each in matrix.entries_of(stage)
+            if marker_of(each.entry.test) != Marker.SKIP
         ]
         limits = replace(
             self.limits,
@@ -114,8 +123,8 @@ class Executor:
         ) as launcher:
             session = Session(project, launcher, stage.platform, revision=evidence.revision)
             tests, outcomes = session.cases([entry.test for entry in entries])
-            outcomes += session.once([test for test in tests if marker_of(test) != "SKIP"])
-        outcomes = [outcome for outcome in outcomes if marker_of(outcome.test) != "SKIP"]
+            outcomes += session.once([test for test in tests if marker_of(test) != Marker.SKIP])
+        outcomes = [outcome for outcome in outcomes if marker_of(outcome.test) != Marker.SKIP]
         evidence.record(
             [
                 _as_reported(each)

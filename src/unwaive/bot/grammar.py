@@ -119,7 +119,7 @@ def parse(text: str, project: Project) -> BotCommand:
 
 def _pipeline_flags(project: Project) -> list[str]:
     stated = project.settings.bot.pass_flags
-    return list(project.preset.pipeline_flags if stated is None else stated)
+    return list(project.preset.ci.pipeline_flags if stated is None else stated)
 
 
 def _parser(verb: str) -> _Parser:

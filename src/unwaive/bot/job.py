@@ -17,6 +17,7 @@ from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch, scratch
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.matrix import requests
+from unwaive.matrix.machine import identify
 from unwaive.project.project import Project
 from unwaive.pytest_driver.launch import Limits
 from unwaive.render import triage as triage_report
@@ -77,7 +78,7 @@ class Job:
         waivers = merge.list_for_run(project, self.base)
         platforms = [
             *launchers.remote_platforms(project),
-            project.this_machine(self.machine, waivers).name,
+            identify(project.platforms, self.machine).name,
         ]
         return Executor(project, self.project, self.pull, waivers, platforms, self.limits)
 

@@ -8,12 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from unwaive.bot.connection import fetch, refuse_stored_token
-from unwaive.commands.review import wording
 from unwaive.commands.sweep.command import require_persistent_store
 from unwaive.commands.sweep.result import SweepResult
 from unwaive.execution.scratch import TRAILER, scratch
 from unwaive.hosts.forge import Forge, PullRequest
-from unwaive.lists.document import ListFile
+from unwaive.lists.in_force import Waivers
 from unwaive.project import access
 from unwaive.project.project import Project
 from unwaive.proof.verdict import Verdict
@@ -50,7 +49,7 @@ class Proposer:
             raise UnwaiveError(
                 f"{path.name} has uncommitted changes, which a pull request would lack; commit them first"
             )
-        if form := wording.breaks_pattern(project, project.title("Remove 1 waiver")):
+        if form := project.titles.unmet_form(project.titles.make("Remove 1 waiver")):
             raise UnwaiveError(
                 f"titles must have the form {form}; set `title_prefix` under [review] to fit it"
             )
@@ -64,11 +63,11 @@ class Proposer:
         }
 
     def branch_for(self, stem: str, bug: str | None) -> str:
-        words = self.project.words_of(bug) if bug else []
+        words = self.project.bugs.words_of(bug) if bug else []
         base = [] if self._base in ("main", "master") else re.findall(r"\w+", self._base)
         return "-".join([stem, *base, *words])
 
-    def propose_sweep(self, waivers: ListFile, result: SweepResult, *, per_bug: bool) -> None:
+    def propose_sweep(self, waivers: Waivers, result: SweepResult, *, per_bug: bool) -> None:
         groups = defaultdict(list)
         for judgement in (
             judgement for judgement in result.judgements if judgement.replacement is not None
@@ -83,7 +82,7 @@ class Proposer:
         for branch, judgements in groups.items():
             part = replace(result, judgements=judgements)
             bug = next(iter(judgements[0].waiver.bugs), None) if per_bug else None
-            title = self.project.title(part.headline().capitalize(), "test", bug)
+            title = self.project.titles.make(part.headline().capitalize(), "test", bug)
             contents = {
                 path: new for path, (_, new) in part.new_contents(self.project, waivers).items()
             }

@@ -53,11 +53,11 @@ def of_unwaived(project: Project, proofs: Sequence[RemovalProof], done: Executed
     rows = []
     for proof in (proof for proof in proofs if proof.platform != "all"):
         paths = (
-            project.preset.selection(proof.waiver.test).paths
+            project.tests.query_for(proof.waiver.test).paths
             if ids.has_arguments(proof.waiver.test)
             else ()
         )
-        names = paths or [project.preset.rules.canonical(proof.waiver.test)]
+        names = paths or [project.tests.rules.canonical(proof.waiver.test)]
         seen = {
             each.status
             for each in done.observations

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from unwaive.bot.grammar import BadCommand, BotCommand
 from unwaive.ci_conventions import BROAD_STAGE_PATTERNS
+from unwaive.inventory.load import load_waivers
 from unwaive.matrix import requests
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
@@ -24,6 +25,8 @@ class StageChoice(NamedTuple):
 def select(project: Project, command: BotCommand, base: str | None) -> StageChoice:
     """The steps come in the reference's order. Without `base` the change is not known, and plays no part."""
     matrix, settings = project.matrix, project.settings.bot
+    if matrix.unread_tables and command.stage_list is None:
+        raise BadCommand(f"{matrix.unread_tables[0]}, so name the stages with --stage-list")
     changed = _changed(project, base)
 
     def having(test: Callable[[Stage], object]) -> set[str]:
@@ -119,7 +122,7 @@ def _affected(project: Project, base: str, eligible: set[str]) -> set[str]:
     }
     kept = cheapest(
         [need for need in needs if need.families],
-        Costs(matrix, project.matcher(project.list_or_empty())),
+        Costs(matrix, load_waivers(project, missing_ok=True).list_matcher),
         (),
     )
     return {

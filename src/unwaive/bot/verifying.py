@@ -12,6 +12,8 @@ from unwaive.commands.sweep.command import sweep
 from unwaive.commands.sweep.request import SweepRequest
 from unwaive.evidence.history import ResultHistory
 from unwaive.inventory.comparison import compare, versions_since
+from unwaive.inventory.load import load_waivers
+from unwaive.lists.in_force import Waivers
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.selection.needs import Need
@@ -40,7 +42,7 @@ def stages_for(project: Project, wanted: list[RemovalProof]) -> list[Stage]:
             for stage in (stage for stage in placement.stages if stage.platform == proof.platform):
                 options[placement.subject, stage.platform].add(stage.family)
     needs = [Need(*key, frozenset(families), "unwaived") for key, families in options.items()]
-    chosen = cheapest(needs, Costs(matrix, project.matcher(project.list_or_empty())), ())
+    chosen = cheapest(needs, Costs(matrix, load_waivers(project, missing_ok=True).list_matcher), ())
     return [stage for stage in matrix.stages if stage.family in chosen and stage.shard == 1]
 
 
@@ -60,14 +62,22 @@ def verify(executor: Executor, base: str, stages: list[Stage]) -> list[str]:
     if not (here := [name for name in platforms if name in executor.platforms]):
         return notes
     # As a list of its own: the removed lines, and the remaining ones pinned, so that nothing still waived is run.
-    after, removed = project.list_or_empty(), dict.fromkeys(proof.waiver for proof in wanted)
+    after, removed = (
+        project.list_file.read(missing_ok=True),
+        dict.fromkeys(proof.waiver for proof in wanted),
+    )
     entries = [w._replace(reason=None, comment="") for w in removed] + [
         w._replace(comment="keep") for w in after.waivers
     ]
     request = SweepRequest(
         [waiver.test for waiver in removed], platforms=here, limits=executor.limits
     )
-    return notes + sweep(project, replace(after, entries=entries), request).notes
+    return (
+        notes
+        + sweep(
+            project, Waivers(replace(after, entries=entries), project.tests.rules), request
+        ).notes
+    )
 
 
 def _through_pipeline(

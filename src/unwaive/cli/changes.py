@@ -34,8 +34,8 @@ def diff(project: Project, old: str, new: str | None, style: str) -> None:
 
     OLD and NEW are files or git revisions. By default OLD is HEAD, and NEW the list as it is now.
     """
-    versions = [comparison.version(project, name) for name in (old, new)]
-    for problem in versions[1].problems:
+    versions = comparison.read_versions(project, old, new)
+    for problem in versions[1].list_file.problems:
         output.tell_problem(problem)
     found = comparison.compare(project, *versions)
     if style == "json":
@@ -114,7 +114,7 @@ def merge(
         return 0
     # The settings are not read: in the middle of a merge they may be in conflict themselves.
     conflicts = merging.merge_files(
-        Project.at(Path.cwd(), Settings(), None, None, None),
+        Project.at(Path.cwd(), Settings()),
         paths[0],
         paths[1],
         paths[2],

@@ -4,6 +4,7 @@ import click
 
 from unwaive.cli import options, output
 from unwaive.commands import edit
+from unwaive.lists.waiver import Marker
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
@@ -35,7 +36,7 @@ def add(
     TEST is a test id, or a function, class, file or folder.
     """
     why = " ".join(filter(None, [reason, bug]))
-    result = edit.add(project, test, platform, "XFAIL" if xfail else None, why, force=force)
+    result = edit.add(project, test, platform, Marker.XFAIL if xfail else None, why, force=force)
     _report(project, result, "added" if result.changed else "already waived:", style)
 
 

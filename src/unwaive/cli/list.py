@@ -38,11 +38,11 @@ def list_waivers(
     style: str,
 ) -> None:
     """Show the waivers."""
-    document, now = options.read_list(project), time.time()
+    document, now = options.read_waivers(project), time.time()
     found = [
         w
-        for w in project.fleet.applying(document.waivers, platform)
-        if not bug or project.cites(w, bug)
+        for w in project.platforms.applying(document.all, platform)
+        if not bug or project.bugs.cites(w, bug)
     ]
     known = bug_hints.states(project, found) if stale else {}
     for problem in dict.fromkeys(bug.problem for bug in known.values() if bug.problem):
@@ -84,11 +84,11 @@ def list_waivers(
             for w in found
         ]
         output.say_table(("line", "where", "marker", "age", "test", "reason"), rows)
-    places = [display_path(document.path)] * document.path.exists() + [
+    places = [display_path(project.list_path)] * project.list_path.exists() + [
         "the code"
-    ] * project.uses_marks
-    share = "" if len(found) == len(document.waivers) else f"{len(found):,} of "
-    output.say(f"{share}{count(len(document.waivers), 'waiver')} in {' and '.join(places)}")
+    ] * project.list_file.counts_marks
+    share = "" if len(found) == len(document.all) else f"{len(found):,} of "
+    output.say(f"{share}{count(len(document.all), 'waiver')} in {' and '.join(places)}")
 
 
 def _age(origin: Origin, now: float) -> str:

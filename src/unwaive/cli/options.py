@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from unwaive.cli import output
-from unwaive.inventory.marks import with_marks
-from unwaive.lists.document import ListFile
+from unwaive.inventory.load import load_waivers
+from unwaive.lists.in_force import Waivers
 from unwaive.project.project import Project
 from unwaive.settings.reading import parse_duration
 
@@ -72,9 +72,20 @@ def in_project(function: Command) -> Command:
     def with_project(waivers: Path | None, test_root: Path | None, **options: Any) -> int | None:
         project = Project.find(Path.cwd(), waivers, test_root)
         click.get_current_context().meta[output.LIST_PATH] = project.list_path
-        return function(project, **options)
+        status = function(project, **options)
+        _warn_of_unread(project)
+        return status
 
     return waivers_option(test_root_option(with_project))
+
+
+def _warn_of_unread(project: Project) -> None:
+    """Names the stage tables and test lists that the command had to do without."""
+    has_needed_them = "matrix" in vars(project)
+    is_said = click.get_current_context().command.name == "check"  # As findings.
+    if has_needed_them and not is_said:
+        for unread in project.matrix.unread:
+            output.tell("warning", str(unread))
 
 
 @contextmanager
@@ -97,9 +108,9 @@ def pytest_arguments() -> list[str]:
     return list(click.get_current_context().obj)
 
 
-def read_list(project: Project) -> ListFile:
-    """The list and any marks, after reporting its bad lines."""
-    waivers = project.read_list()
-    for problem in waivers.problems:
+def read_waivers(project: Project) -> Waivers:
+    """The waivers in force, after reporting the list's bad lines."""
+    waivers = load_waivers(project)
+    for problem in waivers.list_file.problems:
         output.tell_problem(problem)
-    return with_marks(project, waivers)
+    return waivers

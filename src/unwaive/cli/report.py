@@ -31,7 +31,7 @@ def report(project: Project, destination: Path, style: str) -> None:
         raise UnwaiveError(
             f"--output {destination} is the project's own file; name another, such as waivers.html"
         )
-    found = overview(project, options.read_list(project))
+    found = overview(project, options.read_waivers(project))
     files.overwrite(destination, render(project, found).encode())
     if style == "json":
         output.say_json(

@@ -7,6 +7,7 @@ import click
 
 from unwaive.cli import options, output
 from unwaive.commands.edit import read_name
+from unwaive.inventory.load import load_waivers
 from unwaive.inventory.placements import StageRun, placements_of, runs_of
 from unwaive.matrix.stages import Stage
 from unwaive.matrix.table import Placement
@@ -39,14 +40,16 @@ def stages(project: Project, tests: tuple[str, ...], names: tuple[str, ...], sty
         each for test in tests for each in placements_of(project, read_name(test, None)[0])
     ]
     runs = defaultdict(list)
-    for run in runs_of(project, project.list_or_empty(), placements):
+    for run in runs_of(project, load_waivers(project, missing_ok=True), placements):
         runs[run.stage.name].append(run)
     found = [stage for stage in matrix.stages if stage.name in runs or not tests]
     if style == "json":
         rows = [
             stage.as_json() | {"tests": list(map(_run_json, runs[stage.name]))} for stage in found
         ]
-        output.say_json({"stages": rows, "qa": qa_json(placements)})
+        output.say_json(
+            {"stages": rows, "qa": qa_json(placements), "unread": list(map(str, matrix.unread))}
+        )
         return
     if found:
         table = [
@@ -63,6 +66,8 @@ def stages(project: Project, tests: tuple[str, ...], names: tuple[str, ...], sty
     say_qa(placements)
     if not matrix.is_declared:
         output.say("no stages are declared, so each platform counts as one that runs every test")
+    elif tests and matrix.unread:
+        output.say("it may also run in what could not be read")
     elif tests and not found:
         output.say(
             output.paint(
@@ -129,7 +134,7 @@ def _say_tests(project: Project, chosen: list[Stage], style: str) -> None:
         for stage in families
         for each in project.matrix.entries_of(stage)
     ]
-    runs = runs_of(project, project.list_or_empty(), placements)
+    runs = runs_of(project, load_waivers(project, missing_ok=True), placements)
     if style == "json":
         tests = [_run_json(run) | {"stage": run.stage.family} for run in runs]
         output.say_json({"stages": list(map(Stage.as_json, chosen)), "tests": tests})

@@ -57,7 +57,7 @@ def sweep(
 
     if export and export.suffix != ".json":
         raise click.BadParameter("the name must end with .json", param_hint="--export")
-    waivers = options.read_list(project)
+    waivers = options.read_waivers(project)
     names = [complete_name(read_name(test, None)[0], waivers) for test in tests]
     request = SweepRequest(
         names, pytest_arguments=options.pytest_arguments(), run=not no_run, export=export, **wishes

@@ -7,7 +7,6 @@ from unwaive.cli import output
 from unwaive.cli.output import paint
 from unwaive.commands.sweep.result import SweepResult
 from unwaive.evidence.judgement import Judgement
-from unwaive.lists.waiver import scoped
 from unwaive.project.project import Project
 from unwaive.proof.verdict import Verdict, worst
 from unwaive.util.files import display_path
@@ -70,7 +69,7 @@ def say(project: Project, result: SweepResult, *, suggest: bool) -> None:
         verdict = paint(f"{judgement.verdict:8}", _COLOURS[judgement.verdict], bold=True)
         output.say(f"{verdict}  {judgement.waiver.line:>4}  {paint(judgement.waiver.name)}")
         rest = (
-            [f"what stays: {join_truncated([scoped(*name) for name in judgement.replacement])}"]
+            [f"what stays: {join_truncated([str(name) for name in judgement.replacement])}"]
             if judgement.replacement
             else []
         )

@@ -56,12 +56,12 @@ def triage(
 
     if (apply or open_pr) and not links_in(bug or ""):
         raise UnwaiveError("a waiver needs its bug; add --bug URL")
-    original = project.read_list() if project.list_path.exists() else None
+    original = project.list_file.read(missing_ok=True)
     with options.proposing(project, open_pr) as proposer:
         result = explain(project, paths, platform, base)
         edited = waive(project, result, bug, groups, tests) if bug and (apply or proposer) else None
         if edited and result.added and proposer:
-            title = project.title(
+            title = project.titles.make(
                 f"Waive {count(len({waiver.test for waiver in result.added}), 'failed test')}",
                 "infra",
                 bug,
@@ -72,7 +72,7 @@ def triage(
                 proposer.branch_for("unwaive/waive", bug), contents, title, render(result), account
             )
         if edited and result.added and apply:
-            project.save_list(edited, original)
+            project.list_file.save(edited, original)
     if style == "json":
         output.say_json(_as_json(result) | {"pull_requests": proposer.opened if proposer else []})
     elif style == "markdown":

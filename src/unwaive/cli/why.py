@@ -28,20 +28,20 @@ def why(project: Project, test: str, platform: str | None, style: str) -> None:
 
     TEST is a test id, or a function, class, file or folder.
     """
-    document = options.read_list(project)
+    document = options.read_waivers(project)
     test, platform = read_name(test, platform)
     test = complete_name(test, document)
-    covering = project.fleet.applying(project.matcher(document).covering(test), platform)
+    covering = project.platforms.applying(document.matcher.covering(test), platform)
     inside = [
         w
-        for w in project.fleet.applying(project.overlapping(document, test), platform)
+        for w in project.platforms.applying(document.overlapping(test), platform)
         if w not in covering
     ]
     # Of a parameter's mark, only a part of the id may be known.
     function = ids.split(test).function
     covering += [
         w
-        for w in document.waivers
+        for w in document.all
         if w.mark
         and w.test.startswith(f"{function}[*")
         and w not in inside
@@ -70,7 +70,15 @@ def why(project: Project, test: str, platform: str | None, style: str) -> None:
             for name, stage in (running | waived).items()
         ]
         lines = {"waivers": rows(covering), "within": rows(inside)}
-        output.say_json({"test": test, **lines, "stages": stages, "qa": qa_json(placements)})
+        output.say_json(
+            {
+                "test": test,
+                **lines,
+                "stages": stages,
+                "qa": qa_json(placements),
+                "unread": list(map(str, project.matrix.unread)),
+            }
+        )
         return
     for entry in covering + inside:
         effect = {"SKIP": "skips", "XFAIL": "xfails"}.get(
@@ -83,11 +91,15 @@ def why(project: Project, test: str, platform: str | None, style: str) -> None:
             f"{paint(f'{display_path(document.path_of(entry))}:{entry.line}', bold=True)}: {effect} {what} {paint(where)}"
         )
         output.say(f"    {paint(document.text_of(entry))}")
-        if document.dialect == "plain" and entry.reason and not (entry.comment or entry.mark):
+        if (
+            not document.list_file.format.holds_reasons
+            and entry.reason
+            and not (entry.comment or entry.mark)
+        ):
             output.say(f"    {paint(f'# {entry.reason}')}")
         output.say(f"    {paint(origin_text(ages[entry]), 'dim')}")
     if not covering + inside:
-        advice = did_you_mean(test, {waiver.test for waiver in document.waivers} - {test})
+        advice = did_you_mean(test, {waiver.test for waiver in document.all} - {test})
         output.say(paint(f"no line covers {test}{f' on {platform}' if platform else ''}{advice}"))
     for title, found in (("runs in", running), ("waived in", waived)):
         if found:

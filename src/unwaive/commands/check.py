@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from unwaive.inventory import bug_hints
 from unwaive.inventory.ages import too_old
 from unwaive.inventory.existence import look_up, root_advice
-from unwaive.inventory.marks import with_marks
+from unwaive.inventory.load import load_waivers
 from unwaive.lints import entries, scopes
 from unwaive.lints.catalog import LINTS, diagnostic_for
 from unwaive.lints.existence import existence
@@ -16,6 +16,8 @@ from unwaive.lints.placement import misplaced
 from unwaive.lints.testlists import ListLinter
 from unwaive.lists import edit, tidy
 from unwaive.lists.document import ListFile
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.waiver import Name
 from unwaive.project.project import Project
 from unwaive.util.diagnostics import Diagnostic, Severity
 from unwaive.util.errors import UnwaiveError
@@ -36,29 +38,28 @@ class CheckResult:
 def check(
     project: Project, *, base: str | None = None, strict: bool = False, fix: bool = False
 ) -> CheckResult:
-    project.require_test_root()
+    project.tests.require_root()
     severities = _severities(project, strict)
-    document = project.read_list()
-    found = _graded(_lint(project, document), severities)
+    waivers = load_waivers(project)
+    document = waivers.list_file
+    found = _graded(_lint(project, waivers), severities)
     fixed = 0
     if fix and (fixable := [diagnostic for diagnostic in found if diagnostic.fixable]):
         edited = _fixed(document, {diagnostic.code for diagnostic in fixable})
-        project.save_list(edited, document)
+        project.list_file.save(edited, document)
         document = edited
-        found = _graded(_lint(project, document), severities)
+        found = _graded(_lint(project, waivers.with_list(edited)), severities)
         fixed = len(fixable) - sum(diagnostic.fixable for diagnostic in found)
     new = _introduced(project, project.at_base(base), found) if base else found
     advice = root_advice(project, document)
-    if project.uses_marks and not project.settings_file:
+    if project.list_file.counts_marks and not project.settings_file:
         advice.append(
             "with no list, the marks in the code were checked; `unwaive init` looks for a list"
         )
-    listed = sum(
-        len(block.entries) for each in project.lenient_matrix.lists for block in each.blocks
-    )
+    listed = sum(len(block.entries) for each in project.matrix.lists for block in each.blocks)
     return CheckResult(
         new,
-        len(with_marks(project, document).waivers),
+        len(waivers.with_list(document).all),
         fixed,
         len(found) - len(new),
         listed,
@@ -87,58 +88,61 @@ def _graded(diagnostics: Iterator[Diagnostic], severities: dict[str, str]) -> li
 
 def _lint(
     project: Project,
-    document: ListFile,
+    everything: Waivers,
     only: set[str | None] | None = None,
     today: Project | None = None,
 ) -> Iterator[Diagnostic]:
     """`only` spares looking up the tests that are not in it. A past version's bugs are looked up as of `today`."""
-    rules = project.preset.rules
+    rules = project.tests.rules
+    document = everything.list_file
     asked = [
         w
         for w in document.waivers
         if not entries.annotation_in(w.test) and (only is None or w.test in only)
     ]
-    matrix = project.lenient_matrix
+    matrix = project.matrix
     listed = {
         entry.test for each in matrix.lists for block in each.blocks for entry in block.entries
     }
     listed = {
         test
         for test in listed
-        if (only is None or test in only) and not project.preset.made_at_run_time(test)
+        if (only is None or test in only) and not project.tests.layout.made_at_run_time(test)
     }
     answers = look_up(
-        project, {(w.test, w.scope) for w in asked} | {(test, None) for test in listed}
+        project, {Name(w.test, w.scope) for w in asked} | {Name(test) for test in listed}
     )
     absent = list(
-        existence(document, {waiver: answers[waiver.test, waiver.scope] for waiver in asked}, rules)
+        existence(
+            document, {waiver: answers[Name(waiver.test, waiver.scope)] for waiver in asked}, rules
+        )
     )
     yield from document.problems
     yield from absent
     if matrix.is_declared:
-        yield from ListLinter(matrix, project.text_of).lint(
-            {test: answers[test, None] for test in listed}
+        yield from ListLinter(matrix, project.tree.read_text).lint(
+            {test: answers[Name(test)] for test in listed}
         )
-    if matrix.is_declared and all(each.blocks or not each.flaws for each in matrix.lists):
+    if matrix.is_declared:
         reported = {found.line for found in absent if found.code != "unverified-test"}
         yield from misplaced(
             document, (waiver for waiver in asked if waiver.line not in reported), matrix
         )
     yield from entries.annotations(document)
     yield from entries.duplicates(document, rules)
-    yield from entries.shadowed(document, rules, project.fleet)
-    yield from scopes.scopes(document, project.fleet)
-    everything = with_marks(project, document)
+    yield from entries.shadowed(document, rules, project.platforms)
+    yield from scopes.scopes(document, project.platforms)
     yield from entries.without_bugs(everything)
     yield from too_old(today or project, everything)
     yield from _of_bugs(today or project, everything)
-    yield from project.preset.lint(document)
+    yield from project.preset.customs.lint(document)
     if _sorts(project):
         yield from entries.unsorted(document)
 
 
-def _of_bugs(project: Project, document: ListFile) -> Iterator[Diagnostic]:
-    waivers = [waiver for waiver in document.waivers if not waiver.is_pinned]
+def _of_bugs(project: Project, in_force: Waivers) -> Iterator[Diagnostic]:
+    document = in_force.list_file
+    waivers = [waiver for waiver in in_force.all if not waiver.is_pinned]
     known = bug_hints.states(project, waivers)
     for waiver, hint in bug_hints.hints(project, waivers, known=known).items():
         yield diagnostic_for(
@@ -146,7 +150,7 @@ def _of_bugs(project: Project, document: ListFile) -> Iterator[Diagnostic]:
         )
     for waiver in waivers if known else ():
         for link in waiver.bugs:
-            if (bug := known.get(project.preset.bug_key(link))) and bug.problem:
+            if (bug := known.get(project.bugs.key(link))) and bug.problem:
                 yield diagnostic_for(
                     "unknown-bug",
                     document,
@@ -190,7 +194,7 @@ def _introduced(project: Project, before: Project, found: list[Diagnostic]) -> l
         )
         return diagnostic.code, diagnostic.path, None if diagnostic.code == "unsorted" else subject
 
-    document = before.list_or_empty()
+    document = load_waivers(before, missing_ok=True)
     looked_up = {diagnostic.test for diagnostic in found if diagnostic.code != "no-bug"}
     old = Counter(map(identity, _lint(before, document, looked_up, project)))
     new = []
@@ -203,10 +207,10 @@ def _introduced(project: Project, before: Project, found: list[Diagnostic]) -> l
 
 def format_list(project: Project, *, write: bool) -> bool:
     """Whether the list needed it."""
-    document = project.read_list()
+    document = project.list_file.read()
     edited = tidy.in_order(tidy.respelled(document))
     if edited.lines and not edited.lines[-1].endswith(("\n", "\r")):
         edited = replace(edited, lines=[*edited.lines[:-1], edited.lines[-1] + document.newline])
     if write and edited.lines != document.lines:
-        project.save_list(edited, document)
+        project.list_file.save(edited, document)
     return edited.lines != document.lines

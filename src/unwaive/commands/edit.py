@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from unwaive import ids
 from unwaive.inventory.bug_hints import last_gone
+from unwaive.inventory.load import load_waivers
 from unwaive.lists import edit
-from unwaive.lists.document import ListFile
 from unwaive.lists.grammar import BadLine, split_scope
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.match import Matcher
+from unwaive.lists.waiver import Marker, Name, Waiver
 from unwaive.matrix.platforms import is_trait_scope
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
@@ -37,17 +39,17 @@ def read_name(name: str, platform: str | None) -> tuple[str, str | None]:
     return test, scope or platform
 
 
-def complete_name(name: str, waivers: ListFile) -> str:
+def complete_name(name: str, waivers: Waivers) -> str:
     """A waived test may be named without its file, if only one fits."""
     if (
         "/" in name
         or ".py" in name
-        or any(ids.contains(name, waiver.test) for waiver in waivers.waivers)
+        or any(ids.contains(name, waiver.test) for waiver in waivers.all)
     ):
         return name
     endings = {
         wider: wider.partition("::")[2]
-        for waiver in waivers.waivers
+        for waiver in waivers.all
         for wider in ids.enclosing(waiver.test)
     }
     fitting = [wider for wider, ending in endings.items() if f"::{ending}".endswith(f"::{name}")]
@@ -62,15 +64,14 @@ def add(
     project: Project,
     name: str,
     platform: str | None,
-    marker: str | None,
+    marker: Marker | None,
     reason: str | None,
     *,
     force: bool = False,
 ) -> EditResult:
     test, scope = read_name(name, platform)
     reason = " ".join((reason or "").split()) or None
-    original = project.read_list() if project.list_path.exists() else None
-    waivers = original or project.parse_list(b"")
+    waivers = original = project.list_file.read(missing_ok=True)
     if same := [
         waiver for waiver in waivers.waivers if (waiver.test, waiver.scope) == (test, scope)
     ]:
@@ -81,26 +82,26 @@ def add(
             f"line {same[-1].line} keeps its own marker and reason; to change them, remove it first"
         )
         return EditResult(same[-1:], False, [warning] if differs else [])
-    edited = edit.add(waivers, test, scope, marker, reason)
+    edited = edit.add(waivers, [Name(test, scope)], marker, reason)
     if not force:
         from unwaive.inventory.existence import refuse_if_missing
 
-        refuse_if_missing(project, (test, scope))
-    project.save_list(edited, original)
+        refuse_if_missing(project, Name(test, scope))
+    project.list_file.save(edited, original)
     added = next(
         waiver for waiver in edited.waivers if (waiver.test, waiver.scope) == (test, scope)
     )
     warnings = [
         f"line {other.line} already covers it: {edited.text_of(other)}"
-        for other in project.matcher(edited).covering(test)
+        for other in Matcher(edited.entries, project.tests.rules).covering(test)
         if other != added and other.applies and other.scope in (None, scope)
     ]
-    declared = project.fleet.declared
+    declared = project.platforms.declared
     if (
         scope
         and declared
         and not is_trait_scope(scope)
-        and project.fleet.resolve(scope).name not in declared
+        and project.platforms.resolve(scope).name not in declared
     ):
         warnings.append(f"{scope} is not a declared platform{did_you_mean(scope, declared)}")
     return EditResult([added], True, warnings)
@@ -111,11 +112,12 @@ def remove(project: Project, name: str | None, platform: str | None, bug: str | 
     test, scope = read_name(name, platform) if name else (None, platform)
     if not (test or scope or bug):
         raise UnwaiveError("say which waivers to remove: give a test, --bug or --platform")
-    waivers = project.read_list()
+    in_force = load_waivers(project, missing_ok=project.list_file.counts_marks)
+    waivers = in_force.list_file
     going = [
         w
         for w in waivers.waivers
-        if scope in (None, w.scope) and (not bug or project.cites(w, bug))
+        if scope in (None, w.scope) and (not bug or project.bugs.cites(w, bug))
     ]
     if test:
         going = [w for w in going if w.test == test] or [
@@ -123,7 +125,7 @@ def remove(project: Project, name: str | None, platform: str | None, bug: str | 
         ]
     if not going:
         advice = did_you_mean(test, {w.test for w in waivers.waivers} - {test}) if test else ""
-        covering = _still_off(project, waivers, test, scope) if test else []
+        covering = _still_off(project, in_force, test, scope) if test else []
         return EditResult(
             [],
             False,
@@ -133,20 +135,30 @@ def remove(project: Project, name: str | None, platform: str | None, bug: str | 
             ],
         )
     edited = edit.rewrite(waivers, dict.fromkeys(going, ()))
-    project.save_list(edited, waivers)
-    warnings = [warning for w in going for warning in _still_off(project, edited, w.test, w.scope)]
+    project.list_file.save(edited, waivers)
+    warnings = [
+        warning
+        for w in going
+        for warning in _still_off(project, in_force.with_list(edited), w.test, w.scope)
+    ]
     return EditResult(
         going,
         True,
         [*dict.fromkeys(warnings), *edit.orphan_notes(waivers, edited)],
-        last_gone(project, going, edited),
+        last_gone(project, going, in_force.with_list(edited).all),
     )
 
 
-def _still_off(project: Project, waivers: ListFile, test: str, scope: str | None) -> list[str]:
+def place_of(waiver: Waiver) -> str:
+    if waiver.mark:
+        return f"the mark at {display_path(waiver.mark.path)}:{waiver.line}"
+    return f"line {waiver.line}"
+
+
+def _still_off(project: Project, waivers: Waivers, test: str, scope: str | None) -> list[str]:
     return [
-        f"line {other.line} still switches {'part of ' * (other.test != test and ids.contains(test, other.test))}"
+        f"{place_of(other)} still switches {'part of ' * (other.test != test and ids.contains(test, other.test))}"
         f"{test} off{f' on {other.scope}' if other.scope else ''}: {waivers.text_of(other)}"
-        for other in project.overlapping(waivers, test)
-        if project.fleet.may_overlap(scope, other.scope)
+        for other in waivers.overlapping(test)
+        if project.platforms.may_overlap(scope, other.scope)
     ]

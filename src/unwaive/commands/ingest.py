@@ -18,6 +18,7 @@ from typing import NamedTuple
 from unwaive import ids
 from unwaive.evidence.history import ResultHistory
 from unwaive.evidence.junit_cases import CaseReader, ReportedCase
+from unwaive.inventory.load import load_waivers
 from unwaive.project.project import Project
 from unwaive.results import contents, export, junit, report_files
 from unwaive.results.junit import Case
@@ -93,7 +94,7 @@ class _Ingestion:
     ) -> None:
         self._project, self._history, self._writer = project, evidence, writer
         self._interpreter, self._revision = interpreter, revision
-        self._matcher = project.matcher(project.list_or_empty())
+        self._matcher = load_waivers(project, missing_ok=True).matcher
         self._source, self._short_way = (
             cache(self._hash_of),
             lru_cache(100_000)(self._find_short_way),
@@ -220,7 +221,8 @@ class _Ingestion:
     ) -> tuple[str | None, str, str] | None:
         """The stage, the start of the ids, and the file's hash; None where each case must be looked at."""
         stage, path, prefix = self._interpreter.mapper.place(classname)
-        if not path or path == self._project.preset.wrapper_file:
+        wrapper = self._project.tests.layout.wrapper
+        if not path or (wrapper and path == wrapper.file):
             return None
         return stage or usual_stage, prefix, self._source(path)
 
@@ -249,7 +251,7 @@ class _Ingestion:
 
     def _hash_of(self, path: str) -> str:
         """Of the test's file as it was in that run, in the way that the probe takes it."""
-        project, file = self._project, self._project.file_of(path)
+        project, file = self._project, self._project.tests.file_of(path)
         if self._changed_files is None:
             return ""
         data = (self._as_it_was if file in self._changed_files else project).tree.read(file)

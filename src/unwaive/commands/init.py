@@ -11,7 +11,7 @@ from unwaive.lists import document
 from unwaive.lists.document import ListFile
 from unwaive.matrix.actions import ci_platforms
 from unwaive.matrix.platforms import UNNAMED, is_trait_scope
-from unwaive.presets.general import Preset
+from unwaive.presets.general import Layout
 from unwaive.presets.registry import PRESETS
 from unwaive.project.project import Project
 from unwaive.settings.reading import FILE_NAME, find_settings
@@ -44,15 +44,17 @@ def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> 
             ],
         )
     setup = InitResult(folder / FILE_NAME)
-    preset = next((name for name, preset in PRESETS.items() if preset.recognises(folder)), None)
+    preset = next(
+        (name for name, preset in PRESETS.items() if preset.layout.recognises(folder)), None
+    )
     settings: dict[str, object] = {"preset": preset} if preset else {}
     hint = ""
     if list_path or not preset:
         waivers = _choose_list(folder, list_path and list_path.absolute(), setup.notes)
-        settings |= {"waivers": _relative(waivers.path, folder), "format": waivers.dialect}
+        settings |= {"waivers": _relative(waivers.path, folder), "format": waivers.format.name}
         if not waivers.entries:
             settings["marks"] = True
-        if waivers.dialect == "plain":
+        if not waivers.format.holds_markers:
             settings["plain_marker"] = "xfail" if "fail" in waivers.path.name.lower() else "skip"
     if not preset:
         test_root = test_root or _find_test_root(folder, waivers, setup.notes)
@@ -89,7 +91,7 @@ def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> 
 
 def write_workflows(project: Project) -> list[str]:
     """One that is there already is left alone."""
-    platforms = [name for name in project.matrix.platforms if name != UNNAMED]
+    platforms = [name for name in project.matrix.platform_names if name != UNNAMED]
     notes = []
     for template in sorted(Path(__file__).with_name("templates").glob("*.yml")):
         path = project.repository.root / ".github/workflows" / template.name
@@ -126,7 +128,7 @@ def _project_files(folder: Path) -> list[Path]:
 
 def _choose_list(folder: Path, named: Path | None, notes: list[str]) -> ListFile:
     found = [] if named else _lists_in(folder)
-    path = found[0].path if found else named or folder / Preset.waivers
+    path = found[0].path if found else named or folder / Layout.waivers
     if not path.exists():
         files.replace(path, b"", None)
         notes.append(
@@ -151,12 +153,12 @@ def _lists_in(folder: Path) -> list[ListFile]:
                 waivers = document.parse(files.read_bytes(path), path)
             except UnwaiveError:
                 continue
-            if path.name == Preset.waivers or 2 * sum(
+            if path.name == Layout.waivers or 2 * sum(
                 ".py" in w.test for w in waivers.waivers
             ) > len(waivers.entries):
                 found.append(waivers)
     return sorted(
-        found, key=lambda waivers: (waivers.path.name != Preset.waivers, -len(waivers.waivers))
+        found, key=lambda waivers: (waivers.path.name != Layout.waivers, -len(waivers.waivers))
     )
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from unwaive.lists import document
 from unwaive.lists.document import ListFile
+from unwaive.lists.formats.plain import PlainFormat
+from unwaive.lists.formats.registry import FORMATS
 from unwaive.lists.merge import merge
-from unwaive.lists.waiver import Dialect
 from unwaive.project.project import Project
 from unwaive.util import files
 
@@ -15,7 +16,7 @@ from unwaive.util import files
 def merge_files(project: Project, base: Path, ours: Path, theirs: Path, width: int) -> list[str]:
     """Writes `ours`, and gives the names that conflict."""
     contents = [files.read_bytes(path) for path in (base, ours, theirs)]
-    merged, conflicts = merge(*_in_one_dialect(project, contents, ours), width=width)
+    merged, conflicts = merge(*_in_one_format(project, contents, ours), width=width)
     files.replace(ours, merged.to_bytes(), contents[1])
     return conflicts
 
@@ -29,16 +30,15 @@ def list_for_run(project: Project, target: str) -> ListFile:
         project.at_commit(repository.commit_of(target)).tree,
     ]
     contents = [tree.read(project.list_path) or b"" for tree in trees]
-    return merge(*_in_one_dialect(project, contents, project.list_path), settle=True).document
+    return merge(*_in_one_format(project, contents, project.list_path), settle=True).document
 
 
-def _in_one_dialect(project: Project, contents: list[bytes], path: Path) -> list[ListFile]:
-    """An empty version cannot show its dialect."""
-    guesses = [project.parse_list(data, path) for data in contents]
-    dialect: Dialect = (
-        "waives" if any(each.entries and each.dialect == "waives" for each in guesses) else "plain"
-    )
-    return [document.parse(data, path, dialect) for data in contents]
+def _in_one_format(project: Project, contents: list[bytes], path: Path) -> list[ListFile]:
+    """The versions, all in the format that holds the most. An empty one cannot show its format."""
+    versions = [project.list_file.parse(data, path) for data in contents]
+    shown = {version.format.name for version in versions if version.entries}
+    name = next((name for name in FORMATS if name in shown), PlainFormat.name)
+    return [document.parse(data, path, name) for data in contents]
 
 
 def has_driver(project: Project) -> bool:

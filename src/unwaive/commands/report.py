@@ -14,7 +14,7 @@ from unwaive.history import Origin
 from unwaive.hosts.bug import Bug
 from unwaive.inventory import bug_hints, candidates
 from unwaive.inventory.ages import history_of, origins
-from unwaive.lists.document import ListFile
+from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.project.project import Project
@@ -51,18 +51,18 @@ class Overview:
     notes: list[str]
 
 
-def overview(project: Project, waivers: ListFile) -> Overview:
-    known = bug_hints.states(project, waivers.waivers)
+def overview(project: Project, waivers: Waivers) -> Overview:
+    known = bug_hints.states(project, waivers.all)
     hints, ages = (
-        bug_hints.hints(project, waivers.waivers, known=known),
-        origins(project, waivers.waivers),
+        bug_hints.hints(project, waivers.all, known=known),
+        origins(project, waivers.all),
     )
     with closing(ResultHistory(project)) as evidence:
-        evidence.load(waiver.test for waiver in waivers.waivers)
+        evidence.load(waiver.test for waiver in waivers.all)
         judge = WaiverJudge(PlatformResolver(project, waivers, Platform(UNNAMED)), evidence)
         rows = [
             _debt(project, judge, waiver, ages[waiver], hints.get(waiver, ""))
-            for waiver in waivers.waivers
+            for waiver in waivers.all
         ]
     problems = dict.fromkeys(
         f"a bug's state is unknown: {bug.problem}" for bug in known.values() if bug.problem
@@ -90,9 +90,9 @@ def _debt(
 
 
 def _losses(project: Project, rows: list[WaiverRow]) -> list[CoverageLoss]:
-    matrix, fleet = project.matrix, project.fleet
+    matrix, fleet = project.matrix, project.platforms
     scopes = sorted({scope for row in rows if (scope := row.judgement.waiver.scope)})
-    names = matrix.platforms if matrix.lists else list(fleet.declared) or [*scopes, UNNAMED]
+    names = matrix.platform_names if matrix.lists else list(fleet.declared) or [*scopes, UNNAMED]
     platforms = {name: fleet.resolve(name) for name in names}
     # By platform, then by entry or line: whether every waiver of it is proven there.
     off: dict[str, dict[object, bool]] = {name: {} for name in names}

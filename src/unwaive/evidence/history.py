@@ -46,11 +46,11 @@ class ResultHistory:
         """With `at`, that commit is judged in place of what is checked out."""
         self.is_of_the_past = bool(at)
         settings = self._settings = project.settings
-        home = project.home or project.root
+        home = project.home
         self.folders = code_folders(project)
         self.revision, *self.other_revisions = revisions(project, self.folders)
         self.store = Store(
-            Database(settings.database or str(project.state_folder() / "results.sqlite"), home)
+            Database(settings.database or str(project.state.folder() / "results.sqlite"), home)
         )
         self.repository = Repository.around(self.folders[0])
         twins = (

@@ -9,7 +9,7 @@ from unwaive.evidence.history import ResultHistory
 from unwaive.evidence.judgement import Judgement
 from unwaive.evidence.narrowing import remainder
 from unwaive.evidence.platforms import PlatformResolver
-from unwaive.lists.waiver import SourceMark, Waiver
+from unwaive.lists.waiver import MarkPlace, Name, SourceMark, Waiver
 from unwaive.proof.explanation import explain
 from unwaive.proof.state import ProofState, State
 from unwaive.proof.verdict import ProofStates, Verdict, verdict_of
@@ -57,10 +57,10 @@ class WaiverJudge:
                 None if why else [],
             )
         no_split_reason = required.no_split_reason or _PLAIN * (
-            self.resolver.waivers.dialect == "plain"
+            not self.resolver.waivers.list_file.format.holds_scopes
         )
-        rest = remainder(waiver, proof_states, project.preset.rules, may_scope=not no_split_reason)
-        if required.keep_reason or rest == [(waiver.test, waiver.scope)]:
+        rest = remainder(waiver, proof_states, project.tests.rules, may_scope=not no_split_reason)
+        if required.keep_reason or rest == [Name(waiver.test, waiver.scope)]:
             return Judgement(
                 waiver,
                 verdict,
@@ -89,7 +89,7 @@ class WaiverJudge:
         cases = self._collected(name, platform)
         if cases == []:
             return {name: ProofState(State.MISSING, note="no such test")}
-        own = self.resolver.project.preset.rules.canonical(name)
+        own = self.resolver.project.tests.rules.canonical(name)
         if (
             cases is None
         ):  # What this sweep collected elsewhere, and what reports showed there, is the best guess.
@@ -106,7 +106,7 @@ class WaiverJudge:
 
     def _uncollected(self, name: str, proof_states: Mapping[str, Mapping[str, ProofState]]) -> str:
         """Reports show some of a name's cases. Only a collection shows that there are no others."""
-        own = self.resolver.project.preset.rules.canonical(name)
+        own = self.resolver.project.tests.rules.canonical(name)
         for platform, cases in proof_states.items():
             if (
                 own not in cases
@@ -138,5 +138,7 @@ def _why_a_mark_stays(mark: SourceMark, verdict: Verdict, proof_states: ProofSta
     }
     if verdict is not Verdict.FIXED:
         return "it is proven only in part; `unwaive import` moves it to the list, where it can be narrowed"
-    is_shared = mark.place == "variable" or (mark.place == "loose-param" and len(functions) > 1)
+    is_shared = mark.place is MarkPlace.VARIABLE or (
+        mark.place is MarkPlace.LOOSE_PARAM and len(functions) > 1
+    )
     return "it is shared, so remove it by hand" if is_shared else ""

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from unwaive.lists.edit import Name
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.waiver import Name, Waiver
 from unwaive.loosening.weakening import Weakening
 from unwaive.proof.verdict import ProofStates, Verdict
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from unwaive.ci_conventions import TERMINATED_MESSAGE, TIMED_OUT_PREFIX
 from unwaive.evidence.junit_ids import IdResolver
-from unwaive.matrix.machine import PLATFORM_VARIABLE
+from unwaive.matrix.machine import PLATFORM_VARIABLE, identify
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.results import junit, report_files
@@ -42,15 +42,15 @@ class CaseReader:
         status, detail = self._outcome(case)
         if status.is_failure and report.is_superseded:
             status = Status.INFRASTRUCTURE
-        canonical = test and self._project.preset.rules.canonical(test)
+        canonical = test and self._project.tests.rules.canonical(test)
         return ReportedCase(
             canonical, stage or self.stage_of(report), status, detail, canonical != test
         )
 
     def _stage_of(self, report: report_files.Report) -> str | None:
         """By its archive; or by a folder or file that is named after a platform, as in `H100/junit.xml`."""
-        fleet, path = self._project.fleet, PurePosixPath(report.name)
-        known = {*fleet.declared, *self._project.lenient_matrix.platforms}
+        fleet, path = self._project.platforms, PurePosixPath(report.name)
+        known = {*fleet.declared, *self._project.matrix.platform_names}
         names = (
             name for name in (path.stem, path.parent.name) if fleet.resolve(name).name in known
         )
@@ -71,7 +71,7 @@ class CaseReader:
         return status, detail
 
     def _platform_of(self, stage: str | None) -> str:
-        project, fleet = self._project, self._project.fleet
+        project, fleet = self._project, self._project.platforms
         usual = (
             fleet.resolve(os.environ[name]).name for name in _STAGE_VARIABLES if name in os.environ
         )
@@ -79,9 +79,9 @@ class CaseReader:
         name = name or next(
             (each for each in usual if each in fleet.declared or fleet.is_known(each)), None
         )
-        platform = project.this_machine(name, project.parse_list(b"")).name
+        platform = identify(fleet, name).name
         choices = list(fleet.declared) or (
-            project.lenient_matrix.platforms if project.lenient_matrix.is_declared else []
+            project.matrix.platform_names if project.matrix.is_declared else []
         )
         if (platform == UNNAMED and choices) or (fleet.declared and platform not in choices):
             what = (

@@ -25,20 +25,23 @@ class IdResolver:
     def __init__(self, project: Project) -> None:
         self._project = project
         self.place = lru_cache(maxsize=100_000)(self._place)
-        matrix = project.lenient_matrix
+        matrix = project.matrix
         listed = [entry.test for group in matrix.groups for entry in group.block.entries]
-        self._names = {*listed, *(waiver.test for waiver in project.list_or_empty().waivers)}
-        roots = [project.test_root, *project.preset.other_roots(project.test_root)]
+        self._names = {
+            *listed,
+            *(waiver.test for waiver in project.list_file.read(missing_ok=True).waivers),
+        }
+        roots = project.tests.roots
         found = [path for root in roots for path in files.walk(root)]
         # A report's names start from pytest's rootdir, which is the folder of its settings.
         starts = {path.parent for path in found if path.name in ini.FILES}
         known = {path for path in found if path.suffix == ".py"} | set(
-            map(project.file_of, self._names)
+            map(project.tests.file_of, self._names)
         )
         own: dict[str, set[str]] = defaultdict(set)
         others: dict[str, set[str]] = defaultdict(set)
         for path in known:
-            if path.suffix == ".py" and (name := project.id_of(path)):
+            if path.suffix == ".py" and (name := project.tests.id_of(path)):
                 own[_dotted(name)].add(name)
                 for start in path.parents:
                     if start in starts or (
@@ -64,12 +67,12 @@ class IdResolver:
         return ClassLocation(first if self._may_be_stage(first) else None, None)
 
     def _may_be_stage(self, word: str) -> bool:
-        fleet = self._project.fleet
+        fleet = self._project.platforms
         platform = fleet.resolve(word).name
         return (
             platform in fleet.declared
             or fleet.is_known(platform)
-            or bool(self._project.preset.platforms and "-" in word)
+            or bool(self._project.preset.ci.platforms and "-" in word)
         )
 
     def without_class(self, case: Case) -> tuple[str | None, str | None]:

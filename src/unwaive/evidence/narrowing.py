@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 from unwaive import ids
-from unwaive.lists.edit import Name
 from unwaive.lists.match import Rules
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.waiver import Name, Waiver
 from unwaive.proof.state import ProofState
 from unwaive.proof.verdict import ProofStates
 
@@ -19,13 +18,13 @@ def remainder(
         for cases in proof_states.values():
             for test, is_open in _open(cases).items():
                 merged[test] = merged.get(test, False) or is_open
-        return [(name, waiver.scope) for name in _cover(waiver, merged, rules)]
+        return [Name(name, waiver.scope) for name in _cover(waiver, merged, rules)]
     covers = {
         platform: _cover(waiver, _open(cases), rules) for platform, cases in proof_states.items()
     }
     everywhere = set.intersection(*map(set, covers.values()))
     lines = [
-        (name, waiver.scope if name in everywhere else platform)
+        Name(name, waiver.scope if name in everywhere else platform)
         for platform in covers
         for name in covers[platform]
     ]

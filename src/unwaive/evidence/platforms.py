@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from unwaive.lists.document import ListFile
+from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED, Platform, is_trait_scope, traits_in
 from unwaive.project.project import Project
@@ -21,11 +21,11 @@ class RequiredPlatforms:
 @dataclass(frozen=True)
 class PlatformResolver:
     project: Project
-    waivers: ListFile
+    waivers: Waivers
     machine: Platform
 
     def required_platforms(self, waiver: Waiver) -> RequiredPlatforms:
-        fleet, scope = self.project.fleet, waiver.scope
+        fleet, scope = self.project.platforms, waiver.scope
         if scope and (scope in fleet.declared or not is_trait_scope(scope)):
             return RequiredPlatforms((fleet.resolve(scope).name,))
         platforms, gap = self._running(waiver.enclosing_id)
@@ -59,13 +59,13 @@ class PlatformResolver:
 
     @property
     def _is_declared(self) -> bool:
-        return bool(self.project.fleet.declared) or self.project.matrix.is_declared
+        return bool(self.project.platforms.declared) or self.project.matrix.is_declared
 
     def _running(self, name: str) -> tuple[dict[str, Platform], str]:
         """The platforms that run the test, and why there may be more."""
         matrix, here = self.project.matrix, {self.machine.name: self.machine}
         if not matrix.is_declared:
-            declared = self.project.fleet.declared
+            declared = self.project.platforms.declared
             return declared | (here if self.machine.name != UNNAMED or not declared else {}), ""
         placements = matrix.waived_by(name)
         names = [platform for placement in placements for platform in placement.platforms]
@@ -78,7 +78,7 @@ class PlatformResolver:
             ]
         names += [self.machine.name] * bool(gaps and self.machine.name != UNNAMED)
         return {
-            name: here.get(name) or self.project.fleet.resolve(name) for name in names
+            name: here.get(name) or self.project.platforms.resolve(name) for name in names
         }, "; ".join(gaps)
 
     def _hold(self, scope: str | None) -> str:
@@ -99,5 +99,5 @@ class PlatformResolver:
         """Any scope counts, even this machine's: a line is scoped because there is somewhere else."""
         from unwaive.matrix.actions import ci_platforms
 
-        scopes = [waiver.scope for waiver in self.waivers.waivers if waiver.scope]
+        scopes = [waiver.scope for waiver in self.waivers.list_file.waivers if waiver.scope]
         return list(dict.fromkeys([*scopes, *ci_platforms(self.project.root)]))

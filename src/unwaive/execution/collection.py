@@ -32,10 +32,10 @@ class CollectedTests:
         groups: dict[tuple[PytestRoot, tuple[str, ...]], list[str]] = defaultdict(list)
         for name in names:
             groups[
-                project.pytest_root_of(name), project.preset.selection(name).arguments or ()
+                project.tests.pytest_root_of(name), project.tests.query_for(name).arguments or ()
             ].append(name)
         for (pytest_root, arguments), group in groups.items():
-            selections = [project.preset.selection(name) for name in group]
+            selections = [project.tests.query_for(name) for name in group]
             wanted = (
                 users.get(name, selection.paths)
                 for name, selection in zip(group, selections, strict=True)
@@ -58,7 +58,7 @@ class CollectedTests:
         rules: Rules,
         pytest_root: PytestRoot,
     ) -> None:
-        matcher = Matcher((Waiver(0, name, None, "SKIP") for name in names), rules)
+        matcher = Matcher((Waiver.skipping(name) for name in names), rules)
         for test in dict.fromkeys(
             [*collection.tests, *collection.deselected, *collection.problems]
         ):

@@ -11,8 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from unwaive.lists.document import ListFile
-from unwaive.matrix.machine import PLATFORM_VARIABLE
+from unwaive.matrix.machine import PLATFORM_VARIABLE, identify
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.presets.general import PytestRoot
 from unwaive.project import access
@@ -31,7 +30,7 @@ _MIN_SECONDS_TO_IMPORT = 20
 
 def limits_for(project: Project, timeout: float | None, budget: float | None) -> Limits:
     settings = project.settings.sweep
-    timeout = timeout or settings.timeout or project.preset.timeout
+    timeout = timeout or settings.timeout or project.preset.ci.timeout
     collection = settings.collect_timeout or max(timeout, _MIN_SECONDS_TO_IMPORT)
     return Limits(timeout, collection, time.monotonic() + (budget or math.inf))
 
@@ -49,13 +48,13 @@ def runner_for(project: Project, platform: str, limits: Limits, gpus: int = 0) -
 
 def launcher_for(project: Project, platform: str, limits: Limits, gpus: int = 0) -> Launcher:
     return Launcher(
-        runner_for(project, platform, limits, gpus), project.state_folder() / "runs", limits
+        runner_for(project, platform, limits, gpus), project.state.folder() / "runs", limits
     )
 
 
 def local_launcher(project: Project, limits: Limits) -> Launcher:
     """For the team's own commands, which run here whatever the platform."""
-    return Launcher(LocalRunner(access.secrets(project)), project.state_folder() / "runs", limits)
+    return Launcher(LocalRunner(access.secrets(project)), project.state.folder() / "runs", limits)
 
 
 def at_once(work: Callable[[T], None], items: Sequence[T], limits: Limits) -> None:
@@ -68,17 +67,20 @@ def at_once(work: Callable[[T], None], items: Sequence[T], limits: Limits) -> No
             raise
 
 
-def available_platforms(project: Project, waivers: ListFile, name: str | None) -> list[Platform]:
+def available_platforms(project: Project, name: str | None) -> list[Platform]:
     """The named one; or else this machine's, and all that have a runner."""
     cluster = remote_platforms(project)
-    machine = replace(project.this_machine(name, waivers), stage=None)
-    declared = list(project.fleet.declared)
+    machine = replace(
+        identify(project.platforms, name, project.list_file.read(missing_ok=True).entries),
+        stage=None,
+    )
+    declared = list(project.platforms.declared)
     is_known = machine.name in declared or not (declared or project.matrix.is_declared or cluster)
     if not declared and not is_known:  # QA runs on platforms that no table names.
-        declared, is_known = project.matrix.platforms, machine.name != UNNAMED
+        declared, is_known = project.matrix.platform_names, machine.name != UNNAMED
     if cluster and not (name or os.environ.get(PLATFORM_VARIABLE)):
         return [
-            *map(project.fleet.resolve, cluster),
+            *map(project.platforms.resolve, cluster),
             *([machine] if is_known and machine.name not in cluster else []),
         ]
     if not is_known:
@@ -98,14 +100,14 @@ def available_platforms(project: Project, waivers: ListFile, name: str | None) -
 def suite_for(
     project: Project, pytest_root: PytestRoot, platform: str, arguments: Sequence[str]
 ) -> Suite:
-    env = {**project.settings.sweep.env, **project.fleet.environment_of(platform)}
+    env = {**project.settings.sweep.env, **project.platforms.environment_of(platform)}
     if platform != UNNAMED:
         env[PLATFORM_VARIABLE] = platform
     # An editable install leads to the user's own checkout, so a scratch one must come before it.
     own = [
         folder
         for folder in (project.root / "src", project.root)
-        if project.home and folder.is_dir()
+        if project.is_scratch and folder.is_dir()
     ]
     return Suite(
         pytest_root.root,
@@ -113,7 +115,7 @@ def suite_for(
         tuple(arguments),
         env,
         (*pytest_root.pythonpath, *own),
-        bool(project.home),
+        project.is_scratch,
     )
 
 
@@ -131,9 +133,7 @@ def pytest_command(project: Project) -> tuple[str, ...]:
     if command := project.settings.sweep.command:
         return from_root(project, command)
     # unwaive itself may live in an environment of its own, without the project's packages.
-    for environment in filter(
-        None, [os.environ.get("VIRTUAL_ENV"), (project.home or project.root) / ".venv"]
-    ):
+    for environment in filter(None, [os.environ.get("VIRTUAL_ENV"), project.home / ".venv"]):
         scripts = Path(environment, "Scripts" if os.name == "nt" else "bin")
         if shutil.which("pytest", path=scripts) and (
             python := shutil.which("python", path=scripts)

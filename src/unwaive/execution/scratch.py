@@ -59,7 +59,7 @@ class Scratch:
         project = self.project
         if not (command := project.settings.build.command):
             return ""
-        env = launchers.suite_for(project, project.pytest_root_of(""), platform, ()).env
+        env = launchers.suite_for(project, project.tests.pytest_root_of(""), platform, ()).env
         is_done, said = launcher.execute(
             launchers.from_root(project, command), project.root, env, project.settings.build.timeout
         )
@@ -70,7 +70,7 @@ class Scratch:
 def scratch(project: Project, commit: str, *, with_links: bool = True) -> Iterator[Scratch]:
     """Away from the project, whose pytest settings would be found from within it; but a cluster must see it."""
     repository = project.repository
-    parent = project.state_folder() if launchers.remote_platforms(project) else None
+    parent = project.state.folder() if launchers.remote_platforms(project) else None
     with tempfile.TemporaryDirectory(
         prefix="unwaive-", dir=parent, ignore_cleanup_errors=True
     ) as folder:

@@ -62,8 +62,10 @@ class Session:
     def once(self, tests: Sequence[str]) -> list[Outcome]:
         outcomes: list[Outcome] = []
         run = Run("", self.platform, self.revision, "")
-        for pytest_root in dict.fromkeys(map(self.project.pytest_root_of, tests)):
-            group = [test for test in tests if self.project.pytest_root_of(test) == pytest_root]
+        for pytest_root in dict.fromkeys(map(self.project.tests.pytest_root_of, tests)):
+            group = [
+                test for test in tests if self.project.tests.pytest_root_of(test) == pytest_root
+            ]
             harness.run_once(self.launcher, self._suite(pytest_root), group, run, outcomes.extend)
         signatures = self.project.settings.results.signatures
         return [outcome.excused(signatures) for outcome in outcomes]

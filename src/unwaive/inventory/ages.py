@@ -7,12 +7,14 @@ from pathlib import Path
 
 from unwaive.history import UNKNOWN, Commit, History, Origin, blame, read_history, waiver_on
 from unwaive.lints.catalog import diagnostic_for
-from unwaive.lists.document import ListFile, split_lines
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.lines import split_lines
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.util import cache
 from unwaive.util.diagnostics import Diagnostic
 from unwaive.util.errors import UnwaiveError
+from unwaive.util.git import Repository
 
 
 def history_of(project: Project, commit: str | None = None) -> History | None:
@@ -22,7 +24,7 @@ def history_of(project: Project, commit: str | None = None) -> History | None:
     except UnwaiveError:
         return None
     head = commit or repository.head()
-    folder = None if commit else project.cache_folder()
+    folder = None if commit else project.state.cache_folder()
     return (
         read_history(repository, project.list_path.resolve(), head, folder) if head else History()
     )
@@ -48,7 +50,7 @@ def origin_of_mark(project: Project, waiver: Waiver, commit: str) -> Origin:
 
 
 def _blame(project: Project, path: Path, lines: list[int], commit: str | None) -> list[Origin]:
-    if not (head := commit or project.head):
+    if not (head := commit or Repository(project.root).head()):
         return [UNKNOWN] * len(lines)
 
     def find() -> list[Origin]:
@@ -87,7 +89,7 @@ def _cached(
     project: Project, path: Path, key: object, find: Callable[[], list[Origin]]
 ) -> list[Origin]:
     """The latest answer about each file, which is far quicker to read than its whole history."""
-    folder = None if project.repository.is_shallow else project.cache_folder()
+    folder = None if project.repository.is_shallow else project.state.cache_folder()
     file = folder and folder / f"origins-{cache.digest(bytes(path))}"
     rows = cache.load(file, key)
     if rows is None:
@@ -95,14 +97,14 @@ def _cached(
     return [Origin(commit and Commit(*commit), *rest) for commit, *rest in rows]
 
 
-def too_old(project: Project, document: ListFile) -> Iterator[Diagnostic]:
+def too_old(project: Project, waivers: Waivers) -> Iterator[Diagnostic]:
     if not (most := project.settings.check.max_age):
         return
     now = time.time()
-    for waiver, origin in origins(project, document.waivers).items():
+    for waiver, origin in origins(project, waivers.all).items():
         if origin.commit and now - origin.commit.time > most and not waiver.is_pinned:
             message = (
                 f"waived {origin.days(now)} days ago by {origin.commit.id[:7]}, past the limit of {most / 86400:g}; "
                 "sweep it, fix the test, or end the line with `# keep`"
             )
-            yield diagnostic_for("too-old", document, waiver, message)
+            yield diagnostic_for("too-old", waivers.list_file, waiver, message)

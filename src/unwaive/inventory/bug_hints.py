@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from unwaive.hosts.bug import Bug, BugState
 from unwaive.inventory.ages import origins
 from unwaive.inventory.commit_messages import bugs_fixed_by
-from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Waiver, links_in
 from unwaive.project.project import Project
 from unwaive.util import cache
@@ -18,11 +17,11 @@ _FRESH_SECONDS = 3600
 
 def states(project: Project, waivers: Iterable[Waiver]) -> dict[str, Bug]:
     """By key, for the bugs that a tracker in the settings is asked about."""
-    settings, key_of = project.settings.tracker, project.preset.bug_key
+    settings, key_of = project.settings.tracker, project.bugs.key
     links = {key_of(link): link for waiver in waivers for link in waiver.bugs}
     if not (settings and links):
         return {}
-    folder, now = project.cache_folder(), time.time()
+    folder, now = project.state.cache_folder(), time.time()
     file = folder and folder / "bugs"
     kept = {
         key: row
@@ -54,7 +53,7 @@ def hints(
     found = {}
     untracked = []
     for waiver in waivers:
-        bugs = {link: known.get(project.preset.bug_key(link), Bug()) for link in waiver.bugs}
+        bugs = {link: known.get(project.bugs.key(link), Bug()) for link in waiver.bugs}
         if bugs and all(bug.state in (BugState.FIXED, BugState.CLOSED) for bug in bugs.values()):
             found[waiver] = "; ".join(_closed(link, bug) for link, bug in bugs.items())
         elif bugs and all(bug.state is not BugState.OPEN for bug in bugs.values()):
@@ -79,7 +78,7 @@ def _from_git(project: Project, waivers: list[Waiver]) -> Hints:
     }
     if not born:
         return {}
-    repository, folder = project.repository, project.cache_folder()
+    repository, folder = project.repository, project.state.cache_folder()
     key = repository.head(), min(commit.time for commit in born.values())
     claims = cache.load(folder and folder / "fixes", key)
     if claims is None:
@@ -106,7 +105,7 @@ def _from_git(project: Project, waivers: list[Waiver]) -> Hints:
 
 
 def _ending(project: Project, bug: str) -> str:
-    return project.preset.bug_key(bug.lstrip("#")).replace("=", "/").rpartition("/")[2]
+    return project.bugs.key(bug.lstrip("#")).replace("=", "/").rpartition("/")[2]
 
 
 def _means(project: Project, bug: str, waiver: Waiver) -> bool:
@@ -116,7 +115,7 @@ def _means(project: Project, bug: str, waiver: Waiver) -> bool:
             remote.lower().removesuffix(".git").replace(":", "/").rstrip("/").split("/")[-2:]
         )
         bug = f"{own}/issues/{bug[1:]}" if "://" in remote or "@" in remote else bug
-    return project.cites(waiver, bug)
+    return project.bugs.cites(waiver, bug)
 
 
 def _named(project: Project, waivers: Sequence[Waiver], ref: str) -> Hints:
@@ -134,9 +133,9 @@ def _named(project: Project, waivers: Sequence[Waiver], ref: str) -> Hints:
     return dict.fromkeys(meant or waivers, f"commit {commit[:7]} ({subject}) is named as the fix")
 
 
-def last_gone(project: Project, removed: Sequence[Waiver], after: ListFile) -> list[str]:
-    key_of = project.preset.bug_key
-    staying = {key_of(link) for waiver in after.waivers for link in waiver.bugs}
+def last_gone(project: Project, removed: Sequence[Waiver], after: Sequence[Waiver]) -> list[str]:
+    key_of = project.bugs.key
+    staying = {key_of(link) for waiver in after for link in waiver.bugs}
     gone = {
         key_of(link): link
         for waiver in removed

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from unwaive.inventory import marks
+from unwaive.inventory.load import load_waivers
 from unwaive.lists.changes import Change, ChangeKind, changes, parts_by_name
 from unwaive.lists.document import ListFile
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.waiver import Marker, Waiver
 from unwaive.matrix.platforms import Platform, is_trait_scope
 from unwaive.project.project import Project
 from unwaive.util import files
@@ -61,7 +62,7 @@ class ComparedChange(NamedTuple):
         )
         verbs = (
             ("stops running", "starts running")
-            if self.change.waiver.marker == "SKIP"
+            if self.change.waiver.marker is Marker.SKIP
             else ("may fail", "must pass")
         )
         return (
@@ -70,46 +71,65 @@ class ComparedChange(NamedTuple):
         )
 
 
-def version(project: Project, name: str | None) -> ListFile:
-    """A file, a revision, or REVISION:PATH; with None, the list as it is now."""
-    if name is None:
-        return project.read_list()
-    if Path(name).exists() and not Path(name).is_dir():
-        return project.parse_list(files.read_bytes(Path(name)), Path(name).absolute())
+def read_versions(project: Project, old: str, new: str | None) -> tuple[Waivers, Waivers]:
+    """Each version is a file, a revision, or REVISION:PATH. With None, the new one is the present."""
+    old_version = _read_version(project, old)
+    new_version = _read_version(project, new) if new else None
+    if isinstance(old_version, str) and not isinstance(new_version, ListFile):
+        if not new_version:
+            project.list_file.read()  # A missing list must not look like the end of every waiver.
+        return versions_since(project, old_version, new_version)
+    # A list by itself says nothing of marks, so they are left out on both sides.
+    return _without_marks(project, old_version), _without_marks(project, new_version)
+
+
+def _read_version(project: Project, name: str) -> ListFile | str:
+    """The list that the name gives, or else its commit."""
+    file = Path(name)
+    if file.exists() and not file.is_dir():
+        return project.list_file.parse(files.read_bytes(file), file.absolute())
+    revision, _, path = name.partition(":")
     try:
-        repository = project.repository
-        revision, _, path = name.partition(":")
-        commit = repository.commit_of(revision)
+        commit = project.repository.commit_of(revision)
     except UnwaiveError as error:
         raise UnwaiveError(f"there is no file {name}, and {error}") from None
-    if path:
-        return project.parse_list(
-            repository.run("show", f"{commit}:{path}"), repository.root / path
-        )
-    return project.at_commit(commit).list_or_empty()
+    if not path:
+        return commit
+    data = project.repository.run("show", f"{commit}:{path}")
+    return project.list_file.parse(data, project.repository.root / path)
 
 
-def versions_since(project: Project, commit: str) -> tuple[ListFile, ListFile]:
-    """The waivers at that commit and now. Of the marks, those in the files that changed."""
-    past = project.at_commit(commit)
-    changed = project.repository.changed_since(commit) if project.uses_marks else []
-    paths = [path for path in changed if marks.is_test_source(project, path)]
-    before, after = (
-        each.list_or_empty().with_marks(marks.marks_of(each, paths)) for each in (past, project)
+def _without_marks(project: Project, version: ListFile | str | None) -> Waivers:
+    if isinstance(version, ListFile):
+        return Waivers(version, project.tests.rules)
+    if version:
+        return load_waivers(project.at_commit(version), missing_ok=True, marks_in=())
+    return load_waivers(project, marks_in=())
+
+
+def versions_since(project: Project, old: str, new: str | None = None) -> tuple[Waivers, Waivers]:
+    """The waivers at one commit, and at another or now. Of the marks, those in files that changed."""
+    changed = []
+    if project.list_file.counts_marks:
+        changed = project.repository.changed_since(old, new)
+    before = project.at_commit(old)
+    after = project.at_commit(new) if new else project
+    return (
+        load_waivers(before, missing_ok=True, marks_in=changed),
+        load_waivers(after, missing_ok=True, marks_in=changed),
     )
-    return before, after
 
 
-def compare(project: Project, before: ListFile, after: ListFile) -> list[ComparedChange]:
-    rules, fleet = project.preset.rules, project.fleet
+def compare(project: Project, before: Waivers, after: Waivers) -> list[ComparedChange]:
+    rules, fleet = project.tests.rules, project.platforms
     found = changes(
-        before,
-        after,
+        before.all,
+        after.all,
         rules,
-        project.preset.bug_key,
+        project.bugs.key,
         lambda part, whole: fleet.resolve(part).in_scope(whole),
     )
-    parts = {True: parts_by_name(after, rules), False: parts_by_name(before, rules)}
+    parts = {True: parts_by_name(after.all, rules), False: parts_by_name(before.all, rules)}
 
     def effect(change: Change) -> Effect | None:
         if change.kind not in (
@@ -127,13 +147,13 @@ def compare(project: Project, before: ListFile, after: ListFile) -> list[Compare
 
 
 def _effect(
-    project: Project, waiver: Waiver, other: ListFile, inside: list[Waiver], starts: bool
+    project: Project, waiver: Waiver, other: Waivers, inside: list[Waiver], starts: bool
 ) -> Effect:
-    matcher = project.matcher(other)
+    matcher = other.matcher
     rivals = [
         line
         for line in matcher.covering(waiver.test)
-        if line.applies and line.marker in (waiver.marker, "SKIP")
+        if line.applies and line.marker in (waiver.marker, Marker.SKIP)
     ]
     platforms, unlisted = _platforms(project, waiver)
     covering = {
@@ -141,7 +161,7 @@ def _effect(
         for p in platforms
     }
     names = [name for name, rival in covering.items() if not rival]
-    parts = [part for part in inside if project.fleet.may_overlap(part.scope, waiver.scope)]
+    parts = [part for part in inside if project.platforms.may_overlap(part.scope, waiver.scope)]
     if _ELSEWHERE.name in names:
         return Effect(starts, None, rivals, parts)
     return Effect(
@@ -151,7 +171,7 @@ def _effect(
 
 def _platforms(project: Project, waiver: Waiver) -> tuple[list[Platform], bool]:
     """Those on which the line applies and the test runs; and whether it is in no list."""
-    matrix, fleet, scope = project.matrix, project.fleet, waiver.scope
+    matrix, fleet, scope = project.matrix, project.platforms, waiver.scope
     placements = matrix.waived_by(waiver.enclosing_id) if matrix.is_declared else []
     is_named = scope and (scope in fleet.declared or not is_trait_scope(scope))
     if any(each.group.gap for each in placements) or not (

@@ -12,9 +12,8 @@ from unwaive.discovery.cached import discover
 from unwaive.discovery.records import Records
 from unwaive.lints.existence import explain_answer
 from unwaive.lists.document import ListFile
-from unwaive.lists.edit import Name
 from unwaive.lists.match import Matcher, Rules
-from unwaive.lists.waiver import Waiver, scoped
+from unwaive.lists.waiver import Name, Waiver
 from unwaive.matrix.platforms import is_trait_scope
 from unwaive.presets.general import PytestRoot
 from unwaive.project.project import Project
@@ -34,27 +33,31 @@ def look_up(project: Project, names: Collection[Name]) -> dict[Name, Answer]:
 
 
 def _from_source(project: Project, tests: Iterable[str]) -> dict[str, Answer]:
-    preset = project.preset
+    layout = project.tests.layout
     questions: dict[PytestRoot, dict[str, tuple[str, ...]]] = defaultdict(dict)
     answers = {}
     for test in tests:
-        selection = preset.selection(test)
-        if why := preset.made_at_run_time(test):
+        selection = layout.query_for(test)
+        if why := layout.made_at_run_time(test):
             answers[test] = unknown(why)
         elif ids.has_arguments(test) and selection.arguments is None:
             answers[test] = missing(
                 "a name is one test id, and this holds a second path or pytest arguments"
             )
         else:
-            asked = selection.paths if selection.arguments else (preset.rules.canonical(test),)
-            questions[project.pytest_root_of(test)][test] = asked
+            asked = selection.paths if selection.arguments else (layout.rules.canonical(test),)
+            questions[project.tests.pytest_root_of(test)][test] = asked
     for pytest_root, group in questions.items():
         names = sorted(name for asked in group.values() for name in asked)
         found = discover(
-            project.tree, pytest_root.root, pytest_root.pythonpath, names, project.cache_folder()
+            project.tree,
+            pytest_root.root,
+            pytest_root.pythonpath,
+            names,
+            project.state.cache_folder(),
         )
         for test, asked in group.items():
-            if asked == (preset.rules.canonical(test),):
+            if asked == (layout.rules.canonical(test),):
                 answers[test] = found[asked[0]]
             elif absent := next(
                 (found[path] for path in asked if found[path].existence == Existence.MISSING), None
@@ -69,12 +72,12 @@ def _from_records(project: Project, names: Collection[Name]) -> dict[Name, Answe
     records = Records(project.root / ".unwaive" / "collected", project.root, project.tree)
     if not records.by_platform:
         return {}
-    fleet = project.fleet
+    fleet = project.platforms
     named = {fleet.resolve(scope).name for _, scope in names if scope and not is_trait_scope(scope)}
     everywhere = set(fleet.declared) or named | set(records.by_platform)
     by_path = defaultdict(list)
     for test, scope in names:
-        by_path[ids.path_of(test)].append(Waiver(0, test, scope, "SKIP"))
+        by_path[ids.path_of(test)].append(Waiver.skipping(test, scope))
     answers = {}
     for path, group in by_path.items():
         collected, matcher = records.tests(path), Matcher(group, Rules())
@@ -92,7 +95,7 @@ def _from_records(project: Project, names: Collection[Name]) -> dict[Name, Answe
             if hits := [
                 seen[waiver, platform] for platform in wanted if (waiver, platform) in seen
             ]:
-                answers[waiver.test, scope] = exists(is_group=all(hits))
+                answers[Name(waiver.test, scope)] = exists(is_group=all(hits))
             elif wanted <= collected.keys():
                 close = suggest.closest(
                     waiver.test, {test for platform in wanted for test in collected[platform]}, 85
@@ -100,14 +103,14 @@ def _from_records(project: Project, names: Collection[Name]) -> dict[Name, Answe
                 reason = (
                     f"pytest did not collect it when it was recorded on {', '.join(sorted(wanted))}"
                 )
-                answers[waiver.test, scope] = missing(reason, *close)
+                answers[Name(waiver.test, scope)] = missing(reason, *close)
     return answers
 
 
 def _with_hints(project: Project, answers: Mapping[Name, Answer]) -> dict[Name, Answer]:
     """For a file that is gone: where git saw it go, or a scope that lacks its `full:`."""
     gone = {
-        name: project.pytest_root_of(name[0]).root / ids.path_of(name[0])
+        name: project.tests.pytest_root_of(name[0]).root / ids.path_of(name[0])
         for name, answer in answers.items()
         if answer.is_file_missing
     }
@@ -116,17 +119,17 @@ def _with_hints(project: Project, answers: Mapping[Name, Answer]) -> dict[Name, 
     hinted = dict(answers)
     for (test, scope), file in gone.items():
         first, _, rest = test.partition("/")
-        answer = answers[test, scope]
-        if file in moves and (new := project.id_of(moves[file])):
+        answer = answers[Name(test, scope)]
+        if file in moves and (new := project.tests.id_of(moves[file])):
             reason = f"{answer.reason}, which git saw renamed"
-            hinted[test, scope] = missing(reason, new + test[len(ids.path_of(test)) :])
+            hinted[Name(test, scope)] = missing(reason, new + test[len(ids.path_of(test)) :])
         elif not scope and (
-            first in project.fleet.declared
-            or project.fleet.is_known(first)
+            first in project.platforms.declared
+            or project.platforms.is_known(first)
             or is_trait_scope(first)
         ):
-            hinted[test, scope] = missing(
-                f"{answer.reason}, and a scope starts with `full:`", scoped(rest, first)
+            hinted[Name(test, scope)] = missing(
+                f"{answer.reason}, and a scope starts with `full:`", str(Name(rest, first))
             )
     return hinted
 
@@ -145,7 +148,7 @@ def refuse_if_missing(project: Project, name: Name) -> None:
 
 def likely_root(folder: Path, waivers: ListFile) -> Path | None:
     """The folder from which most of the list's files exist. It may be a submodule, or ignored by git."""
-    paths = {ids.path_of(waiver.test) for waiver in waivers.waivers if not waiver.mark}
+    paths = {ids.path_of(waiver.test) for waiver in waivers.waivers}
     names = {path.rpartition("/")[2] for path in paths}
     votes = Counter(
         root
@@ -160,7 +163,7 @@ def likely_root(folder: Path, waivers: ListFile) -> Path | None:
 def root_advice(project: Project, waivers: ListFile) -> list[str]:
     """When no waived file is there, one setting is more likely wrong than every line."""
     if not waivers.waivers or any(
-        os.path.exists(project.file_of(waiver.test))  # noqa: PTH110
+        os.path.exists(project.tests.file_of(waiver.test))  # noqa: PTH110
         for waiver in waivers.waivers
     ):
         return []

@@ -31,6 +31,7 @@ LINTS = {
     "unknown-condition": Severity.WARNING,
     "unused-block": Severity.WARNING,
     "empty-stage": Severity.WARNING,
+    "unreadable": Severity.WARNING,
 }
 
 
@@ -42,7 +43,7 @@ def diagnostic_for(
     found = source.find(part, entry.start) if part else -1
     start, length = (found, len(part)) if found >= 0 else (entry.start, entry.end - entry.start)
     severity = details.pop("severity", LINTS[code])
-    place = (document.path_of(entry), entry.line, start + 1)
+    place = (entry.mark.path if entry.mark else document.path, entry.line, start + 1)
     return Diagnostic(
         code, severity, *place, message, length, source, entry.test, entry.scope, **details
     )

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from unwaive.lints.catalog import diagnostic_for
 from unwaive.lists import tidy
 from unwaive.lists.document import ListFile
-from unwaive.lists.match import Rules
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.match import Matcher, Rules
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import Platforms
 from unwaive.util.diagnostics import Diagnostic, Severity
@@ -40,7 +41,7 @@ def redundant_copies(document: ListFile) -> list[Waiver]:
     copies = []
     for entry in document.entries:
         other = latest.get(entry.test)
-        has_own_comment = document.dialect == "waives" and document.comment_above(entry)
+        has_own_comment = document.format.holds_reasons and document.comment_above(entry)
         if (
             other
             and not has_own_comment
@@ -67,7 +68,7 @@ def duplicates(document: ListFile, rules: Rules) -> Iterator[Diagnostic]:
 
 
 def shadowed(document: ListFile, rules: Rules, fleet: Platforms) -> Iterator[Diagnostic]:
-    matcher = document.matcher(rules)
+    matcher = Matcher(document.entries, rules)
     for waiver in document.waivers:
         for other in matcher.covering(waiver.test):
             is_same = (rules.canonical(other.test), other.scope) == (
@@ -86,9 +87,12 @@ def shadowed(document: ListFile, rules: Rules, fleet: Platforms) -> Iterator[Dia
                 break
 
 
-def without_bugs(document: ListFile) -> Iterator[Diagnostic]:
-    for waiver in document.waivers:
-        severity = Severity.NOTE if document.dialect == "plain" or waiver.mark else Severity.WARNING
+def without_bugs(waivers: Waivers) -> Iterator[Diagnostic]:
+    document = waivers.list_file
+    for waiver in waivers.all:
+        severity = (
+            Severity.NOTE if not document.format.holds_reasons or waiver.mark else Severity.WARNING
+        )
         if not (waiver.bugs or waiver.is_pinned):
             message = "no bug link; put one in the reason, or end the line with `# keep` if it is meant to stay"
             yield diagnostic_for("no-bug", document, waiver, message, severity=severity)

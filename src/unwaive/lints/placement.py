@@ -35,7 +35,9 @@ def misplaced(
 
 def _is_idle(scope: str, placements: list[Placement], matrix: Matrix) -> bool:
     platforms = [matrix.platform_of(stage) for each in placements for stage in each.stages]
-    platforms += [matrix.fleet.resolve(name) for each in placements for name in each.qa_platforms]
+    platforms += [
+        matrix.platforms.resolve(name) for each in placements for name in each.qa_platforms
+    ]
     return not any(each.group.gap for each in placements) and all(
         p.in_scope(scope) is False for p in platforms
     )

@@ -9,11 +9,12 @@ from typing import Any
 from unwaive.discovery.answer import Answer
 from unwaive.lints.catalog import LINTS
 from unwaive.lints.existence import fault_of
-from unwaive.lists.document import split_lines
+from unwaive.lists.lines import split_lines
 from unwaive.matrix.conditions import USUAL_KEYS
 from unwaive.matrix.table import AssignedBlock, Matrix
 from unwaive.matrix.testlists import Entry
 from unwaive.util.diagnostics import Diagnostic
+from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count, did_you_mean
 
 
@@ -23,7 +24,13 @@ class ListLinter:
     text_of: Callable[[Path], str | None]
 
     def __post_init__(self) -> None:
-        self._lines = cache(lambda path: split_lines(self.text_of(path) or ""))
+        self._lines = cache(lambda path: self._read_lines(path))
+
+    def _read_lines(self, path: Path) -> list[str]:
+        try:
+            return split_lines(self.text_of(path) or "")
+        except UnwaiveError:  # That it is no text is a finding of its own.
+            return []
 
     def lint(self, answers: Mapping[str, Answer]) -> Iterator[Diagnostic]:
         matrix = self.matrix
@@ -32,6 +39,8 @@ class ListLinter:
                 self._at(code, listed.path, line, column, why)
                 for code, line, column, why in listed.flaws
             )
+        for unread in matrix.unread_tables:
+            yield self._at("unreadable", unread.path, unread.line, unread.column, unread.message)
         keys = USUAL_KEYS.union(*(stage.query for stage in matrix.stages))
         for group in matrix.groups:
             yield from self._of_block(group, keys)
@@ -74,7 +83,11 @@ class ListLinter:
             )
             message = f"no stage has a value for `{key}`, so this part of the condition always passes{advice}"
             yield self._at("unknown-condition", block.path, line, column, message, len(key))
-        if block.context and block.entries and not (group.stages or group.is_qa or group.gap):
+        if (
+            block.context
+            and block.entries
+            and not (group.stages or group.is_qa or group.gap or self.matrix.unread_tables)
+        ):
             tests = count(len(block.entries), "entry", "entries")
             message = (
                 f"no stage selects this block of {tests}; correct its condition, or add a stage"

@@ -1,12 +1,11 @@
 """What changed between two lists, by entry. Order and spelling are no change."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from unwaive import ids
-from unwaive.lists.document import ListFile
 from unwaive.lists.match import Matcher, Rules
 from unwaive.lists.waiver import Waiver
 
@@ -37,8 +36,8 @@ class Change(NamedTuple):
 
 
 def changes(
-    before: ListFile,
-    after: ListFile,
+    before: Sequence[Waiver],
+    after: Sequence[Waiver],
     rules: Rules,
     bug_key: Callable[[str], str],
     is_within: Callable[[str, str], bool | None],
@@ -47,8 +46,8 @@ def changes(
     sides: dict[tuple[object, ...], tuple[list[Waiver], list[Waiver]]] = defaultdict(
         lambda: ([], [])
     )
-    for side, document in enumerate((before, after)):
-        for waiver in document.waivers:
+    for side, waivers in enumerate((before, after)):
+        for waiver in waivers:
             sides[rules.canonical(waiver.test), waiver.scope][side].append(waiver)
     found, gone, come = [], [], []
     for olds, news in sides.values():
@@ -114,10 +113,10 @@ def _without(waivers: list[Waiver], groups: dict[Waiver, list[Waiver]]) -> list[
     return [waiver for waiver in waivers if waiver not in taken]
 
 
-def parts_by_name(document: ListFile, rules: Rules) -> dict[str, list[Waiver]]:
+def parts_by_name(waivers: Sequence[Waiver], rules: Rules) -> dict[str, list[Waiver]]:
     """For each name, the waivers that lie strictly within it."""
     found = defaultdict(list)
-    for waiver in document.waivers:
+    for waiver in waivers:
         for wider in ids.enclosing(rules.canonical(waiver.test))[1:]:
             found[wider].append(waiver)
     return found

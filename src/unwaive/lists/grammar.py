@@ -6,15 +6,17 @@ NAME may hold anything, so a marker or a `#` counts only where the name's bracke
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from unwaive import ids
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.lines import BLANKS, may_hold_entry
+from unwaive.lists.waiver import Marker, Waiver
+from unwaive.util.diagnostics import Severity
 from unwaive.util.patterns import Pattern
 
 MAX_CHARACTERS = 20_000
-_BLANKS = " \t\r\n\f\v\u00a0\u200b\u3000\ufeff"
 _BOUNDARY = re.compile(
     r"(?<!\s)(?<!\s-[km])\s+(?P<marker>SKIP|XFAIL|UNSTABLE)(?=$|[\s(#:])|(?<=[\s\]])#|#(?=\s|$)",
     re.IGNORECASE,
@@ -25,6 +27,7 @@ _COMMON = re.compile(
     r"(?: (SKIP|XFAIL) \(([^()\s$<](?:[^()$<]*[^()\s$<])?)\))?\r?\n?"
 )
 _BRACKET_OR_QUOTE = re.compile(r"""[][]|(?<=[\s=])["']""")
+_MARKERS = {marker.value: marker for marker in Marker}  # Quicker than calling the enum.
 _PARENTHESIS = re.compile(r"[()]")
 _TEMPLATE = re.compile(r"^%|\$\{|</?%|%>|\s\\$")
 _CONFLICT = re.compile(r"([<>=|])\1{6}(\s|$)")
@@ -34,6 +37,7 @@ _NO_TEMPLATES = "template syntax is never executed here; write the line out in f
 class Problem(NamedTuple):
     column: int
     message: str
+    severity: Severity = Severity.ERROR
 
 
 class BadLine(Exception):
@@ -43,8 +47,11 @@ class BadLine(Exception):
         self.problem = Problem(column, message)
 
 
-def trimmed(text: str) -> str:
-    return text.strip(_BLANKS)
+def entries_on(lines: Iterable[str]) -> Iterator[Waiver]:
+    """The entries on those of the lines that can be parsed."""
+    for line in filter(may_hold_entry, lines):
+        with suppress(BadLine):
+            yield parse_line(line, 0)[0]
 
 
 def parse_line(text: str, number: int) -> tuple[Waiver, Problem | None]:
@@ -53,13 +60,13 @@ def parse_line(text: str, number: int) -> tuple[Waiver, Problem | None]:
         raise BadLine(0, f"a line has at most {MAX_CHARACTERS:,} characters; shorten it")
     if common := _COMMON.fullmatch(text):
         scope, test, marker, reason = common.groups()
-        return Waiver(number, test, scope, marker, reason, "", 0, common.end(2)), None
-    text = text.rstrip(_BLANKS)
-    start = len(text) - len(text.lstrip(_BLANKS))
+        return Waiver(number, test, scope, _MARKERS.get(marker), reason, "", 0, common.end(2)), None
+    text = text.rstrip(BLANKS)
+    start = len(text) - len(text.lstrip(BLANKS))
     if _CONFLICT.match(text):
         raise BadLine(0, "a merge conflict marker; finish the merge and delete it")
     end, marker, reason, comment, doubt = _split(text, start)
-    name = text[start:end].rstrip(_BLANKS)
+    name = text[start:end].rstrip(BLANKS)
     if template := _TEMPLATE.search(name.partition("[")[0]) or _TEMPLATE.search(
         name, name.rfind("]") + 1
     ):
@@ -68,6 +75,7 @@ def parse_line(text: str, number: int) -> tuple[Waiver, Problem | None]:
         doubt = Problem(
             template.start(),
             "looks like template syntax, which is never executed here; it is read as text",
+            Severity.WARNING,
         )
     scope, test = split_scope(name, start)
     _check_name(test, start)
@@ -97,7 +105,7 @@ def _check_name(test: str, start: int) -> None:
         raise BadLine(start, 'a regular expression is written test[r"PATTERN"]@regexp')
 
 
-def _split(text: str, start: int) -> tuple[int, str | None, str | None, str, Problem | None]:
+def _split(text: str, start: int) -> tuple[int, Marker | None, str | None, str, Problem | None]:
     first_error: BadLine | None = None
     for boundary in _boundaries(text, start):
         if not boundary["marker"]:
@@ -105,7 +113,11 @@ def _split(text: str, start: int) -> tuple[int, str | None, str | None, str, Pro
                 break
             return boundary.start(), None, None, text[boundary.end() :].strip(), None
         try:
-            return boundary.start(), boundary["marker"].upper(), *_tail(text, boundary.end())
+            return (
+                boundary.start(),
+                Marker(boundary["marker"].upper()),
+                *_tail(text, boundary.end()),
+            )
         except BadLine as error:
             first_error = first_error or error
     # In `test[a] skip b]` the supposed marker is part of the parameters.
@@ -156,7 +168,9 @@ def _tail(text: str, position: int) -> tuple[str | None, str, Problem | None]:
             reason,
             rest,
             Problem(
-                column, "text after the reason has no effect; move it inside, or put # before it"
+                column,
+                "text after the reason has no effect; move it inside, or put # before it",
+                Severity.WARNING,
             ),
         )
     return reason, rest[1:].strip(), None

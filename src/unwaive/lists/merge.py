@@ -12,8 +12,8 @@ from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from unwaive.lists import tidy
-from unwaive.lists.document import ListFile, is_comment
-from unwaive.lists.grammar import trimmed
+from unwaive.lists.document import ListFile
+from unwaive.lists.lines import is_comment, trimmed
 from unwaive.lists.waiver import Waiver
 from unwaive.util.errors import UnwaiveError
 
@@ -109,7 +109,7 @@ def _versions(documents: Sequence[ListFile]) -> list[Version]:
                 piece.key
                 if piece.key[0] == _COMMENT
                 else piece.heading
-                if document.dialect == "plain"
+                if not document.format.holds_reasons
                 else None
             )
             if (first := version.setdefault(piece.key, piece)) is not piece:
@@ -181,7 +181,7 @@ def _statements(piece: _Piece | None, document: ListFile) -> dict[tuple[object, 
     """What each line says, whatever its spelling. A plain list's reason stands on another line."""
     if not piece or not piece.waivers:
         return {("present",): ""} if piece else {}
-    is_plain = document.dialect == "plain"
+    is_plain = not document.format.holds_reasons
     return {
         (None, None, waiver.comment)
         if is_plain

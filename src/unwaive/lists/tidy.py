@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
-from unwaive.lists.document import ListFile, is_comment
-from unwaive.lists.grammar import BadLine, parse_line, trimmed
+from unwaive.lists.document import ListFile
+from unwaive.lists.grammar import BadLine
+from unwaive.lists.lines import is_comment, trimmed
 from unwaive.lists.waiver import Waiver
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
@@ -23,9 +24,7 @@ class _Section:
 
 def clean_text(document: ListFile, entry: Waiver) -> str:
     line = document.lines[entry.line - 1]
-    text = entry.name
-    if document.dialect == "waives":
-        text += f" {entry.marker}" + (f" ({entry.reason})" if entry.reason else "")
+    text = document.format.spell(entry)
     return text + (
         f"{'  ' if '  #' in line[entry.end :] else ' '}# {entry.comment}" if entry.comment else ""
     )
@@ -46,10 +45,10 @@ def _reads_back(document: ListFile, entry: Waiver) -> bool:
     """An odd name may mean something else once the blanks around it change."""
     text = clean_text(document, entry)
     try:
-        again, _ = parse_line(text, entry.line)
+        again, _ = document.format.parse_line(text, entry.line)
     except BadLine:
         return False
-    is_same = document.dialect == "plain" or (again.marker, again.reason) == (
+    is_same = not document.format.holds_markers or (again.marker, again.reason) == (
         entry.marker,
         entry.reason,
     )
@@ -109,7 +108,7 @@ def _sections(document: ListFile) -> list[_Section]:
                 _NOTICE.search(document.lines[i]) for i in comments
             )
             if comments and (
-                document.dialect == "plain" or (opens_paragraph and has_blocks) or is_notice
+                not document.format.holds_reasons or (opens_paragraph and has_blocks) or is_notice
             ):
                 sections += [] if opens_paragraph else [_Section()]
                 sections[-1].heading, comments = comments, []

@@ -18,14 +18,14 @@ class LooseningDetector:
     def since(self, commits: Iterable[str], name: str) -> list[Weakening]:
         """Between each of these commits and the work tree."""
         found: dict[object, Weakening] = {}
-        for path in self._project.preset.selection(name).paths:
-            test = name if self._project.preset.selection(name).arguments is None else path
+        for path in self._project.tests.query_for(name).paths:
+            test = name if self._project.tests.query_for(name).arguments is None else path
             for commit in dict.fromkeys(commits):
                 then = self._at(commit)
                 old, new = then.used_by(test), self._now.used_by(test)
                 if old and new:
                     find_lowered_references = references.find_lowered_references(
-                        then.project, self._project, self._project.file_of(test), new
+                        then.project, self._project, self._project.tests.file_of(test), new
                     )
                     found |= {
                         (w.path, w.line, w.what): w

@@ -20,7 +20,7 @@ def find_lowered_references(
 ) -> Iterator[Weakening]:
     folder = file.parent / REFERENCES_FOLDER
     for name in now.tree.names(folder) or ():
-        old_text, new_text = then.text_of(folder / name), now.text_of(folder / name)
+        old_text, new_text = then.tree.read_text(folder / name), now.tree.read_text(folder / name)
         if not (
             name.endswith((".yaml", ".yml")) and old_text and new_text and old_text != new_text
         ):

@@ -27,9 +27,9 @@ class Usage:
 
     def used_by(self, name: str) -> list[Used]:
         """By name alone, which may take in too much but misses little."""
-        file = self.project.file_of(name)
+        file = self.project.tests.file_of(name)
         below = self.project.tree.files_below(file)[:_MAX_FILES]
-        names = ids.split(self.project.preset.rules.canonical(name)).names
+        names = ids.split(self.project.tests.rules.canonical(name)).names
         tests = [
             used
             for path in below or [file]
@@ -105,7 +105,7 @@ class Usage:
             )
 
     def _read(self, path: Path) -> "_Module":
-        module = _Module(defaultdict(list), defaultdict(list), [], [], {})
+        module = _Module(defaultdict(list), defaultdict(list), [], self._helpers_of(path), {})
         tree = definitions.parse(self.project.tree.read(path) or b"") or ast.Module([], [])
         for node in tree.body:
             for name in _bound(node):
@@ -117,25 +117,18 @@ class Usage:
                 module.unnamed.append(node)
         for inner in ast.walk(tree):
             if isinstance(inner, ast.Import | ast.ImportFrom):
-                module.imports.extend(self._files(inner, path))
                 module.aliases.update(
                     {alias.asname: alias.name for alias in inner.names if alias.asname}
                 )
         return module
 
-    def _files(self, node: ast.Import | ast.ImportFrom, path: Path) -> Iterator[Path]:
-        stem = node.module or "" if isinstance(node, ast.ImportFrom) else ""
-        level = node.level if isinstance(node, ast.ImportFrom) else 0
-        above = [folder for folder in path.parents if folder.is_relative_to(self.project.root)]
-        for name in filter(
-            None, [stem, *(f"{stem}.{alias.name}".lstrip(".") for alias in node.names)]
-        ):
-            for folder in path.parents[level - 1 : level] if level else above:
-                place = folder.joinpath(*name.split("."))
-                for file in (place.with_name(f"{place.name}.py"), place / "__init__.py"):
-                    is_helper = file.parent == path.parent or self.project.is_in_test_folder(file)
-                    if is_helper and file.name in (self.project.tree.names(file.parent) or ()):
-                        yield file
+    def _helpers_of(self, path: Path) -> list[Path]:
+        """The files that it imports, unless they are the product's."""
+        tests = self.project.tests
+        imported = tests.imports.imported_by(path, self.project.root)
+        return [
+            file for file in imported if file.parent == path.parent or tests.is_in_test_folder(file)
+        ]
 
 
 class _Module(NamedTuple):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.waiver import MarkPlace, Waiver
 from unwaive.marks.scan import Names
 from unwaive.source import definitions
 from unwaive.source.surgery import EditableSource
@@ -132,7 +132,7 @@ def _without_mark(text: str, waiver: Waiver) -> str | None:
     assert waiver.mark
     cut = _Cut(text)
     node = wrapper = cut.at(ast.Call | ast.Attribute | ast.Name, *waiver.mark.span[:2])
-    if node is None or waiver.mark.place == "variable":
+    if node is None or waiver.mark.place is MarkPlace.VARIABLE:
         return None
     while wrapper is not None and not (
         isinstance(wrapper, ast.Call) and cut.names.called(wrapper) == "pytest.param"

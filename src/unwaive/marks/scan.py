@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from unwaive.lists.document import split_lines
-from unwaive.lists.waiver import SourceMark, Waiver, links_in
+from unwaive.lists.lines import split_lines
+from unwaive.lists.waiver import Marker, MarkPlace, SourceMark, SourceSpan, Waiver, links_in
 from unwaive.source import definitions
 
 _KINDS = {
@@ -61,7 +61,7 @@ def members(node: ast.expr) -> list[ast.expr]:
 
 class _Site(NamedTuple):
     node: ast.expr
-    place: Any
+    place: MarkPlace
     test: str
     enclosing_id: str
 
@@ -84,9 +84,13 @@ def _sites(scope: ast.Module | ast.ClassDef, name: str, file: str, names: Names)
                 each for each in node.decorator_list if names.called(each).endswith("parametrize")
             ]
             for decorator in node.decorator_list:
-                yield from () if is_fixture else [_Site(decorator, "decorator", inner, inner)]
+                yield from (
+                    () if is_fixture else [_Site(decorator, MarkPlace.DECORATOR, inner, inner)]
+                )
                 is_whole_id = grids == [decorator] and not isinstance(node, ast.ClassDef)
-                place, enclosing_id = ("loose-param", name) if is_fixture else ("param", inner)
+                place, enclosing_id = (
+                    (MarkPlace.LOOSE_PARAM, name) if is_fixture else (MarkPlace.PARAM, inner)
+                )
                 yield from _in_params(
                     decorator, place, inner, enclosing_id, names, is_whole_id=is_whole_id
                 )
@@ -96,25 +100,31 @@ def _sites(scope: ast.Module | ast.ClassDef, name: str, file: str, names: Names)
                 yield from (
                     site
                     for each in node.body
-                    for site in _in_params(each, "loose-param", inner, file, names)
+                    for site in _in_params(each, MarkPlace.LOOSE_PARAM, inner, file, names)
                 )
         elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) and node.value:
             target = getattr(
                 node.targets[0] if isinstance(node, ast.Assign) else node.target, "id", ""
             )
             if target == "pytestmark":
-                yield from (_Site(each, "pytestmark", name, name) for each in members(node.value))
+                yield from (
+                    _Site(each, MarkPlace.PYTESTMARK, name, name) for each in members(node.value)
+                )
             else:
                 called = (each for each in members(node.value) if isinstance(each, ast.Call))
-                yield from (_Site(each, "variable", f"{name}::{target}", file) for each in called)
-            yield from _in_params(node.value, "loose-param", f"{name}::{target}", file, names)
+                yield from (
+                    _Site(each, MarkPlace.VARIABLE, f"{name}::{target}", file) for each in called
+                )
+            yield from _in_params(
+                node.value, MarkPlace.LOOSE_PARAM, f"{name}::{target}", file, names
+            )
         elif isinstance(node, ast.Expr):
-            yield from _in_params(node, "loose-param", f"{name}::params", file, names)
+            yield from _in_params(node, MarkPlace.LOOSE_PARAM, f"{name}::params", file, names)
 
 
 def _in_params(
     node: ast.AST,
-    place: str,
+    place: MarkPlace,
     name: str,
     enclosing_id: str,
     names: Names,
@@ -156,7 +166,9 @@ def _waiver(site: _Site, names: Names, lines: list[str], path: Path, file: str) 
     condition = ", ".join(
         ast.unparse(each) for each in conditions if getattr(each, "value", None) is not True
     )
-    span = (node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
+    span = SourceSpan(
+        node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0
+    )
     after = lines[span[2] - 1].encode()[span[3] :].decode()
     comment = (
         after.partition("#")[2].strip() if after.partition("#")[0].strip(" \t,)]") == "" else ""
@@ -173,7 +185,7 @@ def _waiver(site: _Site, names: Names, lines: list[str], path: Path, file: str) 
         node.lineno,
         site.test,
         None,
-        "XFAIL" if kind == "xfail" else "SKIP",
+        Marker.XFAIL if kind == "xfail" else Marker.SKIP,
         reason,
         comment,
         start,

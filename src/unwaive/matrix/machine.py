@@ -4,13 +4,21 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Iterable
 from functools import cache
 from platform import machine
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from unwaive.matrix.platforms import UNNAMED, Platform, Platforms
+from unwaive.matrix.platforms import UNNAMED, Platform, Platforms, traits_in
 
 PLATFORM_VARIABLE = "UNWAIVE_PLATFORM"
+
+
+class Scoped(Protocol):
+    """A waiver, or an entry of a test list."""
+
+    @property
+    def scope(self) -> str | None: ...
 
 
 class Gpu(NamedTuple):
@@ -46,7 +54,7 @@ def first_gpu() -> Gpu | None:
     return Gpu(name.strip(), f"sm{digits}") if digits.isdigit() else None
 
 
-def identify(fleet: Platforms, name: str | None, needs_sm: bool) -> Platform:
+def identify(fleet: Platforms, name: str | None, entries: Iterable[Scoped] = ()) -> Platform:
     """The named platform, or else the one declared platform that fits this machine, or else an unnamed one."""
     name = name or os.environ.get(PLATFORM_VARIABLE, "").strip()
     if name:
@@ -60,6 +68,9 @@ def identify(fleet: Platforms, name: str | None, needs_sm: bool) -> Platform:
         if len(fitting) > 1:  # Such as linux and linux-arm.
             fitting = [each for each in fitting if _is_arm(each.name) == _is_arm(machine())]
         platform = fitting[0] if len(fitting) == 1 else Platform(UNNAMED)
+    # Asking for the GPU takes a while, so that is done only if one of the entries depends on it.
+    scopes = {entry.scope for entry in entries if entry.scope}
+    needs_sm = any("sm" in traits_in(scope) for scope in scopes)
     if needs_sm and "sm" not in platform.traits and (gpu := first_gpu()):
         return platform.with_traits({"sm": gpu.sm})
     return platform

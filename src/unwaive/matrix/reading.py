@@ -16,7 +16,10 @@ SUFFIXES = (".txt", ".yml", ".yaml")
 
 
 def parse_list(data: bytes, path: Path) -> TestList:
-    text = files.decode(data, path)[0]
+    try:
+        text = files.decode(data, path)[0]
+    except UnwaiveError as error:
+        return TestList(path, [], [Flaw("unreadable", 1, 1, str(error))])
     if path.suffix.lower() not in (".yml", ".yaml"):
         return parse_lines(text, path)
     try:
@@ -66,10 +69,14 @@ def _restored(path: Path, blocks: Any, flaws: Any) -> TestList:
 
 def read_json(data: bytes, path: Path) -> Any:
     try:
-        return json.loads(files.decode(data, path)[0])
+        return json.loads(data)
     except json.JSONDecodeError as error:
         where = f"{files.display_path(path)}:{error.lineno}:{error.colno}"
         raise UnwaiveError(f"{where}: not valid JSON ({error.msg}); correct it") from None
+    except UnicodeDecodeError:
+        raise UnwaiveError(
+            f"{files.display_path(path)} is not UTF-8, as JSON must be; save it so"
+        ) from None
     except (RecursionError, ValueError):
         raise UnwaiveError(
             f"{files.display_path(path)} is nested too deeply or holds a huge number; simplify it"

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from unwaive.matrix.conditions import Query
 from unwaive.settings.schema import StageSettings
+from unwaive.util.files import display_path
 
 
 class Stage(NamedTuple):
@@ -43,6 +45,26 @@ class Stage(NamedTuple):
             "when": self.when,
             "list": self.source,
         }
+
+
+class Unread(NamedTuple):
+    """A stage table or test list that could not be read, wholly or in part."""
+
+    path: Path
+    line: int
+    column: int
+    message: str
+
+    def __str__(self) -> str:
+        place = f"{display_path(self.path)}:{self.line}:{self.column}"
+        return f"{place}: {self.message}; until then, what runs there is not known"
+
+
+class StageTable(NamedTuple):
+    """The stages that could be read, and what could not."""
+
+    stages: list[Stage]
+    unread: list[Unread]
 
 
 def from_settings(stated: StageSettings, gpu: str | None) -> Iterator[Stage]:

@@ -9,13 +9,12 @@ from typing import NamedTuple
 from unwaive import ids
 from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
 from unwaive.lists.match import Matcher, PytestQuery, Rules
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.waiver import Marker, Waiver
 from unwaive.matrix import filters
 from unwaive.matrix.platforms import Platform, Platforms
-from unwaive.matrix.stages import Stage, fits
+from unwaive.matrix.stages import Stage, Unread, fits
 from unwaive.matrix.testlists import EVERYTHING, Block, Entry, TestList
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean
 
 
@@ -50,20 +49,30 @@ class Matrix:
     stages: list[Stage]
     lists: list[TestList]
     groups: list[AssignedBlock]
-    fleet: Platforms
+    platforms: Platforms
     rules: Rules
     selection: Callable[[str], PytestQuery]
     source_of: Callable[[str], str | None]
     read_durations: Callable[[], Mapping[str, float]]
     is_declared: bool = True  # False if each platform is simply taken to run every test
 
-    def require_readable(self) -> None:
+    unread_tables: Sequence[Unread] = ()
+
+    @cached_property
+    def unread(self) -> list[Unread]:
+        """Every table and list that could not be read. Any test may run there."""
+        return [*self.unread_tables, *(each for listed in self.lists for each in listed.unread)]
+
+    def why_incomplete(self, stage: Stage) -> str:
+        """Why not all of the stage's entries are known, if so."""
+        own_paths = {group.block.path for group in self._groups_of[stage.name]}
         for listed in self.lists:
-            for flaw in listed.flaws:
-                if flaw.code == "syntax":
-                    raise UnwaiveError(
-                        f"{display_path(listed.path)}:{flaw.line}:{flaw.column}: {flaw.message}"
-                    )
+            # A stage that has no block may have its context in any list that has none.
+            may_be_own = listed.path in own_paths or not (own_paths or listed.blocks)
+            is_named = listed.path.stem == stage.source or listed.path.match(stage.source or ".?")
+            if listed.unread and (may_be_own or is_named):
+                return str(listed.unread[0])
+        return ""
 
     @cached_property
     def families(self) -> dict[str, list[Stage]]:
@@ -73,7 +82,7 @@ class Matrix:
         return dict(found)
 
     @cached_property
-    def platforms(self) -> list[str]:
+    def platform_names(self) -> list[str]:
         of_qa = (platform for group in self.groups for platform in group.qa_platforms)
         return list(dict.fromkeys([*(stage.platform for stage in self.stages), *of_qa]))
 
@@ -93,7 +102,7 @@ class Matrix:
         return found or self.families[pattern]
 
     def platform_of(self, stage: Stage) -> Platform:
-        return replace(self.fleet.resolve(stage.platform), stage=stage.name)
+        return replace(self.platforms.resolve(stage.platform), stage=stage.name)
 
     def entries_of(self, stage: Stage) -> list[Placement]:
         """All shards of a family share them."""
@@ -125,7 +134,23 @@ class Matrix:
         ]
 
     def placements(self, name: str) -> list[Placement]:
-        """The entries that run this test, or any test within it."""
+        """The entries that run this test, or any test within it.
+
+        What could not be read stands among them as a placement with a gap, so that no caller
+        takes it for "nowhere".
+        """
+        return [*self.known_placements(name), *self._unread_placements(name)]
+
+    def _unread_placements(self, name: str) -> list[Placement]:
+        placements = []
+        for unread in self.unread[:1]:
+            block = Block(unread.path, unread.line, None, [], [])
+            group = AssignedBlock(block, gap=str(unread))
+            placements.append(Placement(name, Entry(name), group, [], [], is_sure=False))
+        return placements
+
+    def known_placements(self, name: str) -> list[Placement]:
+        """The entries that could be read, and run this test or any test within it."""
         name = self.rules.canonical(name)
         places = self._places(name)
         keys = [(place, True) for place in places]
@@ -184,7 +209,7 @@ class Matrix:
         regexp = ids.regexp_of(name)
         if regexp or ids.regexp_of(listed):
             pattern, other = (name, listed) if regexp else (listed, name)
-            if Matcher([Waiver(0, pattern, None, "SKIP")], self.rules).covering(other):
+            if Matcher([Waiver.skipping(pattern)], self.rules).covering(other):
                 return True
         selection = self.selection(listed)
         if selection.arguments is not None:
@@ -202,7 +227,7 @@ class Matrix:
         )
 
     def _placed(self, subject: str, entry: Entry, group: AssignedBlock) -> Placement:
-        if entry.marker == "SKIP":
+        if entry.marker == Marker.SKIP:
             return Placement(subject, entry, group, [], [])
         if not (scope := entry.scope):
             return Placement(subject, entry, group, group.stages, group.qa_platforms)
@@ -212,7 +237,7 @@ class Matrix:
         qa = [
             name
             for name in group.qa_platforms
-            if self.fleet.resolve(name).in_scope(scope) is not False
+            if self.platforms.resolve(name).in_scope(scope) is not False
         ]
         return Placement(subject, entry, group, stages, qa)
 

@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from unwaive.lists.document import split_lines
-from unwaive.lists.grammar import BadLine, parse_line, trimmed
+from unwaive.lists.grammar import BadLine, parse_line
+from unwaive.lists.lines import split_lines, trimmed
 from unwaive.matrix.conditions import Clause, Query
+from unwaive.matrix.stages import Unread
 
 EVERYTHING = "."
 _ANNOTATION = re.compile(r"(?:\s*,\s*|\s+)(?:TIMEOUT\s*\(\s*(\d{1,9})\s*\)|ISOLATION),?$")
@@ -45,6 +46,12 @@ class TestList(NamedTuple):
     path: Path
     blocks: list[Block]
     flaws: list[Flaw]
+
+    @property
+    def unread(self) -> list[Unread]:
+        """The first flaw that hides entries, if any does."""
+        hiding = (flaw for flaw in self.flaws if flaw.code in ("syntax", "unreadable"))
+        return [Unread(self.path, flaw.line, flaw.column, flaw.message) for flaw in hiding][:1]
 
 
 def parse_entry(text: str, line: int, column: int, flaws: list[Flaw]) -> list[Entry]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from yaml import MappingNode, Node
+from yaml import MappingNode, Node, SequenceNode
 
 from unwaive.matrix.conditions import COMPARISONS, SECTIONS, Clause
 from unwaive.matrix.testlists import Block, Entry, Flaw, TestList, parse_entry
@@ -11,11 +11,20 @@ from unwaive.util import yamltext
 from unwaive.util.words import did_you_mean
 from unwaive.util.yamltext import BadYaml, mapping, pairs, scalar, scalars, sequence
 
+_UNKNOWN_FORM = (
+    "this is no test list of a known form; write it as a list of names, "
+    "or move it out of the folders in `test_lists`"
+)
+
 
 def parse_yaml(text: str, path: Path) -> TestList:
     flaws: list[Flaw] = []
     try:
         root = yamltext.compose(text)
+        if isinstance(root, SequenceNode):
+            return TestList(path, [Block(path, 1, None, [], _entries(root, flaws))], flaws)
+        if root and not _has_known_form(root):
+            return TestList(path, [], [Flaw("unreadable", 1, 1, _UNKNOWN_FORM)])
         top = mapping(root, "a test list") if root else {}
         if "tests" in top:
             return TestList(path, [Block(path, 1, None, [], _entries(top["tests"], flaws))], flaws)
@@ -28,6 +37,18 @@ def parse_yaml(text: str, path: Path) -> TestList:
     except BadYaml as bad:
         return TestList(path, [], [Flaw("syntax", bad.line, bad.column, bad.message)])
     return TestList(path, blocks, flaws)
+
+
+def _has_known_form(root: Node) -> bool:
+    """Whether it has `tests`, or only contexts: lists of blocks, with or without mistakes."""
+    if not isinstance(root, MappingNode):
+        return False
+    top = mapping(root, "a test list")
+    contexts = [node for key, node in top.items() if key != "version" and node.value]
+    return "tests" in top or all(
+        isinstance(node, SequenceNode) and isinstance(node.value[0], MappingNode)
+        for node in contexts
+    )
 
 
 def _block(path: Path, context: str, node: Node, flaws: list[Flaw]) -> Block:

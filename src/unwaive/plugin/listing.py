@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import pytest
 
 from unwaive.lists.match import Matcher
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.waiver import Marker, Waiver
 from unwaive.matrix.testlists import EVERYTHING, Entry
-from unwaive.presets.general import Preset
+from unwaive.presets.general import Layout
 from unwaive.util.words import join_truncated
 
 
@@ -15,25 +15,26 @@ class Listing:
     def __init__(
         self,
         entries: Sequence[Entry],
-        preset: Preset,
+        layout: Layout,
         id_of: Callable[[pytest.Item], str],
         title: str,
     ) -> None:
-        self._entries, self._preset, self._id_of, self._title = entries, preset, id_of, title
+        self._entries, self._layout, self._id_of, self._title = entries, layout, id_of, title
         self._unmatched: list[str] = []
 
     @pytest.hookimpl(trylast=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         """One wrapper for each entry that needs one, unless the project has made them itself."""
-        if metafunc.definition.name == self._preset.wrapper and not any(
-            "case" in c.params for c in metafunc._calls
-        ):
+        wrapper = self._layout.wrapper
+        if not wrapper or metafunc.definition.name != wrapper.function:
+            return
+        if not any(wrapper.parameter in call.params for call in metafunc._calls):
             cases = list(
                 dict.fromkeys(
-                    entry.test for entry in self._entries if self._preset.is_wrapped(entry.test)
+                    entry.test for entry in self._entries if self._layout.is_wrapped(entry.test)
                 )
             )
-            metafunc.parametrize("case", cases, ids=cases)
+            metafunc.parametrize(wrapper.parameter, cases, ids=cases)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(
@@ -42,9 +43,9 @@ class Listing:
         if any(entry.test == EVERYTHING for entry in self._entries):
             return
         lines = [
-            Waiver(index, entry.test, None, "SKIP") for index, entry in enumerate(self._entries)
+            Waiver.skipping(entry.test, line=index) for index, entry in enumerate(self._entries)
         ]
-        matcher = Matcher(lines, self._preset.rules)
+        matcher = Matcher(lines, self._layout.rules)
         covering = {item: found for item in items if (found := matcher.covering(self._id_of(item)))}
         for item, found in covering.items():
             self._annotate(item, self._entries[found[0].line], config)
@@ -57,9 +58,11 @@ class Listing:
 
     def _annotate(self, item: pytest.Item, entry: Entry, config: pytest.Config) -> None:
         reason = entry.reason or f"marked so in {self._title}"
-        if entry.marker in ("SKIP", "XFAIL"):
+        if entry.marker in (Marker.SKIP, Marker.XFAIL):
             item.add_marker(
-                (pytest.mark.skip if entry.marker == "SKIP" else pytest.mark.xfail)(reason=reason)
+                (pytest.mark.skip if entry.marker == Marker.SKIP else pytest.mark.xfail)(
+                    reason=reason
+                )
             )
         if entry.minutes and hasattr(config.option, "timeout"):
             item.add_marker(pytest.mark.timeout(60 * entry.minutes), append=False)

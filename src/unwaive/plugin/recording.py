@@ -1,7 +1,6 @@
 """Records what a real collection found, and every file of the project that it read."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Generator
 from pathlib import Path
@@ -12,12 +11,9 @@ import pytest
 from unwaive.discovery import records
 from unwaive.project.project import Project
 from unwaive.source import ini
+from unwaive.source.imports import ImportGraph
 from unwaive.util import cache, files
 from unwaive.util.tree import Tree
-
-_IMPORT = re.compile(
-    rb"^\s*(?:from\s+\S+\s+import\s*\([^)]*|(?:from|import)\s.*)|import_module\(.*", re.MULTILINE
-)
 
 
 class Recording:
@@ -86,7 +82,7 @@ class Recording:
             },
         )
         written = records.write(
-            self._project.state_folder() / "collected", self._platform, record, root
+            self._project.state.folder() / "collected", self._platform, record, root
         )
         if reporter := config.pluginmanager.get_plugin("terminalreporter"):
             reporter.write_line(
@@ -113,13 +109,10 @@ class Recording:
             for name in loaded
             if isinstance(name, str) and is_own(path := Path(name).resolve())
         }
-        imports = b" ".join(
-            line for path in modules for line in _IMPORT.findall(Tree().read(path) or b"")
-        )
-        imported = set(re.findall(r"\w+", imports.decode(errors="replace")))
+        imports = ImportGraph(Tree(), lambda: modules)
         folders = {folder for test in tests for folder in test.parents if is_own(folder)}
         return {
-            *(str(path) for path in modules if path not in tests or path.stem in imported),
+            *(str(path) for path in modules if path not in tests or imports.importers(path)),
             *(str(folder / name) for folder in folders for name in ("conftest.py", *ini.FILES)),
             *(
                 key

@@ -8,7 +8,8 @@ from typing import Any
 
 import pytest
 
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.match import Matcher
+from unwaive.lists.waiver import Marker, Waiver
 from unwaive.matrix import machine
 from unwaive.matrix.platforms import UNNAMED, is_trait_scope
 from unwaive.project.project import Project
@@ -37,7 +38,7 @@ def register(config: pytest.Config, asked_by_flag: bool) -> None:
     if options.unwaive_record:
         from unwaive.plugin.recording import Recording
 
-        platform = machine.identify(project.fleet, options.unwaive_platform, needs_sm=False)
+        platform = machine.identify(project.platforms, options.unwaive_platform)
         config.pluginmanager.register(Recording(project, platform.name, partial(path_of, project)))
     where = _register_stage(config, project) if options.unwaive_stage else options.unwaive_platform
     by_settings = found and not (
@@ -58,19 +59,23 @@ def _register_stage(config: pytest.Config, project: Project) -> str:
     stages = project.matrix.named(name)
     if len({stage.family for stage in stages}) > 1:
         raise UnwaiveError(f"{name} names stages with different tests; give one")
+    if why := project.matrix.why_incomplete(stages[0]):
+        raise UnwaiveError(why)
     entries = [placement.entry for placement in project.matrix.entries_of(stages[0])]
 
     def id_of(item: pytest.Item) -> str:
         return path_of(project, item) + "".join(item.nodeid.partition("::")[1:])
 
-    config.pluginmanager.register(Listing(entries, project.preset, id_of, f"the stage {name}"))
+    config.pluginmanager.register(
+        Listing(entries, project.preset.layout, id_of, f"the stage {name}")
+    )
     return stages[0].name
 
 
 def path_of(project: Project, node: pytest.Item | pytest.Collector) -> str:
     """The file as the list spells it, whatever pytest's rootdir is and whatever a conftest did to the id."""
     for file in (node.path, node.path.resolve()):
-        if (path := project.id_of(file)) and "site-packages" not in path:
+        if (path := project.tests.id_of(file)) and "site-packages" not in path:
             return path
     return node.nodeid.partition("::")[0]
 
@@ -83,12 +88,14 @@ class Waiving:
         only_waived: bool,
         path_of: Callable[[Any], str],
     ) -> None:
-        project.require_test_root()
+        project.tests.require_root()
         self._project, self._only_waived, self._path_of = project, only_waived, path_of
-        self._list = project.read_list()
+        self._list = project.list_file.read()
         self._shown_list = files.display_path(project.list_path)
-        self._matcher = project.matcher(self._list)
-        self._platform = project.this_machine(platform, self._list).with_traits(machine.traits())
+        self._matcher = Matcher(self._list.entries, project.tests.rules)
+        self._platform = machine.identify(
+            project.platforms, platform, self._list.entries
+        ).with_traits(machine.traits())
         self._in_scope = cache(self._platform.in_scope)
         self._counts: Counter[str] = Counter()
 
@@ -122,7 +129,7 @@ class Waiving:
             reason = self._reason(waiver)
             mark = (
                 skip(reason=reason)
-                if waiver.marker == "SKIP"
+                if waiver.marker is Marker.SKIP
                 else xfail(reason=reason, strict=False)
             )
             item.add_marker(mark, append=False)
@@ -176,7 +183,7 @@ class Waiving:
             )
 
     def _advice(self) -> Iterator[str]:
-        declared = self._project.fleet.declared
+        declared = self._project.platforms.declared
         scopes = [waiver.scope for waiver in self._list.waivers if waiver.scope]
         if self._platform.name == UNNAMED:
             if idle := sum(not is_trait_scope(scope) for scope in scopes):

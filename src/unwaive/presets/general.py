@@ -1,16 +1,17 @@
 """How any pytest project is treated, and the points at which a preset may differ."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
+from unwaive import ids
 from unwaive.lists import bugs
 from unwaive.lists.document import ListFile
 from unwaive.lists.match import PytestQuery, Rules
-from unwaive.lists.waiver import Dialect
 from unwaive.matrix.platforms import Platforms
-from unwaive.matrix.stages import Stage
+from unwaive.matrix.stages import StageTable
 from unwaive.settings.schema import PlatformSettings
 from unwaive.util.diagnostics import Diagnostic
 from unwaive.util.tree import Tree
@@ -23,24 +24,25 @@ class PytestRoot(NamedTuple):
     pythonpath: tuple[Path, ...] = ()
 
 
-class Preset:
+class Wrapper(NamedTuple):
+    """A test that starts a second pytest, once for each entry of a test list that needs it."""
+
+    file: str
+    function: str
+    parameter: str  # takes the entry
+
+
+class Layout:
+    """Where a project keeps its list and its tests, and how names lead to tests."""
+
     waivers = "waives.txt"
     test_root = "."
-    dialect: Dialect | None = None
+    list_format: str | None = None
     rules = Rules()
-    platforms: Mapping[str, PlatformSettings] = MappingProxyType({})
-    timeout = 600.0
-    pins_unlinked = False
-    title_pattern: str | None = None
-    pipeline_flags: tuple[str, ...] = ()
-    title_form = ""
-    test_lists: tuple[str, ...] = ()
-    qa_folder: str | None = None
-    # The test function that is run once for each entry that `is_wrapped`.
-    wrapper: str | None = None
-    wrapper_file: str | None = None
+    wrapper: Wrapper | None = None
 
     def recognises(self, root: Path) -> bool:
+        """Whether `init` should choose this preset for the folder."""
         return False
 
     def pytest_root_of(self, test: str, test_root: Path) -> PytestRoot:
@@ -50,29 +52,62 @@ class Preset:
         """The folder that the ids of this file's tests start from."""
         return test_root
 
-    def selection(self, name: str) -> PytestQuery:
-        return PytestQuery((name.partition("::")[0],), None, self.rules)
-
-    def is_wrapped(self, name: str) -> bool:
-        return False
-
-    def title(self, summary: str, kind: str, bug: str | None) -> str:
-        return summary
-
     def other_roots(self, test_root: Path) -> list[Path]:
         """Folders with tests that lie outside the test root."""
         return []
 
-    def stages(self, root: Path, tree: Tree, fleet: Platforms) -> list[Stage]:
-        return []
+    def query_for(self, name: str) -> PytestQuery:
+        """What to ask pytest for, to get the tests that a name stands for."""
+        return PytestQuery((ids.path_of(name),), None, self.rules)
+
+    def is_wrapped(self, name: str) -> bool:
+        """Whether CI runs this entry through the wrapper."""
+        return False
 
     def made_at_run_time(self, name: str) -> str | None:
         """Why neither the source nor a plain collection can show that this test exists, if so."""
         return None
 
-    def lint(self, document: ListFile) -> Iterable[Diagnostic]:
-        return ()
+    def why_no_group(self) -> str:
+        """For a name that contains tests and yet covers none, as `rules` may have it."""
+        return "no such test"
+
+
+class Ci:
+    """What is known of a project's CI before the settings say anything."""
+
+    platforms: Mapping[str, PlatformSettings] = MappingProxyType({})
+    timeout = 600.0  # seconds, for one attempt of one test
+    test_lists: tuple[str, ...] = ()
+    qa_folder: str | None = None
+    pipeline_flags: tuple[str, ...] = ()  # of `/bot run`, passed on unread
+
+    def stages(self, root: Path, tree: Tree, platforms: Platforms) -> StageTable:
+        return StageTable([], [])
+
+
+class Customs:
+    """How a project writes its titles, bug links and waivers."""
+
+    title_pattern: str | None = None
+    title_form = ""  # the pattern, for people
+    pins_unlinked = False  # whether a waiver that cites no bug is meant to stay
+
+    def title(self, summary: str, kind: str, bug: str | None) -> str:
+        return summary
 
     def bug_key(self, link: str) -> str:
         """The same text for every spelling of one bug's link."""
         return bugs.key_of(link)
+
+    def lint(self, document: ListFile) -> Iterable[Diagnostic]:
+        return ()
+
+
+@dataclass(frozen=True)
+class Preset:
+    """All that is known of a kind of project."""
+
+    layout: Layout = field(default_factory=Layout)
+    ci: Ci = field(default_factory=Ci)
+    customs: Customs = field(default_factory=Customs)

@@ -1,6 +1,11 @@
-"""All that is peculiar to one project."""
+"""Every preset, by the name that the setting `preset` gives it."""
 
 from unwaive.presets.general import Preset
-from unwaive.presets.tensorrt_llm.preset import TensorRtLlm
+from unwaive.presets.tensorrt_llm.ci import TensorRtCi
+from unwaive.presets.tensorrt_llm.customs import TensorRtCustoms
+from unwaive.presets.tensorrt_llm.layout import TensorRtLayout
 
-PRESETS: dict[str | None, Preset] = {None: Preset(), "tensorrt-llm": TensorRtLlm()}
+PRESETS: dict[str | None, Preset] = {
+    None: Preset(),
+    "tensorrt-llm": Preset(TensorRtLayout(), TensorRtCi(), TensorRtCustoms()),
+}

@@ -29,24 +29,21 @@ def secrets(project: Project) -> set[str]:
 
 
 def forge_address(project: Project) -> Address | None:
-    origin = Repository(project.home or project.root).ask("remote", "get-url", "origin")
+    origin = Repository(project.home).ask("remote", "get-url", "origin")
     return address_of(project.settings.forge, origin)
 
 
 def connected_repository(project: Project) -> Repository:
     """The user's own, with the forge's token at hand."""
     repository, address = (
-        Repository.around(project.home or project.root) or project.repository,
+        Repository.around(project.home) or project.repository,
         forge_address(project),
     )
     return replace(repository, env=address.git_env) if address else repository
 
 
 def has_stored_token(project: Project) -> bool:
-    stored = (
-        Repository(project.home or project.root).ask("config", "--local", "--includes", "--list")
-        or ""
-    )
+    stored = Repository(project.home).ask("config", "--local", "--includes", "--list") or ""
     token = os.environ.get(project.settings.forge.token_env, "").strip()
     return ".extraheader=authorization" in stored.lower() or (
         len(token) >= _SHORTEST_TOKEN and token in stored

@@ -18,20 +18,25 @@ if TYPE_CHECKING:
 
 
 def load_matrix(project: "Project") -> Matrix:
-    settings, fleet, root, preset = project.settings, project.fleet, project.root, project.preset
+    settings, fleet, root, preset = (
+        project.settings,
+        project.platforms,
+        project.root,
+        project.preset,
+    )
     stated = [
         stage
         for each in settings.stage
         for stage in from_settings(each, fleet.resolve(each.platform).gpu)
     ]
-    stages = stated or preset.stages(root, project.tree, fleet)
+    stages, unread_tables = (stated, []) if stated else preset.ci.stages(root, project.tree, fleet)
     paths = [path for path in dict.fromkeys(_list_files(project)) if path != project.list_path]
-    lists = reading.read_lists(project.tree, paths, project.cache_folder() if paths else None)
-    is_declared = bool(stages or lists)
+    lists = reading.read_lists(project.tree, paths, project.state.cache_folder() if paths else None)
+    is_declared = bool(stages or lists or unread_tables)
     if not is_declared:
         stages = [Stage(name, name, None, {}) for name in fleet.declared or [UNNAMED]]
     groups = assembly.stage_groups(stages, lists, root)
-    qa_folder = preset.qa_folder and root / preset.qa_folder
+    qa_folder = preset.ci.qa_folder and root / preset.ci.qa_folder
     assembly.assign_qa(groups, settings.qa, lambda path: qa_folder in path.parents, fleet, root)
     for group in () if stages else groups:
         group.gap = (
@@ -52,7 +57,7 @@ def load_matrix(project: "Project") -> Matrix:
             raise UnwaiveError(
                 f"{_settings(project)}: stage {stage.family} has no list {stage.source}{advice}"
             )
-    text_of = cache(project.text_of)
+    text_of = cache(project.tree.read_text)
     durations = (
         root / settings.durations if settings.durations else project.test_root / ".test_durations"
     )
@@ -61,11 +66,12 @@ def load_matrix(project: "Project") -> Matrix:
         lists,
         groups,
         fleet,
-        preset.rules,
-        cache(preset.selection),
-        lambda test: text_of(project.file_of(test)),
+        project.tests.rules,
+        cache(project.tests.query_for),
+        lambda test: text_of(project.tests.file_of(test)),
         partial(reading.read_durations, project.tree, durations),
         is_declared,
+        unread_tables,
     )
 
 
@@ -75,7 +81,7 @@ def _settings(project: "Project") -> str:
 
 def _list_files(project: "Project") -> Iterator[Path]:
     settings, root, tree = project.settings, project.root, project.tree
-    for name in settings.test_lists or project.preset.test_lists:
+    for name in settings.test_lists or project.preset.ci.test_lists:
         if tree.names(root / name) is not None:
             yield from (
                 path

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from unwaive.commands.repair.result import RepairResult
 from unwaive.commands.sweep.result import SweepResult
 from unwaive.evidence.judgement import Judgement
-from unwaive.lists.waiver import scoped
 from unwaive.render.markdown import code, table, text
 
 
@@ -13,7 +12,7 @@ def evidence_table(judgements: Sequence[Judgement]) -> str:
     rows = [
         (
             code(judgement.waiver.name),
-            "narrowed to " + ", ".join(code(scoped(*name)) for name in judgement.replacement[:8])
+            "narrowed to " + ", ".join(code(str(name)) for name in judgement.replacement[:8])
             if judgement.replacement
             else "removed",
             text(judgement.waiver.reason or ""),

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from unwaive.inventory.load import load_waivers
 from unwaive.lists.document import ListFile
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.waiver import Marker, Waiver
 from unwaive.matrix.platforms import Platform
 from unwaive.matrix.stages import Stage
 from unwaive.matrix.table import Matrix, Placement
@@ -24,12 +25,14 @@ class Need(NamedTuple):
 
 
 class Needs:
-    def __init__(self, project: Project, waivers: ListFile | None = None) -> None:
+    def __init__(self, project: Project) -> None:
         self._project, self._matrix = project, project.matrix
-        self._waivers = waivers or project.list_or_empty()
-        self.matcher = project.matcher(self._waivers)
+        waivers = load_waivers(project, missing_ok=True)
+        self._waivers = waivers.list_file
+        self.matcher = waivers.list_matcher
         self.all: list[Need] = []
         self.notes: list[str] = []
+        self.has_placed_tests = False
         # By test and cause: the platforms, where they are known.
         self.out_of_reach: dict[tuple[str, str], set[str]] = defaultdict(set)
 
@@ -45,6 +48,7 @@ class Needs:
             self._of_unwaived(waiver)
 
     def _of_unwaived(self, waiver: Waiver) -> None:
+        self.has_placed_tests = True
         placements = self._matrix.waived_by(waiver.test)
         sure: dict[tuple[str, str], set[str]] = defaultdict(set)
         possible: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -72,7 +76,12 @@ class Needs:
             )
         served = {platform for _, platform in (*sure, *possible)}
         self._note_qa(placements, served, waiver)
-        if not (served or still or any(placement.group.is_qa for placement in placements)):
+        if not (
+            served
+            or still
+            or self._matrix.unread
+            or any(placement.group.is_qa for placement in placements)
+        ):
             self.out_of_reach[
                 waiver.name, "no stage runs it there" if waiver.scope else "no stage lists it"
             ] = set()
@@ -82,7 +91,7 @@ class Needs:
     ) -> None:
         for placement in (each for each in placements if each.group.is_qa):
             platforms = [
-                self._matrix.fleet.resolve(name)
+                self._matrix.platforms.resolve(name)
                 for name in placement.qa_platforms
                 if name not in served
             ]
@@ -108,6 +117,9 @@ class Needs:
                 for block in blocks
             ]
 
+        if any(unread.path == path for unread in (*before.unread, *self._matrix.unread)):
+            raise UnknownImpact("it cannot be read, so what changed is not known")
+        self.has_placed_tests = True
         if shape(before) != shape(self._matrix):
             raise UnknownImpact("its blocks or conditions changed")
         old, new = (
@@ -122,6 +134,7 @@ class Needs:
                 self._everywhere([placement], f"added to {display_path(path)}")
 
     def of_source(self, name: str, reason: str) -> None:
+        self.has_placed_tests = True
         if placements := self._matrix.placements(name):
             self._everywhere(placements, reason)
         else:
@@ -146,7 +159,7 @@ class Needs:
 
     def _skipping(self, placement: Placement, platform: Platform) -> Waiver | None:
         waiver = self._matrix.waiver_of(placement, self.matcher, platform.in_scope)
-        return waiver if waiver and waiver.marker == "SKIP" else None
+        return waiver if waiver and waiver.marker is Marker.SKIP else None
 
 
 def _was_in_scope(waiver: Waiver | None, platform: Platform) -> bool:

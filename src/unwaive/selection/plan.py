@@ -36,14 +36,14 @@ def plan(project: Project, base: str) -> Plan:
     before = project.at_commit(commit)
     needs, doubts = Needs(project), []
     sources = SourceImpact(project, before)
-    lists = {listed.path for listed in (*project.matrix.lists, *before.lenient_matrix.lists)}
+    lists = {listed.path for listed in (*project.matrix.lists, *before.matrix.lists)}
     changed = project.repository.changed_since(commit)
     for path in changed:
         try:
             if path == project.list_path:
-                needs.of_waivers(before.list_or_empty())
+                needs.of_waivers(before.list_file.read(missing_ok=True))
             elif path in lists:
-                needs.of_list(path, before.lenient_matrix)
+                needs.of_list(path, before.matrix)
             elif not _is_ignored(project, path):
                 for name, reason in sources.affected(path):
                     needs.of_source(name, reason)
@@ -63,6 +63,8 @@ def _is_ignored(project: Project, path: Path) -> bool:
 
 def assemble(project: Project, needs: Needs, doubts: list[str]) -> Plan:
     matrix, bot = project.matrix, project.settings.bot
+    if needs.has_placed_tests:
+        doubts = [*doubts, *map(str, matrix.unread)]
     costs = Costs(matrix, needs.matcher)
     usual = {stage.family for stage in matrix.stages if stage.runs_by_default} if doubts else set()
     chosen = cheapest(needs.all, costs, usual)
@@ -83,7 +85,7 @@ def assemble(project: Project, needs: Needs, doubts: list[str]) -> Plan:
         stages,
         by_family,
         {family: costs.gpu_seconds(family) for family in by_family},
-        command if stages else None,
+        command if stages or (doubts and matrix.unread) else None,
         requests.labels_for(stages, bot),
         doubts,
         out_of_reach,

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from functools import cache
 
 from unwaive.lists.match import Matcher
+from unwaive.lists.waiver import Marker
 from unwaive.matrix.table import Matrix
 from unwaive.selection.needs import Need
 
@@ -29,7 +30,7 @@ class Costs:
         return sum(
             each
             for each, waiver in zip(taken, waivers, strict=True)
-            if not waiver or waiver.marker != "SKIP"
+            if not waiver or waiver.marker != Marker.SKIP
         )
 
     def gpu_seconds(self, family: str) -> float | None:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from unwaive.project.project import Project
 from unwaive.source import definitions
-from unwaive.source.imports import importers, is_test_file, mentioned_in
 from unwaive.util.files import display_path
 
 
@@ -28,8 +27,8 @@ class SourceImpact:
         names = self._changed_parts(path)
         if not names:
             return
-        users = importers(path, self._mentions)
-        if not (users or is_test_file(path) or path.name in ("conftest.py", "__init__.py")):
+        users = self._project.tests.imports.importers(path)
+        if not (users or self._is_test_file(path) or path.name in ("conftest.py", "__init__.py")):
             raise UnknownImpact("no test imports it, so its use is not known")
         for file in (path, *users):
             reason = (
@@ -38,25 +37,26 @@ class SourceImpact:
                 else f"it imports {display_path(path)}, which changed"
             )
             is_shared = file.name in ("conftest.py", "__init__.py")
-            name = self._project.id_of(file.parent if is_shared else file)
-            if (is_shared or is_test_file(file)) and name in (None, "."):
+            name = self._project.tests.id_of(file.parent if is_shared else file)
+            if (is_shared or self._is_test_file(file)) and name in (None, "."):
                 raise UnknownImpact(
                     f"any test may depend on {'it' if file == path else f'{display_path(file)}, which imports it'}"
                 )
             if is_shared:
                 yield str(name), reason
-            elif is_test_file(file):
+            elif self._is_test_file(file):
                 yield from (
                     (f"{name}::{part}".rstrip(":"), reason)
                     for part in (names if file == path else [""])
                 )
 
     def _is_test_source(self, path: Path) -> bool:
-        return (
-            is_test_file(path)
-            or path.name == "conftest.py"
-            or self._project.is_in_test_folder(path)
-        )
+        return self._project.tests.is_test_source(path) or self._is_test_file(path)
+
+    def _is_test_file(self, path: Path) -> bool:
+        """pytest also collects a file of any name that a test list gives it."""
+        tests = self._project.tests
+        return tests.is_test_file(path) or tests.id_of(path) in self._listed_paths
 
     def _changed_parts(self, path: Path) -> list[str]:
         """Tests and classes, or "" for the whole file. Comments and layout are no change."""
@@ -83,11 +83,7 @@ class SourceImpact:
         return [""] if "" in names else sorted(names)
 
     @cached_property
-    def _mentions(self) -> dict[Path, set[str]]:
-        project = self._project
-        paths = [project.repository.root / name for name in project.repository.files("*.py")]
-        return {
-            path: mentioned_in(project.text_of(path) or "")
-            for path in paths
-            if self._is_test_source(path)
-        }
+    def _listed_paths(self) -> set[str]:
+        query_for = self._project.tests.query_for
+        entries = (placement.entry for placement in self._project.matrix.everything())
+        return {path for entry in entries for path in query_for(entry.test).paths}

@@ -27,6 +27,13 @@ def decoded(source: bytes) -> str:
     return source.decode(encoding_of(source))
 
 
+def last_name(node: ast.AST) -> str:
+    """`c` for both `c` and `a.b.c`; empty for any other expression."""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
+
+
 def parts_of(scope: ast.Module | ast.ClassDef, name: str = "") -> dict[str, str]:
     """The code of each function and class by its `::` name, and under "" that of the rest of the file."""
     rest = copy.copy(scope)

@@ -1,40 +1,179 @@
-"""Which files use which, by the last name of each module alone. That may take in too many, but misses none."""
+"""The one resolver of imports: which of a project's files use which, without running any.
 
+`sys.path` is not known, so `import a.b` may mean any file whose path ends with `a/b.py`. A string
+that could name a module or a script counts too. That may take in too many, but misses none.
+"""
+
+import ast
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-# An import statement, or a string that could name a module or a script.
-_MENTION = re.compile(
-    r"""^[ \t]*(?:from[ \t]+\S+[ \t]+import[ \t]*\([^)]*|(?:from|import)[ \t](?:.*\\\n)*.*)"""
-    r"""|["'][\w./{}-]*\.py["']|["']\w+(?:\.\w+)+["']|(?:import_module|importorskip|pytest_plugins).*""",
-    re.MULTILINE,
-)
+from unwaive.source import definitions
+from unwaive.util.tree import Tree
 
-
-def is_test_file(path: Path) -> bool:
-    return path.suffix == ".py" and (
-        path.stem.lstrip("_").startswith("test") or path.stem.endswith("_test")
-    )
+EVERY_NAME = "*"
+_DOTTED = re.compile(r"\w+(?:\.\w+)+")
+_SCRIPT = re.compile(r"(\w+)\.py\b")
+_IMPORT_IN_TEXT = re.compile(r"(?:^|;)[ \t]*(?:from|import)[ \t]+([\w.]+)", re.MULTILINE)
+# The strings that go to these are modules, even without a dot.
+_TAKES_MODULES = frozenset(["import_module", "importorskip", "__import__", "pytest_plugins"])
 
 
-def mentioned_in(source: str) -> set[str]:
-    return set(re.findall(r"\w+", " ".join(_MENTION.findall(source))))
+class Import(NamedTuple):
+    """A module that a file asks for."""
+
+    parts: tuple[str, ...]
+    level: int = 0  # the dots before a relative import
+    taken: tuple[str, ...] = ()  # what follows `import` in a `from` statement
+    bound_to: str = ""  # the name by which the file knows the module itself
+    is_guess: bool = False  # it comes from a string
 
 
-def importers(path: Path, mentions: Mapping[Path, set[str]]) -> list[Path]:
-    """Directly or through others."""
-    found = {path: None}
-    pending = [path]
-    while pending:
-        module = pending.pop()
-        name = module.parent.name if module.name == "__init__.py" else module.stem
-        for file, words in mentions.items():
-            if (
-                name in words
-                and file not in found
-                and (name != "conftest" or file.is_relative_to(module.parent))
-            ):
-                found[file] = None
-                pending.append(file)
-    return list(found)[1:]
+@dataclass
+class _Uses:
+    """What one file asks of others."""
+
+    imports: list[Import] = field(default_factory=list)
+    # By the name before the dot: the attributes that the file reads.
+    attributes: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+
+class ImportGraph:
+    """The imports among some files. A file is parsed only when it may matter."""
+
+    def __init__(self, tree: Tree, find_importers: Callable[[], Collection[Path]]) -> None:
+        """`find_importers` gives the files whose imports count, and is called only if needed."""
+        self._tree = tree
+        self._all_importers = cache(find_importers)
+        self._read = cache(lambda path: tree.read(path) or b"")
+        self._uses = cache(self._find_uses)
+        self._direct_importers = cache(self._find_direct_importers)
+
+    def imported_by(self, importer: Path, top: Path) -> list[Path]:
+        """The files that its statements surely name: from its own folder, or one up to `top`."""
+        above = [folder for folder in importer.parents if folder.is_relative_to(top)]
+        paths: list[Path] = []
+        for wanted in self._uses(importer).imports:
+            if wanted.is_guess:
+                continue
+            starts = [_anchor(wanted, importer)] if wanted.level else above
+            for folder in starts:
+                paths += self._files_of(folder.joinpath(*wanted.parts))
+        return list(dict.fromkeys(paths))
+
+    def importers(self, path: Path) -> list[Path]:
+        """The files that may import this one, directly or through others."""
+        reached = {path: None}
+        pending = [path]
+        while pending:
+            for importer in self._direct_importers(pending.pop()):
+                if importer not in reached:
+                    reached[importer] = None
+                    pending.append(importer)
+        return list(reached)[1:]
+
+    def names_taken_from(self, path: Path) -> set[str]:
+        """The names of this file that others use. EVERY_NAME stands for `import *`."""
+        names: set[str] = set()
+        for importer in self._direct_importers(path):
+            uses = self._uses(importer)
+            for wanted in uses.imports:
+                if _is(wanted, importer, path):
+                    names.update(wanted.taken, uses.attributes.get(wanted.bound_to, ()))
+        return names
+
+    def _files_of(self, module: Path) -> list[Path]:
+        spellings = (module.parent / f"{module.name}.py", module / "__init__.py")
+        return [path for path in spellings if path.name in (self._tree.names(path.parent) or ())]
+
+    def _find_direct_importers(self, path: Path) -> list[Path]:
+        others = (other for other in self._all_importers() if other != path)
+        return [other for other in others if self._may_import(other, path)]
+
+    def _may_import(self, importer: Path, path: Path) -> bool:
+        if path.name == "conftest.py" and not importer.is_relative_to(path.parent):
+            return False
+        module = _module_of(path)
+        is_mentioned = module.name.encode(errors="replace") in self._read(importer)
+        if not (is_mentioned or importer.is_relative_to(module)):
+            return False
+        return any(_runs(wanted, importer, path) for wanted in self._uses(importer).imports)
+
+    def _find_uses(self, path: Path) -> _Uses:
+        uses = _Uses()
+        syntax = definitions.parse(self._read(path))
+        if syntax is None:  # It may be written for a newer Python, so any word may be a module.
+            words = re.findall(r"\w+", self._read(path).decode(errors="replace"))
+            uses.imports += map(_guess, set(words))
+            return uses
+        for node in ast.walk(syntax):
+            uses.imports += _imports_of(node)
+            if isinstance(node, ast.Attribute):
+                uses.attributes[definitions.last_name(node.value)].add(node.attr)
+        return uses
+
+
+def _module_of(path: Path) -> Path:
+    """The path as an import spells it: without `.py`, and a package as its folder."""
+    return path.parent if path.name == "__init__.py" else path.with_suffix("")
+
+
+def _anchor(wanted: Import, importer: Path) -> Path:
+    """The folder that a relative import starts from."""
+    return importer.parents[min(wanted.level, len(importer.parents)) - 1]
+
+
+def _is(wanted: Import, importer: Path, path: Path) -> bool:
+    """Whether the import may mean this very file."""
+    module = _module_of(path)
+    if wanted.level:
+        return module == _anchor(wanted, importer).joinpath(*wanted.parts)
+    return module.parts[-len(wanted.parts) :] == wanted.parts
+
+
+def _runs(wanted: Import, importer: Path, path: Path) -> bool:
+    """Whether the import may run the file: as the module, or as a package on the way to it."""
+    shortest = 0 if wanted.level else 1
+    lengths = range(shortest, len(wanted.parts) + 1)
+    return any(_is(wanted._replace(parts=wanted.parts[:n]), importer, path) for n in lengths)
+
+
+def _imports_of(node: ast.AST) -> Iterator[Import]:
+    match node:
+        case ast.Import(names=aliases):
+            for alias in aliases:
+                parts = tuple(alias.name.split("."))
+                yield Import(parts, bound_to=alias.asname or parts[-1])
+        case ast.ImportFrom(module=module, names=aliases, level=level):
+            parts = tuple(module.split(".")) if module else ()
+            yield Import(parts, level, taken=tuple(alias.name for alias in aliases))
+            for alias in aliases:  # Each name may be a module of its own.
+                yield Import((*parts, alias.name), level, bound_to=alias.asname or alias.name)
+        case ast.Constant(value=str(text)):
+            dotted = [text] if _DOTTED.fullmatch(text) else []
+            yield from map(
+                _guess, [*dotted, *_SCRIPT.findall(text), *_IMPORT_IN_TEXT.findall(text)]
+            )
+        case (
+            ast.Call(func=target)
+            | ast.Assign(targets=[target])
+            | ast.AnnAssign(target=target)
+            | ast.AugAssign(target=target)
+        ):
+            if definitions.last_name(target) in _TAKES_MODULES:
+                yield from map(_guess, _words_in_strings(node))
+
+
+def _words_in_strings(node: ast.AST) -> Iterator[str]:
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.Constant) and isinstance(inner.value, str):
+            yield from re.findall(r"\w+", inner.value)
+
+
+def _guess(dotted: str) -> Import:
+    return Import(tuple(dotted.split(".")), is_guess=True)

@@ -93,6 +93,23 @@ def ini_in(tree: Tree, folder: Path) -> Ini | None:
     return None
 
 
+class IniFinder:
+    """Finds the settings that pytest would use, and reads each file once."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._by_folder: dict[Path, Ini] = {}
+
+    def nearest(self, folder: Path) -> Ini:
+        """Those in the folder or above it; pytest's defaults if there are none."""
+        if folder not in self._by_folder:
+            ini = ini_in(self._tree, folder)
+            if not ini and folder != folder.parent:
+                ini = self.nearest(folder.parent)
+            self._by_folder[folder] = ini or Ini()
+        return self._by_folder[folder]
+
+
 def _options(name: str, text: str, section: str) -> dict[str, Any] | None:
     if name.endswith(".toml"):
         table = tomllib.loads(text)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from unwaive.lists.document import split_lines
+from unwaive.lists.lines import split_lines
 
 
 class EditableSource:

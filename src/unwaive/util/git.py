@@ -115,13 +115,19 @@ class Repository:
         """Those that are tracked, or could be."""
         return self.names("ls-files", "--cached", "--others", "--exclude-standard", "--", *patterns)
 
-    def changed_since(self, commit: str) -> list[Path]:
-        """With uncommitted changes. Of untracked files only Python ones count: CI jobs leave others lying about."""
-        tracked = self.names("diff", "--name-only", "--no-renames", commit, "--")
-        untracked = self.names(
-            "ls-files", "--others", "--exclude-standard", "--", "*.py", ":!*/site-packages/*"
-        )
-        return [self.root / name for name in sorted({*tracked, *untracked})]
+    def changed_since(self, commit: str, until: str | None = None) -> list[Path]:
+        """The files that differ at `until`, or else now, uncommitted changes included.
+
+        Of untracked files only Python ones count: CI jobs leave others lying about.
+        """
+        ends = [commit, until] if until else [commit]
+        names = set(self.names("diff", "--name-only", "--no-renames", *ends, "--"))
+        if not until:
+            own_python = "*.py", ":!*/site-packages/*"
+            names.update(
+                self.names("ls-files", "--others", "--exclude-standard", "--", *own_python)
+            )
+        return [self.root / name for name in sorted(names)]
 
     def renames(self, paths: Collection[Path]) -> dict[Path, Path]:
         """Where each of these vanished files is now, if git saw it go there."""

@@ -57,7 +57,7 @@ def bisect(
     request: BisectRequest,
     on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> Culprit:
-    project.require_test_root()
+    project.tests.require_root()
     platform, good, bad = ends.choose(
         project, request.test, request.platform, request.good, request.bad, request.package
     )

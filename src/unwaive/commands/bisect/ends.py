@@ -23,10 +23,7 @@ def choose(
     package: str | None,
 ) -> tuple[str, str, str]:
     """What is not given comes from the store."""
-    names = [
-        each.name
-        for each in launchers.available_platforms(project, project.list_or_empty(), platform)
-    ]
+    names = [each.name for each in launchers.available_platforms(project, platform)]
     with closing(ResultHistory(project)) as evidence:
         records = {name: _record(evidence, test, name) for name in names}
     failing = [name for name in names if any(outcome.counts_against for outcome in records[name])]

@@ -83,7 +83,7 @@ class Versions:
             )
         self._session, self._package = session, package
         self._folder = tempfile.TemporaryDirectory(
-            dir=session.project.state_folder(), ignore_cleanup_errors=True
+            dir=session.project.state.folder(), ignore_cleanup_errors=True
         )
         command = launchers.pytest_command(session.project)
         self._python = command[:-2] if command[-2:] == ("-m", "pytest") else (sys.executable,)

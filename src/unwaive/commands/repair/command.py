@@ -17,6 +17,7 @@ from unwaive.execution.progress import Progress
 from unwaive.execution.scratch import Scratch, scratch
 from unwaive.inventory import candidates
 from unwaive.inventory.ages import origins
+from unwaive.inventory.load import load_waivers
 from unwaive.lists import edit
 from unwaive.loosening.detector import LooseningDetector
 from unwaive.project.project import Project
@@ -57,21 +58,17 @@ class _RepairRun:
 
     def __post_init__(self) -> None:
         project = self.copy.project
-        self._waivers = project.read_list()
+        # The fixer may change any file but the list, so only its lines can be held to a proof.
+        self._waivers = load_waivers(project, marks_in=())
         self._chosen = candidates.choose_waivers(project, self._waivers, (), self.bug)
         self._link = next(
-            link
-            for link in self._chosen[0].bugs
-            if project.cites(self._chosen[0]._replace(reason=link, comment=""), self.bug)
+            link for link in self._chosen[0].bugs if project.bugs.leads_to(link, self.bug)
         )
         self._limits = launchers.limits_for(
             project, self.question.timeout, self.question.budget or project.settings.repair.budget
         )
         self._platforms = [
-            each.name
-            for each in launchers.available_platforms(
-                project, self._waivers, self.question.platform
-            )
+            each.name for each in launchers.available_platforms(project, self.question.platform)
         ]
 
     def run(self) -> RepairResult:
@@ -188,8 +185,9 @@ class _RepairRun:
     ) -> RepairResult:
         self._require_edits(proof)
         project = self.copy.project
-        project.save_list(edit.rewrite(self._waivers, proof.edits), self._waivers)
-        tidy = project.title(proof.headline().capitalize(), "test", self._link)
+        list_file = self._waivers.list_file
+        project.list_file.save(edit.rewrite(list_file, proof.edits), list_file)
+        tidy = project.titles.make(proof.headline().capitalize(), "test", self._link)
         title = account.title_for(project, self._link, self._chosen) if account else tidy
         account = account or FixerAccount(
             root_cause="Not known: the test passes again without a change.", fix="None is needed."
@@ -211,7 +209,7 @@ class _RepairRun:
 
 def _branch_for(project: Project, link: str) -> str:
     """An earlier repair may have been built on, so its branch is never replaced."""
-    stem = "-".join(["unwaive/repair", *project.words_of(link)])
+    stem = "-".join(["unwaive/repair", *project.bugs.words_of(link)])
     names: Sequence[str] = [stem, *(f"{stem}-{number}" for number in range(2, 1000))]
     for name in names:
         if not project.repository.find_commit(f"refs/heads/{name}"):

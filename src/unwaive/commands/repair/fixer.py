@@ -33,7 +33,7 @@ class FixerAccount:
             summary = (
                 f"Fix {(parts.names or (parts.path,))[-1]}{' and others' * (len(waivers) > 1)}"
             )
-        return project.title(summary, "fix", bug)
+        return project.titles.make(summary, "fix", bug)
 
     def completed(self, facts: Mapping[str, object], copy: Scratch, start: str) -> "FixerAccount":
         """Where the fixer said nothing, what is known stands in."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch
 from unwaive.execution.session import Session
+from unwaive.inventory.load import load_waivers
 from unwaive.loosening.detector import LooseningDetector
 from unwaive.project.project import Project
 from unwaive.pytest_driver.launch import Limits
@@ -28,11 +29,9 @@ def check(
     project, fixed = copy.project, copy.git.commit_of("HEAD")
     plan, watch = make_plan(project, start), LooseningDetector(project)
     for path in (
-        path
-        for path in copy.git.changed_since(start)
-        if path.suffix == ".py" and path.stem.startswith("test")
+        path for path in copy.git.changed_since(start) if project.tests.is_test_file(path)
     ):
-        for found in watch.since([start], project.id_of(path) or ""):
+        for found in watch.since([start], project.tests.id_of(path) or ""):
             return RelatedResult(
                 problem=f"a related test was loosened: {str(found).replace(f'{project.root}/', '')}"
             )
@@ -86,8 +85,8 @@ def _names(project: Project, plan: Plan, platform: str) -> list[str]:
 def _run(session: Session, names: Sequence[str]) -> list[Outcome]:
     project = session.project
     matcher, in_scope = (
-        project.matcher(project.read_list()),
-        project.fleet.resolve(session.platform).in_scope,
+        load_waivers(project).list_matcher,
+        project.platforms.resolve(session.platform).in_scope,
     )
     tests, broken = session.cases([name for name in names if not matcher.deciding(name, in_scope)])
     outcomes = broken + session.once(

@@ -9,10 +9,11 @@ from unwaive.commands.review import people, wording
 from unwaive.commands.review.proofs import history_for, proofs_of
 from unwaive.commands.review.result import Review, ReviewFinding
 from unwaive.history import History, waiver_on
-from unwaive.inventory import marks
 from unwaive.inventory.ages import history_of, origin_of_mark
 from unwaive.inventory.comparison import ComparedChange, compare, versions_since
+from unwaive.inventory.load import load_waivers
 from unwaive.lists.document import ListFile
+from unwaive.lists.in_force import Waivers
 from unwaive.loosening.detector import LooseningDetector
 from unwaive.project.project import Project
 from unwaive.selection.plan import plan as make_plan
@@ -38,15 +39,13 @@ def review(
         if title is not None
         else (repository.ask("log", "--format=%s", f"{start}..HEAD") or "").splitlines()
     )
-    has_waivers = project.list_path.exists() or before.waivers or after.waivers
-    everything = (
-        marks.with_marks(project, after)
-        if project.uses_marks and marks.test_sources(project)
-        else after
-    )
+    has_waivers = project.list_path.exists() or before.all or after.all
+    everything = load_waivers(project, missing_ok=True)
     lints = check.check(project.offline(), base=base).diagnostics if has_waivers else []
     findings = [
-        *_resurrections(project, changes, history, project.at_commit(tip).list_or_empty()),
+        *_resurrections(
+            project, changes, history, project.at_commit(tip).list_file.read(missing_ok=True)
+        ),
         *(
             ReviewFinding(d.code, d.severity, d.message, d.test, d.path, d.line)
             for d in lints
@@ -86,9 +85,9 @@ def _resurrections(
         for span in reversed(history.by_test.get(waiver.test, [])):
             old = waiver_on(span.lines[-1])
             if old and old.name == waiver.name and span.end is not None:
-                bugs, own = (set(map(project.preset.bug_key, each.bugs)) for each in (old, waiver))
+                bugs, own = (set(map(project.bugs.key, each.bugs)) for each in (old, waiver))
                 # A plain list's reason stands on another line, so its old bug is not known.
-                if own & bugs or (not bugs and (not own or target.dialect == "plain")):
+                if own & bugs or (not bugs and (not own or not target.format.holds_reasons)):
                     commit = history.commits[span.end]
                     message = (
                         f"commit {commit.id[:7]} ({commit.subject}) removed this waiver, and it is back; "
@@ -129,14 +128,14 @@ def _loosened(
 
 
 def _left_behind(
-    project: Project, freed: list[ComparedChange], after: ListFile
+    project: Project, freed: list[ComparedChange], after: Waivers
 ) -> Iterator[ReviewFinding]:
     kept = {waiver for each in freed for waiver in each.change.new}
     for bug in {
-        project.preset.bug_key(bug): bug for each in freed for bug in each.change.waiver.bugs
+        project.bugs.key(bug): bug for each in freed for bug in each.change.waiver.bugs
     }.values():
         if rest := [
-            waiver for waiver in after.waivers if project.cites(waiver, bug) and waiver not in kept
+            waiver for waiver in after.all if project.bugs.cites(waiver, bug) and waiver not in kept
         ]:
             message = f"{bug} still has {count(len(rest), 'waiver')}: {join_truncated([waiver.name for waiver in rest])}"
             yield ReviewFinding(

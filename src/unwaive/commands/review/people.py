@@ -15,12 +15,12 @@ def related(project: Project, changes: list[ComparedChange], history: History) -
     """Those that added or removed a waiver of the same test or bug, latest first."""
     waivers = [waiver for each in changes for waiver in (*each.change.old, *each.change.new)]
     tests = {waiver.test for waiver in waivers}
-    bugs = {project.preset.bug_key(bug) for waiver in waivers for bug in waiver.bugs}
+    bugs = {project.bugs.key(bug) for waiver in waivers for bug in waiver.bugs}
     numbers = {
         number
         for span in (history.spans if changes else ())
         if span.test in tests
-        or not bugs.isdisjoint(map(project.preset.bug_key, links_in(" ".join(span.lines))))
+        or not bugs.isdisjoint(map(project.bugs.key, links_in(" ".join(span.lines))))
         for number in (span.start, span.end)
         if number is not None and not history.commits[number].is_cut
     }
@@ -35,7 +35,7 @@ def reviewers(
     start: str,
 ) -> list[str]:
     own = set((project.repository.ask("log", "--format=%aE", f"{start}..HEAD") or "").split())
-    paths = [project.file_of(each.change.waiver.test) for each in changes] + [
+    paths = [project.tests.file_of(each.change.waiver.test) for each in changes] + [
         project.list_path
     ] * bool(changes)
     authors = [
@@ -53,7 +53,7 @@ def _owners(project: Project, top: Path, paths: list[Path]) -> Iterator[str]:
     from pathspec import GitIgnoreSpec
 
     places = (top / folder / "CODEOWNERS" for folder in (".github", ".gitea", "", "docs"))
-    text = next(filter(None, map(project.text_of, places)), "")
+    text = next(filter(None, map(project.tree.read_text, places)), "")
     rules = [words for line in text.splitlines() if (words := line.partition("#")[0].split())]
     rules = [
         words

@@ -8,9 +8,9 @@ from unwaive.commands.review.result import RemovalProof
 from unwaive.evidence.history import ResultHistory
 from unwaive.evidence.judge import WaiverJudge
 from unwaive.evidence.platforms import PlatformResolver
-from unwaive.inventory import marks
 from unwaive.inventory.comparison import ComparedChange
-from unwaive.lists.waiver import Waiver
+from unwaive.inventory.load import load_waivers
+from unwaive.lists.waiver import MarkPlace, Waiver
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.project.project import Project
 from unwaive.proof import rule
@@ -28,12 +28,11 @@ def history_for(project: Project, start: str, freed: list[ComparedChange]) -> Re
     from unwaive.marks.removal import without_marks
 
     past = project.at_commit(start).tree
-    exported = marks.exported_by(project, {waiver.mark.path for waiver in removed if waiver.mark})
     for path in set(project.repository.changed_since(start)) - {project.list_path}:
         own = [waiver for waiver in removed if waiver.mark and waiver.mark.path == path]
-        if not own or without_marks(past.read(path) or b"", own, exported[path])[
-            0
-        ] != project.tree.read(path):
+        if not own or without_marks(
+            past.read(path) or b"", own, project.tests.imports.names_taken_from(path)
+        )[0] != project.tree.read(path):
             return ResultHistory(project)
     return ResultHistory(project, start)
 
@@ -42,7 +41,7 @@ def proofs_of(
     project: Project, start: str, freed: list[ComparedChange], evidence: ResultHistory
 ) -> Iterator[RemovalProof]:
     """The removal of a line that another line makes up for needs no proof."""
-    after = project.list_or_empty()
+    after = load_waivers(project, missing_ok=True)
     judge = WaiverJudge(PlatformResolver(project, after, Platform(UNNAMED)), evidence)
     waivers = {
         each.change.waiver: _by_name(each.change.waiver, evidence)
@@ -65,16 +64,16 @@ def _by_name(waiver: Waiver, evidence: ResultHistory) -> Waiver:
     """Once a mark is gone, its tests can be found only by name."""
     if not waiver.mark or evidence.is_of_the_past:
         return waiver
-    is_exact = "[*" not in waiver.test and waiver.mark.place != "variable"
+    is_exact = "[*" not in waiver.test and waiver.mark.place != MarkPlace.VARIABLE
     return waiver._replace(test=waiver.test if is_exact else waiver.enclosing_id, mark=None)
 
 
 def _on_each_platform(judge: WaiverJudge, waiver: Waiver) -> Iterator[RemovalProof]:
     project, required = judge.resolver.project, judge.resolver.required_platforms(waiver)
-    matcher, by_platform = project.matcher(judge.resolver.waivers), {}
+    matcher, by_platform = judge.resolver.waivers.list_matcher, {}
     for platform in required.platforms:
         in_scope, proof_states = (
-            project.fleet.resolve(platform).in_scope,
+            project.platforms.resolve(platform).in_scope,
             judge.proof_states(waiver, platform),
         )
         cases = {

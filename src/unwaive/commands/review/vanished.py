@@ -7,7 +7,7 @@ from typing import NamedTuple
 from unwaive import ids
 from unwaive.discovery.answer import Existence
 from unwaive.inventory.existence import look_up
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.waiver import Name, Waiver
 from unwaive.project.project import Project
 from unwaive.source import definitions
 
@@ -20,19 +20,19 @@ class Fate(NamedTuple):
 def fates(project: Project, start: str, names: Mapping[Waiver, str]) -> dict[Waiver, Fate]:
     """A line that never matched, or whose test was deleted, needs no proof. A test under a new name does."""
     answers = (
-        look_up(project, {(name, None) for name in names.values()})
+        look_up(project, {Name(name) for name in names.values()})
         if project.test_root.is_dir()
         else {}
     )
     lost = {
         waiver: name
         for waiver, name in names.items()
-        if answers and answers[name, None].existence == Existence.MISSING
+        if answers and answers[Name(name)].existence == Existence.MISSING
     }
     if not lost:
         return {}
     past = project.at_commit(start)
-    before = look_up(past, {(name, None) for name in lost.values()})
+    before = look_up(past, {Name(name) for name in lost.values()})
     changed = [path for path in project.repository.changed_since(start) if path.suffix == ".py"]
     has_new_tests = any(
         "test" in part.lower()
@@ -42,11 +42,11 @@ def fates(project: Project, start: str, names: Mapping[Waiver, str]) -> dict[Wai
     found = {}
     for waiver, name in lost.items():
         is_still_defined = "::".join(ids.split(name).names) in _parts(
-            project, project.file_of(name)
+            project, project.tests.file_of(name)
         ) - {""}
-        if not waiver.mark and before[name, None].existence == Existence.MISSING:
+        if not waiver.mark and before[Name(name)].existence == Existence.MISSING:
             found[waiver] = Fate(
-                True, f"needs no proof, as it names no test: {answers[name, None].reason}"
+                True, f"needs no proof, as it names no test: {answers[Name(name)].reason}"
             )
         elif is_still_defined or has_new_tests:
             found[waiver] = Fate(

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from unwaive.commands.review.result import ReviewFinding
 from unwaive.inventory.commit_messages import bugs_fixed_by
-from unwaive.lists.document import ListFile
+from unwaive.lists.in_force import Waivers
 from unwaive.project.project import Project
 from unwaive.util.diagnostics import Severity
 from unwaive.util.words import count, join_truncated
@@ -27,16 +26,8 @@ def is_cut_off(title: str, description: str = "") -> bool:
     return bool(_DANGLING.search(summary) or is_open or goes_on)
 
 
-def breaks_pattern(project: Project, title: str) -> str:
-    """The form that the title should have, if it does not."""
-    if stated := project.settings.review.title_pattern:
-        return stated.text if replace(stated, ignores_case=False).search(title) is None else ""
-    usual = project.preset.title_pattern
-    return project.preset.title_form if usual and not re.fullmatch(usual, title) else ""
-
-
 def of_title(project: Project, title: str | None, description: str) -> Iterator[ReviewFinding]:
-    if title is not None and (form := breaks_pattern(project, title)):
+    if title is not None and (form := project.titles.unmet_form(title)):
         yield ReviewFinding(
             "title-format", Severity.WARNING, f"the title must have the form {form}"
         )
@@ -81,11 +72,9 @@ def of_description(description: str | None) -> Iterator[ReviewFinding]:
         )
 
 
-def unkept_promises(
-    project: Project, titles: list[str], after: ListFile
-) -> Iterator[ReviewFinding]:
+def unkept_promises(project: Project, titles: list[str], after: Waivers) -> Iterator[ReviewFinding]:
     for bug in dict.fromkeys(bug for title in titles for bug in bugs_fixed_by(title)):
-        if staying := [waiver for waiver in after.waivers if project.cites(waiver, bug)]:
+        if staying := [waiver for waiver in after.all if project.bugs.cites(waiver, bug)]:
             names = join_truncated([waiver.name for waiver in staying])
             message = f"this says that it fixes {bug}, but leaves its {count(len(staying), 'waiver')}: {names}"
             yield ReviewFinding(

@@ -18,7 +18,7 @@ from unwaive.inventory import bug_hints, candidates, marks
 from unwaive.inventory.ages import origins
 from unwaive.inventory.existence import root_advice
 from unwaive.lists import edit
-from unwaive.lists.document import ListFile
+from unwaive.lists.in_force import Waivers
 from unwaive.loosening.detector import LooseningDetector
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.project import access
@@ -32,19 +32,19 @@ from unwaive.util.errors import UnwaiveError
 
 def sweep(
     project: Project,
-    waivers: ListFile,
+    waivers: Waivers,
     request: SweepRequest,
     on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> SweepResult:
-    project.require_test_root()
+    project.tests.require_root()
     if request.apply:
         require_persistent_store(project)
-    platforms = list(map(project.fleet.resolve, request.platforms or ()))
+    platforms = list(map(project.platforms.resolve, request.platforms or ()))
     if request.run and request.platforms is None:
-        platforms = launchers.available_platforms(project, waivers, request.platform)
+        platforms = launchers.available_platforms(project, request.platform)
     chosen = candidates.choose_waivers(project, waivers, request.tests, request.bug)
     named = set(chosen) if request.tests else set()
-    pins = {w: pin for w in waivers.waivers if (pin := candidates.pin_of(project, w, w in named))}
+    pins = {w: pin for w in waivers.all if (pin := candidates.pin_of(project, w, w in named))}
     if platforms and (
         new := marks.unapproved(project, (waiver for waiver in chosen if waiver not in pins))
     ):
@@ -52,7 +52,7 @@ def sweep(
         marks.approve(project, new)
     hints = bug_hints.hints(project, chosen, request.fixed_by)
     with closing(ResultHistory(project)) as evidence:
-        recover(project.state_folder() / "runs", evidence.store.record)
+        recover(project.state.folder() / "runs", evidence.store.record)
         code_at_start = (
             revisions(project, evidence.folders, python_only=True) if request.apply else None
         )
@@ -100,11 +100,11 @@ def sweep(
     )
     result.notes += [*sweep_run.notes, *evidence.troubles]
     result.troubles = evidence.troubles
-    if not (project.fleet.declared or project.matrix.is_declared):
+    if not (project.platforms.declared or project.matrix.is_declared):
         result.notes.append("no platforms are declared, so this machine counts as the only one")
     if platforms and access.has_stored_token(project):
         result.notes.append(access.STORED_TOKEN)
-    result.notes += root_advice(project, waivers)
+    result.notes += root_advice(project, waivers.list_file)
     if request.apply and not result.edits:
         result.notes.append("nothing can go yet, so nothing was changed")
     if any(each.out_of_budget for each in rounds):
@@ -119,15 +119,13 @@ def sweep(
     return result
 
 
-def _apply(project: Project, waivers: ListFile, result: SweepResult) -> None:
+def _apply(project: Project, waivers: Waivers, result: SweepResult) -> None:
     contents = result.new_contents(project, waivers)
     for path, (old, new) in contents.items():
         files.replace(path, new, old)
     result.written = list(contents)
-    before, after = waivers.with_marks(()), project.list_or_empty()
-    rest = after.with_marks(
-        [waiver for waiver in waivers.waivers if waiver.mark and waiver not in result.edits]
-    )
+    before, after = waivers.list_file, project.list_file.read(missing_ok=True)
+    rest = [*after.waivers, *(mark for mark in waivers.marks if mark not in result.edits)]
     result.notes += [
         *edit.orphan_notes(before, after),
         *bug_hints.last_gone(project, list(result.edits), rest),
@@ -135,7 +133,7 @@ def _apply(project: Project, waivers: ListFile, result: SweepResult) -> None:
 
 
 def _without_stuck_marks(project: Project, judgements: list[Judgement]) -> list[Judgement]:
-    stuck = marks.contents_without(
+    stuck = marks.plan_removal(
         project, [judgement.waiver for judgement in judgements if judgement.replacement == []]
     )[1]
     why = "the mark stays: it cannot be taken out without changing more, so remove it by hand"

@@ -10,7 +10,7 @@ from unwaive.evidence.history import ResultHistory
 from unwaive.execution.collection import CollectedTests
 from unwaive.execution.launchers import suite_for
 from unwaive.execution.progress import Progress
-from unwaive.inventory.marks import files_using
+from unwaive.inventory.marks import files_reached_from
 from unwaive.lists.match import Matcher
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix import machine
@@ -56,7 +56,7 @@ class PlatformSweep:
             evidence,
             self._run,
             self._suite,
-            project.pytest_root_of,
+            project.tests.pytest_root_of,
             self._environments,
             on_progress,
         )
@@ -66,7 +66,7 @@ class PlatformSweep:
         spans = {
             w.lookup_key: (w.mark.file, w.mark.span)
             for w in self._marks
-            if w.mark and self._project.pytest_root_of(w.test) == pytest_root
+            if w.mark and self._project.tests.pytest_root_of(w.test) == pytest_root
         }
         return replace(suite, marks=spans)
 
@@ -84,9 +84,11 @@ class PlatformSweep:
     def collect(self, waivers: Sequence[Waiver]) -> None:
         self.rounds.on_progress(Progress("collecting"))
         self._marks = [waiver for waiver in waivers if waiver.mark]
-        using = files_using(self._project, self._marks)
         users = {
-            w.lookup_key: [self._project.id_of(path) or "" for path in using[w.mark.path]]
+            w.lookup_key: [
+                self._project.tests.id_of(path) or ""
+                for path in files_reached_from(self._project, w.mark.path)
+            ]
             for w in waivers
             if w.mark
         }
@@ -171,7 +173,7 @@ class PlatformSweep:
     def proof_states(self, name: str) -> dict[str, ProofState]:
         if cases := self._expansion.cases[name]:
             return {test: self._proof_state(test) for test in cases}
-        if why := self._project.preset.made_at_run_time(name):
+        if why := self._project.tests.layout.made_at_run_time(name):
             return {name: ProofState(State.NOT_RUN, note=f"{why}, so it was not collected")}
         return {name: ProofState(State.MISSING, note=self._why_missing(name))}
 
@@ -182,9 +184,9 @@ class PlatformSweep:
         return proof_state if proof_state.last else replace(proof_state, note=self.cut_short)
 
     def _why_missing(self, name: str) -> str:
-        path = next(iter(self._project.preset.selection(name).paths), name)
+        path = next(iter(self._project.tests.query_for(name).paths), name)
         if not any(ids.contains(path, test) for test in self._expansion.found_in):
             return f"pytest finds no tests in {path}"
         if any(ids.contains(name, test) for test in self._expansion.found_in):
-            return "an integration waiver must be a whole id with its parameters, so this matches nothing"
+            return self._project.tests.layout.why_no_group()
         return "no such test"

@@ -8,9 +8,8 @@ from pathlib import Path
 from unwaive.evidence.judgement import Judgement
 from unwaive.inventory import marks
 from unwaive.lists import edit
-from unwaive.lists.document import ListFile
-from unwaive.lists.edit import Name
-from unwaive.lists.waiver import Waiver, scoped
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.waiver import Name, Waiver
 from unwaive.project.project import Project
 from unwaive.results.outcome import Revision
 from unwaive.util.words import count
@@ -36,16 +35,16 @@ class SweepResult:
             if judgement.replacement is not None
         }
 
-    def new_contents(self, project: Project, waivers: ListFile) -> dict[Path, tuple[bytes, bytes]]:
+    def new_contents(self, project: Project, waivers: Waivers) -> dict[Path, tuple[bytes, bytes]]:
         """Each file before and after the edits."""
         lines = {waiver: names for waiver, names in self.edits.items() if not waiver.mark}
-        listed = waivers.with_marks(())
+        listed = waivers.list_file
         contents = (
             {listed.path: (listed.to_bytes(), edit.rewrite(listed, lines).to_bytes())}
             if lines
             else {}
         )
-        return contents | marks.contents_without(project, self.edits)[0]
+        return contents | marks.plan_removal(project, self.edits)[0]
 
     def headline(self) -> str:
         removed = sum(not names for names in self.edits.values())
@@ -55,7 +54,7 @@ class SweepResult:
         )
 
     def commit_message(self, project: Project) -> str:
-        return f"{project.title(self.headline().capitalize())}\n\n{self.account()}"
+        return f"{project.titles.make(self.headline().capitalize())}\n\n{self.account()}"
 
     def account(self) -> str:
         paragraphs = []
@@ -64,7 +63,7 @@ class SweepResult:
                 continue
             waiver = judgement.waiver
             lines = [f"{'Narrowed' if judgement.replacement else 'Removed'}: {waiver.name}"]
-            lines += [f"  to: {scoped(*name)}" for name in judgement.replacement]
+            lines += [f"  to: {name!s}" for name in judgement.replacement]
             lines += [f"  waived for: {waiver.reason}"] if waiver.reason else []
             for sentence in judgement.evidence:
                 lines += textwrap.wrap(

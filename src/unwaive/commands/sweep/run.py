@@ -11,7 +11,7 @@ from unwaive.evidence.history import ResultHistory
 from unwaive.evidence.platforms import PlatformResolver
 from unwaive.execution import launchers
 from unwaive.execution.progress import Progress
-from unwaive.lists.document import ListFile
+from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import Platform
 from unwaive.project.project import Project
@@ -22,7 +22,7 @@ from unwaive.util.errors import BrokenEnvironment, NoMachine
 @dataclass
 class SweepRun:
     project: Project
-    waivers: ListFile
+    waivers: Waivers
     evidence: ResultHistory
     request: SweepRequest
     chosen: list[Waiver]
@@ -82,7 +82,7 @@ class SweepRun:
             return (
                 not scope
                 or platform_sweep.platform.in_scope(scope) is not False
-                or project.fleet.resolve(scope).name == name
+                or project.platforms.resolve(scope).name == name
             )
 
         mine = [waiver for waiver in self.chosen if is_here(waiver)]
@@ -100,9 +100,9 @@ class SweepRun:
         platform_sweep.collect(mine)
         resolver, matcher = (
             PlatformResolver(project, self.waivers, platform_sweep.platform),
-            project.matcher(self.waivers),
+            self.waivers.matcher,
         )
-        wanted = [project.preset.rules.canonical(test) for test in self.request.tests]
+        wanted = [project.tests.rules.canonical(test) for test in self.request.tests]
         asked_whole = any(ids.has_arguments(test) or ids.regexp_of(test) for test in wanted)
         marked = {
             test

@@ -96,6 +96,6 @@ def _without_wrappers(
         for (test, platform, is_wrapper), failure in failures.items()
         if not (
             is_wrapper
-            and any((path, platform) in inner for path in project.preset.selection(test).paths)
+            and any((path, platform) in inner for path in project.tests.query_for(test).paths)
         )
     ]

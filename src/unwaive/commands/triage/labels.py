@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 
 from unwaive.commands.triage.result import Failure, FailureLabel
 from unwaive.evidence.history import ResultHistory
+from unwaive.inventory.load import load_waivers
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.proof import rule
@@ -30,7 +31,7 @@ class Labeller:
             own_runs,
             passed,
         )
-        self._matchers = {"": project.matcher(project.list_or_empty())}
+        self._matchers = {"": load_waivers(project, missing_ok=True).list_matcher}
         self._target, self._on_target = "", set[str]()
         if repository := evidence.repository:
             self._target = base or next(filter(repository.find_commit, _USUAL_TARGETS), "")
@@ -40,9 +41,9 @@ class Labeller:
             tip = repository.commit_of(self._target)
             self._on_target = set((repository.ask("rev-list", tip) or "").split())
             if project.list_path.is_relative_to(repository.root):
-                self._matchers[f" of {self._target}"] = project.matcher(
-                    project.at_commit(tip).list_or_empty()
-                )
+                self._matchers[f" of {self._target}"] = load_waivers(
+                    project.at_commit(tip), missing_ok=True
+                ).list_matcher
 
     def label(self, failures: list[Failure]) -> None:
         self._history.load(failure.test for failure in failures if failure.is_mapped)

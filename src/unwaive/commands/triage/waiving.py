@@ -7,8 +7,10 @@ from unwaive import ids
 from unwaive.commands.triage.result import Failure, FailureLabel, Triage
 from unwaive.discovery.answer import Existence
 from unwaive.inventory.existence import look_up
+from unwaive.inventory.load import load_waivers
 from unwaive.lists import edit
 from unwaive.lists.document import ListFile
+from unwaive.lists.waiver import Name
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
@@ -32,25 +34,28 @@ def waive(
         for f in group.failures
         if not tests or any(ids.contains(t, f.test) for t in tests)
     ]
-    answers = look_up(project, {(failure.test, None) for failure in chosen if failure.is_mapped})
-    document = original = project.list_or_empty()
-    matcher = project.matcher(original)
+    answers = look_up(project, {Name(failure.test) for failure in chosen if failure.is_mapped})
+    waivers = load_waivers(project, missing_ok=True)
+    document = waivers.list_file
+    matcher = waivers.list_matcher
     failing = defaultdict(set)
     for failure in chosen:
-        answer = answers.get((failure.test, None))
+        answer = answers.get(Name(failure.test))
         is_real = answer and answer.existence != Existence.MISSING
-        is_whole = "::" in failure.test or project.preset.rules.may_be_group(failure.test)
+        is_whole = "::" in failure.test or project.tests.rules.may_be_group(failure.test)
         if why := _excuse(failure, result, is_resolved=bool(is_real and is_whole)):
             result.notes.append(f"not waived: {failure.test}: {why}")
-        elif not matcher.deciding(failure.test, project.fleet.resolve(failure.platform).in_scope):
+        elif not matcher.deciding(
+            failure.test, project.platforms.resolve(failure.platform).in_scope
+        ):
             failing[failure.test].add(failure.platform)
     seen = {name for names in (*result.passed.values(), *failing.values()) for name in names}
     names = [
-        (test, scope)
+        Name(test, scope)
         for test, where in sorted(failing.items())
         for scope in _scopes(project, document, test, where, seen)
     ]
-    document = edit.add_all(document, names, None, bug)
+    document = edit.add(document, names, None, bug)
     wanted = set(names)
     result.added = [waiver for waiver in document.waivers if (waiver.test, waiver.scope) in wanted]
     return document
@@ -70,12 +75,12 @@ def _scopes(
     """Unscoped only if it failed on every platform that runs it."""
     placements = project.matrix.placements(test) if project.matrix.is_declared else []
     running = {name for placement in placements for name in placement.platforms} or set(
-        project.fleet.declared
+        project.platforms.declared
     )
     is_everywhere = (running or seen) <= failing and bool(running or len(seen) > 1)
     if (
         UNNAMED in failing
-        or document.dialect == "plain"
+        or not document.format.holds_scopes
         or (is_everywhere and not any(p.group.gap for p in placements))
     ):
         return [None]

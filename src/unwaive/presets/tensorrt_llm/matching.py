@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from unwaive import ids
 from unwaive.lists.match import Rules
+from unwaive.presets.general import Wrapper
 
 INNER = "unittest/"
-_WRAPPER = "test_unittests.py::test_unittests_v2["
+WRAPPER = Wrapper("test_unittests.py", "test_unittests_v2", "case")
+_WRAPPER = f"{WRAPPER.file}::{WRAPPER.function}["
 
 
 def unwrapped(name: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from unwaive import ids
 from unwaive.lints.catalog import diagnostic_for
 from unwaive.lists.document import ListFile
+from unwaive.lists.waiver import Marker
 from unwaive.util.diagnostics import Diagnostic
 
 
@@ -18,7 +19,7 @@ def unportable(document: ListFile) -> Iterator[Diagnostic]:
         )
         if "#" in waiver.test + reason:
             what = "cuts the line at any `#`; leave it out"
-        elif ")" in reason or (" XFAIL" in reason and waiver.marker == "SKIP"):
+        elif ")" in reason or (" XFAIL" in reason and waiver.marker is Marker.SKIP):
             what = "misreads a reason that holds `)` or ` XFAIL`; reword it"
         elif ids.regexp_of(waiver.test):
             what = "knows no regular expressions; write a line for each case"

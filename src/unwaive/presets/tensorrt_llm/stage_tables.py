@@ -6,13 +6,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unwaive.matrix.reading import read_json
+from unwaive.matrix.stages import Unread
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
+from unwaive.util.tree import Tree
 
 MAX_SHARDS = 1000
 MAX_STAGES = 100_000
 MAX_TABLES = 1000
 MAX_BYTES = 4 << 20
+_GROOVY_SCRIPT = "jenkins/L0_Test.groovy"
+_JSON_TABLE = "jenkins/scripts/test_stage_configs.json"
+_ADVICE = "write them as plain rows, or declare them as [[stage]] in the settings"
 _NOT_CODE = re.compile(
     r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|//[^\n]*|(?<!\S)/\*(?s:.*?)(?:\*/|\Z)"""
 )
@@ -36,36 +41,57 @@ class StageRow(NamedTuple):
     uses_sbatch: bool = False
 
 
-def from_groovy(text: str, path: Path, *, only_sanity: bool = False) -> list[StageRow]:
+class StageRows(NamedTuple):
+    """The rows that could be read, and the tables that could not."""
+
+    rows: list[StageRow]
+    unread: list[Unread]
+
+
+def read_tables(root: Path, tree: Tree) -> StageRows:
+    """The rows of both files. A checkout with the JSON table keeps its sanity checks in Groovy."""
+    found = StageRows([], [])
+    for path in (root / _JSON_TABLE, root / _GROOVY_SCRIPT):
+        if not (data := tree.read(path)):
+            continue
+        try:
+            if path.suffix == ".json":
+                part = StageRows(from_json(data, path), [])
+            else:
+                part = from_groovy(files.decode(data, path)[0], path, only_sanity=bool(found.rows))
+        except UnwaiveError as error:
+            part = StageRows([], [Unread(path, 1, 1, str(error))])
+        found.rows.extend(part.rows)
+        found.unread.extend(part.unread)
+    return found
+
+
+def from_groovy(text: str, path: Path, *, only_sanity: bool = False) -> StageRows:
+    """The rows of the script's tables. One that cannot be read costs no other."""
     files.require_within(len(text), MAX_BYTES, path)
-    start = (
-        found.start()
-        if (found := re.search(r"(?:Test|SBSA|SanityCheck)Configs\s*\+?=", text))
-        else 0
-    )
-    start = text.rfind("\n", 0, start) + 1
+    first_table = re.search(r"(?:Test|SBSA|SanityCheck)Configs\s*\+?=", text)
+    start = text.rfind("\n", 0, first_table.start() if first_table else 0) + 1
     code = text[:start] + _NOT_CODE.sub(
         lambda part: part[1] or "\n" * part[0].count("\n"), text[start:]
     )
+    assignments = list(_ASSIGNMENT.finditer(code, max(start - 10_000, 0)))
     rows: list[StageRow] = []
-    numbers = [
-        (found.start(), found[1], found[2])
-        for found in _ASSIGNMENT.finditer(code, max(start - 10_000, 0))
-    ]
+    unread = []
     for number, table in enumerate(_TABLE.finditer(code, start)):
-        known = {name: value for position, name, value in numbers if position < table.start()}
+        if number > MAX_TABLES or len(rows) > MAX_STAGES:
+            raise UnwaiveError(
+                f"{files.display_path(path)} has over {MAX_TABLES:,} tables or {MAX_STAGES:,} stages; {_ADVICE}"
+            )
+        if only_sanity and "SanityCheck" not in table[1]:
+            continue
+        numbers = {each[1]: each[2] for each in assignments if each.start() < table.start()}
         try:
-            if number > MAX_TABLES or len(rows) > MAX_STAGES:
-                raise ValueError(f"there are over {MAX_TABLES:,} tables or {MAX_STAGES:,} stages")
-            if "SanityCheck" in table[1] or not only_sanity:
-                rows += _Table(table[1], code, table.end(), known).rows()
+            rows += list(_Table(table[1], code, table.end(), numbers).rows())
         except (ValueError, IndexError) as error:
             line = code.count("\n", 0, table.start(1)) + 1
-            raise UnwaiveError(
-                f"{files.display_path(path)}:{line}: cannot read the stages of {table[1]} ({error}); "
-                "write them as plain rows, or declare them as [[stage]] in the settings"
-            ) from None
-    return list({row.name: row for row in rows}.values())
+            message = f"cannot read the stages of {table[1]} ({error}); {_ADVICE}"
+            unread.append(Unread(path, line, 1, message))
+    return StageRows(list({row.name: row for row in rows}.values()), unread)
 
 
 class _Table(NamedTuple):
@@ -91,8 +117,13 @@ class _Table(NamedTuple):
                 )
         elif self.code.startswith("[", self.start):
             yield from self._rows_in(self._bracketed(self.start))
-        elif not re.match(r"\w+Configs\b", self.code[self.start : self.start + 200]):
+        elif not self._adds_no_rows():
             raise ValueError("it is made by code of an unknown form")
+
+    def _adds_no_rows(self) -> bool:
+        """Whether it is made from another table, or is itself once CBTS has resized its shards."""
+        resized = rf"(?:\w+\.)*cbtsResizeSplits\(\s*(?:\w+\.)*{self.name}\s*\)"
+        return bool(re.compile(rf"\w+Configs\b(?!\s*\()|{resized}").match(self.code, self.start))
 
     def _rows_in(self, body: str) -> Iterator[StageRow]:
         for row in _ROW.finditer(body):

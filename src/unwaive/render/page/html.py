@@ -19,15 +19,13 @@ from unwaive.util.files import display_path
 def render(project: Project, overview: Overview) -> str:
     now = time.time()
     links = {
-        project.preset.bug_key(link): link
-        for row in overview.rows
-        for link in row.judgement.waiver.bugs
+        project.bugs.key(link): link for row in overview.rows for link in row.judgement.waiver.bugs
     }
     data = {
         "now": now,
         "source": " and ".join(
             [display_path(project.list_path)] * project.list_path.exists()
-            + ["marks in the code"] * project.uses_marks
+            + ["marks in the code"] * project.list_file.counts_marks
         ),
         "commit": overview.commit[:7],
         "notes": overview.notes,
@@ -73,7 +71,7 @@ def _row(project: Project, row: WaiverRow, now: float) -> dict[str, Any]:
         "scope": waiver.scope,
         "place": f"{display_path(waiver.mark.path) if waiver.mark else project.list_path.name}:{waiver.line}",
         "reason": waiver.reason or waiver.comment,
-        "bug": next(map(project.preset.bug_key, waiver.bugs), ""),
+        "bug": next(map(project.bugs.key, waiver.bugs), ""),
         "age": row.origin.days(now),
         "before": row.origin.times_before or 0,
         "verdict": "pinned" if row.is_pinned else judgement.verdict,

@@ -1,0 +1,104 @@
+"""A skip list as most projects keep it: one id on each line, with reasons in comments."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unwaive.lists.formats.base import ListFormat
+from unwaive.lists.grammar import Problem
+from unwaive.lists.lines import trimmed
+from unwaive.lists.waiver import Marker, Waiver
+from unwaive.util.diagnostics import Severity
+
+if TYPE_CHECKING:
+    from unwaive.lists.document import ListFile
+
+
+class PlainFormat(ListFormat):
+    """Other programs read these lists too, so nothing but ids and comments is written."""
+
+    name = "plain"
+    holds_scopes = False
+    holds_markers = False
+    holds_reasons = False
+
+    def recognises(self, path: Path, lines: Sequence[str]) -> bool:
+        return True
+
+    def problem_with(self, entry: Waiver) -> Problem | None:
+        if not entry.marker:
+            return None
+        advice = 'a plain list has no markers; delete it, or set format = "waives"'
+        return Problem(entry.end + 1, advice, Severity.WARNING)
+
+    def fill_in(self, entries: list[Waiver], lines: Sequence[str], marker: Marker) -> list[Waiver]:
+        """An entry's reason is the comment after it, or else the comment above its block."""
+        headings = _headings(lines)
+        return [
+            entry._replace(
+                marker=entry.marker if entry.applies else marker,
+                reason=entry.reason or _without_pin(entry.comment) or headings[entry.line - 1],
+            )
+            for entry in entries
+        ]
+
+    def spell(self, entry: Waiver) -> str:
+        return entry.name
+
+    def insert(self, document: "ListFile", entries: Sequence[Waiver]) -> list[str]:
+        for entry in entries:
+            index, block = _block_for(document, entry)
+            lines = document.lines
+            document = document.with_lines([*lines[:index], *block, *lines[index:]])
+        return document.lines
+
+
+def _headings(lines: Sequence[str]) -> list[str | None]:
+    """For each line, the words of the comment above its block."""
+    headings = []
+    heading = ""
+    follows_comment = False
+    for line in map(trimmed, lines):
+        is_comment = line.startswith("#")
+        if not line or (is_comment and not follows_comment):
+            heading = ""
+        if is_comment:
+            heading = f"{heading} {line.strip('#').strip()}".strip()
+        follows_comment = is_comment
+        headings.append(heading or None)
+    return headings
+
+
+def _without_pin(comment: str) -> str:
+    before, _, last = comment.rpartition("#")
+    return before.strip() if last.strip().lower() == "keep" else comment
+
+
+def _block_for(document: "ListFile", new: Waiver) -> tuple[int, list[str]]:
+    """Where a new entry goes, and the lines that keep every entry there with its own reason."""
+    index = document.place_for(new.test)
+    # The programs that read plain lists rarely allow a comment after an id, so one goes there
+    # only by precedent.
+    if new.reason and any(entry.comment and not entry.is_pinned for entry in document.entries):
+        return index, [f"{new.test}  # {new.reason}"]
+    if new.reason and not document.is_sorted:
+        with_same_reason = (entry.line for entry in document.entries if entry.reason == new.reason)
+        index = max(with_same_reason, default=index)
+    above = document.entry_on(index)
+    below = document.entry_on(index + 1)
+    if any(neighbour and neighbour.reason == new.reason for neighbour in (above, below)):
+        return index, [new.test]
+    block = _set_apart(document.lines, index, new)
+    if below and below.reason and not below.comment:
+        block.append(f"# {below.reason}")
+    return index, block
+
+
+def _set_apart(lines: Sequence[str], index: int, new: Waiver) -> list[str]:
+    """A block of its own for the entry, with blank lines where it would touch others."""
+    block = [f"# {new.reason}", new.test] if new.reason else [new.test]
+    if index and trimmed(lines[index - 1]):
+        block.insert(0, "")
+    if index < len(lines) and trimmed(lines[index]):
+        block.append("")
+    return block

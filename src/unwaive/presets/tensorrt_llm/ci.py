@@ -1,0 +1,46 @@
+"""TensorRT-LLM's Jenkins: its GPUs, lists and stages."""
+
+from pathlib import Path
+from types import MappingProxyType
+
+from unwaive.matrix.platforms import Platforms
+from unwaive.matrix.stages import StageTable
+from unwaive.presets.general import Ci
+from unwaive.settings.schema import PlatformSettings
+from unwaive.util.tree import Tree
+
+_PLATFORMS_BY_SM = {
+    80: "A100 A100X DGX_A100 A30",
+    86: "A10",
+    89: "L20 L40S",
+    90: "H100 H100_PCIe DGX_H100 DGX_H200 GH200 H20 H20-3e",
+    100: "B200 B200_PCIe DGX_B200 GB200",
+    103: "B300 DGX_B300 GB300",
+    107: "GR100",
+    120: "RTX5080 RTX5090 RTXPro6000 RTXPro6000D RTX_PRO_6000_Blackwell_Server_Edition",
+    121: "GB10",
+}
+
+
+class TensorRtCi(Ci):
+    """As the scripts in `jenkins/` have it."""
+
+    platforms = MappingProxyType(
+        {
+            name: PlatformSettings(sm=sm, os="linux")
+            for sm, names in _PLATFORMS_BY_SM.items()
+            for name in names.split()
+        }
+    )
+    timeout = 3600.0
+    test_lists = ("tests/integration/test_lists",)
+    qa_folder = "tests/integration/test_lists/qa"
+    pipeline_flags = ("--detailed-log", "--high-priority", "--debug")
+
+    def stages(self, root: Path, tree: Tree, platforms: Platforms) -> StageTable:
+        from unwaive.presets.tensorrt_llm.stage_names import platform_in, stage_of
+        from unwaive.presets.tensorrt_llm.stage_tables import read_tables
+
+        rows, unread = read_tables(root, tree)
+        stages = [stage_of(row, platforms.resolve(platform_in(row.name)).gpu) for row in rows]
+        return StageTable(stages, unread)

@@ -1,0 +1,34 @@
+"""The folder `.unwaive/`, which holds the local store, the caches and the files of runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import display_path
+
+
+@dataclass(frozen=True)
+class StateFolder:
+    """It is made when it is first needed, and keeps itself out of git."""
+
+    parent: Path
+    caches: bool
+
+    def folder(self) -> Path:
+        folder = self.parent / ".unwaive"
+        try:
+            folder.mkdir(exist_ok=True)
+            if not (folder / ".gitignore").exists():
+                (folder / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise UnwaiveError(
+                f"cannot make {display_path(folder)}: {error.strerror}; run where you may write"
+            ) from None
+        return folder
+
+    def cache_folder(self) -> Path | None:
+        """None where nothing is to be cached or can be written: a cache is never needed."""
+        try:
+            return self.folder() / "cache" if self.caches else None
+        except UnwaiveError:
+            return None

@@ -1,0 +1,123 @@
+"""Where a project's tests are, and which files hold them."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unwaive import ids
+from unwaive.lists.match import PytestQuery, Rules
+from unwaive.presets.general import Layout, PytestRoot
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import display_path
+from unwaive.util.tree import Tree
+
+if TYPE_CHECKING:
+    from unwaive.source.imports import ImportGraph
+    from unwaive.source.ini import IniFinder
+
+_TEST_FOLDER = re.compile(r"(.*[-_])?(tests?|testing)")
+_NOT_ENTERED_BY_PYTEST = frozenset(["build", "dist"])
+
+
+@dataclass(frozen=True)
+class ProjectTests:
+    """Turns ids into files and back, and holds the one definition of a test file."""
+
+    project_root: Path
+    root: Path  # the folder that ids start from
+    layout: Layout
+    tree: Tree
+
+    @property
+    def rules(self) -> Rules:
+        return self.layout.rules
+
+    @property
+    def roots(self) -> list[Path]:
+        """Every folder that holds tests."""
+        return [self.root, *self.layout.other_roots(self.root)]
+
+    def require_root(self) -> None:
+        if not self.root.is_dir():
+            raise UnwaiveError(
+                f"the test root {display_path(self.root)} is not a folder; give the folder that "
+                "the ids start from, with --test-root or the `test_root` setting"
+            )
+
+    def query_for(self, name: str) -> PytestQuery:
+        """What to ask pytest for, to get the tests that a name stands for."""
+        return self.layout.query_for(name)
+
+    def pytest_root_of(self, test: str) -> PytestRoot:
+        return self.layout.pytest_root_of(test, self.root)
+
+    def file_of(self, test: str) -> Path:
+        return self.pytest_root_of(test).root / ids.path_of(self.rules.canonical(test))
+
+    def id_of(self, file: Path) -> str | None:
+        """The file as ids spell it; None if it lies outside the test root."""
+        root = self.layout.root_of(file, self.root)
+        return file.relative_to(root).as_posix() if file.is_relative_to(root) else None
+
+    def is_test_file(self, path: Path) -> bool:
+        """Whether pytest collects the file by its name, as `python_files` says.
+
+        pytest reads the settings nearest to where it is started. That may be the file's own
+        folder or the test root, so both count.
+        """
+        if path.suffix != ".py":
+            return False
+        starts = (path.parent, self.layout.root_of(path, self.root))
+        return any(self.pytest_settings.nearest(start).names_a_file(path) for start in starts)
+
+    def is_test_source(self, path: Path) -> bool:
+        """Whether the file is a test file or a helper of tests, and not the product's code."""
+        if path.suffix != ".py":
+            return False
+        return path.name == "conftest.py" or self.is_in_test_folder(path) or self.is_test_file(path)
+
+    def is_in_test_folder(self, path: Path) -> bool:
+        if not path.is_relative_to(self.project_root):
+            return False
+        return any(map(_TEST_FOLDER.fullmatch, path.parent.relative_to(self.project_root).parts))
+
+    def may_hold_marks(self, path: Path) -> bool:
+        """Whether the file is a test source in a folder that pytest enters."""
+        if not self.is_test_source(path) or (name := self.id_of(path)) is None:
+            return False
+        return _NOT_ENTERED_BY_PYTEST.isdisjoint(name.split("/")[:-1])
+
+    @cached_property
+    def sources(self) -> list[Path]:
+        """The files that may hold marks. A submodule's are another project's."""
+        submodules = {
+            git.parent
+            for root in self.roots
+            for pattern in ("*/.git", "*/*/.git")
+            for git in root.glob(pattern)
+        }
+        paths = filter(self.may_hold_marks, self._files_below(self.roots))
+        return [path for path in paths if submodules.isdisjoint(path.parents)]
+
+    def _files_below(self, folders: list[Path]) -> list[Path]:
+        return list(dict.fromkeys(path for folder in folders for path in self.tree.walk(folder)))
+
+    @cached_property
+    def pytest_settings(self) -> "IniFinder":
+        from unwaive.source.ini import IniFinder
+
+        return IniFinder(self.tree)
+
+    @cached_property
+    def imports(self) -> "ImportGraph":
+        """Which test sources import which. A helper may lie outside the test roots."""
+        from unwaive.source.imports import ImportGraph
+
+        def test_sources() -> list[Path]:
+            elsewhere = [root for root in self.roots if not root.is_relative_to(self.project_root)]
+            paths = self._files_below([self.project_root, *elsewhere])
+            return list(filter(self.is_test_source, paths))
+
+        return ImportGraph(self.tree, test_sources)
