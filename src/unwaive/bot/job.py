@@ -12,6 +12,7 @@ from unwaive.bot.journal import Journal, JournalEntry
 from unwaive.bot.posting import post_review
 from unwaive.bot.selection import select
 from unwaive.commands import check, merge
+from unwaive.commands.review.result import RemovalState
 from unwaive.commands.triage.command import explain
 from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch, scratch
@@ -166,9 +167,9 @@ class Job:
         states = {proof.state for proof in proofs}
         status = (
             "FAILURE"
-            if "failed" in states
+            if RemovalState.FAILED in states
             else "SUCCESS"
-            if states <= {"proven", "accepted"}
+            if all(state.is_enough for state in states)
             else "UNSTABLE"
         )
         return JobResult(status, [replies.of_proofs(proofs), bullets(list(map(text, notes)))])

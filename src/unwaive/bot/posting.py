@@ -4,7 +4,7 @@ from contextlib import chdir
 
 from unwaive.bot.connection import fetch_pull
 from unwaive.commands.review.command import review
-from unwaive.commands.review.result import Review
+from unwaive.commands.review.result import Review, ReviewVerdict
 from unwaive.execution.scratch import scratch
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.project.project import Project
@@ -12,7 +12,11 @@ from unwaive.render.review import render
 
 CONTEXT = "unwaive/review"
 _MARK = "<!-- unwaive:review -->"
-_STATES = {"ready": "success", "needs follow-up": "pending", "blocked": "failure"}
+_STATES = {
+    ReviewVerdict.READY: "success",
+    ReviewVerdict.NEEDS_FOLLOW_UP: "pending",
+    ReviewVerdict.BLOCKED: "failure",
+}
 
 
 def post_review(project: Project, forge: Forge, pull: PullRequest) -> tuple[Review, str]:

@@ -4,7 +4,12 @@ import math
 from collections.abc import Iterator
 
 from unwaive.commands.review import vanished
-from unwaive.commands.review.result import RemovalProof
+from unwaive.commands.review.result import (
+    ALL_PLATFORMS,
+    OTHER_PLATFORMS,
+    RemovalProof,
+    RemovalState,
+)
 from unwaive.evidence.history import ResultHistory
 from unwaive.evidence.judge import WaiverJudge
 from unwaive.evidence.platforms import PlatformResolver
@@ -54,7 +59,10 @@ def proofs_of(
     for old, waiver in waivers.items():
         if old in lost:
             yield RemovalProof(
-                waiver, "all", "accepted" if lost[old].is_harmless else "not run", lost[old].text
+                waiver,
+                ALL_PLATFORMS,
+                RemovalState.ACCEPTED if lost[old].is_harmless else RemovalState.NOT_RUN,
+                lost[old].text,
             )
         else:
             yield from _on_each_platform(judge, waiver)
@@ -89,13 +97,18 @@ def _on_each_platform(judge: WaiverJudge, waiver: Waiver) -> Iterator[RemovalPro
     for platform, cases in by_platform.items():
         proof = _proof(project, judge.evidence, waiver, platform, cases)
         yield (
-            proof._replace(state="not run", evidence=f"{proof.evidence}; but it passed nowhere")
+            proof._replace(
+                state=RemovalState.NOT_RUN, evidence=f"{proof.evidence}; but it passed nowhere"
+            )
             if ran_nowhere
             else proof
         )
     if required.unknown_reason or required.keep_reason:
         yield RemovalProof(
-            waiver, "others", "not run", required.unknown_reason or required.keep_reason
+            waiver,
+            OTHER_PLATFORMS,
+            RemovalState.NOT_RUN,
+            required.unknown_reason or required.keep_reason,
         )
 
 
@@ -116,10 +129,12 @@ def _proof(
     for test, outcomes in present.items():
         if failure := next((outcome for outcome in outcomes if outcome.counts_against), None):
             failed = {platform: {test: ProofState(State.FAILING, failure)}}
-            return RemovalProof(waiver, platform, "failed", "; ".join(explain(failed, settings)))
+            return RemovalProof(
+                waiver, platform, RemovalState.FAILED, "; ".join(explain(failed, settings))
+            )
     said = "; ".join(explain({platform: cases}, settings))
     if all(proof_state.is_cleared for proof_state in cases.values()):
-        return RemovalProof(waiver, platform, "proven", said)
+        return RemovalProof(waiver, platform, RemovalState.PROVEN, said)
 
     lacking = {}
     for test, proof_state in cases.items():
@@ -140,7 +155,7 @@ def _proof(
             f"that meets this project's bar, and rules out only a failure rate of {rate}% or more"
         )
         return RemovalProof(
-            waiver, platform, "accepted", f"passed {count(passes, 'time')}: {shown}"
+            waiver, platform, RemovalState.ACCEPTED, f"passed {count(passes, 'time')}: {shown}"
         )
     costs = [_gpu_seconds(project, test, platform, cases[test]) for test in lacking]
     total = (
@@ -157,8 +172,10 @@ def _proof(
             if any(proof_state.last for proof_state in cases.values())
             else "not run" + f" on {platform}" * (platform != UNNAMED)
         )
-        return RemovalProof(waiver, platform, "not run", said, sum(lacking.values()), total)
-    return RemovalProof(waiver, platform, "unproven", said, sum(lacking.values()), total)
+        return RemovalProof(
+            waiver, platform, RemovalState.NOT_RUN, said, sum(lacking.values()), total
+        )
+    return RemovalProof(waiver, platform, RemovalState.UNPROVEN, said, sum(lacking.values()), total)
 
 
 def _gpu_seconds(

@@ -1,6 +1,7 @@
 """What a review found."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +11,40 @@ from unwaive.lists.waiver import Waiver
 from unwaive.selection.plan import Plan
 from unwaive.util.diagnostics import Severity
 
+# These stand in for a platform: where a removal is judged as a whole, and for those not known.
+ALL_PLATFORMS = "all"
+OTHER_PLATFORMS = "others"
+# The codes of the findings that ask for follow-up. A pass of a loosened test does not prove what
+# the waiver was about.
+UNPROVEN = "unproven"
+LOOSENED = "loosened"
+
+
+class ReviewVerdict(StrEnum):
+    """Whether a change may be merged."""
+
+    READY = "ready"
+    NEEDS_FOLLOW_UP = "needs follow-up"
+    BLOCKED = "blocked"
+
+
+class RemovalState(StrEnum):
+    """How well a removal is supported on one platform."""
+
+    PROVEN = "proven"
+    ACCEPTED = "accepted"  # by the team's lower bar, or because there is nothing to prove
+    UNPROVEN = "unproven"
+    NOT_RUN = "not run"
+    FAILED = "failed"
+
+    @property
+    def is_enough(self) -> bool:
+        return self in (RemovalState.PROVEN, RemovalState.ACCEPTED)
+
 
 class ReviewFinding(NamedTuple):
+    """Something that the author or a reviewer should know."""
+
     code: str
     severity: Severity
     message: str
@@ -22,29 +55,28 @@ class ReviewFinding(NamedTuple):
 
 
 class RemovalProof(NamedTuple):
-    """Of one removal on one platform."""
+    """The evidence for one removal on one platform."""
 
     waiver: Waiver
     platform: str
-    state: str  # "proven", "accepted" (by the team's lower bar), "unproven", "not run" or "failed"
+    state: RemovalState
     evidence: str
     passes_needed: int = 0
     gpu_seconds: float | None = None
 
     @property
     def finding(self) -> ReviewFinding | None:
-        if self.state in ("proven", "accepted"):
+        if self.state.is_enough:
             return None
-        code, severity = (
-            ("failing", Severity.ERROR)
-            if self.state == "failed"
-            else ("unproven", Severity.WARNING)
-        )
-        return ReviewFinding(code, severity, self.evidence, self.waiver.test)
+        if self.state is RemovalState.FAILED:
+            return ReviewFinding("failing", Severity.ERROR, self.evidence, self.waiver.test)
+        return ReviewFinding(UNPROVEN, Severity.WARNING, self.evidence, self.waiver.test)
 
 
 @dataclass
 class Review:
+    """The whole review of one change."""
+
     changes: list[ComparedChange]
     proofs: list[RemovalProof]
     findings: list[ReviewFinding]
@@ -53,12 +85,9 @@ class Review:
     reviewers: list[str]
 
     @property
-    def verdict(self) -> str:
-        """A pass of a loosened test does not prove what the waiver was about."""
+    def verdict(self) -> ReviewVerdict:
         if any(finding.severity is Severity.ERROR for finding in self.findings):
-            return "blocked"
-        return (
-            "needs follow-up"
-            if any(finding.code in ("unproven", "loosened") for finding in self.findings)
-            else "ready"
-        )
+            return ReviewVerdict.BLOCKED
+        if any(finding.code in (UNPROVEN, LOOSENED) for finding in self.findings):
+            return ReviewVerdict.NEEDS_FOLLOW_UP
+        return ReviewVerdict.READY
