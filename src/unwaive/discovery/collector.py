@@ -1,313 +1,230 @@
-"""Which names in one file pytest would collect. It follows `PyCollector` and pytest's unittest plugin."""
+"""Answers for the names in one test file: down through its classes, then to a function's cases."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from functools import cache
 
 from unwaive import ids
 from unwaive.discovery import axes, suggest
-from unwaive.discovery.answer import Answer, Existence, exists, missing, unknown
-from unwaive.discovery.axes import Axis
+from unwaive.discovery.answer import Answer, Existence, depends_on, exists, missing, unknown
+from unwaive.discovery.axes import Layout
 from unwaive.discovery.cases import Site
-from unwaive.discovery.evaluation.values import (
-    ABSENT,
-    TEST_CASES,
-    Class,
-    Function,
-    Lazy,
-    Module,
-    Native,
-    Scope,
-    Unknown,
-    is_plain_base,
-)
+from unwaive.discovery.evaluation.values import Class, Function, Lazy, Module
 from unwaive.discovery.fixtures import Provider
-from unwaive.discovery.hooks import Hooks
+from unwaive.discovery.members import (
+    Holder,
+    Members,
+    doubt_about_unlisted_names,
+    is_test_case,
+    names_in,
+    scopes_of,
+)
 from unwaive.discovery.parameters import IdMaker
-from unwaive.source.ini import Ini
+from unwaive.discovery.surroundings import Surroundings
 
-Holder = Module | Class
-
-
-@dataclass
-class Surroundings:
-    """What applies to every test file of a folder."""
-
-    ini: Ini
-    plugins: list[Module]
-    providers: list[Provider]
-    hooks: Hooks
+_MAX_CLASS_DEPTH = 8
+_NO_ESCAPING_OPTION = "disable_test_id_escaping_and_forfeit_all_rights_to_community_support"
 
 
-def _depends(reason: str) -> Answer:
-    return unknown(f"it depends on {reason}")
-
-
-@dataclass
 class Collector:
-    module: Module
-    path: str
-    around: Surroundings
-    _layouts: dict[str, list[list[Axis]]] = field(default_factory=dict)
-    _providers: dict[Holder, Provider] = field(default_factory=dict)
+    """Says which names pytest would collect from one module, whose ids start with `path`."""
+
+    def __init__(self, module: Module, path: str, surroundings: Surroundings) -> None:
+        self._module = module
+        self._path = path
+        self._surroundings = surroundings
+        self._ini = surroundings.ini
+        self._hooks = surroundings.hooks
+        self._members = Members(module, surroundings.ini)
+        self._provider_for = cache(Provider)
+        self._layouts_by_function: dict[str, list[Layout]] = {}
 
     def answer(self, name: str) -> Answer:
-        regexp = ids.regexp_of(name)
-        parts = ids.split(regexp[0] if regexp else name)
-        if reason := self.around.hooks.unsettling or self.module.doubt:
-            return _depends(reason)
-        holders: list[Holder] = [self.module]
+        if cause := self._hooks.changing_tests or self._module.doubt:
+            return depends_on(cause)
+        test, pattern = ids.regexp_of(name) or (name, None)
+        parts = ids.split(test)
+
+        holders: list[Holder] = [self._module]
         for depth, part in enumerate(parts.names):
-            member = self._member(holders[-1], part)
-            is_last = depth == len(parts.names) - 1
+            member = self._members.find(holders[-1], part)
             if isinstance(member, Answer):
-                return (
-                    member
-                    if member.existence == Existence.UNKNOWN
-                    else self._not_found(parts, depth, holders, member)
-                )
+                if member.existence == Existence.UNKNOWN:
+                    return member
+                return self._answer_uncollected(parts, depth, holders[-1], member.reason)
             if isinstance(member, Class):
                 holders.append(member)
-            elif not is_last:
-                return missing(
-                    f"{part} is a function, not a class",
-                    "::".join((self.path, *parts.names[: depth + 1])),
-                )
-            elif regexp:
-                return self._by_pattern(parts, self._layouts_of(parts, member, holders), regexp[1])
+            elif depth == len(parts.names) - 1:
+                return self._answer_function(parts, pattern, member, holders)
             else:
-                return self._by_case(parts, self._layouts_of(parts, member, holders))
-        if parts.case is not None or regexp:
-            return missing(
-                f"{parts.names[-1]} is a class, so it has no parameters of its own", parts.function
-            )
-        return self._has_tests(holders[-1])
+                function = "::".join((self._path, *parts.names[: depth + 1]))
+                return missing(f"{part} is a function, not a class", function)
 
-    def _member(self, holder: Holder, name: str) -> Function | Class | Answer:
-        ini, scopes = self.around.ini, _scopes(holder)
-        value = holder.find(name) if isinstance(holder, Class) else holder.own(name)
-        if value is ABSENT:
-            made_up = (
-                why
-                for scope in scopes
-                for start, why in scope.prefixes.items()
-                if name.startswith(start)
-            )
-            reason = next(made_up, None) or next(
-                (scope.open for scope in scopes if scope.open), None
-            )
-            return _depends(reason) if reason else missing("")
-        if isinstance(value, Unknown | Native):
-            return _depends(value.reason if isinstance(value, Unknown) else "a partial function")
-        if not isinstance(value, Function | Class):
-            return missing(f"{name} is not a test")
-        is_test = _flag(value, "__test__")
-        if isinstance(is_test, Unknown) or isinstance(switch := _flag(holder, "__test__"), Unknown):
-            return _depends(f"`__test__` or an unknown base class of {name}")
-        if any(flag is not ABSENT and not flag for flag in (is_test, switch)):
-            return missing(f"`__test__ = False` hides {name} from pytest")
-        home = value.scope.module if isinstance(value, Function) else value.body.module
-        if (
-            holder is self.module
-            and home is not holder
-            and not ini.flag("collect_imported_tests", default=True)
-        ):
-            return _depends("whether this pytest version knows collect_imported_tests")
-        if isinstance(value, Class):
-            return self._as_class(value, name, is_test is True, holder)
-        if value.doubt:
-            return _depends(value.doubt)
-        if _is_test_case(holder):
-            return (
-                value
-                if name.startswith("test")
-                else _depends("runTest")
-                if name == "runTest"
-                else missing("")
-            )
-        return (
-            value
-            if ini.names_a_function(name) or is_test is True
-            else missing(f"{name} is not named like a test")
+        if parts.case is not None or pattern is not None:
+            reason = f"{parts.names[-1]} is a class, so it has no parameters of its own"
+            return missing(reason, parts.function)
+        return self._answer_holder(holders[-1])
+
+    # A name that ends at a file or a class.
+
+    def _answer_holder(self, holder: Holder, depth: int = 0) -> Answer:
+        """A file or a class exists if it holds a test."""
+        doubt = doubt_about_unlisted_names(holder)
+        for _, member in self._members.candidates(holder):
+            if isinstance(member, Class) and depth < _MAX_CLASS_DEPTH:
+                member = self._answer_holder(member, depth + 1)
+            if not isinstance(member, Answer) or member.existence == Existence.EXISTS:
+                return exists(is_group=True)
+            if member.existence == Existence.UNKNOWN:
+                doubt = doubt or member
+        doubt = doubt or self._doubt_about_other_tests(holder)
+        label = holder.name if isinstance(holder, Class) else self._path
+        return doubt or missing(f"{label} holds no tests")
+
+    def _doubt_about_other_tests(self, holder: Holder) -> Answer | None:
+        """Why it may hold tests although none of its names looks like one, if it may."""
+        if self._hooks.adding_tests:
+            return depends_on(self._hooks.adding_tests)
+        if "__test__" in self._module.source or "runTest" in names_in(holder):
+            return depends_on("`__test__` or runTest")
+        values = [value for scope in scopes_of(holder) for value in scope.names.values()]
+        if any(map(_may_be_imported_test_case, values)):
+            return depends_on("the classes that it imports")
+        return None
+
+    # A name with a part that pytest does not collect.
+
+    def _answer_uncollected(
+        self, parts: ids.Parts, depth: int, holder: Holder, reason: str
+    ) -> Answer:
+        """The answer when the source gives `holder` no test by the name at `depth`."""
+        name = parts.names[depth]
+        if self._hooks.adding_tests:
+            return depends_on(self._hooks.adding_tests)
+        if depth == 0 and self._may_be_doctest(name):
+            return depends_on("doctests")
+
+        before = (self._path, *parts.names[:depth])
+        after = parts.names[depth + 1 :]
+        siblings = self._collected_names(holder)
+        options = self._places_of(parts.names[-1])
+        if not options:
+            similar_names = suggest.closest(name, siblings)
+            options = ["::".join((*before, similar, *after)) for similar in similar_names]
+        case = "" if parts.case is None else f"[{parts.case}]"
+        suggestions = [option + case for option in options[: suggest.MAX_SUGGESTIONS]]
+        return missing(reason or f"{before[-1]} has no {name}", *suggestions)
+
+    def _may_be_doctest(self, name: str) -> bool:
+        """A doctest is named after its module, or by a dotted path into it."""
+        if "." not in name and name != self._module.path.stem:
+            return False
+        return any("doctest" in word for word in self._ini.words("addopts"))
+
+    def _collected_names(self, holder: Holder) -> list[str]:
+        candidates = self._members.candidates(holder)
+        return [name for name, member in candidates if not isinstance(member, Answer)]
+
+    def _places_of(self, function: str) -> list[str]:
+        """The file's tests of this name. One may move into a class, out of one, or to another."""
+        holders: dict[str, Holder] = {self._path: self._module}
+        for name, member in self._members.candidates(self._module):
+            if isinstance(member, Class):
+                holders[f"{self._path}::{name}"] = member
+        return [
+            f"{prefix}::{function}"
+            for prefix, holder in holders.items()
+            if isinstance(self._members.find(holder, function), Function)
+        ]
+
+    # A name that ends at a function, with or without a case.
+
+    def _answer_function(
+        self, parts: ids.Parts, pattern: str | None, function: Function, holders: Sequence[Holder]
+    ) -> Answer:
+        layouts = self._layouts(parts, function, holders)
+        if pattern is not None:
+            return _answer_pattern(parts, pattern, layouts)
+        if parts.case is not None:
+            return self._answer_case(parts, parts.case, layouts)
+        return exists(is_group=all(map(_surely_has_parameters, layouts)))
+
+    def _layouts(
+        self, parts: ids.Parts, function: Function, holders: Sequence[Holder]
+    ) -> list[Layout]:
+        if is_test_case(holders[-1]):
+            return [[]]  # pytest does not parametrise the methods of a TestCase.
+        if parts.function not in self._layouts_by_function:
+            layouts = self._site(holders).layouts(parts.names[-1], function)
+            self._layouts_by_function[parts.function] = layouts
+        return self._layouts_by_function[parts.function]
+
+    def _site(self, holders: Sequence[Holder]) -> Site:
+        id_maker = IdMaker(
+            self._module.runtime,
+            escapes=not self._ini.flag(_NO_ESCAPING_OPTION, default=False),
+            naming_hook=self._hooks.naming_values,
+        )
+        return Site(
+            module=self._module,
+            classes=[holder for holder in holders if isinstance(holder, Class)],
+            plugins=self._surroundings.plugins,
+            providers=[*self._surroundings.providers, *map(self._provider_for, holders)],
+            used_by_ini=self._ini.words("usefixtures"),
+            id_maker=id_maker,
         )
 
-    def _as_class(self, value: Class, name: str, is_marked: bool, holder: Holder) -> Class | Answer:
-        if reason := next((base.body.doubt for base in value.lineage() if base.body.doubt), None):
-            return _depends(reason)
-        if stranger := next(
-            (b for b in value.ancestors if not isinstance(b, Class) and not is_plain_base(b)), None
-        ):
-            return _depends(f"the base class {stranger.reason}")
-        if value.derives_from("abc.ABC") and any(
-            isinstance(value.find(n), Unknown) for n in _names(value)
-        ):
-            return _depends(f"whether {name} is abstract")
-        if _is_test_case(holder):
-            return missing(f"pytest does not look for classes inside a TestCase, as {name} is")
-        if _is_test_case(value):
-            return value
-        if not (is_marked or self.around.ini.names_a_class(name)):
-            return missing(f"{name} is not named like a test class")
-        for constructor in ("__init__", "__new__"):
-            if (found := value.find(constructor)) is not ABSENT:
-                refusal = missing(f"pytest does not collect {name}, because it has {constructor}")
-                return _depends(found.reason) if isinstance(found, Unknown) else refusal
-        return value
-
-    def _members(self, holder: Holder) -> Iterator[tuple[str, Function | Class | Answer]]:
-        """Of imported names only those that look like tests, so that libraries are not read."""
-        ini = self.around.ini
-        local = {
-            name
-            for scope in _scopes(holder)
-            for name, value in scope.names.items()
-            if isinstance(value, Class)
-        }
-        for name in _names(holder):
-            if (
-                name in local
-                or name.startswith("test")
-                or ini.names_a_function(name)
-                or ini.names_a_class(name)
-            ):
-                yield name, self._member(holder, name)
-
-    def _has_tests(self, holder: Holder, depth: int = 0) -> Answer:
-        doubt = next((_depends(scope.open) for scope in _scopes(holder) if scope.open), None)
-        for _, member in self._members(holder):
-            answer = (
-                self._has_tests(member, depth + 1)
-                if isinstance(member, Class) and depth < 8
-                else member
-            )
-            if not isinstance(answer, Answer) or answer.existence == Existence.EXISTS:
-                return exists(is_group=True)
-            doubt = doubt or (answer if answer.existence == Existence.UNKNOWN else None)
-        values = [value for scope in _scopes(holder) for value in scope.names.values()]
-        if (
-            self.around.hooks.adding
-            or "__test__" in self.module.source
-            or "runTest" in _names(holder)
-        ):
-            doubt = doubt or _depends(self.around.hooks.adding or "`__test__` or runTest")
-        if any(
-            isinstance(value, Lazy) and value.origin and b"TestCase" in value.origin()
-            for value in values
-        ):
-            doubt = doubt or _depends("the classes that it imports")
-        return doubt or missing(f"{getattr(holder, 'name', self.path)} holds no tests")
-
-    def _not_found(
-        self, parts: ids.Parts, depth: int, holders: Sequence[Holder], refusal: Answer
-    ) -> Answer:
-        name, holder = parts.names[depth], holders[-1]
-        if self.around.hooks.adding:
-            return _depends(self.around.hooks.adding)
-        is_doctest = "." in name or name == self.module.path.stem
-        if (
-            depth == 0
-            and is_doctest
-            and any("doctest" in word for word in self.around.ini.words("addopts"))
-        ):
-            return _depends("doctests")
-        members = {
-            known: member
-            for known, member in self._members(holder)
-            if not isinstance(member, Answer)
-        }
-        before, after = (self.path, *parts.names[:depth]), parts.names[depth + 1 :]
-        options: list[tuple[str, ...]] = []
-        # It may have moved into a class, out of one, or to another.
-        last = parts.names[-1]
-        for known, member in [("", self.module), *self._members(self.module)]:
-            if isinstance(member, Module | Class) and isinstance(
-                self._member(member, last), Function
-            ):
-                options.append((self.path, known, last) if known else (self.path, last))
-        options = options or [(*before, known, *after) for known in suggest.closest(name, members)]
-        case = "" if parts.case is None else f"[{parts.case}]"
-        names = dict.fromkeys("::".join(option) + case for option in options)
-        return missing(refusal.reason or f"{before[-1]} has no {name}", *list(names)[:3])
-
-    def _layouts_of(
-        self, parts: ids.Parts, function: Function, holders: Sequence[Holder]
-    ) -> list[list[Axis]]:
-        if _is_test_case(holders[-1]):
-            return [[]]
-        if parts.function not in self._layouts:
-            for holder in holders:
-                if holder not in self._providers:
-                    self._providers[holder] = Provider(holder)
-            ini = self.around.ini
-            keeps_unicode = ini.flag(
-                "disable_test_id_escaping_and_forfeit_all_rights_to_community_support",
-                default=False,
-            )
-            site = Site(
-                self.module,
-                [holder for holder in holders if isinstance(holder, Class)],
-                self.around.plugins,
-                [*self.around.providers, *(self._providers[holder] for holder in holders)],
-                ini.words("usefixtures"),
-                IdMaker(self.module.runtime, not keeps_unicode, self.around.hooks.naming),
-            )
-            self._layouts[parts.function] = site.layouts(parts.names[-1], function)
-        return self._layouts[parts.function]
-
-    def _by_case(self, parts: ids.Parts, layouts: list[list[Axis]]) -> Answer:
-        if parts.case is None:
-            return exists(
-                is_group=all(any(not axis.may_be_absent for axis in layout) for layout in layouts)
-            )
-        verdicts = {axes.match(layout, parts.case) for layout in layouts}
+    def _answer_case(self, parts: ids.Parts, case: str, layouts: Sequence[Layout]) -> Answer:
+        """A case exists, or is missing, only if that is so in every layout."""
+        verdicts = {axes.match(layout, case) for layout in layouts}
         if verdicts == {True}:
             return exists()
-        if verdicts != {False} or self.around.hooks.adding:
-            reasons = (axis.reason for layout in layouts for axis in layout if axis.patterns)
-            return unknown(
-                f"its parameters depend on {self.around.hooks.adding or next(reasons, 'the pytest version')}"
-            )
-        if not layouts[0]:
-            return missing(f"{parts.names[-1]} has no parameters", parts.function)
-        cases = suggest.cases(layouts[0], parts.case)
-        return missing(
-            f"{parts.names[-1]} has no case [{parts.case}]",
-            *(f"{parts.function}[{case}]" for case in cases),
-        )
+        if verdicts != {False} or self._hooks.adding_tests:
+            cause = self._hooks.adding_tests or _cause_of_doubt(layouts)
+            return unknown(f"its parameters depend on {cause}")
 
-    def _by_pattern(self, parts: ids.Parts, layouts: list[list[Axis]], pattern: str) -> Answer:
-        matches, verdicts = re.compile(pattern).match, set()
-        for layout in layouts:
-            cases, is_all = axes.some_cases(layout)
-            found = any(matches(case) and axes.match(layout, case) for case in cases)
-            verdicts.add(True if found else False if is_all else None)
-        if verdicts == {False}:
-            return missing(f"no case of {parts.names[-1]} matches the pattern")
-        return (
-            exists(is_group=True)
-            if verdicts == {True}
-            else unknown("not all of its cases can be listed")
-        )
+        name = parts.names[-1]
+        layout = layouts[0]
+        if not layout:
+            return missing(f"{name} has no parameters", parts.function)
+        suggestions = [f"{parts.function}[{other}]" for other in suggest.cases(layout, case)]
+        return missing(f"{name} has no case [{case}]", *suggestions)
 
 
-def _scopes(holder: Holder) -> list[Scope]:
-    return (
-        [base.body for base in holder.lineage()]
-        if isinstance(holder, Class)
-        else holder.with_stars()
-    )
+def _answer_pattern(parts: ids.Parts, pattern: str, layouts: Sequence[Layout]) -> Answer:
+    """The answer for a `test[r"..."]@regexp` entry."""
+    compiled = re.compile(pattern)
+    verdicts = {_matches_some_case(compiled, layout) for layout in layouts}
+    if verdicts == {True}:
+        return exists(is_group=True)
+    if verdicts == {False}:
+        return missing(f"no case of {parts.names[-1]} matches the pattern")
+    return unknown("not all of its cases can be listed")
 
 
-def _names(holder: Holder) -> list[str]:
-    return list(dict.fromkeys(name for scope in _scopes(holder) for name in scope.names))
+def _matches_some_case(pattern: re.Pattern[str], layout: Layout) -> bool | None:
+    """Whether the pattern matches a case that surely exists; None if it may match another."""
+    listing = axes.list_cases(layout)
+    if any(pattern.match(case) and axes.match(layout, case) for case in listing.cases):
+        return True
+    return False if listing.is_complete else None
 
 
-def _flag(value: Function | Holder, name: str) -> Any:
-    if isinstance(value, Function):
-        return value.attributes.get(name, ABSENT)
-    return value.find(name) if isinstance(value, Class) else value.own(name)
+def _surely_has_parameters(layout: Layout) -> bool:
+    return any(not axis.may_be_absent for axis in layout)
 
 
-def _is_test_case(holder: Holder) -> bool:
-    return isinstance(holder, Class) and holder.derives_from(*TEST_CASES)
+def _cause_of_doubt(layouts: Sequence[Layout]) -> str:
+    """What the first axis with unknown ids depends on. Without one, the layouts disagree."""
+    for layout in layouts:
+        for axis in layout:
+            if axis.patterns:
+                return axis.reason
+    return "the pytest version"
+
+
+def _may_be_imported_test_case(value: object) -> bool:
+    """Judges by the text of the module that the value comes from, so as not to evaluate it."""
+    if not isinstance(value, Lazy) or not value.origin:
+        return False
+    return b"TestCase" in value.origin()
