@@ -7,13 +7,18 @@ from dataclasses import dataclass, field
 
 from unwaive.settings.schema import ForgeSettings
 
+# The end of a remote's address, as in `git@host:owner/name.git` or `https://host:3000/owner/name`.
+_REMOTE = re.compile(r"(?P<host>[\w.-]+)(?::\d+)?[:/](?P<repository>[\w.-]+/[\w.-]+?)(?:\.git)?/?$")
+
 
 @dataclass(frozen=True)
 class Address:
-    kind: str
+    """A repository on a forge, and the token for it."""
+
+    kind: str  # "github" or "gitea"
     url: str
-    api: str | None
-    repository: str
+    api: str | None  # None for the usual place
+    repository: str  # as "owner/name"
     token: str = field(repr=False)
 
     @property
@@ -22,30 +27,42 @@ class Address:
 
     @property
     def git_env(self) -> dict[str, str]:
-        """The token for one git command and one host, without writing it anywhere. An empty value drops others."""
-        proof = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
-        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        env = {"GIT_CONFIG_COUNT": str(first + 2)}
-        for number, value in enumerate(("", f"Authorization: Basic {proof}"), first):
-            env |= {
-                f"GIT_CONFIG_KEY_{number}": f"http.{self.url}/.extraheader",
-                f"GIT_CONFIG_VALUE_{number}": value,
-            }
-        return env if self.token else {}
+        """Variables that give one git command the token, for this host alone.
+
+        In this way the token is not written anywhere.
+        """
+        if not self.token:
+            return {}
+        credentials = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
+        # The empty value drops any headers that were configured before.
+        headers = ("", f"Authorization: Basic {credentials}")
+        first_free = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        env = {"GIT_CONFIG_COUNT": str(first_free + len(headers))}
+        for number, header in enumerate(headers, first_free):
+            env[f"GIT_CONFIG_KEY_{number}"] = f"http.{self.url}/.extraheader"
+            env[f"GIT_CONFIG_VALUE_{number}"] = header
+        return env
 
 
 def address_of(settings: ForgeSettings, origin: str | None) -> Address | None:
-    """By the settings, else by the Actions job that this runs in, else by a remote on github.com."""
+    """Finds the forge by the settings, else by the Actions job, else by a remote on github.com."""
     env = os.environ
-    remote = re.search(r"([\w.-]+)(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", origin or "")
-    url = (
-        settings.url
-        or env.get("GITHUB_SERVER_URL")
-        or ("https://github.com" if remote and remote[1] == "github.com" else None)
-    )
-    repository = settings.repository or env.get("GITHUB_REPOSITORY") or (remote and remote[2])
-    if not (url and repository):
+    url = settings.url or env.get("GITHUB_SERVER_URL")
+    repository = settings.repository or env.get("GITHUB_REPOSITORY")
+    if remote := _REMOTE.search(origin or ""):
+        repository = repository or remote["repository"]
+        if not url and remote["host"] == "github.com":
+            url = "https://github.com"
+    if not url or not repository:
         return None
-    kind = settings.kind or ("gitea" if env.get("GITEA_ACTIONS") else "github")
-    api = settings.api or (None if settings.url else env.get("GITHUB_API_URL"))
-    return Address(kind, url.rstrip("/"), api, repository, env.get(settings.token_env, "").strip())
+
+    kind_of_job = "gitea" if env.get("GITEA_ACTIONS") else "github"
+    # The job's API belongs to the job's server, which need not be the one in the settings.
+    api_of_job = None if settings.url else env.get("GITHUB_API_URL")
+    return Address(
+        kind=settings.kind or kind_of_job,
+        url=url.rstrip("/"),
+        api=settings.api or api_of_job,
+        repository=repository,
+        token=env.get(settings.token_env, "").strip(),
+    )

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from http import HTTPStatus
 from typing import Any
 
 import httpx
@@ -12,31 +13,53 @@ import httpx
 from unwaive import __version__
 from unwaive.util.errors import UnwaiveError
 
+# These are in seconds.
 MAX_WAIT = 60.0
+_TIMEOUT = 20
+_FIRST_PAUSE = 0.25
+_DEFAULT_RATE_LIMIT_PAUSE = 1.0
+
 _MAX_TRIES = 4
 _MAX_PAGES = 100
-_FIRST_PAUSE = 0.25
+_MAX_QUOTED_CHARACTERS = 200
+# With these a host may ask to be left alone for a while. GitHub uses 403 for its rate limit.
+_BUSY_STATUSES = (
+    HTTPStatus.FORBIDDEN,
+    HTTPStatus.TOO_MANY_REQUESTS,
+    HTTPStatus.SERVICE_UNAVAILABLE,
+)
+_ADVICE_BY_STATUS: dict[int, str] = {
+    HTTPStatus.UNAUTHORIZED: "check the token",
+    HTTPStatus.FORBIDDEN: "check the token's permissions, or wait",
+    HTTPStatus.NOT_FOUND: "check the name and the token",
+}
+_GITHUB_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 
 
 class HostError(UnwaiveError):
+    """A request failed. `status` is the HTTP status that refused it, if there was one."""
+
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
 
 
 class Client:
+    """Sends JSON requests below one address, with retries. Threads may share it."""
+
     def __init__(self, base: str, headers: Mapping[str, str]) -> None:
         self._base = httpx.URL(f"{base}/")
-        self._secret = headers.get("Authorization", "").rpartition(" ")[2]
+        self._host = self._base.host
         if not all(value.isascii() and value.isprintable() for value in headers.values()):
             raise HostError(
-                f"the token for {self._base.host} holds a character that no token has; set it again"
+                f"the token for {self._host} holds a character that no token has; set it again"
             )
-        self._http = httpx.Client(
-            headers={"User-Agent": f"unwaive/{__version__}", **headers}, timeout=20
-        )
-        self._lock = threading.Lock()
+        _, _, self._secret = headers.get("Authorization", "").rpartition(" ")
+        all_headers = {"User-Agent": f"unwaive/{__version__}", **headers}
+        self._http = httpx.Client(headers=all_headers, timeout=_TIMEOUT)
+
         # Shared by all threads: when the host may be asked again, or why it is not worth asking.
+        self._lock = threading.Lock()
         self._not_before = 0.0
         self._outage: HostError | None = None
         # For many look-ups that can do without an answer: after one outage, the rest are not tried.
@@ -46,113 +69,166 @@ class Client:
         self._http.close()
 
     def call(self, method: str, path: str, body: object = None, **query: str | int) -> Any:
-        return self._json(self._send(method, self._base.join(path).copy_merge_params(query), body))
+        """Makes one request, and gives the JSON of its answer."""
+        response = self._send(method, self._url(path, query), body)
+        return self._read_json(response)
 
     def pages(self, path: str, **query: str | int) -> Iterator[Any]:
-        url = self._base.join(path).copy_merge_params(query)
+        """The items of a listing, from all of its pages."""
+        url = self._url(path, query)
         for _ in range(_MAX_PAGES):
-            response = self._send("GET", url, None)
-            yield from self._json(response) or ()
+            response = self._send("GET", url)
+            yield from self._read_json(response) or ()
             if "next" not in response.links:
                 return
             # Behind a proxy a server may not know its own name, so only the query is taken.
-            url = url.copy_with(query=httpx.URL(response.links["next"]["url"]).query)
-        raise HostError(f"{self._base.host} gives more than {_MAX_PAGES} pages for {path}")
+            next_page = httpx.URL(response.links["next"]["url"])
+            url = url.copy_with(query=next_page.query)
+        raise HostError(f"{self._host} gives more than {_MAX_PAGES} pages for {path}")
 
-    def _json(self, response: httpx.Response) -> Any:
+    def _url(self, path: str, query: Mapping[str, str | int]) -> httpx.URL:
+        return self._base.join(path).copy_merge_params(query)
+
+    def _read_json(self, response: httpx.Response) -> Any:
+        if not response.content:
+            return None
         try:
-            return response.json() if response.content else None
+            return response.json()
         except ValueError:
             raise HostError(
-                f"{self._base.host} did not answer with JSON; check its address in the settings"
+                f"{self._host} did not answer with JSON; check its address in the settings"
             ) from None
 
-    def _send(self, method: str, url: httpx.URL, body: object) -> httpx.Response:
-        """A request that changes something is repeated only if the host said that it did not act on it."""
+    def _send(self, method: str, url: httpx.URL, body: object = None) -> httpx.Response:
+        """Gives a successful response, after a few tries if need be. A redirect counts as a try."""
         for attempt in range(_MAX_TRIES):
-            if self._outage:
-                raise self._outage
-            if (url.scheme, url.host, url.port) != (
-                self._base.scheme,
-                self._base.host,
-                self._base.port,
-            ):
-                raise HostError(
-                    f"{self._base.host} points to {url.host}, which the settings do not name"
-                )
-            time.sleep(max(self._not_before - time.time(), 0))
-            pause = _FIRST_PAUSE * 2**attempt
+            self._wait_for_turn(url)
+            backoff = _FIRST_PAUSE * 2**attempt
             try:
                 response = self._http.request(method, url, json=body)
             except httpx.HTTPError as failure:
-                error = HostError(
-                    f"cannot reach {url.host} ({type(failure).__name__}); check the network and the address"
-                )
-                may_repeat = method == "GET" and not isinstance(failure, httpx.TimeoutException)
+                error = _describe_failure(url, failure)
+                pause = _pause_after_failure(method, failure, backoff)
             else:
                 if response.is_success:
                     return response
-                error, asked = self._complaint(method, response), _wait_asked(response)
+                error = self._describe_refusal(method, response)
                 if response.next_request and method == "GET":
                     url = response.next_request.url
                     continue
-                if asked is None and response.status_code < 500:
+                if _is_the_requests_fault(response):
                     raise error
-                pause = pause if asked is None else asked
-                may_repeat = (asked is not None or method == "GET") and pause <= MAX_WAIT
-            if not may_repeat:
+                pause = _pause_after_refusal(method, response, backoff)
+            if pause is None or attempt == _MAX_TRIES - 1:
                 break
-            with self._lock:
-                self._not_before = max(
-                    self._not_before, time.time() + pause * (attempt < _MAX_TRIES - 1)
-                )
-        if self.gives_up and error.status in (None, 403, 429, 503):
-            self._outage = error
+            self._hold_back(pause)
+        self._note_outage(error)
         raise error
 
-    def _complaint(self, method: str, response: httpx.Response) -> HostError:
-        said = ""
-        with suppress(ValueError, AttributeError):
-            said = str(response.json().get("message") or "")[:200]
-        said = said.replace(self._secret, "***") if self._secret else said
+    def _wait_for_turn(self, url: httpx.URL) -> None:
+        """Sleeps until the request may be sent. Raises HostError if it must not be sent at all."""
+        if self._outage:
+            raise self._outage
+        if _origin(url) != _origin(self._base):
+            raise HostError(f"{self._host} points to {url.host}, which the settings do not name")
+        time.sleep(max(self._not_before - time.time(), 0))
+
+    def _hold_back(self, seconds: float) -> None:
+        """Keeps every thread from sending for this long."""
+        with self._lock:
+            self._not_before = max(self._not_before, time.time() + seconds)
+
+    def _note_outage(self, error: HostError) -> None:
+        is_outage = error.status is None or error.status in _BUSY_STATUSES
+        if self.gives_up and is_outage:
+            self._outage = error
+
+    def _describe_refusal(self, method: str, response: httpx.Response) -> HostError:
         status = response.status_code
-        advice = {
-            401: "check the token",
-            403: "check the token's permissions, or wait",
-            404: "check the name and the token",
-        }
-        place = f"{response.url.host} answered {status} to {method} {response.url.path}"
-        return HostError(
-            f"{place}{f' ({said})' if said else ''}; {advice.get(status, 'try again later')}",
-            status,
-        )
+        text = f"{response.url.host} answered {status} to {method} {response.url.path}"
+        if message := self._message_in(response):
+            text += f" ({message})"
+        advice = _ADVICE_BY_STATUS.get(status, "try again later")
+        return HostError(f"{text}; {advice}", status)
+
+    def _message_in(self, response: httpx.Response) -> str:
+        """The start of the host's own explanation, without the token, which it may quote."""
+        try:
+            message = str(response.json().get("message") or "")
+        except (ValueError, AttributeError):
+            return ""
+        message = message[:_MAX_QUOTED_CHARACTERS]
+        return message.replace(self._secret, "***") if self._secret else message
 
 
-def _wait_asked(response: httpx.Response) -> float | None:
-    headers = response.headers
-    if response.status_code not in (403, 429, 503):
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def _describe_failure(url: httpx.URL, failure: httpx.HTTPError) -> HostError:
+    kind = type(failure).__name__
+    return HostError(f"cannot reach {url.host} ({kind}); check the network and the address")
+
+
+def _is_the_requests_fault(response: httpx.Response) -> bool:
+    """Whether a refusal says nothing against the host, which neither failed nor asked for time."""
+    is_server_error = response.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR
+    return not is_server_error and _wait_asked_for(response) is None
+
+
+def _pause_after_failure(method: str, failure: httpx.HTTPError, backoff: float) -> float | None:
+    """How long to wait before repeating a request that got no answer; None if it is not repeated.
+
+    The host may have acted on it all the same, so only a request that changes nothing is repeated.
+    """
+    if method != "GET" or isinstance(failure, httpx.TimeoutException):
         return None
+    return backoff
+
+
+def _pause_after_refusal(method: str, response: httpx.Response, backoff: float) -> float | None:
+    """How long to wait before repeating a refused request; None if it is not repeated.
+
+    A request that changes something is repeated only if the host said that it did not act on it.
+    """
+    asked = _wait_asked_for(response)
+    if asked is not None:
+        return asked if asked <= MAX_WAIT else None
+    return backoff if method == "GET" else None
+
+
+def _wait_asked_for(response: httpx.Response) -> float | None:
+    """The seconds that the host asks us to wait, if it does."""
+    if response.status_code not in _BUSY_STATUSES:
+        return None
+    headers = response.headers
     with suppress(ValueError, TypeError):
-        if after := headers.get("retry-after"):
-            return (
-                float(after)
-                if after.isdecimal()
-                else parsedate_to_datetime(after).timestamp() - time.time()
-            )
+        if retry_after := headers.get("retry-after"):
+            if retry_after.isdecimal():
+                return float(retry_after)
+            return parsedate_to_datetime(retry_after).timestamp() - time.time()
         if headers.get("x-ratelimit-remaining") == "0":
+            # The time of the reset is in whole seconds, so one more is sure to be past it.
             return float(headers.get("x-ratelimit-reset")) - time.time() + 1
-    return 1.0 if response.status_code == 429 else None
+    if response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+        return _DEFAULT_RATE_LIMIT_PAUSE
+    return None
 
 
 def api_client(kind: str, url: str, api: str | None, token: str | None) -> Client:
-    """For GitHub, GitHub Enterprise or Gitea."""
-    usual = (
-        "https://api.github.com"
-        if httpx.URL(url).host in ("github.com", "www.github.com")
-        else None
-    )
-    root = str(httpx.URL(url).copy_with(path="")) if kind == "github" else url
-    headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+    """A client for the API of GitHub, GitHub Enterprise or Gitea."""
+    headers = {}
+    if token:
+        headers["Authorization"] = f"Bearer {token.strip()}"
     if kind == "github":
-        headers |= {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-    return Client(api or usual or f"{root}/api/{'v3' if kind == 'github' else 'v1'}", headers)
+        headers |= _GITHUB_HEADERS
+    return Client(api or _usual_api(kind, url), headers)
+
+
+def _usual_api(kind: str, url: str) -> str:
+    site = httpx.URL(url)
+    if site.host in ("github.com", "www.github.com"):
+        return "https://api.github.com"
+    if kind == "github":
+        return f"{site.copy_with(path='')}/api/v3"
+    return f"{url}/api/v1"  # Gitea may be served below a path.

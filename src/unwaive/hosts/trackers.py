@@ -1,4 +1,7 @@
-"""Bug trackers. A request is built from the settings and a bug's number, never from the rest of a link."""
+"""Bug trackers.
+
+A request is built from the settings and a bug's number, never from the rest of a link.
+"""
 
 import base64
 import json
@@ -7,7 +10,7 @@ import re
 import subprocess
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,118 +18,117 @@ from unwaive.hosts.bug import Bug, BugState
 from unwaive.hosts.client import Client, HostError, api_client
 from unwaive.settings.schema import TrackerSettings
 
-_AT_ONCE = 6
+_MAX_LOOK_UPS_AT_ONCE = 6
 _MAX_DUPLICATES = 5
 _SECONDS_FOR_A_COMMAND = 60
+
+_WEB_LINK = re.compile(r"https?://", re.IGNORECASE)
+_JIRA_TICKET = re.compile(r"/browse/(?P<ticket>\w+-\d+)$")
+_FORGE_ISSUE = re.compile(r"/(?P<repository>[\w-][\w.-]*/(?!\.+/)[\w.-]+)/issues/(?P<number>\d+)$")
 _DUPLICATE_OF = re.compile(
-    r"duplicate of (?:(https?://\S+\d)|([\w.-]+/[\w.-]+)?#(\d+))", re.IGNORECASE
+    r"duplicate of (?:(?P<link>https?://\S+\d)|(?P<repository>[\w.-]+/[\w.-]+)?#(?P<number>\d+))",
+    re.IGNORECASE,
 )
 _UNFIXED_LABEL = re.compile(r"(.*/)?(won'?t ?-?fix|invalid|not[ -]planned)", re.IGNORECASE)
 _JIRA_FIXES = ("fixed", "done", "resolved", "implemented", "complete", "completed")
 
+# Gives the form of a link in which it is compared with others.
+KeyOf = Callable[[str], str]
+
 
 class Tracker:
+    """One `[[tracker]]` of the settings: GitHub, Gitea, Jira, or a command of the project's."""
+
     def __init__(self, settings: TrackerSettings, root: Path) -> None:
-        self.settings, self._root = settings, root
+        self.settings = settings
+        self._root = root
         self._token = os.environ.get(settings.token_env or "", "").strip()
 
     @cached_property
     def client(self) -> Client:
         settings = self.settings
-        if settings.kind != "jira":
-            return api_client(settings.kind, settings.url, settings.api, self._token)
-        # Jira Cloud takes an address and a token; Data Center takes a token alone.
-        basic = base64.b64encode(f"{settings.user}:{self._token}".encode()).decode()
-        proof = f"Basic {basic}" if settings.user else f"Bearer {self._token}"
-        return Client(
-            f"{settings.api or settings.url}/rest/api/2",
-            {"Authorization": proof} if self._token else {},
-        )
+        if settings.kind == "jira":
+            return Client(f"{settings.api or settings.url}/rest/api/2", self._jira_headers())
+        return api_client(settings.kind, settings.url, settings.api, self._token)
+
+    def _jira_headers(self) -> dict[str, str]:
+        """Jira Cloud takes a user's address and a token; Data Center takes a token alone."""
+        if not self._token:
+            return {}
+        if not self.settings.user:
+            return {"Authorization": f"Bearer {self._token}"}
+        credentials = base64.b64encode(f"{self.settings.user}:{self._token}".encode()).decode()
+        return {"Authorization": f"Basic {credentials}"}
 
     def look_up(self, link: str, key: str) -> Bug:
+        """The bug at a link, whose key is given too. A failure gives a bug of unknown state."""
         try:
             match self.settings.kind:
                 case "command":
-                    return self._by_command(link)
-                case "jira" if ticket := re.search(r"/browse/(\w+-\d+)$", key):
-                    return self._in_jira(ticket[1].upper())
-                case "github" | "gitea" if issue := re.search(
-                    r"/([\w-][\w.-]*/(?!\.+/)[\w.-]+)/issues/(\d+)$", key
-                ):
-                    return self._on_forge(issue[1], issue[2])
+                    return self._ask_command(link)
+                case "jira" if ticket := _JIRA_TICKET.search(key):
+                    return self._ask_jira(ticket["ticket"].upper())
+                case "github" | "gitea" if issue := _FORGE_ISSUE.search(key):
+                    return self._ask_forge(issue["repository"], issue["number"])
         except HostError as error:
             return Bug(problem=str(error))
         except (KeyError, TypeError, AttributeError, ValueError):
-            return Bug(
-                problem=f"the answer about {link} is not of the expected form; check [[tracker]]",
-            )
+            problem = f"the answer about {link} is not of the expected form; check [[tracker]]"
+            return Bug(problem=problem)
         return Bug()
 
-    def _on_forge(self, repository: str, number: str) -> Bug:
-        """Gitea gives no reason for closing, so its labels stand in."""
+    def _ask_forge(self, repository: str, number: str) -> Bug:
         path = f"repos/{repository}/issues/{number}"
         issue = self.client.call("GET", path)
-        title, reason = str(issue["title"]), issue.get("state_reason")
-        labels = [
-            label if isinstance(label, str) else label["name"]
-            for label in issue.get("labels") or ()
-        ]
+        title = str(issue["title"])
+        labels = [_label_name(label) for label in issue.get("labels") or ()]
         if issue["state"] == "open":
             return Bug(BugState.OPEN, title)
-        if request := issue.get("pull_request"):
-            return Bug(BugState.FIXED if request.get("merged_at") else BugState.CLOSED, title)
-        is_duplicate = reason == "duplicate" or any(
-            label.lower().endswith("duplicate") for label in labels
-        )
-        if (is_duplicate or reason != "completed") and issue.get("comments", 1):
-            comments = self.client.pages(f"{path}/comments", per_page=100)
-            for link, other, target in reversed(
-                [m for each in comments for m in _DUPLICATE_OF.findall(each.get("body") or "")]
-            ):
-                site = str(issue["html_url"]).rsplit("/", 4)[0]
-                return Bug(
-                    BugState.DUPLICATE,
-                    title,
-                    link or f"{site}/{other or repository}/issues/{target}",
-                )
-        is_unfixed = reason == "not_planned" or any(map(_UNFIXED_LABEL.fullmatch, labels))
-        return Bug(
-            BugState.DUPLICATE
-            if is_duplicate
-            else BugState.CLOSED
-            if is_unfixed
-            else BugState.FIXED,
-            title,
-        )
+        if pull := issue.get("pull_request"):
+            return Bug(BugState.FIXED if pull.get("merged_at") else BugState.CLOSED, title)
 
-    def _in_jira(self, key: str) -> Bug:
-        fields = self.client.call(
-            "GET", f"issue/{key}", fields="summary,status,resolution,issuelinks"
-        )["fields"]
-        title, resolution = (
-            str(fields["summary"]),
-            (fields.get("resolution") or {"name": "done"})["name"].lower(),
-        )
+        reason = issue.get("state_reason")
+        state = _state_of_closed_issue(reason, labels)
+        may_be_duplicate = state == BugState.DUPLICATE or reason != "completed"
+        may_have_comments = issue.get("comments", 1)
+        if may_be_duplicate and may_have_comments:
+            mention = self._last_mention_of_original(path)
+            if mention:
+                original = _link_to_original(mention, str(issue["html_url"]), repository)
+                return Bug(BugState.DUPLICATE, title, duplicate_of=original)
+        return Bug(state, title)
+
+    def _last_mention_of_original(self, issue_path: str) -> re.Match[str] | None:
+        """The last "duplicate of ..." in an issue's comments."""
+        mentions: list[re.Match[str]] = []
+        for comment in self.client.pages(f"{issue_path}/comments", per_page=100):
+            mentions += _DUPLICATE_OF.finditer(comment.get("body") or "")
+        return mentions[-1] if mentions else None
+
+    def _ask_jira(self, ticket: str) -> Bug:
+        wanted = "summary,status,resolution,issuelinks"
+        fields = self.client.call("GET", f"issue/{ticket}", fields=wanted)["fields"]
+        title = str(fields["summary"])
+        resolution = fields["resolution"]["name"].lower() if fields.get("resolution") else "done"
         if fields["status"]["statusCategory"]["key"] != "done":
             return Bug(BugState.OPEN, title)
-        if resolution != "duplicate":
-            return Bug(BugState.FIXED if resolution in _JIRA_FIXES else BugState.CLOSED, title)
-        links = [
-            each
-            for each in fields.get("issuelinks") or ()
-            if each["type"]["name"].lower() == "duplicate"
-        ]
-        originals = (
-            f"{self.settings.url}/browse/{each['outwardIssue']['key']}"
-            for each in links
-            if "outwardIssue" in each
-        )
-        return Bug(BugState.DUPLICATE, title, next(originals, None))
+        if resolution == "duplicate":
+            return Bug(BugState.DUPLICATE, title, duplicate_of=self._original_in_jira(fields))
+        if resolution in _JIRA_FIXES:
+            return Bug(BugState.FIXED, title)
+        return Bug(BugState.CLOSED, title)
 
-    def _by_command(self, link: str) -> Bug:
+    def _original_in_jira(self, fields: Any) -> str | None:
+        """The link to the ticket that this one duplicates."""
+        for relation in fields.get("issuelinks") or ():
+            if relation["type"]["name"].lower() == "duplicate" and "outwardIssue" in relation:
+                return f"{self.settings.url}/browse/{relation['outwardIssue']['key']}"
+        return None
+
+    def _ask_command(self, link: str) -> Bug:
         command = [*(self.settings.command or ()), link]
         try:
-            done = subprocess.run(
+            finished = subprocess.run(
                 command,
                 cwd=self._root,
                 stdin=subprocess.DEVNULL,
@@ -138,54 +140,79 @@ class Tracker:
             raise HostError(
                 f"the tracker command {command[0]} failed ({type(error).__name__}); try it by hand"
             ) from None
-        answer: Any = json.loads(done.stdout)
+        answer = json.loads(finished.stdout)
         original = answer.get("duplicate_of")
         return Bug(
-            BugState(answer["state"]),
-            str(answer.get("title", "")),
-            str(original) if original else None,
+            state=BugState(answer["state"]),
+            title=str(answer.get("title", "")),
+            duplicate_of=str(original) if original else None,
         )
 
 
-def look_up(
-    links: Collection[str], trackers: Sequence[Tracker], key_of: Callable[[str], str]
-) -> dict[str, Bug]:
-    """A duplicate gets the state of its original."""
+def _label_name(label: Any) -> Any:
+    return label if isinstance(label, str) else label["name"]
 
-    def ask(link: str) -> Bug:
-        key = key_of(link)
-        owners = (
-            each
-            for each in trackers
-            if re.match(rf"{re.escape(key_of(each.settings.url))}[/?]", key)
-        )
-        owner = max(owners, key=lambda each: len(each.settings.url), default=None)
-        return (
-            owner.look_up(link, key)
-            if owner and re.match(r"https?://", link, re.IGNORECASE)
-            else Bug()
-        )
 
-    def follow(link: str) -> Bug:
-        first = bug = ask(link)
-        for _ in range(_MAX_DUPLICATES):
-            if bug.state == BugState.DUPLICATE and (original := bug.duplicate_of):
-                bug = ask(original)
-                first = first._replace(
-                    state=BugState.DUPLICATE if bug.state == BugState.UNKNOWN else bug.state,
-                    duplicate_of=original,
-                )
-        return first._replace(problem=bug.problem)
+def _state_of_closed_issue(reason: str | None, labels: Sequence[str]) -> BugState:
+    """Why an issue was closed. Gitea gives no reason for closing, so its labels stand in."""
+    if reason == "duplicate" or any(label.lower().endswith("duplicate") for label in labels):
+        return BugState.DUPLICATE
+    if reason == "not_planned" or any(map(_UNFIXED_LABEL.fullmatch, labels)):
+        return BugState.CLOSED
+    return BugState.FIXED
 
+
+def _link_to_original(mention: re.Match[str], issue_url: str, repository: str) -> str:
+    """The link that "duplicate of ..." stands for, in an issue of this repository."""
+    if mention["link"]:
+        return mention["link"]
+    site, *_ = issue_url.rsplit("/", 4)  # It goes on with /OWNER/NAME/issues/NUMBER.
+    return f"{site}/{mention['repository'] or repository}/issues/{mention['number']}"
+
+
+def look_up(links: Collection[str], trackers: Sequence[Tracker], key_of: KeyOf) -> dict[str, Bug]:
+    """The bug at each link. A duplicate gets the state of its original.
+
+    It closes the trackers' clients, so they serve for one call.
+    """
     try:
-        clients = [each.client for each in trackers if each.settings.kind != "command"]
+        clients = [tracker.client for tracker in trackers if tracker.settings.kind != "command"]
     except HostError as error:
         return dict.fromkeys(links, Bug(problem=str(error)))
     for client in clients:
         client.gives_up = True
     try:
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            return dict(zip(links, pool.map(follow, links), strict=True))
+        with ThreadPoolExecutor(_MAX_LOOK_UPS_AT_ONCE) as pool:
+            bugs = pool.map(partial(_follow_duplicates, trackers, key_of), links)
+            return dict(zip(links, bugs, strict=True))
     finally:
         for client in clients:
             client.close()
+
+
+def _follow_duplicates(trackers: Sequence[Tracker], key_of: KeyOf, link: str) -> Bug:
+    """The bug at a link, with its own title but the state of its last original."""
+    bug = _ask_owner(trackers, key_of, link)
+    latest = bug
+    for _ in range(_MAX_DUPLICATES):
+        original = latest.duplicate_of
+        if latest.state != BugState.DUPLICATE or not original:
+            break
+        latest = _ask_owner(trackers, key_of, original)
+        state = BugState.DUPLICATE if latest.state == BugState.UNKNOWN else latest.state
+        bug = Bug(state, bug.title, duplicate_of=original, problem=latest.problem)
+    return bug
+
+
+def _ask_owner(trackers: Sequence[Tracker], key_of: KeyOf, link: str) -> Bug:
+    """Asks the tracker with the longest address that the link starts with, if there is one."""
+    key = key_of(link)
+    owners = [tracker for tracker in trackers if _lies_below(key, key_of(tracker.settings.url))]
+    if not owners or not _WEB_LINK.match(link):
+        return Bug()
+    owner = max(owners, key=lambda tracker: len(tracker.settings.url))
+    return owner.look_up(link, key)
+
+
+def _lies_below(key: str, site: str) -> bool:
+    return key.startswith((f"{site}/", f"{site}?"))
