@@ -1,6 +1,5 @@
 """Answers for the names in one test file: down through its classes, then to a function's cases."""
 
-import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -21,6 +20,8 @@ from unwaive.discovery.members import (
 )
 from unwaive.discovery.parameters import IdMaker
 from unwaive.discovery.surroundings import Surroundings
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.patterns import Pattern
 
 _MAX_CLASS_DEPTH = 8
 _NO_ESCAPING_OPTION = "disable_test_id_escaping_and_forfeit_all_rights_to_community_support"
@@ -144,7 +145,7 @@ class Collector:
     ) -> Answer:
         layouts = self._layouts(parts, function, holders)
         if pattern is not None:
-            return _answer_pattern(parts, pattern, layouts)
+            return _answer_pattern(parts, Pattern(pattern), layouts)
         if parts.case is not None:
             return self._answer_case(parts, parts.case, layouts)
         return exists(is_group=all(map(_surely_has_parameters, layouts)))
@@ -191,10 +192,13 @@ class Collector:
         return missing(f"{name} has no case [{case}]", *suggestions)
 
 
-def _answer_pattern(parts: ids.Parts, pattern: str, layouts: Sequence[Layout]) -> Answer:
+def _answer_pattern(parts: ids.Parts, pattern: Pattern, layouts: Sequence[Layout]) -> Answer:
     """The answer for a `test[r"..."]@regexp` entry."""
-    compiled = re.compile(pattern)
-    verdicts = {_matches_some_case(compiled, layout) for layout in layouts}
+    try:
+        verdicts = {_matches_some_case(pattern, layout) for layout in layouts}
+    except UnwaiveError as timeout:
+        # A pattern that takes too long costs only its own line.
+        return unknown(str(timeout))
     if verdicts == {True}:
         return exists(is_group=True)
     if verdicts == {False}:
@@ -202,7 +206,7 @@ def _answer_pattern(parts: ids.Parts, pattern: str, layouts: Sequence[Layout]) -
     return unknown("not all of its cases can be listed")
 
 
-def _matches_some_case(pattern: re.Pattern[str], layout: Layout) -> bool | None:
+def _matches_some_case(pattern: Pattern, layout: Layout) -> bool | None:
     """Whether the pattern matches a case that surely exists; None if it may match another."""
     listing = axes.list_cases(layout)
     if any(pattern.match(case) and axes.match(layout, case) for case in listing.cases):
