@@ -91,13 +91,13 @@ class Database:
                 self.upgrade(connection)
 
     @staticmethod
-    def upgrade(connection: sa.Connection, target: str = "head") -> None:
+    def upgrade(connection: sa.Connection) -> None:
         from alembic import command
         from alembic.config import Config
 
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-        command.upgrade(config, target)
+        command.upgrade(config, "head")
 
 
 def _sqlite(location: str, root: Path) -> tuple[str, sa.Engine]:
