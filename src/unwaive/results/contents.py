@@ -1,4 +1,7 @@
-"""What reports hold, a piece at a time. Much XML is read by a second process, while the first stores it."""
+"""What reports hold, a piece at a time.
+
+When there is much XML, a second process reads it while the first one stores it.
+"""
 
 import hashlib
 import signal
@@ -17,6 +20,8 @@ MIN_BYTES_FOR_A_PROCESS = 4 << 20
 
 
 class Piece(NamedTuple):
+    """A batch of a report's cases, or a whole export, and where it came from."""
+
     bundle: int  # the number of its folder or archive
     report: report_files.Report
     digest: str  # of the whole report
@@ -25,56 +30,76 @@ class Piece(NamedTuple):
 
 
 def pieces(paths: Iterable[Path]) -> Generator[Piece]:
-    found = report_files.files_at(paths)
+    """The contents of all reports at `paths`. Closing the generator ends any second process."""
+    report_paths = report_files.files_at(paths)
     with report_files.reading("a report"):
-        is_much = sum(path.stat().st_size for path in found) >= MIN_BYTES_FOR_A_PROCESS
-    yield from _read_ahead(found) if is_much else _read(found)
+        size = sum(path.stat().st_size for path in report_paths)
+    if size >= MIN_BYTES_FOR_A_PROCESS:
+        yield from _read_in_second_process(report_paths)
+    else:
+        yield from _read(report_paths)
 
 
-def _read(found: list[Path]) -> Iterator[Piece]:
-    for number, bundle in enumerate(report_files.bundles(found)):
-        for report, open_report in bundle:
-            with report_files.reading(report.name), open_report() as stream:
-                digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
-            with report_files.reading(report.name), open_report() as stream:
-                reader = junit.Reader(report.name)
-                for content in (
-                    [stream.read(export.MAX_BYTES)] if report.is_export else reader.batches(stream)
-                ):
-                    yield Piece(number, report, digest, reader.time, content)
+def _read(paths: list[Path]) -> Iterator[Piece]:
+    for number, bundle in enumerate(report_files.bundles(paths)):
+        for source in bundle:
+            with report_files.reading(source.report.name):
+                yield from _read_source(source, number)
 
 
-def _read_ahead(found: list[Path]) -> Iterator[Piece]:
+def _read_source(source: report_files.Source, bundle: int) -> Iterator[Piece]:
+    report = source.report
+    with source.open() as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+    with source.open() as stream:
+        if report.is_export:
+            yield Piece(bundle, report, digest, time=None, content=stream.read(export.MAX_BYTES))
+            return
+        reader = junit.Reader(report.name)
+        for batch in reader.batches(stream):
+            yield Piece(bundle, report, digest, reader.time, batch)
+
+
+def _read_in_second_process(paths: list[Path]) -> Iterator[Piece]:
     import multiprocessing
 
     receiver, sender = multiprocessing.Pipe(duplex=False)
-    process = multiprocessing.Process(target=_send, args=(found, receiver, sender), daemon=True)
+    process = multiprocessing.Process(target=_send, args=(paths, receiver, sender), daemon=True)
     with receiver:
+        # Each process closes the end that it does not use, or it would miss the other's death.
         with sender:
             process.start()
         try:
-            while message := receiver.recv():
-                if isinstance(message, str):
-                    raise UnwaiveError(message)
-                yield message
-        except (EOFError, OSError):
-            raise UnwaiveError(
-                "the process that read the reports died; nothing was stored, so run this again"
-            ) from None
+            yield from _receive(receiver)
         finally:
             process.kill()
             process.join()
 
 
-def _send(found: list[Path], receiver: "Connection", sender: "Connection") -> None:
-    """Pieces, then None or what went wrong. If the other process dies, the pipe breaks and this one ends too."""
+def _receive(receiver: "Connection") -> Iterator[Piece]:
+    try:
+        while message := receiver.recv():
+            if isinstance(message, UnwaiveError):
+                raise message
+            yield message
+    except (EOFError, OSError):
+        raise UnwaiveError(
+            "the process that read the reports died; nothing was stored, so run this again"
+        ) from None
+
+
+def _send(paths: list[Path], receiver: "Connection", sender: "Connection") -> None:
+    """The second process: sends the pieces, and then None or the error that stopped it.
+
+    If the first process dies, the pipe breaks and this one ends too.
+    """
     receiver.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with suppress(BrokenPipeError):
         try:
-            for piece in _read(found):
+            for piece in _read(paths):
                 sender.send(piece)
             sender.send(None)
         except UnwaiveError as error:
-            sender.send(str(error))
+            sender.send(error)

@@ -1,8 +1,12 @@
-"""Outcomes as a small JSON file, for another machine's store. Later versions must go on reading every FORMAT."""
+"""Outcomes as a small JSON file, for another machine's store.
+
+Later versions must go on reading every FORMAT.
+"""
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
@@ -11,44 +15,59 @@ from unwaive.util.errors import UnwaiveError
 FORMAT = 1
 MAX_BYTES = 1 << 30
 _MAX_DETAIL = 1000
+_DURATION_DIGITS = 4
+# What reading JSON of the wrong shape can raise.
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
+
+# By platform and revision: the tests behind each name.
+Expansions = Mapping[tuple[str, Revision], Mapping[str, Sequence[str]]]
 
 
 class Export(NamedTuple):
+    """Outcomes, and the tests that waivers' names stood for when those ran."""
+
     outcomes: Sequence[Outcome]
-    # By platform and revision: the tests behind each name.
-    expansions: Mapping[tuple[str, Revision], Mapping[str, Sequence[str]]]
+    expansions: Expansions
 
     def to_bytes(self) -> bytes:
-        by_run: dict[Run, list[object]] = {}
-        for each in self.outcomes:
-            if each.status is not Status.BLOCKED:
-                row = [
-                    each.test,
-                    each.status,
-                    each.time,
-                    round(each.duration, 4),
-                    each.source,
-                    each.detail[:_MAX_DETAIL],
-                ]
-                by_run.setdefault(each.run, []).append(row)
-        runs = [_run_json(run) | {"outcomes": rows} for run, rows in by_run.items()]
-        collected = [
-            [platform, _revision_json(revision), cases]
-            for (platform, revision), cases in self.expansions.items()
-        ]
-        return json.dumps(
-            {"unwaive": FORMAT, "runs": runs, "expansions": collected}, separators=(",", ":")
-        ).encode()
+        document = {
+            "unwaive": FORMAT,  # First, because that is how an export is known in a folder.
+            "runs": _runs_json(self.outcomes),
+            "expansions": _expansions_json(self.expansions),
+        }
+        return json.dumps(document, separators=(",", ":")).encode()
 
 
-def _run_json(run: Run) -> dict[str, object]:
+def _runs_json(outcomes: Iterable[Outcome]) -> list[object]:
+    by_run: dict[Run, list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.status is not Status.BLOCKED:
+            by_run[outcome.run].append(outcome)
+    return [_run_json(run, its_outcomes) for run, its_outcomes in by_run.items()]
+
+
+def _run_json(run: Run, outcomes: Iterable[Outcome]) -> dict[str, object]:
     return {
         "key": run.key,
         "platform": run.platform,
         "revision": _revision_json(run.revision),
         "environment": run.environment,
         "setting": run.mode.value,
+        "outcomes": [_outcome_json(outcome) for outcome in outcomes],
     }
+
+
+def _outcome_json(outcome: Outcome) -> list[object]:
+    duration = round(outcome.duration, _DURATION_DIGITS)
+    detail = outcome.detail[:_MAX_DETAIL]
+    return [outcome.test, outcome.status, outcome.time, duration, outcome.source, detail]
+
+
+def _expansions_json(expansions: Expansions) -> list[object]:
+    return [
+        [platform, _revision_json(revision), tests_by_name]
+        for (platform, revision), tests_by_name in expansions.items()
+    ]
 
 
 def _revision_json(revision: Revision) -> list[str]:
@@ -56,45 +75,64 @@ def _revision_json(revision: Revision) -> list[str]:
 
 
 def parse_export(data: bytes, name: str) -> Export:
+    """Reads an export and checks every value in it. Messages call the file `name`."""
     try:
-        table = json.loads(data)
-        if table["unwaive"] > FORMAT:
+        document = json.loads(data)
+        version = document["unwaive"]
+        if version > FORMAT:
             raise UnwaiveError(
-                f"{name} was written by a newer unwaive (format {table['unwaive']}); upgrade unwaive"
+                f"{name} was written by a newer unwaive (format {version}); upgrade unwaive"
             )
-        outcomes = []
-        for each in table["runs"]:
-            key, platform, environment = (
-                _text(each[field]) for field in ("key", "platform", "environment")
-            )
-            run = Run(
-                key,
-                platform,
-                Revision(*map(_text, each["revision"])),
-                environment,
-                RunMode(each["setting"]),
-            )
-            for test, status, time, duration, source, detail in each["outcomes"]:
-                numbers = _number(time), _number(duration)
-                outcomes.append(
-                    Outcome(
-                        _text(test), Status(status), run, *numbers, _text(source), _text(detail)
-                    )
-                )
-        expansions = {
-            (_text(platform), Revision(*map(_text, revision))): {
-                _text(n): list(map(_text, t)) for n, t in cases.items()
-            }
-            for platform, revision, cases in table["expansions"]
-        }
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
+        outcomes: list[Outcome] = []
+        for run in document["runs"]:
+            outcomes += _parse_outcomes(run["outcomes"], _parse_run(run))
+        return Export(outcomes, _parse_expansions(document["expansions"]))
+    except _MALFORMED:
         raise UnwaiveError(
             f"{name} is not a whole export of unwaive's; export it again, or leave it out"
         ) from None
-    return Export(outcomes, expansions)
+
+
+def _parse_run(run: Any) -> Run:
+    return Run(
+        key=_text(run["key"]),
+        platform=_text(run["platform"]),
+        revision=_parse_revision(run["revision"]),
+        environment=_text(run["environment"]),
+        mode=RunMode(run["setting"]),
+    )
+
+
+def _parse_outcomes(rows: Any, run: Run) -> Iterator[Outcome]:
+    for test, status, time, duration, source, detail in rows:
+        yield Outcome(
+            test=_text(test),
+            status=Status(status),
+            run=run,
+            time=_number(time),
+            duration=_number(duration),
+            source=_text(source),
+            detail=_text(detail),
+        )
+
+
+def _parse_expansions(rows: Any) -> Expansions:
+    expansions = {}
+    for platform, revision, tests_by_name in rows:
+        checked = {}
+        for name, tests in tests_by_name.items():
+            checked[_text(name)] = [_text(test) for test in tests]
+        expansions[_text(platform), _parse_revision(revision)] = checked
+    return expansions
+
+
+def _parse_revision(revision: Any) -> Revision:
+    commit, changes = revision
+    return Revision(_text(commit), _text(changes))
 
 
 def _text(value: Any) -> str:
+    """The value, if a database can hold it as text: no NUL, and no lone surrogate to encode."""
     if not isinstance(value, str) or b"\0" in value.encode():
         raise ValueError
     return value

@@ -1,11 +1,15 @@
-"""JUnit XML, streamed. No tree is built, and a document that declares an entity is refused."""
+"""JUnit XML, streamed. No tree is built, and a document that declares an entity is refused.
+
+This is a hot path: reports may hold a million cases, nearly all of them plain passes. So a case
+stays the dict that expat made, a plain pass is a bare tuple, and each costs one call from expat.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from operator import itemgetter
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, NoReturn
 from xml.parsers import expat
 
 from unwaive.results.scores import scores_in
@@ -17,169 +21,227 @@ MAX_DEPTH = 100
 MAX_TAG_BYTES = 32 << 20
 _MAX_TEXT = 1 << 20
 _MAX_DETAIL = 4000
-_RANKS = {"passed": 0, "skipped": 1, "failed": 2, "errored": 3}
-_VERDICTS = {"error": "errored", "failure": "failed", "skipped": "skipped"}
-_RETRIES = frozenset(["flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun"])
-_WITH_TEXT = frozenset([*_VERDICTS, *_RETRIES, "system-out", "system-err"])
+
+_ROOT_TAGS = frozenset(["testsuites", "testsuite", "testcase", "testrun"])
+_VERDICT_BY_TAG = {"error": "errored", "failure": "failed", "skipped": "skipped"}
+_RETRY_TAGS = frozenset(["flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun"])
+_OUTPUT_TAGS = frozenset(["system-out", "system-err"])
+_TAGS_WITH_TEXT = frozenset([*_VERDICT_BY_TAG, *_RETRY_TAGS, *_OUTPUT_TAGS])
+# Of several verdicts on one case, the gravest counts.
+_GRAVITY = {"passed": 0, "skipped": 1, "failed": 2, "errored": 3}
+# Values of a case's `status` or `result` attribute.
 _NOT_RUN = frozenset(["notrun", "disabled", "skipped", "suppressed"])
 
-# A `testcase` element's attributes, and under these keys what its children said.
+# A `testcase` element's attributes, and under the keys below what its children said.
+# No attribute's name can start with "<".
 Case = dict[str, str]
-VERDICT, KIND, DETAIL, RETRIED, SCORES = "<verdict", "<kind", "<detail", "<retried", "<scores"
-_PLAIN = "classname", "name", "time"
-_NOT_PLAIN = frozenset(["status", "result", "isrerun", VERDICT, RETRIED, SCORES])
-_plain_values = itemgetter(*_PLAIN)
+VERDICT = "<verdict"  # absent for a pass
+KIND = "<kind"  # the `type` of the child that gave the verdict
+DETAIL = "<detail"  # its summary on one line, then the end of its text
+RETRIED = "<retried"  # the detail of the first failed attempt
+SCORES = "<scores"
+
+_PLAIN_KEYS = ("classname", "name", "time")
+_SPECIAL_KEYS = frozenset(["status", "result", "isrerun", VERDICT, RETRIED, SCORES])
+_plain_values = itemgetter(*_PLAIN_KEYS)
 
 
 class Batch(NamedTuple):
-    plain: list[
-        tuple[str, str, str]
-    ]  # passes with no more to them than a class name, a name and a time
+    """The cases from one chunk of a report."""
+
+    # Passes with no more to them than a class name, a name and a time.
+    plain: list[tuple[str, str, str]]
     others: list[Case]
 
     def cases(self) -> list[Case]:
-        return [*(dict(zip(_PLAIN, values, strict=True)) for values in self.plain), *self.others]
+        """All of them in one form, the plain ones first."""
+        plain = [dict(zip(_PLAIN_KEYS, values, strict=True)) for values in self.plain]
+        return plain + self.others
 
 
 class Reader:
+    """Reads one report, which messages call `name`.
+
+    To spare a Python call for each end tag, expat only appends those to a list. They are handled
+    when something depends on them, which is usually at the next start tag.
+    """
+
     def __init__(self, name: str) -> None:
         self.name = name
-        self.time: float | None = None
-        self._done = Batch([], [])
-        self._case: Case | None = None
-        self._ends: list[str] = []  # end tags, put off until something depends on them
-        self._depth = self._case_depth = 0
-        self._child: dict[str, str] = {}
-        self._text = ""
+        self.time: float | None = None  # the first timestamp outside a case, once it is read
+        self._batch = Batch([], [])
+        self._pending_ends: list[str] = []
+        self._depth = 0
+        self._case: Case | None = None  # the open `testcase`
+        self._case_depth = 0
+        self._child_attributes: dict[str, str] = {}  # of its child whose text is being gathered
+        self._child_text = ""
 
     def batches(self, stream: IO[bytes]) -> Iterator[Batch]:
-        self._parser = parser = expat.ParserCreate("utf-8", intern=None)
-        parser.buffer_text = True
-        parser.StartElementHandler, parser.EndElementHandler = self._start_root, self._ends.append
-        parser.EntityDeclHandler = lambda *_: self._refuse(
-            "declares an entity, and those are never expanded"
-        )
+        self._parser = self._create_parser()
         size = 0
         try:
             for text in files.decode_stream(stream):
                 data = text.encode(errors="replace")
-                parser.Parse(data if size else data.lstrip())
+                # expat takes nothing before the declaration, not even a blank line.
+                self._parser.Parse(data.lstrip() if size == 0 else data)
                 size += len(data)
-                if size > MAX_BYTES or size - parser.CurrentByteIndex > MAX_TAG_BYTES:
-                    self._refuse(
-                        f"is over {MAX_BYTES >> 30} GB, or has a tag of over {MAX_TAG_BYTES >> 20} MB"
-                    )
-                yield self._done
-                self._done = Batch([], [])
-            parser.Parse(b"", True)
-            self._catch_up()
+                self._check_limits(size)
+                yield self._batch
+                self._batch = Batch([], [])
+            self._parser.Parse(b"", True)
+            self._handle_pending_ends()
         except expat.ExpatError as error:
             self._refuse(f"is cut short or is not XML ({error})")
-        yield self._done
+        yield self._batch
 
-    def _refuse(self, problem: str) -> None:
+    def _create_parser(self) -> expat.XMLParserType:
+        # Naming the encoding overrides the declaration: some tools declare UTF-16 and write ASCII.
+        parser = expat.ParserCreate("utf-8", intern=None)
+        parser.buffer_text = True
+        parser.StartElementHandler = self._start_root
+        parser.EndElementHandler = self._pending_ends.append
+        parser.EntityDeclHandler = self._refuse_entity
+        return parser
+
+    def _check_limits(self, size: int) -> None:
+        unparsed = size - self._parser.CurrentByteIndex
+        if size > MAX_BYTES or unparsed > MAX_TAG_BYTES:
+            self._refuse(
+                f"is over {MAX_BYTES >> 30} GB, or has a tag of over {MAX_TAG_BYTES >> 20} MB"
+            )
+
+    def _refuse_entity(self, *_: object) -> NoReturn:
+        self._refuse("declares an entity, and those are never expanded")
+
+    def _refuse(self, problem: str) -> NoReturn:
         raise UnwaiveError(f"{self.name} {problem}; nothing was stored, so mend it or leave it out")
 
     def _start_root(self, tag: str, attributes: dict[str, str]) -> None:
-        if tag not in ("testsuites", "testsuite", "testcase", "testrun"):
+        if tag not in _ROOT_TAGS:
             self._refuse(f"is not a JUnit report: it starts with <{tag[:40]}>")
         self._parser.StartElementHandler = self._start
         self._start(tag, attributes)
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        """One case after another is nearly all of a report, so that comes first."""
-        case = self._case
+        """Handles a start tag, trying first what is nearly all of a report: case after case."""
+        previous = self._case
         if (
             tag == "testcase"
-            and case is not None
-            and len(self._ends) == 1
+            and previous is not None
+            # The one tag that has ended since is the previous case's own.
+            and len(self._pending_ends) == 1
             and self._depth == self._case_depth
         ):
-            self._ends.pop()
-            self._finish(case)
+            self._pending_ends.pop()
+            self._add_to_batch(previous)
             self._case = attributes
             return
-        self._catch_up()
+
+        self._handle_pending_ends()
         self._depth += 1
         if tag == "testcase" and self._case is None:
-            self._case, self._case_depth = attributes, self._depth
+            self._case = attributes
+            self._case_depth = self._depth
         elif self._depth > MAX_DEPTH:
             self._refuse(f"is nested more than {MAX_DEPTH} levels deep")
         elif self._case is None:
-            self.time = self.time or _time(attributes.get("timestamp"))
+            self.time = self.time or _parse_timestamp(attributes.get("timestamp"))
         elif tag == "property" and attributes.get("name") == "unwaive.scores":
             self._case[SCORES] = attributes.get("value", "")[:_MAX_DETAIL]
-        elif tag in _WITH_TEXT and self._depth == self._case_depth + 1:
-            self._child, self._text = attributes, ""
-            self._parser.CharacterDataHandler, self._parser.EndElementHandler = (
-                self._hear,
-                self._end,
-            )
+        elif tag in _TAGS_WITH_TEXT and self._depth == self._case_depth + 1:
+            self._start_gathering_text(attributes)
 
-    def _finish(self, case: Case) -> None:
-        try:
-            if len(case) == len(_PLAIN) or _NOT_PLAIN.isdisjoint(case):
-                self._done.plain.append(_plain_values(case))
-                return
-        except KeyError:
-            pass
-        if case.get("status") in _NOT_RUN or case.get("result") in _NOT_RUN:
-            case.setdefault(VERDICT, "skipped")
-        self._done.others.append(case)
-
-    def _hear(self, text: str) -> None:
-        self._text += text
-        if len(self._text) > 2 * _MAX_TEXT:
-            self._text = self._text[-_MAX_TEXT:]
-
-    def _catch_up(self) -> None:
-        for tag in self._ends:
+    def _handle_pending_ends(self) -> None:
+        for tag in self._pending_ends:
             self._end(tag)
-        self._ends.clear()
+        self._pending_ends.clear()
 
     def _end(self, tag: str) -> None:
         case = self._case
         if case is not None:
             if self._depth == self._case_depth:
-                self._finish(case)
+                self._add_to_batch(case)
                 self._case = None
-            elif tag in _WITH_TEXT and self._depth == self._case_depth + 1:
-                self._parser.CharacterDataHandler, self._parser.EndElementHandler = (
-                    None,
-                    self._ends.append,
-                )
-                self._note(case, tag)
+            elif tag in _TAGS_WITH_TEXT and self._depth == self._case_depth + 1:
+                self._stop_gathering_text()
+                _note_child(case, tag, self._child_attributes, self._child_text.strip())
         self._depth -= 1
 
-    def _note(self, case: Case, tag: str) -> None:
-        text = self._text.strip()
-        if scores := scores_in(text):
-            case.setdefault(SCORES, scores)
-        if tag.startswith("system-"):
-            return
-        summary = self._child.get("message") or text.rpartition("\n")[2]
-        detail = f"{summary.strip()[:_MAX_DETAIL]}\n{text[-_MAX_DETAIL:]}".strip()
-        if tag in _RETRIES:
-            case.setdefault(RETRIED, detail)
-        elif tag in _VERDICTS and _RANKS[_VERDICTS[tag]] > _RANKS[case.get(VERDICT, "passed")]:
-            case[VERDICT], case[KIND], case[DETAIL] = (
-                _VERDICTS[tag],
-                self._child.get("type", ""),
-                detail,
-            )
+    def _start_gathering_text(self, attributes: dict[str, str]) -> None:
+        self._child_attributes = attributes
+        self._child_text = ""
+        self._parser.CharacterDataHandler = self._gather_text
+        # The end tag cannot wait now, because it tells where the text stops.
+        self._parser.EndElementHandler = self._end
+
+    def _gather_text(self, text: str) -> None:
+        """Keeps the end of a long text. Cutting it only when it has doubled saves copying."""
+        self._child_text += text
+        if len(self._child_text) > 2 * _MAX_TEXT:
+            self._child_text = self._child_text[-_MAX_TEXT:]
+
+    def _stop_gathering_text(self) -> None:
+        self._parser.CharacterDataHandler = None
+        self._parser.EndElementHandler = self._pending_ends.append
+
+    def _add_to_batch(self, case: Case) -> None:
+        # The length is the quicker test: if that many keys hold the plain ones, none is special.
+        try:
+            if len(case) == len(_PLAIN_KEYS) or _SPECIAL_KEYS.isdisjoint(case):
+                self._batch.plain.append(_plain_values(case))
+                return
+        except KeyError:  # A plain key is missing. `suppress` would cost time for every case.
+            pass
+        if case.get("status") in _NOT_RUN or case.get("result") in _NOT_RUN:
+            case.setdefault(VERDICT, "skipped")
+        self._batch.others.append(case)
+
+
+def _note_child(case: Case, tag: str, attributes: dict[str, str], text: str) -> None:
+    """Adds to the case what one of its children says."""
+    if scores := scores_in(text):
+        case.setdefault(SCORES, scores)
+    if tag in _RETRY_TAGS:
+        case.setdefault(RETRIED, _detail_of(attributes, text))
+    elif verdict := _VERDICT_BY_TAG.get(tag):
+        verdict_so_far = case.get(VERDICT, "passed")
+        if _GRAVITY[verdict] > _GRAVITY[verdict_so_far]:
+            case[VERDICT] = verdict
+            case[KIND] = attributes.get("type", "")
+            case[DETAIL] = _detail_of(attributes, text)
+
+
+def _detail_of(attributes: dict[str, str], text: str) -> str:
+    _, _, last_line = text.rpartition("\n")
+    summary = (attributes.get("message") or last_line).strip()
+    return f"{summary[:_MAX_DETAIL]}\n{text[-_MAX_DETAIL:]}".strip()
 
 
 def seconds_of(times: Sequence[str]) -> list[float]:
-    """0 for a time that makes no sense."""
+    """The cases' `time` attributes as numbers, with 0 for one that makes no sense.
+
+    All are converted and checked at once, which is much faster; only if that fails, one by one.
+    """
     with suppress(ValueError):
-        taken = list(map(float, times))
-        if math.isfinite(sum(taken)) and min(taken, default=0) >= 0:
-            return taken
-    return [0.0] if len(times) == 1 else [seconds_of([each])[0] for each in times]
+        seconds = list(map(float, times))
+        if math.isfinite(sum(seconds)) and min(seconds, default=0) >= 0:
+            return seconds
+    return [_parse_seconds(time) for time in times]
 
 
-def _time(stamp: str | None) -> float | None:
+def _parse_seconds(time: str) -> float:
     try:
-        return datetime.fromisoformat(stamp).timestamp() if stamp else None
+        seconds = float(time)
+    except ValueError:
+        return 0.0
+    return seconds if 0 <= seconds < math.inf else 0.0
+
+
+def _parse_timestamp(stamp: str | None) -> float | None:
+    if not stamp:
+        return None
+    try:
+        return datetime.fromisoformat(stamp).timestamp()
     except (ValueError, OverflowError, OSError):
         return None

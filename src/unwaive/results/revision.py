@@ -8,35 +8,45 @@ from unwaive.results.outcome import Revision
 from unwaive.util import files
 from unwaive.util.git import Repository
 
+_DIGEST_LENGTH = 16
+
 
 def revision_of(folder: Path, aside: Collection[Path], *, python_only: bool = False) -> Revision:
-    """Of untracked files only Python ones count: tests leave others behind, and each would end every streak."""
+    """The commit that is checked out at `folder`, and a hash of the files that differ from it.
+
+    Changes to the files `aside` do not count. Of untracked files only Python ones do: tests leave
+    others behind, and each would end every streak. Without a commit, all Python files are hashed.
+    """
     repository = Repository.around(folder)
-    commit = repository and repository.head()
+    commit = repository.head() if repository else None
     if not repository or not commit:
-        return Revision(
-            "", _digest(folder, (path for path in files.walk(folder) if path.suffix == ".py"))
-        )
-    paths = {
-        path for path in repository.changed_since("HEAD") if path.suffix == ".py" or not python_only
-    }
-    return Revision(
-        commit, _digest(repository.root, sorted(paths - {path.resolve() for path in aside}))
-    )
+        python_files = [path for path in files.walk(folder) if path.suffix == ".py"]
+        return Revision(commit="", changes=_digest_of_files(folder, python_files))
+
+    changed = set(repository.changed_since("HEAD"))
+    changed -= {path.resolve() for path in aside}
+    if python_only:
+        changed = {path for path in changed if path.suffix == ".py"}
+    return Revision(commit, changes=_digest_of_files(repository.root, sorted(changed)))
 
 
-def _digest(root: Path, paths: Iterable[Path]) -> str:
-    entries = [f"{path.relative_to(root).as_posix()}\0{_content(path)}" for path in paths]
-    return (
-        hashlib.sha256("\0".join(entries).encode(errors="replace")).hexdigest()[:16]
-        if entries
-        else ""
-    )
+def _digest_of_files(root: Path, paths: Iterable[Path]) -> str:
+    """A hash of their names and contents, or "" if there are none."""
+    entries = []
+    for path in paths:
+        name = path.relative_to(root).as_posix()
+        entries.append(f"{name}\0{_fingerprint(path)}")
+    if not entries:
+        return ""
+    listing = "\0".join(entries).encode(errors="replace")
+    return hashlib.sha256(listing).hexdigest()[:_DIGEST_LENGTH]
 
 
-def _content(path: Path) -> str:
-    if (path / ".git").exists():
-        return str(tuple(revision_of(path, ())))
+def _fingerprint(path: Path) -> str:
+    is_submodule = (path / ".git").exists()
+    if is_submodule:
+        revision = revision_of(path, aside=())
+        return str((revision.commit, revision.changes))
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,28 +1,40 @@
-"""The accuracy scores in a test's output, as TensorRT-LLM's gate and `unwaive.testing` print them."""
+"""Accuracy scores in a test's output, as TensorRT-LLM's gate and `unwaive.testing` print them."""
 
 import re
 
-MARK = "Evaluated accuracy: "
-_NUMBER = r"(-?\d+\.\d+|nan)"
+from unwaive.ci_conventions import SCORE_LABEL, SCORE_TASKS
+
+_NUMBER = r"-?\d+\.\d+|nan"
 _SCORE = re.compile(
-    rf"(?:Task: (.{{1,80}})\s+)?Reference accuracy: {_NUMBER}\s+"
-    rf"Threshold(?: \(explicit\))?: {_NUMBER}[\s=]+{MARK}{_NUMBER}"
+    r"(?:Task: (?P<task>.{1,80})\s+)?"
+    rf"Reference accuracy: (?P<reference>{_NUMBER})\s+"
+    rf"Threshold(?: \(explicit\))?: (?P<threshold>{_NUMBER})[\s=]+"
+    rf"{SCORE_LABEL}(?P<score>{_NUMBER})"
 )
-_TASK = re.compile(
-    r"\b(?:lm-eval )?(gsm8k|mmlu|mmmu|gpqa\w*|cnn_dailymail|humaneval)\b", re.IGNORECASE
-)
+_TASK = re.compile(rf"\b(?:lm-eval )?({SCORE_TASKS})\b", re.IGNORECASE)
 
 
 def scores_in(text: str) -> str:
-    """The original's report does not name its task, so that is taken from the last line before it that does."""
-    said, start = [], 0
-    for found in _SCORE.finditer(text) if MARK in text else ():
-        task = (
-            found[1]
-            or next(reversed(_TASK.findall(text, start, found.start())), "").upper()
-            or "score"
-        )
-        reference, threshold, score = map(float, found.groups()[1:])
-        said.append(f"{task} {score:.2f} against {threshold:.2f} (reference {reference:.2f})")
-        start = found.end()
-    return ", ".join(dict.fromkeys(said))
+    """Every score in the output with its threshold and reference, on one line; "" for none."""
+    if SCORE_LABEL not in text:  # Nearly always so, and much quicker to tell.
+        return ""
+    descriptions = []
+    previous_end = 0
+    for match in _SCORE.finditer(text):
+        # TensorRT-LLM's report does not name its task, but the output before it does.
+        task = match["task"] or _last_task_named(text, previous_end, match.start())
+        descriptions.append(_describe(task or "score", match))
+        previous_end = match.end()
+    return ", ".join(dict.fromkeys(descriptions))
+
+
+def _last_task_named(text: str, start: int, end: int) -> str | None:
+    tasks: list[str] = _TASK.findall(text, start, end)
+    return tasks[-1].upper() if tasks else None
+
+
+def _describe(task: str, match: re.Match[str]) -> str:
+    score = float(match["score"])
+    threshold = float(match["threshold"])
+    reference = float(match["reference"])
+    return f"{task} {score:.2f} against {threshold:.2f} (reference {reference:.2f})"

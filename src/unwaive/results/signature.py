@@ -2,47 +2,64 @@
 
 import re
 
-_VARYING = [
-    (
-        r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?([.,]\d+)?(Z|[+-]\d\d:?\d\d)?)?|\d\d?:\d\d:\d\d([.,]\d+)?",
-        "TIME",
-    ),
-    (
-        r"""(?:[A-Z]:)?(?:[/\\][\w.~-]+){0,8}[/\\](?:tmp|[Tt]emp|var/folders|dev/shm|pytest-of-)[^\s'",:)]*""",
-        "PATH",
-    ),
-    (
-        r"\b0x[0-9a-fA-F]+|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,}\b",
-        "ADDRESS",
-    ),
-    (r"(?<![A-Za-z\d])-?\d+(\.\d+)*(e[+-]?\d+)?|(?:(?<=gw)|(?<=pid)|(?<=rank)|(?<=node))\d+", "N"),
-    (r"N(,\s*N)+", "N"),
-    (r"\s+", " "),
+_MAX_SUMMARY = 500
+
+_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?([.,]\d+)?(Z|[+-]\d\d:?\d\d)?)?"
+_TIME_OF_DAY = r"\d\d?:\d\d:\d\d([.,]\d+)?"
+_TEMPORARY_PATH = (
+    r"(?:[A-Z]:)?(?:[/\\][\w.~-]+){0,8}"
+    r"[/\\](?:tmp|[Tt]emp|var/folders|dev/shm|pytest-of-)"
+    r"""[^\s'",:)]*"""
+)
+_POINTER = r"\b0x[0-9a-fA-F]+"
+_UUID = r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
+_HASH = r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,}\b"
+_NUMBER = r"(?<![A-Za-z\d])-?\d+(\.\d+)*(e[+-]?\d+)?"
+_WORKER_NUMBER = r"(?:(?<=gw)|(?<=pid)|(?<=rank)|(?<=node))\d+"
+# What varies between two failures with one cause, and what stands for it. They apply in order.
+_PLACEHOLDERS = [
+    (re.compile(f"{_DATE}|{_TIME_OF_DAY}"), "TIME"),
+    (re.compile(_TEMPORARY_PATH), "PATH"),
+    (re.compile(f"{_POINTER}|{_UUID}|{_HASH}"), "ADDRESS"),
+    (re.compile(f"{_NUMBER}|{_WORKER_NUMBER}"), "N"),
+    (re.compile(r"N(,\s*N)+"), "N"),
+    (re.compile(r"\s+"), " "),
 ]
-_PATTERNS = [(re.compile(pattern), word) for pattern, word in _VARYING]
+
 _PHASE = re.compile(r'^(?:failed on (?:setup|teardown) with "|collection: |set-up: |teardown: )')
 _BARE_ASSERTION = re.compile(r"(AssertionError: )?assert |AssertionError$")
 _LOCATION = re.compile(r"^(\S+\.py:\d+): \w+$", re.MULTILINE)
-_LAST_ERROR = re.compile(r"^E\s+([\w.]+(?:Error|Exception)\b.*)", re.MULTILINE)
+_ERROR_LINE = re.compile(r"^E\s+([\w.]+(?:Error|Exception)\b.*)", re.MULTILINE)
 
 
 def summary_of(detail: str) -> str:
-    summary, _, rest = detail.partition("\n")
-    if summary == "collection failure":
-        summary = next(reversed(_LAST_ERROR.findall(rest)), summary)
-    return _PHASE.sub("", summary).removesuffix('"' if summary.startswith("failed on") else "")[
-        :500
-    ]
+    """A failure's message on one line, without the phase of the test in which it came."""
+    summary, _, traceback = detail.partition("\n")
+    # pytest says no more than this of a file that it cannot import.
+    if summary == "collection failure" and (errors := _ERROR_LINE.findall(traceback)):
+        summary = errors[-1]
+    message = _PHASE.sub("", summary)
+    if summary.startswith("failed on"):  # pytest quotes the message then.
+        message = message.removesuffix('"')
+    return message[:_MAX_SUMMARY]
 
 
 def signature_of(detail: str, test: str = "") -> str:
-    """The words of a bare `assert` say too little, so its place is added."""
-    summary = summary_of(detail)
-    if "::" in test:
-        summary = summary.replace(test, "TEST").replace(
-            test.partition("::")[2].rpartition("::")[2], "TEST"
-        )
-    for pattern, word in _PATTERNS:
-        summary = pattern.sub(word, summary)
-    places = _LOCATION.findall(detail) if _BARE_ASSERTION.match(summary) else []
-    return f"assert at {places[-1]}" if places else summary.strip() or "no message"
+    """A failure's summary, without the test's name and whatever varies from run to run.
+
+    The words of a bare `assert` say too little, so its place is given instead.
+    """
+    summary = _without_test_name(summary_of(detail), test)
+    for pattern, placeholder in _PLACEHOLDERS:
+        summary = pattern.sub(placeholder, summary)
+    if _BARE_ASSERTION.match(summary) and (locations := _LOCATION.findall(detail)):
+        return f"assert at {locations[-1]}"
+    return summary.strip() or "no message"
+
+
+def _without_test_name(summary: str, test: str) -> str:
+    if "::" not in test:
+        return summary
+    _, _, within_file = test.partition("::")
+    _, _, function = within_file.rpartition("::")
+    return summary.replace(test, "TEST").replace(function, "TEST")
