@@ -13,15 +13,33 @@ from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
+_VERSION_TABLE = "alembic_version"
+
+_SQLITE_PREFIX = "sqlite:///"
+_SQLITE_CACHE_KIB = 65536
 _SECONDS_TO_WAIT_FOR_A_LOCK = 120
+
+_POSTGRES_PREFIXES = ("postgresql://", "postgres://", "postgresql+psycopg://")
+_SECONDS_TO_CONNECT = 20
 _WRITERS_LOCK = 0x756E776169766  # Any number that no other program uses.
 
 
 class Database:
+    """SQLite or PostgreSQL, with today's schema: opening it creates or upgrades the tables."""
+
     def __init__(self, location: str, root: Path) -> None:
-        """`location` is a PostgreSQL URL or a file: absolute or from `root`, with or without `sqlite:///` before it."""
-        self.is_sqlite = "://" not in location or location.startswith("sqlite:///")
-        self.name, self._engine = _sqlite(location, root) if self.is_sqlite else _postgres(location)
+        """`location` is a PostgreSQL URL or a file.
+
+        A file is absolute or from `root`, with or without `sqlite:///` before it.
+        """
+        self.is_sqlite = "://" not in location or location.startswith(_SQLITE_PREFIX)
+        if self.is_sqlite:
+            path = root / Path(location.removeprefix(_SQLITE_PREFIX)).expanduser()
+            self._engine = _sqlite_engine(path)
+            self.name = files.display_path(path)
+        else:
+            self._engine = _postgres_engine(location)
+            self.name = _display_url(self._engine.url)
         try:
             self._migrate()
         except UnwaiveError:
@@ -32,66 +50,64 @@ class Database:
         self._engine.dispose()
 
     def insert(self, table: sa.Table) -> Any:
-        """A statement that can say what happens on a conflict."""
-        return import_module(f"sqlalchemy.dialects.{self._engine.name}").insert(table)
+        """An INSERT in this database's dialect, which can say what happens on a conflict."""
+        dialect = import_module(f"sqlalchemy.dialects.{self._engine.name}")
+        return dialect.insert(table)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
+        """A connection, on which the database's errors become messages."""
         try:
             with self._engine.begin() as connection:
                 yield connection
         except sa.exc.DBAPIError as error:
-            advice = (
-                "or move it aside to start an empty one"
-                if self.is_sqlite
-                else "or correct `database`"
-            )
             problem = " ".join(str(error.orig).split())
+            if self.is_sqlite:
+                alternative = "move it aside to start an empty one"
+            else:
+                alternative = "correct `database`"
             raise UnwaiveError(
-                f"cannot use the store {self.name}: {problem}; mend that, {advice}"
+                f"cannot use the store {self.name}: {problem}; mend that, or {alternative}"
             ) from None
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
+        """A connection in one transaction, which holds the writers' lock."""
         with self.reading() as connection:
             # Taking the lock first makes writers queue; taken halfway, one of them would fail.
-            lock = (
-                "BEGIN IMMEDIATE"
-                if self.is_sqlite
-                else f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
-            )
-            connection.exec_driver_sql(lock)
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})")
             yield connection
 
     def _migrate(self) -> None:
-        with self.reading() as connection:
-            tables = sa.inspect(connection).get_table_names()
-            version = "alembic_version" in tables and connection.scalar(
-                sa.text("SELECT * FROM alembic_version")
-            )
+        version = self._stored_version()
         if version == schema.VERSION:
             return
-        if version and not any(_MIGRATIONS.glob(f"versions/{version}_*.py")):
+        if version and not _is_known_version(version):
             raise UnwaiveError(
-                f"the store {self.name} has schema {version}, and this unwaive knows up to {schema.VERSION}; "
+                f"the store {self.name} has schema {version}, "
+                f"and this unwaive knows up to {schema.VERSION}; "
                 "upgrade unwaive (the store was not touched)"
             )
         with self.writing() as connection:
-            if not sa.inspect(connection).has_table(
-                "alembic_version"
-            ):  # A new store is spared importing Alembic.
-                schema.metadata.create_all(connection)
-                connection.execute(
-                    sa.text("CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)")
-                )
-                connection.execute(
-                    sa.text("INSERT INTO alembic_version VALUES (:v)"), {"v": schema.VERSION}
-                )
-            else:
+            # Asked again under the lock: another process may have made the tables meanwhile.
+            if sa.inspect(connection).has_table(_VERSION_TABLE):
                 self.upgrade(connection)
+            else:
+                _create_tables(connection)
+
+    def _stored_version(self) -> str | None:
+        with self.reading() as connection:
+            if _VERSION_TABLE not in sa.inspect(connection).get_table_names():
+                return None
+            version: str | None = connection.scalar(sa.text(f"SELECT * FROM {_VERSION_TABLE}"))
+        return version
 
     @staticmethod
     def upgrade(connection: sa.Connection) -> None:
+        """Runs the migrations that the database has not had."""
         from alembic import command
         from alembic.config import Config
 
@@ -100,27 +116,43 @@ class Database:
         command.upgrade(config, "head")
 
 
-def _sqlite(location: str, root: Path) -> tuple[str, sa.Engine]:
-    path = root / Path(location.removeprefix("sqlite:///")).expanduser()
+def _is_known_version(version: str) -> bool:
+    return any(_MIGRATIONS.glob(f"versions/{version}_*.py"))
+
+
+def _create_tables(connection: sa.Connection) -> None:
+    """Makes what the migrations would, so that a new store is spared importing Alembic."""
+    schema.metadata.create_all(connection)
+    create = sa.text(f"CREATE TABLE {_VERSION_TABLE} (version_num VARCHAR(32) PRIMARY KEY)")
+    connection.execute(create)
+    insert = sa.text(f"INSERT INTO {_VERSION_TABLE} VALUES (:version)")
+    connection.execute(insert, {"version": schema.VERSION})
+
+
+def _sqlite_engine(path: Path) -> sa.Engine:
     with suppress(OSError):  # Connecting reports it.
         path.parent.mkdir(parents=True, exist_ok=True)
+    url = sa.URL.create("sqlite", database=str(path))
+    # With no isolation level the driver begins no transaction, so `writing` can begin its own.
     options = {"timeout": _SECONDS_TO_WAIT_FOR_A_LOCK, "isolation_level": None}
-    engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args=options)
+    engine = sa.create_engine(url, connect_args=options)
+    sa.event.listen(engine, "connect", _enlarge_cache)
+    return engine
+
+
+def _enlarge_cache(connection: Any, _record: object) -> None:
     # One report adds a row to every test's stretch of the file, so it pays to hold many pages.
-    sa.event.listen(
-        engine, "connect", lambda connection, _: connection.execute("PRAGMA cache_size = -65536")
-    )
-    return files.display_path(path), engine
+    connection.execute(f"PRAGMA cache_size = -{_SQLITE_CACHE_KIB}")
 
 
-def _postgres(location: str) -> tuple[str, sa.Engine]:
-    if not location.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
-        raise UnwaiveError(
-            f"`database` cannot be a {location.partition(':')[0]} URL; give postgresql://... or a file"
-        )
+def _postgres_engine(location: str) -> sa.Engine:
+    if not location.startswith(_POSTGRES_PREFIXES):
+        scheme, _, _ = location.partition(":")
+        raise UnwaiveError(f"`database` cannot be a {scheme} URL; give postgresql://... or a file")
+    options = {"connect_timeout": _SECONDS_TO_CONNECT}
     try:
         url = sa.make_url(location).set(drivername="postgresql+psycopg")
-        engine = sa.create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 20})
+        return sa.create_engine(url, pool_pre_ping=True, connect_args=options)
     except ImportError:
         raise UnwaiveError(
             "a PostgreSQL store needs its driver; run `pip install 'psycopg[binary]'`"
@@ -129,4 +161,8 @@ def _postgres(location: str) -> tuple[str, sa.Engine]:
         raise UnwaiveError(
             "`database` is not a URL of the form postgresql://USER@HOST:PORT/NAME; correct it"
         ) from None
-    return url.set(drivername="postgresql", query={}).render_as_string(), engine
+
+
+def _display_url(url: sa.URL) -> str:
+    """The URL for messages: with its password masked, and without a query, which may hold one."""
+    return url.set(drivername="postgresql", query={}).render_as_string()

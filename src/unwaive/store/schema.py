@@ -1,4 +1,7 @@
-"""The tables as they are today. Any change needs a file in `migrations/versions/`, and a new VERSION."""
+"""The tables as they are today.
+
+Any change needs a file in `migrations/versions/`, and a new VERSION.
+"""
 
 import sqlalchemy as sa
 
@@ -6,6 +9,7 @@ VERSION = "0001"
 
 metadata = sa.MetaData()
 
+# One pytest process, or one report's part for one platform.
 runs = sa.Table(
     "runs",
     metadata,
@@ -15,7 +19,7 @@ runs = sa.Table(
     sa.Column("commit", sa.Text, nullable=False),
     sa.Column("changes", sa.Text, nullable=False),
     sa.Column("environment", sa.Text, nullable=False),
-    sa.Column("setting", sa.Text, nullable=False),
+    sa.Column("setting", sa.Text, nullable=False),  # a RunMode
     sa.Column("is_shared", sa.Boolean, nullable=False),  # on the git ref
 )
 
@@ -32,6 +36,7 @@ series = sa.Table(
     sa.UniqueConstraint("test", "platform"),
 )
 
+# One attempt of one test. The key keeps the outcomes of a series together, in order of time.
 outcomes = sa.Table(
     "outcomes",
     metadata,
@@ -40,7 +45,7 @@ outcomes = sa.Table(
     sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id"), primary_key=True),
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("duration", sa.Double, nullable=False),
-    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),  # a hash of the test's file
     sa.Column("detail", sa.Text, nullable=False),
     sqlite_with_rowid=False,
 )

@@ -1,4 +1,8 @@
-"""One transaction that adds to the store."""
+"""One transaction that adds to the store.
+
+Adding a report is a hot path, of up to a million cases. So outcomes go to the driver as plain SQL,
+and the work for each pass is left to `map`, `chain` and slices, which loop in C.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,21 +18,36 @@ from unwaive.store.database import Database
 from unwaive.store.schema import expansions, outcomes, runs, series, sources
 
 T = TypeVar("T")
-_MAX_REMEMBERED = 200_000
-_PASSES_AT_ONCE = 50
-_INSERT = "INSERT INTO outcomes (series_id, time, run_id, status, duration, source, detail) VALUES "
-_ANY_OUTCOME = "(?, ?, ?, ?, ?, ?, ?)"
-# Many rows in a statement, with what they share bound once, is the fastest way into SQLite.
-_INSERT_PASSES = "INSERT OR IGNORE INTO outcomes (time, run_id, source, series_id, duration, status, detail) VALUES "
-_A_PASS = "(?1, ?2, ?3, ?, ?, 'passed', '')"
-# One test twice in one report is a retry, and its first failure tells the most.
-_FOLD = """
-    ON CONFLICT (series_id, time, run_id) DO UPDATE SET
-    status = CASE WHEN excluded.status = 'passed' AND outcomes.status NOT IN ('skipped', 'infrastructure')
-                  THEN 'retried'
-                  WHEN outcomes.status IN ('passed', 'skipped') THEN excluded.status ELSE outcomes.status END,
-    detail = CASE WHEN outcomes.status IN ('passed', 'skipped') THEN excluded.detail ELSE outcomes.detail END
+
+_MAX_REMEMBERED_SERIES = 200_000
+
+_INSERT_OUTCOME = """
+    INSERT INTO outcomes (series_id, time, run_id, status, duration, source, detail)
+    VALUES (?, ?, ?, ?, ?, ?, ?)
 """
+_KEEP_EXISTING = "ON CONFLICT DO NOTHING"
+# One test twice in one report is a retry, and its first failure tells the most.
+_MERGE_AS_RETRY = """
+    ON CONFLICT (series_id, time, run_id) DO UPDATE SET
+    status = CASE
+        WHEN excluded.status = 'passed' AND outcomes.status NOT IN ('skipped', 'infrastructure')
+            THEN 'retried'
+        WHEN outcomes.status IN ('passed', 'skipped') THEN excluded.status
+        ELSE outcomes.status
+    END,
+    detail = CASE
+        WHEN outcomes.status IN ('passed', 'skipped') THEN excluded.detail
+        ELSE outcomes.detail
+    END
+"""
+
+# Many rows in a statement, with what they share bound once, is the fastest way into SQLite.
+_INSERT_PASSES = """
+    INSERT OR IGNORE INTO outcomes (time, run_id, source, series_id, duration, status, detail)
+    VALUES
+"""
+_ONE_PASS = "(?1, ?2, ?3, ?, ?, 'passed', '')"
+_PASSES_PER_STATEMENT = 50
 
 
 class Row(NamedTuple):
@@ -50,144 +69,199 @@ class Passes(NamedTuple):
 
 
 def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
-    rest = iter(items)
-    return iter(lambda: list(islice(rest, size)), [])
-
-
-def _as_rows(passes: Passes) -> list[Row]:
-    source, tests, seconds = passes
-    return [
-        Row(test, "passed", taken, source, "") for test, taken in zip(tests, seconds, strict=True)
-    ]
+    """The items in lists that are short enough to be the parameters of one statement."""
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
 
 
 class Writer:
+    """Adds outcomes and expansions within a transaction that `Store.writing` has begun."""
+
     def __init__(self, database: Database, connection: sa.Connection) -> None:
-        self._database, self._connection = database, connection
-        self._runs: dict[Run, int] = {}
-        self._series: dict[str, dict[str, int]] = {}
+        self._database = database
+        self._connection = connection
+        self._reported_run_ids: dict[Run, int] = {}
+        self._known_series: dict[str, dict[str, int]] = defaultdict(dict)  # by platform and test
 
     def is_new(self, source: str) -> bool:
-        """True once for each report or export."""
-        statement = self._database.insert(sources).values(key=source).on_conflict_do_nothing()
-        return self._connection.scalar(statement.returning(sources.c.key)) is not None
+        """Notes that a report or export has been read, and tells whether this is the first time."""
+        insert = self._database.insert(sources).values(key=source).on_conflict_do_nothing()
+        return self._connection.scalar(insert.returning(sources.c.key)) is not None
 
     def add(self, results: Sequence[Outcome], *, is_shared: bool = False) -> None:
-        """An outcome that is already there is left as it is."""
-        by_run: dict[Run, list[Outcome]] = {}
+        """Adds outcomes. One that is already there is left as it is."""
+        by_run: dict[Run, list[Outcome]] = defaultdict(list)
         for outcome in results:
-            by_run.setdefault(outcome.run, []).append(outcome)
-        for run, group in by_run.items():
-            run_id = self._run_id(run, is_shared)
-            numbered = zip(
-                self._series_ids(run.platform, [each.test for each in group]), group, strict=True
-            )
-            rows = [
-                (number, o.time, run_id, o.status.value, o.duration, o.source, o.detail)
-                for number, o in numbered
-            ]
-            self._execute(f"{_INSERT}{_ANY_OUTCOME} ON CONFLICT DO NOTHING", rows)
+            by_run[outcome.run].append(outcome)
+        for run, its_outcomes in by_run.items():
+            self._add_run(run, its_outcomes, is_shared=is_shared)
+
+    def _add_run(self, run: Run, results: list[Outcome], *, is_shared: bool) -> None:
+        run_id = self._save_run(run, is_shared=is_shared)
+        series_ids = self._series_ids(run.platform, [outcome.test for outcome in results])
+        values = []
+        for series_id, outcome in zip(series_ids, results, strict=True):
+            key = (series_id, outcome.time, run_id)
+            status = outcome.status.value
+            values.append((*key, status, outcome.duration, outcome.source, outcome.detail))
+        self._execute_many(_INSERT_OUTCOME + _KEEP_EXISTING, values)
 
     def add_export(self, export: Export, *, is_shared: bool = False) -> None:
         self.add(export.outcomes, is_shared=is_shared)
-        for (platform, revision), cases in export.expansions.items():
-            self.add_expansions(platform, revision, cases)
+        for (platform, revision), tests_by_name in export.expansions.items():
+            self.add_expansions(platform, revision, tests_by_name)
 
     def add_reported(
         self, run: Run, time: float, rows: Sequence[Row], passes: Sequence[Passes], seen: set[int]
     ) -> None:
-        """One batch of a report. `seen` is the caller's to keep between the batches of one run."""
-        if run not in self._runs:
-            self._runs[run] = self._run_id(run, False)
-        run_id = self._runs[run]
-        passed = self._series_ids(
-            run.platform, [*chain.from_iterable(tests for _, tests, _ in passes)]
-        )
-        others = self._series_ids(run.platform, [row[0] for row in rows])
-        without_repeats = len(seen) + len(passed) + len(others)
-        seen.update(passed, others)
-        if self._database.is_sqlite and len(seen) == without_repeats:
-            self._add_passes(run_id, time, passes, iter(passed))
-        else:
-            rows, others = [*chain.from_iterable(map(_as_rows, passes)), *rows], passed + others
-        values = [
-            (series_id, time, run_id, *row[1:]) for series_id, row in zip(others, rows, strict=True)
-        ]
-        self._execute(_INSERT + _ANY_OUTCOME + _FOLD, values)
+        """Adds one batch of a report.
 
-    def _add_passes(
-        self, run_id: int, time: float, passes: Sequence[Passes], series_ids: Iterator[int]
+        `seen` holds the series that the run has had so far. The caller starts it empty, and keeps
+        it between the batches of one run.
+        """
+        if run not in self._reported_run_ids:
+            self._reported_run_ids[run] = self._save_run(run, is_shared=False)
+        run_id = self._reported_run_ids[run]
+
+        passed_tests = list(chain.from_iterable(tests for _, tests, _ in passes))
+        series_of_passes = self._series_ids(run.platform, passed_tests)
+        series_of_rows = self._series_ids(run.platform, [test for test, *_ in rows])
+
+        size_without_repeats = len(seen) + len(series_of_passes) + len(series_of_rows)
+        seen.update(series_of_passes, series_of_rows)
+        has_repeats = len(seen) < size_without_repeats
+
+        # The quick way is written for SQLite, and cannot merge a retry with its first attempt.
+        if self._database.is_sqlite and not has_repeats:
+            self._insert_passes(run_id, time, passes, series_of_passes)
+        else:
+            self._insert_rows(run_id, time, _as_rows(passes), series_of_passes)
+        self._insert_rows(run_id, time, rows, series_of_rows)
+
+    def _insert_rows(
+        self, run_id: int, time: float, rows: Iterable[Row], series_ids: list[int]
     ) -> None:
-        by_size = defaultdict(list)
-        for source, _, seconds in passes:
-            pairs = seconds * 2
-            pairs[::2], pairs[1::2] = islice(series_ids, len(seconds)), seconds
-            for start in range(0, len(pairs), 2 * _PASSES_AT_ONCE):
-                some = pairs[start : start + 2 * _PASSES_AT_ONCE]
-                by_size[len(some) // 2].append((time, run_id, source, *some))
-        for size, values in by_size.items():
-            self._execute(_INSERT_PASSES + ", ".join([_A_PASS] * size), values)
+        values = [
+            (series_id, time, run_id, status, duration, source, detail)
+            for series_id, (_, status, duration, source, detail) in zip(
+                series_ids, rows, strict=True
+            )
+        ]
+        self._execute_many(_INSERT_OUTCOME + _MERGE_AS_RETRY, values)
+
+    def _insert_passes(
+        self, run_id: int, time: float, passes: Sequence[Passes], series_ids: list[int]
+    ) -> None:
+        remaining_ids = iter(series_ids)
+        step = 2 * _PASSES_PER_STATEMENT
+        # Statements with the same number of passes have the same text, and so go together.
+        values_by_count = defaultdict(list)
+        for source, _, durations in passes:
+            pairs = _interleave(islice(remaining_ids, len(durations)), durations)
+            for start in range(0, len(pairs), step):
+                some_pairs = pairs[start : start + step]
+                count = len(some_pairs) // 2
+                values_by_count[count].append((time, run_id, source, *some_pairs))
+        for count, values in values_by_count.items():
+            self._execute_many(_INSERT_PASSES + ", ".join([_ONE_PASS] * count), values)
 
     def excuse(self, run: Run) -> None:
-        """The run was broken as a whole, so its failures say nothing about the tests."""
-        innocent = [Status.PASSED.value, Status.SKIPPED.value]
-        failures = outcomes.update().where(
-            outcomes.c.run_id == self._run_id(run, False), outcomes.c.status.not_in(innocent)
+        """Turns a run's failures into infrastructure faults.
+
+        This is for a run that was broken as a whole, whose failures say nothing about the tests.
+        """
+        run_id = self._save_run(run, is_shared=False)
+        update = (
+            outcomes.update()
+            .where(outcomes.c.run_id == run_id)
+            .where(outcomes.c.status.not_in([Status.PASSED.value, Status.SKIPPED.value]))
+            .values(status=Status.INFRASTRUCTURE.value)
         )
-        self._connection.execute(failures.values(status=Status.INFRASTRUCTURE.value))
+        self._connection.execute(update)
 
     def add_expansions(
         self, platform: str, revision: Revision, cases: Mapping[str, Sequence[str]]
     ) -> None:
-        statement = self._database.insert(expansions)
-        statement = statement.on_conflict_do_update(
-            index_elements=list(expansions.primary_key), set_={"tests": statement.excluded.tests}
+        """Notes the tests behind each name in `cases`, in place of any that were noted before."""
+        if not cases:
+            return
+        insert = self._database.insert(expansions)
+        upsert = insert.on_conflict_do_update(
+            index_elements=list(expansions.primary_key), set_={"tests": insert.excluded.tests}
         )
-        if cases:
-            where = {"platform": platform, "commit": revision.commit, "changes": revision.changes}
-            self._connection.execute(
-                statement,
-                [{**where, "name": name, "tests": tests} for name, tests in cases.items()],
-            )
+        origin = {"platform": platform, "commit": revision.commit, "changes": revision.changes}
+        values = [{**origin, "name": name, "tests": tests} for name, tests in cases.items()]
+        self._connection.execute(upsert, values)
 
-    def _execute(self, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
-        """Past SQLAlchemy's handling of each row, which would take as long as the rest of an ingest."""
-        if rows:
-            self._connection.exec_driver_sql(
-                statement if self._database.is_sqlite else statement.replace("?", "%s"), rows
-            )
+    def _execute_many(self, statement: str, values: Sequence[tuple[object, ...]]) -> None:
+        """Runs the statement for each tuple, straight on the driver.
 
-    def _run_id(self, run: Run, is_shared: bool) -> int:
-        update = (
-            runs.update()
-            .filter_by(key=run.key)
-            .values(is_shared=runs.c.is_shared if is_shared else False)
-        )
-        values = {
-            "key": run.key,
-            "platform": run.platform,
-            "environment": run.environment,
-            "setting": run.mode.value,
-        }
+        SQLAlchemy's handling of each row would take as long as the rest of an ingest.
+        """
+        if not values:
+            return
+        if not self._database.is_sqlite:
+            statement = statement.replace("?", "%s")
+        self._connection.exec_driver_sql(statement, values)
+
+    def _save_run(self, run: Run, *, is_shared: bool) -> int:
+        """Adds the run if it is new, and gives its id.
+
+        A known run stays shared only if what is being added to it is shared too.
+        """
+        stays_shared = runs.c.is_shared if is_shared else False
+        update = runs.update().filter_by(key=run.key).values(is_shared=stays_shared)
+        if known_id := self._connection.scalar(update.returning(runs.c.id)):
+            return int(known_id)
         insert = runs.insert().values(
-            **values, commit=run.revision.commit, changes=run.revision.changes, is_shared=is_shared
+            key=run.key,
+            platform=run.platform,
+            commit=run.revision.commit,
+            changes=run.revision.changes,
+            environment=run.environment,
+            setting=run.mode.value,
+            is_shared=is_shared,
         )
-        known = self._connection.scalar(update.returning(runs.c.id))
-        return int(known or self._connection.execute(insert.returning(runs.c.id)).scalar_one())
+        return int(self._connection.execute(insert.returning(runs.c.id)).scalar_one())
 
     def _series_ids(self, platform: str, tests: list[str]) -> list[int]:
-        """New ones are numbered in the order of the run, so that the next run walks through the file in order."""
-        known = self._series.setdefault(platform, {})
-        with suppress(KeyError):
+        """The id of each test's series, which is added if it is new.
+
+        New ones are numbered in the order of the run, so that the next run walks through the
+        database's file in order.
+        """
+        known = self._known_series[platform]
+        with suppress(KeyError):  # From the second report on, all are usually known.
             return list(map(known.__getitem__, tests))
-        if len(known) > _MAX_REMEMBERED:
+        if len(known) > _MAX_REMEMBERED_SERIES:
             known.clear()
-        for batch in batches(dict.fromkeys(filterfalse(known.__contains__, tests))):
-            query = sa.select(series.c.test, series.c.id).where(
-                series.c.platform == platform, series.c.test.in_(batch)
-            )
-            known |= {row.test: row.id for row in self._connection.execute(query)}
-            if new := [(test, platform) for test in batch if test not in known]:
-                self._execute("INSERT INTO series (test, platform) VALUES (?, ?)", new)
-                known |= {row.test: row.id for row in self._connection.execute(query)}
+        unknown_tests = dict.fromkeys(filterfalse(known.__contains__, tests))
+        for batch in batches(unknown_tests):
+            known |= self._find_series(platform, batch)
+            new_series = [(test, platform) for test in batch if test not in known]
+            if new_series:
+                self._execute_many("INSERT INTO series (test, platform) VALUES (?, ?)", new_series)
+                known |= self._find_series(platform, batch)
         return [known[test] for test in tests]
+
+    def _find_series(self, platform: str, tests: list[str]) -> dict[str, int]:
+        query = sa.select(series.c.test, series.c.id).where(
+            series.c.platform == platform, series.c.test.in_(tests)
+        )
+        return {row.test: row.id for row in self._connection.execute(query)}
+
+
+def _as_rows(passes: Iterable[Passes]) -> Iterator[Row]:
+    status = Status.PASSED.value
+    for source, tests, durations in passes:
+        for test, duration in zip(tests, durations, strict=True):
+            yield Row(test, status, duration, source, "")
+
+
+def _interleave(series_ids: Iterable[int], durations: list[float]) -> list[float]:
+    """The first id, the first duration, the second id, and so on."""
+    pairs = [0.0] * (2 * len(durations))
+    pairs[::2] = series_ids
+    pairs[1::2] = durations
+    return pairs

@@ -1,4 +1,4 @@
-"""Alembic runs this file, on the connection that `Store` hands it."""
+"""Alembic runs this file, on the connection that `Database.upgrade` hands it."""
 
 from alembic import context
 
