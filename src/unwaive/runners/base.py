@@ -1,4 +1,11 @@
-"""The one runner interface. A runner only starts and stops a command; the probe's file tells the rest."""
+"""The one runner interface.
+
+A runner only starts and stops a command; the probe's file tells the rest.
+
+So a runner's machine must share the project's disk, under the same paths. Nothing is copied there
+or back: the command finds the checkout and the probe by their paths, and its results are read from
+the probe's file while it is still being written.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,20 +13,28 @@ from typing import Protocol
 
 
 class Process(Protocol):
+    """A command that a runner has started."""
+
     def wait(self, seconds: float) -> int | None:
         """The exit status, or None if it is still running after that long."""
 
     def stop(self) -> None:
-        """End it and everything that it started."""
+        """Ends it and everything that it started."""
 
     def check_machine(self) -> None:
-        """After a failure: raises NoMachine if the machine was taken away."""
+        """Raises NoMachine if the machine was taken away. To be asked after a failure."""
 
 
 class Runner(Protocol):
+    """Starts commands on one machine."""
+
     def start(
         self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path
     ) -> Process:
-        """`env` is laid over this process's own variables."""
+        """Starts the command in `folder`, with all its output going to `log`.
 
-    def close(self) -> None: ...
+        `env` is laid over this process's own variables.
+        """
+
+    def close(self) -> None:
+        """Gives up whatever was held between commands."""

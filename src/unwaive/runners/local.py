@@ -1,4 +1,4 @@
-"""Runs pytest on this machine."""
+"""Runs commands on this machine."""
 
 import os
 import shutil
@@ -14,6 +14,10 @@ from typing import Any
 from unwaive.runners import reaper
 from unwaive.util.errors import BrokenEnvironment
 
+_POLL_SECONDS = 0.004
+# A process that is stuck in a driver may never go.
+_SECONDS_TO_DIE = 10
+
 # A group of its own keeps Ctrl-C from reaching a test, and a test's signals from reaching us.
 DETACHED: dict[str, Any]
 if sys.platform == "win32":
@@ -24,6 +28,8 @@ else:
 
 @dataclass
 class LocalProcess:
+    """A child process, and what the reaper needs to find its descendants."""
+
     process: subprocess.Popen[bytes]
     tag: str
     since: float
@@ -31,24 +37,26 @@ class LocalProcess:
     def wait(self, seconds: float) -> int | None:
         deadline = time.monotonic() + seconds
         while self.process.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.004)
+            time.sleep(_POLL_SECONDS)
         return self.process.returncode
 
     def stop(self) -> None:
         reaper.reap(self.tag, self.since, self.process.pid)
         self.process.kill()
-        self.wait(10)  # One that is stuck in a driver may never go.
+        self.wait(_SECONDS_TO_DIE)
 
     def check_machine(self) -> None:
-        pass
+        """Nobody takes this machine away."""
 
 
 class LocalRunner:
+    """Starts commands as child processes, which the reaper ends if this process dies."""
+
     def __init__(self, hidden: Collection[str] = ()) -> None:
         """The `hidden` variables are kept from all that it starts."""
         self._hidden = hidden
         self._tag = uuid.uuid4().hex
-        self._guard: subprocess.Popen[bytes] | None = None
+        self._reaper: subprocess.Popen[bytes] | None = None
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         """The whole environment of a command that is given `env`."""
@@ -59,21 +67,17 @@ class LocalRunner:
         self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path
     ) -> LocalProcess:
         since = time.time()
-        self._guard = self._guard or subprocess.Popen(
-            [sys.executable, "-P", reaper.__file__, self._tag, str(since)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            **DETACHED,
-        )
-        env = self.variables(env)
-        program = shutil.which(command[0], path=env.get("PATH")) or command[0]
+        if self._reaper is None:
+            self._reaper = self._start_reaper(since)
+        variables = self.variables(env)
+        program, *arguments = command
+        executable = _find_program(program, variables.get("PATH"))
         try:
             with log.open("wb") as output:
                 process = subprocess.Popen(
-                    [Path(program).absolute() if Path(program).exists() else program, *command[1:]],
+                    [executable, *arguments],
                     cwd=folder,
-                    env=env,
+                    env=variables,
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=subprocess.STDOUT,
@@ -81,12 +85,27 @@ class LocalRunner:
                 )
         except OSError as error:
             raise BrokenEnvironment(
-                f"cannot start {command[0]}: {error.strerror}; "
+                f"cannot start {program}: {error.strerror}; "
                 "correct `command` in the settings (for pytest, under [sweep])"
             ) from None
         return LocalProcess(process, self._tag, since)
 
     def close(self) -> None:
-        if self._guard:
-            self._guard.kill()
-            self._guard.communicate()
+        if self._reaper:
+            self._reaper.kill()
+            self._reaper.communicate()
+
+    def _start_reaper(self, since: float) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            [sys.executable, "-P", reaper.__file__, self._tag, str(since)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            **DETACHED,
+        )
+
+
+def _find_program(name: str, search_path: str | None) -> Path | str:
+    """The program's absolute path, since it starts in another folder; failing that, its name."""
+    path = Path(shutil.which(name, path=search_path) or name)
+    return path.absolute() if path.exists() else name

@@ -1,4 +1,7 @@
-"""Runs pytest on a Slurm cluster. One allocation serves every round, so a sweep queues only once."""
+"""Runs commands on a Slurm cluster.
+
+One allocation serves every round, so a sweep queues only once.
+"""
 
 import subprocess
 import tempfile
@@ -8,19 +11,27 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from unwaive.runners.local import DETACHED, LocalProcess, LocalRunner
 from unwaive.settings.schema import SlurmSettings
 from unwaive.util.errors import NoMachine
 from unwaive.util.words import format_duration
 
-# The allocation lasts as long as this command, and the command until its input closes: so not even `kill -9` leaks one.
-_HOLD = "echo job=$SLURM_JOB_ID; exec cat"
+_JOB_PREFIX = "job="
+# The allocation lasts as long as this command, and the command until its input closes: so not even
+# `kill -9` leaks one.
+_HOLD = f"echo {_JOB_PREFIX}$SLURM_JOB_ID; exec cat"
 _SECONDS_TO_ANSWER = 60
+_SECONDS_TO_RELEASE = 2
+_POLL_SECONDS = 0.05
+_LOG_TAIL_BYTES = 2000
 
 
 @dataclass
 class SlurmProcess:
+    """A step of a Slurm job, controlled through the `srun` that started it."""
+
     step: LocalProcess
     job: str
     log: Path
@@ -33,97 +44,116 @@ class SlurmProcess:
 
     def check_machine(self) -> None:
         state = _ask("squeue", "--noheader", "--format=%T", f"--jobs={self.job}")
-        if state != "RUNNING" or b" CANCELLED AT " in self.log.read_bytes()[-2000:]:
+        if state != "RUNNING" or self._log_tells_of_cancellation():
             raise NoMachine(
-                f"Slurm job {self.job} was cancelled, pre-empted or out of time; sweep again to go on"
+                f"Slurm job {self.job} was cancelled, pre-empted or out of time; "
+                "sweep again to go on"
             )
+
+    def _log_tells_of_cancellation(self) -> bool:
+        return b" CANCELLED AT " in self.log.read_bytes()[-_LOG_TAIL_BYTES:]
 
 
 class SlurmRunner:
+    """Starts commands as steps of one job, which is allocated for the first of them."""
+
     def __init__(
         self, settings: SlurmSettings, remaining: Callable[[], float], hidden: Collection[str] = ()
     ) -> None:
-        self._settings, self._remaining = settings, remaining
-        self._name = f"unwaive-{uuid.uuid4().hex[:12]}"
+        """`remaining` gives the seconds left in the budget. `hidden` is as for a LocalRunner."""
+        self._settings = settings
+        self._remaining = remaining
         self._local = LocalRunner(hidden)
-        self._holder: subprocess.Popen[bytes] | None = None
-        self._job = ""
+        self._job_name = f"unwaive-{uuid.uuid4().hex[:12]}"
+        self._job: str | None = None  # its id, once it has started
+        self._salloc: subprocess.Popen[bytes] | None = None
 
     def start(
         self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path
     ) -> SlurmProcess:
-        self._job = self._job or self._allocate()
-        step = [
-            "srun",
-            f"--jobid={self._job}",
-            "--nodes=1",
-            "--ntasks=1",
-            "--export=ALL",
-            *self._gpus(),
-            *command,
-        ]
-        return SlurmProcess(self._local.start(step, folder, env, log), self._job, log)
+        if not self._job:
+            self._job = self._allocate()
+        srun = ["srun", f"--jobid={self._job}", "--nodes=1", "--ntasks=1", "--export=ALL"]
+        step = self._local.start([*srun, *self._gpu_flags(), *command], folder, env, log)
+        return SlurmProcess(step, self._job, log)
 
     def close(self) -> None:
-        if self._holder:
+        if self._salloc:
+            # Closing its input ends a job that has started. One still queued must be cancelled.
             with suppress(subprocess.TimeoutExpired):
-                self._holder.communicate(timeout=2 if self._job else 0.01)
-            _ask("scancel", f"--name={self._name}")
-            self._holder.kill()
-            self._holder.wait()
+                self._salloc.communicate(timeout=_SECONDS_TO_RELEASE if self._job else 0.01)
+            _ask("scancel", f"--name={self._job_name}")
+            self._salloc.kill()
+            self._salloc.wait()
         self._local.close()
 
-    def _gpus(self) -> list[str]:
-        settings = self._settings
-        kind = f"{settings.gpu_type}:" if settings.gpu_type else ""
-        return [f"--gres=gpu:{kind}{settings.gpus or 1}"] if settings.gpus or kind else []
+    def _gpu_flags(self) -> list[str]:
+        gpus = self._settings.gpus
+        if gpu_type := self._settings.gpu_type:
+            return [f"--gres=gpu:{gpu_type}:{gpus or 1}"]
+        return [f"--gres=gpu:{gpus}"] if gpus else []
 
     def _allocate(self) -> str:
-        settings = self._settings
-        wishes = {
-            "job-name": self._name,
-            "partition": settings.partition,
-            "constraint": settings.constraint,
-        }
-        flags = [f"--{name}={value}" for name, value in wishes.items() if value]
+        """Asks for a job, waits until it starts, and gives its id."""
         with tempfile.NamedTemporaryFile() as log:
-            command = ["salloc", *flags, *self._gpus(), *settings.options, "sh", "-c", _HOLD]
-            try:
-                self._holder = subprocess.Popen(
-                    command, stdin=subprocess.PIPE, stdout=log, stderr=log, **DETACHED
-                )
-            except OSError as error:
+            self._salloc = self._start_salloc(log)
+            return self._wait_for_job(self._salloc, Path(log.name))
+
+    def _start_salloc(self, log: IO[bytes]) -> subprocess.Popen[bytes]:
+        settings = self._settings
+        command = ["salloc", f"--job-name={self._job_name}"]
+        if settings.partition:
+            command.append(f"--partition={settings.partition}")
+        if settings.constraint:
+            command.append(f"--constraint={settings.constraint}")
+        command += [*self._gpu_flags(), *settings.options, "sh", "-c", _HOLD]
+        try:
+            return subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=log, stderr=log, **DETACHED
+            )
+        except OSError as error:
+            raise NoMachine(
+                f"cannot run salloc: {error.strerror}; sweep from a Slurm login node"
+            ) from None
+
+    def _wait_for_job(self, salloc: subprocess.Popen[bytes], log: Path) -> str:
+        deadline = time.monotonic() + self._settings.wait
+        while True:
+            # Asked before the log is read, so that its last words are not missed.
+            has_ended = salloc.poll() is not None
+            output = log.read_text(errors="replace")
+            if job := _job_id_in(output):
+                return job
+            if has_ended:
+                complaint = " ".join(output.split())
                 raise NoMachine(
-                    f"cannot run salloc: {error.strerror}; sweep from a Slurm login node"
-                ) from None
-            deadline = time.monotonic() + settings.wait
-            while True:
-                has_ended = self._holder.poll() is not None
-                said = Path(log.name).read_text(errors="replace")
-                if job := next(
-                    (line[4:] for line in said.split("\n")[:-1] if line.startswith("job=")), None
-                ):
-                    return job
-                if has_ended:
-                    raise NoMachine(
-                        f"Slurm gave no job ({' '.join(said.split())}); check the platform's `slurm` settings"
-                    )
-                if time.monotonic() > deadline or self._remaining() <= 0:
-                    limit = (
-                        "the budget"
-                        if self._remaining() <= 0
-                        else f"`wait` ({format_duration(settings.wait)})"
-                    )
-                    raise NoMachine(
-                        f"Slurm did not start the job within {limit}; raise it, or sweep again later"
-                    )
-                time.sleep(0.05)
+                    f"Slurm gave no job ({complaint}); check the platform's `slurm` settings"
+                )
+            if self._remaining() <= 0:
+                raise _not_started_within("the budget")
+            if time.monotonic() > deadline:
+                raise _not_started_within(f"`wait` ({format_duration(self._settings.wait)})")
+            time.sleep(_POLL_SECONDS)
+
+
+def _job_id_in(output: str) -> str | None:
+    *whole_lines, _unfinished = output.split("\n")
+    for line in whole_lines:
+        if line.startswith(_JOB_PREFIX):
+            return line.removeprefix(_JOB_PREFIX)
+    return None
+
+
+def _not_started_within(limit: str) -> NoMachine:
+    return NoMachine(f"Slurm did not start the job within {limit}; raise it, or sweep again later")
 
 
 def _ask(*command: str) -> str:
+    """The output of one of Slurm's commands, or "" if it cannot run or does not answer."""
     try:
-        return subprocess.run(
+        finished = subprocess.run(
             command, capture_output=True, text=True, timeout=_SECONDS_TO_ANSWER, check=False
-        ).stdout.strip()
+        )
     except (OSError, subprocess.TimeoutExpired):
         return ""
+    return finished.stdout.strip()
