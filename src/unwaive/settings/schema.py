@@ -1,4 +1,8 @@
-"""Every setting, with its type and default. A key that is not here is an error."""
+"""Every setting, with its type and default. A key that is not here is an error.
+
+Each class is a table in the file, and each field a key. `reading` checks a value by its field's
+annotation; any further rule is in `__post_init__`, which raises ValueError with advice.
+"""
 
 import re
 from collections import Counter
@@ -12,9 +16,13 @@ Seconds = NewType("Seconds", float)
 Url = NewType("Url", str)
 Command = NewType("Command", tuple[str, ...])
 
+_HOUR = 3600
+_MAX_SHARDS = 1000
+_REF_OF_ITS_OWN = r"refs/(?!heads/|tags/|remotes/)[\w-]+(/[\w-]+)+"
 
-# Faults of the device or the cluster. Out of memory and illegal accesses are nearly always the code's.
-_INFRASTRUCTURE = (
+# Faults of the device or the cluster. Out of memory and illegal accesses are left out, because they
+# are nearly always the code's.
+_INFRASTRUCTURE_FAULTS = (
     "cudaErrorMapBufferObjectFailed",
     "cudaErrorNvlinkUncorrectable",
     "CUDA_ERROR_SYSTEM_NOT_READY",
@@ -41,16 +49,20 @@ _INFRASTRUCTURE = (
 
 @dataclass(frozen=True)
 class SlurmSettings:
+    """`[platform.NAME.slurm]`: the job to ask Slurm for."""
+
     partition: str | None = None
     constraint: str | None = None
     gpus: int = 0
     gpu_type: str | None = None
     options: tuple[str, ...] = ()
-    wait: Seconds = Seconds(3600)
+    wait: Seconds = Seconds(_HOUR)
 
 
 @dataclass(frozen=True)
 class PlatformSettings:
+    """`[platform.NAME]`: a kind of machine that runs the tests."""
+
     sm: int | None = None
     gpu: str | None = None
     os: Literal["linux", "macos", "windows"] | None = None
@@ -65,6 +77,8 @@ class PlatformSettings:
 
 @dataclass(frozen=True)
 class StageSettings:
+    """`[[stage]]`: a list of tests that CI runs on one platform, in one or more shards."""
+
     name: str
     platform: str
     list: str | None = None
@@ -78,25 +92,30 @@ class StageSettings:
             raise ValueError(
                 f"the stage name {self.name!r} may hold only letters, digits and -+_.[]"
             )
-        if not (1 <= self.shards <= 1000 and self.gpus >= 0):
-            raise ValueError(f"{self.name} needs from 1 to 1000 shards, and 0 or more gpus")
+        if not 1 <= self.shards <= _MAX_SHARDS or self.gpus < 0:
+            raise ValueError(
+                f"{self.name} needs from 1 to {_MAX_SHARDS} shards, and 0 or more gpus"
+            )
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (
-            tuple(f"{self.name}-{shard + 1}" for shard in range(self.shards))
-            if self.shards > 1
-            else (self.name,)
-        )
+        """The name of each shard. They are numbered only if there are several."""
+        if self.shards == 1:
+            return (self.name,)
+        return tuple(f"{self.name}-{number}" for number in range(1, self.shards + 1))
 
 
 @dataclass(frozen=True)
 class PlanSettings:
+    """`[plan]`: how the stages for a change are chosen."""
+
     ignore: tuple[str, ...] = ("*.md", "LICENSE*", "*CODEOWNERS", "*.gitignore")
 
 
 @dataclass(frozen=True)
 class BotSettings:
+    """`[bot]`: who may command the bot in comments, and how it runs stages."""
+
     word: str = "/bot"
     multi_gpu_label: str = "ci: full pre-merge approved"
     post_merge_label: str = "ci: post-merge approved"
@@ -108,22 +127,24 @@ class BotSettings:
     run_forks: bool = False
     triggers: dict[str, tuple[str, ...]] = field(default_factory=dict)
     backend_paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    budget: Seconds = Seconds(5 * 3600)
+    budget: Seconds = Seconds(5 * _HOUR)
     poll: Seconds = Seconds(30)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[/@!]?[\w-]+", self.word):
             raise ValueError('word must be one word, such as "/bot"')
-        for flag in (
-            flag for flag in self.pass_flags or () if not re.fullmatch(r"--\w[\w-]*=?", flag)
-        ):
-            raise ValueError(
-                f'pass_flags cannot hold {flag!r}; write "--name", or "--name=" if it takes a value'
-            )
+        for flag in self.pass_flags or ():
+            if not re.fullmatch(r"--\w[\w-]*=?", flag):
+                raise ValueError(
+                    f"pass_flags cannot hold {flag!r}; "
+                    'write "--name", or "--name=" if it takes a value'
+                )
 
 
 @dataclass(frozen=True)
 class ForgeSettings:
+    """`[forge]`: the host of the pull requests."""
+
     kind: Literal["github", "gitea"] | None = None
     url: Url | None = None
     api: Url | None = None
@@ -138,6 +159,8 @@ class ForgeSettings:
 
 @dataclass(frozen=True)
 class SweepSettings:
+    """`[sweep]`: how waived tests are run, and which waivers are left alone."""
+
     command: Command | None = None
     env: dict[str, str] = field(default_factory=dict)
     timeout: Seconds | None = None
@@ -150,6 +173,8 @@ class SweepSettings:
 
 @dataclass(frozen=True)
 class ProofSettings:
+    """`[proof]`: how many passes show that a test is mended."""
+
     confidence: float = 0.95
     min_passes: int = 1
     max_passes: int = 300
@@ -163,6 +188,8 @@ class ProofSettings:
 
 @dataclass(frozen=True)
 class CheckSettings:
+    """`[check]`: what the lints ask of the list."""
+
     sorted: bool | None = None
     max_age: Seconds | None = None
     severity: dict[str, Literal["error", "warning", "note", "off"]] = field(default_factory=dict)
@@ -170,6 +197,8 @@ class CheckSettings:
 
 @dataclass(frozen=True)
 class ReviewSettings:
+    """`[review]`: what a pull request that changes waivers must show."""
+
     passes: int | None = None
     title_prefix: str | None = None
     title_pattern: Pattern | None = None
@@ -181,30 +210,30 @@ class ReviewSettings:
 
 @dataclass(frozen=True)
 class ResultsSettings:
+    """`[results]`: where outcomes are shared, and which failures are not a test's fault."""
+
     ref: str | None = None
     remote: str = "origin"
     infrastructure: tuple[Pattern, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.ref and not re.fullmatch(
-            r"refs/(?!heads/|tags/|remotes/)[\w-]+(/[\w-]+)+", self.ref
-        ):
+        if self.ref and not re.fullmatch(_REF_OF_ITS_OWN, self.ref):
             raise ValueError('ref must be neither a branch nor a tag; write "refs/unwaive/results"')
         if self.remote.startswith("-"):
             raise ValueError("remote must be the name or URL of a git remote")
 
     @cached_property
     def signatures(self) -> tuple[Pattern, ...]:
-        stated = self.infrastructure
-        return (
-            tuple(Pattern(each, ignores_case=True) for each in _INFRASTRUCTURE)
-            if stated is None
-            else stated
-        )
+        """The patterns of infrastructure faults: those that are stated, or else the known ones."""
+        if self.infrastructure is not None:
+            return self.infrastructure
+        return tuple(Pattern(fault, ignores_case=True) for fault in _INFRASTRUCTURE_FAULTS)
 
 
 @dataclass(frozen=True)
 class TrackerSettings:
+    """`[[tracker]]`: a bug tracker that waivers link to."""
+
     kind: Literal["github", "gitea", "jira", "command"]
     url: Url
     api: Url | None = None
@@ -213,21 +242,26 @@ class TrackerSettings:
     command: Command | None = None
 
     def __post_init__(self) -> None:
-        if (self.kind == "command") != bool(self.command):
+        needs_command = self.kind == "command"
+        if needs_command != bool(self.command):
             raise ValueError('`command` and kind = "command" go together')
 
 
 @dataclass(frozen=True)
 class BuildSettings:
+    """`[build]`: how a scratch checkout is built before its tests run."""
+
     command: Command | None = None
-    timeout: Seconds = Seconds(7200)
+    timeout: Seconds = Seconds(2 * _HOUR)
 
 
 @dataclass(frozen=True)
 class RepairSettings:
+    """`[repair]`: the program that tries to mend a failing test, and its limits."""
+
     command: Command | None = None
     attempts: int = 3
-    budget: Seconds = Seconds(7200)
+    budget: Seconds = Seconds(2 * _HOUR)
 
     def __post_init__(self) -> None:
         if self.attempts < 1:
@@ -236,6 +270,8 @@ class RepairSettings:
 
 @dataclass(frozen=True)
 class Settings:
+    """The top level of the settings."""
+
     waivers: str | None = None
     test_root: str | None = None
     format: Literal["waives", "plain"] | None = None
@@ -262,24 +298,33 @@ class Settings:
     proof: ProofSettings = field(default_factory=ProofSettings)
 
     def __post_init__(self) -> None:
+        self._check_platforms()
+        self._check_stage_names()
+
+    @property
+    def mentioned_platforms(self) -> tuple[str, ...]:
+        """The platforms that `platform`, `stage` and `qa` name, each once."""
+        names = list(self.platform)
+        names += [stage.platform for stage in self.stage]
+        for qa_platforms in self.qa.values():
+            names += qa_platforms
+        return tuple(dict.fromkeys(names))
+
+    def _check_platforms(self) -> None:
         for name in (*self.platforms, *self.mentioned_platforms):
             if not re.fullmatch(r"[^\s/#]+", name):
                 raise ValueError(
                     f"the platform name {name!r} cannot be a scope; leave out spaces, / and #"
                 )
-        if self.platforms and (
-            strays := [name for name in self.mentioned_platforms if name not in self.platforms]
-        ):
-            raise ValueError(
-                f"the settings describe a platform {strays[0]} that is not in `platforms`; add it there"
-            )
-        names = Counter(name for stage in self.stage for name in stage.names)
-        for name in (name for name, times in names.items() if times > 1):
-            raise ValueError(f"two stages are named {name}; rename one")
+        for name in self.mentioned_platforms:
+            if self.platforms and name not in self.platforms:
+                raise ValueError(
+                    f"the settings describe a platform {name} that is not in `platforms`; "
+                    "add it there"
+                )
 
-    @property
-    def mentioned_platforms(self) -> tuple[str, ...]:
-        of_qa = (name for names in self.qa.values() for name in names)
-        return tuple(
-            dict.fromkeys([*self.platform, *(stage.platform for stage in self.stage), *of_qa])
-        )
+    def _check_stage_names(self) -> None:
+        uses = Counter(name for stage in self.stage for name in stage.names)
+        for name, times in uses.items():
+            if times > 1:
+                raise ValueError(f"two stages are named {name}; rename one")
