@@ -6,6 +6,8 @@ from pathlib import Path
 
 
 class Severity(StrEnum):
+    """How much a diagnostic matters."""
+
     ERROR = "error"
     WARNING = "warning"
     NOTE = "note"
@@ -13,6 +15,8 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """A message about a stretch of one line. Lines and columns count from 1."""
+
     code: str
     severity: Severity
     path: Path

@@ -14,7 +14,7 @@ from unwaive.util.errors import UnwaiveError
 MAX_BYTES = 64 << 20
 _CHUNK_BYTES = 1 << 18
 # UTF-32 comes first: its little-endian mark starts with UTF-16's.
-_MARKS = {
+_CODEC_BY_MARK = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF16_LE: "utf-16-le",
@@ -24,15 +24,20 @@ _MARKS = {
 
 
 class Encoding(NamedTuple):
+    """How a file is saved: its codec, and the byte-order mark that it starts with, if any."""
+
     codec: str = "utf-8"
     mark: bytes = b""
 
     def encode(self, text: str, path: Path) -> bytes:
+        """The text as the bytes of such a file. `path` is only for the message."""
         try:
             return self.mark + text.encode(self.codec)
         except UnicodeEncodeError as error:
+            character = text[error.start]
             raise UnwaiveError(
-                f"{display_path(path)} is saved as {self.codec}, which cannot hold {text[error.start]!r}; save it as UTF-8"
+                f"{display_path(path)} is saved as {self.codec}, which cannot hold {character!r}; "
+                "save it as UTF-8"
             ) from None
 
     def fits_start(self, start: bytes) -> bool:
@@ -50,7 +55,7 @@ def decode(data: bytes, path: Path) -> tuple[str, Encoding]:
     require_within(len(data), MAX_BYTES, path)
     for encoding in _likely_encodings(data):
         with suppress(UnicodeDecodeError):
-            text = data[len(encoding.mark) :].decode(encoding.codec)
+            text = data.removeprefix(encoding.mark).decode(encoding.codec)
             if "\0" not in text:
                 return text, encoding
     raise UnwaiveError(f"{display_path(path)} is not text in one encoding; save it as UTF-8")
@@ -74,12 +79,15 @@ def decode_stream(stream: IO[bytes], chunk_bytes: int = _CHUNK_BYTES) -> Iterato
 
 
 def _likely_encodings(data: bytes) -> list[Encoding]:
-    for mark, codec in _MARKS.items():
+    """The encodings to try, in order, for text that starts with `data`."""
+    for mark, codec in _CODEC_BY_MARK.items():
         if data.startswith(mark):
             return [Encoding(codec, mark)]
+    # In UTF-16, one of the two bytes of an ASCII character is zero.
     if data[:2].count(0) == 1:
-        return [Encoding("utf-16-le" if data[0] else "utf-16-be")]
-    return [Encoding(), Encoding("cp1252"), Encoding("latin-1")]
+        return [Encoding("utf-16-be" if data.startswith(b"\0") else "utf-16-le")]
+    # Windows-1252 leaves five bytes undefined, and Latin-1 none.
+    return [Encoding("utf-8"), Encoding("cp1252"), Encoding("latin-1")]
 
 
 def display_path(path: Path) -> str:
@@ -90,44 +98,48 @@ def display_path(path: Path) -> str:
 
 
 def read_bytes(path: Path) -> bytes:
+    """The file's content. One that is unreadable or over MAX_BYTES raises UnwaiveError."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UnwaiveError(
-            f"cannot read {display_path(path)}: {error.strerror}; check the path and its permissions"
+            f"cannot read {display_path(path)}: {error.strerror}; "
+            "check the path and its permissions"
         ) from None
     require_within(len(data), MAX_BYTES, path)
     return data
 
 
 def require_within(size: int, most: int, path: Path) -> None:
+    """Refuses the file if its size is over `most`, a whole number of megabytes."""
     if size > most:
         raise UnwaiveError(
-            f"{display_path(path)} is over {most >> 20} MB, the limit for its kind; is it the right file?"
+            f"{display_path(path)} is over {most >> 20} MB, the limit for its kind; "
+            "is it the right file?"
         )
 
 
 def read_text(path: Path) -> str:
-    return decode(read_bytes(path), path)[0]
+    text, _ = decode(read_bytes(path), path)
+    return text
 
 
 def replace(path: Path, data: bytes, expected: bytes | None) -> None:
-    """Put `data` in place of the file, which must still hold `expected` (None: must not exist)."""
-    target = path.resolve()
+    """Puts `data` in place of the file, which must still hold `expected` (None: must not exist)."""
+    target = path.resolve()  # A symbolic link stays one.
     draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        with _locked(target.parent):
-            if (target.read_bytes() if target.exists() else None) != expected:
+        _write_to_disk(draft, data)
+        with _folder_lock(target.parent):
+            current = target.read_bytes() if target.exists() else None
+            if current != expected:
                 raise UnwaiveError(
-                    f"{display_path(path)} changed since it was read, so it was left alone; run this again"
+                    f"{display_path(path)} changed since it was read, so it was left alone; "
+                    "run this again"
                 )
-            if expected is not None:
+            if current is not None:
                 shutil.copymode(target, draft)
             draft.replace(target)
     except OSError as error:
@@ -140,13 +152,24 @@ def replace(path: Path, data: bytes, expected: bytes | None) -> None:
 
 
 def overwrite(path: Path, data: bytes) -> None:
-    """For output that is made anew each time."""
-    replace(path, data, path.read_bytes() if path.is_file() else None)
+    """Replaces the file whatever it holds. This is for output that is made anew each time."""
+    current = path.read_bytes() if path.is_file() else None
+    replace(path, data, expected=current)
+
+
+def _write_to_disk(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Keeps another writer from slipping in between the comparison and the rename, where the system can."""
+def _folder_lock(folder: Path) -> Iterator[None]:
+    """Keeps another writer from slipping in between the comparison and the rename.
+
+    Where the system has no such lock, it does nothing.
+    """
     if sys.platform == "win32":
         yield
         return
@@ -162,14 +185,20 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def walk(root: Path) -> Iterator[Path]:
-    """The project's own files below `root`: not hidden folders, caches or virtual environments."""
-    for folder, folders, names in os.walk(root):
-        if "pyvenv.cfg" in names or "conda-meta" in folders:
-            folders.clear()
+    """The project's own files below `root`, in a fixed order.
+
+    Hidden folders, caches and virtual environments are left out.
+    """
+    for folder, subfolders, names in os.walk(root):
+        is_environment = "pyvenv.cfg" in names or "conda-meta" in subfolders
+        if is_environment:
+            subfolders.clear()
             continue
-        folders[:] = sorted(
-            name
-            for name in folders
-            if name[0] != "." and name not in ("__pycache__", "node_modules")
-        )
-        yield from (Path(folder, name) for name in sorted(names))
+        # `os.walk` goes on into whatever is left in this list.
+        subfolders[:] = sorted(filter(_is_own_folder, subfolders))
+        for name in sorted(names):
+            yield Path(folder, name)
+
+
+def _is_own_folder(name: str) -> bool:
+    return not name.startswith(".") and name not in ("__pycache__", "node_modules")

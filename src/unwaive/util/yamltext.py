@@ -1,4 +1,7 @@
-"""YAML as nodes, which keep their line numbers and their text as it was written."""
+"""YAML as nodes, which keep their line numbers and their text as it was written.
+
+A function that takes `what` raises BadYaml for a node of the wrong kind, and calls the node that.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,11 +10,14 @@ import yaml
 
 MAX_DEPTH = 64
 MAX_NODES = 2_000_000
+_MERGE_KEY = "<<"
+# The loaders in C are much faster, but not every build of PyYAML has them.
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TextLoader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 class BadYaml(Exception):
-    """Lines and columns count from 1."""
+    """What is wrong with some YAML, and where. Lines and columns count from 1."""
 
     def __init__(self, message: str, mark: Any) -> None:
         self.message = message
@@ -20,84 +26,105 @@ class BadYaml(Exception):
 
 
 def compose(text: str) -> yaml.Node | None:
+    """The document's root node, or None if it is empty. Raises BadYaml."""
     try:
-        _measure(text)
+        _check_limits(text)
         node: yaml.Node | None = yaml.compose(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        what = ", ".join(filter(None, [error.context, error.problem]))
+        problem = ", ".join(filter(None, [error.context, error.problem]))
         advice = "correct the indentation, or put the entry in quotes"
-        raise BadYaml(f"not valid YAML: {what}; {advice}", error.problem_mark) from None
+        raise BadYaml(f"not valid YAML: {problem}; {advice}", error.problem_mark) from None
     except (yaml.YAMLError, ValueError):
         raise BadYaml("not valid YAML: it holds a control character; delete it", None) from None
     return node
 
 
 def load(text: str) -> Any:
-    """As plain data, with every scalar as text: `3.10` is no number."""
-    compose(text)
+    """The document as plain data, with every scalar as text: `3.10` is no number."""
+    compose(text)  # For its checks.
     try:
-        return yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        return yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         raise BadYaml(f"not valid YAML: {error.problem}; simplify it", error.problem_mark) from None
 
 
-def _measure(text: str) -> None:
-    """Deep nesting would overflow the C parser's stack, and aliases of aliases would make a walk endless."""
-    sizes: dict[str, int] = {}
-    opened: list[tuple[str | None, int]] = []
+def _check_limits(text: str) -> None:
+    """Refuses YAML that is too deep, or too large once its aliases are expanded.
+
+    Deep nesting would overflow the C parser's stack, and aliases of aliases would make a walk
+    endless.
+    """
+    size_by_anchor: dict[str | None, int] = {}
+    # The anchor of each collection that has not ended, and the total when it started.
+    open_collections: list[tuple[str | None, int]] = []
     total = 0
     for event in yaml.parse(text, _Loader):
+        size = 1
         if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, total))
+            open_collections.append((event.anchor, total))
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = opened.pop()
-            sizes[anchor or ""] = total - before
-        total += sizes.get(event.anchor or "", 1) if isinstance(event, yaml.AliasEvent) else 1
-        if len(opened) > MAX_DEPTH or total > MAX_NODES:
-            limit = (
-                f"more than {MAX_DEPTH} levels deep"
-                if total <= MAX_NODES
-                else f"over {MAX_NODES:,} values"
-            )
-            raise BadYaml(f"this YAML is {limit}; simplify it", event.start_mark)
+            anchor, total_at_start = open_collections.pop()
+            size_by_anchor[anchor] = total - total_at_start
+        elif isinstance(event, yaml.AliasEvent):
+            size = size_by_anchor.get(event.anchor, 1)
+        total += size
+        if total > MAX_NODES:
+            raise BadYaml(f"this YAML is over {MAX_NODES:,} values; simplify it", event.start_mark)
+        if len(open_collections) > MAX_DEPTH:
+            message = f"this YAML is more than {MAX_DEPTH} levels deep; simplify it"
+            raise BadYaml(message, event.start_mark)
 
 
 def pairs(node: yaml.Node, what: str) -> Iterator[tuple[yaml.Node, yaml.Node]]:
-    """A mapping's keys and values, with those that `<<` merges in."""
+    """A mapping's keys and values, and then those that `<<` merges in."""
     if not isinstance(node, yaml.MappingNode):
         raise BadYaml(f"{what} must be a mapping; write it as `key: value` lines", node.start_mark)
     seen: set[str] = set()
     for key, value in node.value:
-        if (name := scalar(key, "a key")) in seen:
-            raise BadYaml(
-                f"the key `{name}` is given twice, so one would be lost; join them", key.start_mark
-            )
+        name = scalar(key, "a key")
+        if name in seen:
+            message = f"the key `{name}` is given twice, so one would be lost; join them"
+            raise BadYaml(message, key.start_mark)
         seen.add(name)
-        if name != "<<":
+        if name != _MERGE_KEY:
             yield key, value
+    if _MERGE_KEY not in seen:
+        return
+    for merged in _merged_mappings(node):
+        for key, value in list(pairs(merged, "what `<<` names")):
+            if key.value not in seen:
+                seen.add(key.value)
+                yield key, value
+
+
+def _merged_mappings(node: yaml.MappingNode) -> Iterator[yaml.Node]:
+    """The nodes that the mapping's `<<` names."""
     for key, value in node.value:
-        for merged in (
-            (value.value if isinstance(value, yaml.SequenceNode) else [value])
-            if key.value == "<<"
-            else ()
-        ):
-            if (
-                merged.end_mark.index >= node.end_mark.index
-                and merged.start_mark.index <= node.start_mark.index
-            ):
+        if key.value != _MERGE_KEY:
+            continue
+        for merged in _one_or_many(value):
+            if _encloses(merged, node):
                 raise BadYaml("a mapping cannot merge itself in; remove this `<<`", key.start_mark)
-            inherited = [
-                pair for pair in pairs(merged, "what `<<` names") if pair[0].value not in seen
-            ]
-            seen.update(pair[0].value for pair in inherited)
-            yield from inherited
+            yield merged
+
+
+def _encloses(outer: yaml.Node, inner: yaml.Node) -> bool:
+    starts_before: bool = outer.start_mark.index <= inner.start_mark.index
+    ends_after: bool = outer.end_mark.index >= inner.end_mark.index
+    return starts_before and ends_after
+
+
+def _one_or_many(node: yaml.Node) -> list[yaml.Node]:
+    return node.value if isinstance(node, yaml.SequenceNode) else [node]
 
 
 def mapping(node: yaml.Node, what: str) -> dict[str, yaml.Node]:
+    """A mapping's values by the text of their keys."""
     return {key.value: value for key, value in pairs(node, what)}
 
 
 def sequence(node: yaml.Node, what: str) -> list[yaml.Node]:
+    """A list's items. A key with nothing after it counts as an empty list."""
     if isinstance(node, yaml.ScalarNode) and not node.value:
         return []
     if not isinstance(node, yaml.SequenceNode):
@@ -106,6 +133,7 @@ def sequence(node: yaml.Node, what: str) -> list[yaml.Node]:
 
 
 def scalar(node: yaml.Node, what: str) -> str:
+    """A single value as text."""
     if not isinstance(node, yaml.ScalarNode):
         raise BadYaml(
             f"{what} must be plain text; put it in quotes if it holds `: `", node.start_mark
@@ -114,8 +142,5 @@ def scalar(node: yaml.Node, what: str) -> str:
 
 
 def scalars(node: yaml.Node, what: str) -> list[str]:
-    """One value, or a list of them."""
-    return [
-        scalar(item, what)
-        for item in (node.value if isinstance(node, yaml.SequenceNode) else [node])
-    ]
+    """One value, or a list of them, as texts."""
+    return [scalar(item, what) for item in _one_or_many(node)]
