@@ -1,13 +1,14 @@
-"""Reading and setting attributes, and the methods of strings and containers."""
+"""Reading and setting attributes."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from unwaive.discovery.evaluation import invalidation
+from unwaive.discovery.evaluation import invalidation, methods
 from unwaive.discovery.evaluation import operations as ops
+from unwaive.discovery.evaluation.effects import MUTATORS
 from unwaive.discovery.evaluation.values import (
     ABSENT,
+    Binding,
     Class,
     EnumMember,
     External,
@@ -17,164 +18,119 @@ from unwaive.discovery.evaluation.values import (
     Module,
     Native,
     Opaque,
-    OutOfBudget,
     Param,
     Runtime,
-    Undecided,
+    Scope,
     Unknown,
-    View,
 )
 
-_TEXT_METHODS = frozenset(
-    "capitalize casefold count decode encode endswith find format index isalnum isalpha isdigit islower isupper join "
-    "lower lstrip partition removeprefix removesuffix replace rfind rpartition rsplit rstrip split splitlines "
-    "startswith strip swapcase title upper".split()
-)
-_SET_METHODS = frozenset(
-    ["union", "difference", "intersection", "copy", "add", "discard", "remove", "update"]
-)
-_MAX_TEXT_WORK = 5_000_000
+_BUILT_IN_TYPES = (str, bytes, list, tuple, dict, set, int, float, type(None))
+# The attributes that our own classes hold under the same names as the real ones.
+_MIRRORED: dict[type, tuple[str, ...]] = {
+    EnumMember: ("name", "value"),
+    Param: ("values", "id", "marks"),
+    Mark: ("name", "args", "kwargs"),
+}
+# Setting one of these changes the arguments that pytest sees.
+_SIGNATURE_ATTRIBUTES = ("__signature__", "__wrapped__")
 
 
 def get(runtime: Runtime, owner: Any, name: str) -> Any:
-    """ABSENT only when it surely is."""
+    """The value of `owner.name`. It is ABSENT only if there is surely no such attribute."""
+    if isinstance(owner, External):
+        return runtime.external(f"{owner.dotted_name}.{name}")
+    if isinstance(owner, Module):
+        return runtime.member_of(owner, name)
+    if isinstance(owner, _BUILT_IN_TYPES):
+        if not hasattr(owner, name):
+            return ABSENT
+        return Native(name, partial(methods.call, owner, name))
+    if name in _MIRRORED.get(type(owner), ()):
+        return getattr(owner, name)
     match owner:
-        case External():
-            return runtime.external(f"{owner.reason}.{name}")
-        case Module():
-            return runtime.member_of(owner, name)
-        case EnumMember() if name in ("name", "value"):
-            return getattr(owner, name)
-        case Opaque(name=str()) | Native(name=str()) | Class() if name == "__name__":
-            return owner.name
-        case Native(name="dict") if name == "fromkeys":
-            return Native(name, _from_keys)
-        case Native(name="chain") if name == "from_iterable":
-            return Native(
-                name, lambda runtime, lists: owner.run(runtime, *ops.items_of(runtime, lists))
-            )
-        case Class() if not owner.body.doubt and not name.startswith("__"):
+        case Unknown():
+            return _of_unknown(runtime, owner, name)
+        case Class():
             return _of_class(owner, name)
+        case Native():
+            return _of_native(owner, name)
         case Function(doubt=None) | Model() if name in owner.attributes:
             return owner.attributes[name]
         case Function(doubt=None) if not name.startswith("__"):
             return ABSENT
-        case Param() if name in ("values", "id", "marks"):
-            return getattr(owner, name)
-        case Mark() if name in ("name", "args", "kwargs"):
-            return getattr(owner, name)
-        case str() | bytes() | list() | tuple() | dict() | set() | int() | float() | None:
-            return (
-                Native(name, partial(_call_method, owner, name)) if hasattr(owner, name) else ABSENT
-            )
-        case Unknown() if name in invalidation.MUTATORS:
-            invalidation.invalidate_value(runtime, owner, owner.reason)
-    return Unknown(owner.reason if isinstance(owner, Unknown) else f"the attribute {name}")
+    return unknown_attribute(name)
+
+
+def unknown_attribute(name: str) -> Unknown:
+    return Unknown(f"the attribute {name}")
+
+
+def _of_unknown(runtime: Runtime, owner: Unknown, name: str) -> Any:
+    if name == "__name__" and isinstance(owner, Opaque) and owner.name is not None:
+        return owner.name
+    if name in MUTATORS:
+        invalidation.invalidate_value(runtime, owner, owner.reason)
+    return Unknown(owner.reason)
 
 
 def _of_class(owner: Class, name: str) -> Any:
+    if name == "__name__":
+        return owner.name
+    if owner.body.doubt or name.startswith("__"):
+        return unknown_attribute(name)
     value = owner.find(name)
-    if isinstance(value, Function) and value.binding == "class":
-        return Native(
-            name, lambda runtime, *args, **kwargs: runtime.call(value, (owner, *args), kwargs)
-        )
+    if isinstance(value, Function) and value.binding is Binding.CLASS:
+        return Native(name, partial(_call_class_method, owner, value))
     if value is ABSENT and (owner.ancestors or owner.body.open):
         return Unknown(f"{owner.name}.{name}")
     return value
 
 
+def _call_class_method(
+    owner: Class, method: Function, /, runtime: Runtime, *args: Any, **kwargs: Any
+) -> Any:
+    return runtime.call(method, (owner, *args), kwargs)
+
+
+def _of_native(owner: Native, name: str) -> Any:
+    match owner.name, name:
+        case str(), "__name__":
+            return owner.name
+        case "dict", "fromkeys":
+            return Native(name, _dict_from_keys)
+        case "chain", "from_iterable":
+            return Native(name, partial(_chain_from_iterable, owner))
+    return unknown_attribute(name)
+
+
+def _dict_from_keys(runtime: Runtime, keys: Any, value: Any = None) -> dict[Any, Any]:
+    return {ops.require_key(runtime, key): value for key in ops.items_of(runtime, keys)}
+
+
+def _chain_from_iterable(chain: Native, runtime: Runtime, lists: Any) -> Any:
+    return chain.run(runtime, *ops.items_of(runtime, lists))
+
+
 def put(runtime: Runtime, owner: Any, name: Any, value: Any, where: str) -> None:
-    if isinstance(owner, Class) and name == "__name__" and isinstance(value, str):
-        owner.name = value
-    elif isinstance(owner, Class | Module) and name != "__name__":
-        scope = owner.body if isinstance(owner, Class) else owner
-        if not isinstance(name, str):
-            scope.open = scope.open or f"setattr at {where}"
-        else:
-            is_own = scope.module in runtime.importing[-1:]
-            scope.bind(
-                name, value if is_own else Unknown(f"an assignment from another module, at {where}")
-            )
-    elif (
-        isinstance(owner, Function)
-        and isinstance(name, str)
-        and name not in ("__signature__", "__wrapped__")
-    ):
-        owner.attributes[name] = value
-    else:
-        invalidation.invalidate_value(runtime, owner, f"an assignment at {where}")
-
-
-def copy_of(function: Function, **changes: Any) -> Function:
-    return replace(function, attributes=dict(function.attributes), **changes)
-
-
-def _from_keys(runtime: Runtime, keys: Any, value: Any = None) -> dict[Any, Any]:
-    return {ops.key(runtime, item): value for item in ops.items_of(runtime, keys)}
-
-
-def pairs_of(runtime: Runtime, source: Any) -> list[tuple[Any, Any]]:
-    if isinstance(source, dict):
-        return list(ops.intact(runtime, source).items())
-    pairs = [ops.items_of(runtime, pair) for pair in ops.items_of(runtime, source)]
-    return [(ops.key(runtime, name), value) for name, value in pairs]
-
-
-def _call_method(owner: Any, name: str, runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(owner, str | bytes) and name in _TEXT_METHODS:
-        return _text_method(runtime, owner, name, args, kwargs)
-    if name not in invalidation.MUTATORS:
-        return _container_method(runtime, ops.intact(runtime, owner), name, args, kwargs)
-    runtime.before_changing(owner)
-    try:
-        return _container_method(runtime, owner, name, args, kwargs)
-    except (Undecided, TypeError, ValueError) as error:
-        reason = error.reason if isinstance(error, Undecided) else str(error)
-        invalidation.invalidate_value(runtime, owner, reason)
-        raise
-
-
-def _text_method(
-    runtime: Runtime, owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
-    if name == "join":
-        args = tuple(ops.items_of(runtime, argument) for argument in args)
-    if name == "format" and (
-        "." in "".join(part.partition("}")[0].partition(":")[0] for part in owner.split("{")[1:])
-    ):
-        raise Undecided("a format that reads attributes")
-    ops.plain(runtime, (args, kwargs))
-    if (
-        len(ops.narrow_format(owner) if name == "format" else owner) * len(repr(args))
-        > _MAX_TEXT_WORK
-    ):
-        raise OutOfBudget
-    return ops.checked(getattr(owner, name), *args, **kwargs)
-
-
-def _container_method(
-    runtime: Runtime, owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
+    """Does `setattr(owner, name, value)`. The name may be unknown."""
     match owner, name:
-        case list(), "append" | "copy" | "clear" | "reverse":
-            pass
-        case list(), "extend":
-            args = tuple(ops.items_of(runtime, argument) for argument in args)
-        case list(), "insert" | "pop":
-            ops.plain(runtime, args[:1])
-        case list() | tuple(), "remove" | "index" | "count":
-            ops.plain(runtime, (owner, args), objects=True)
-        case list(), "sort":
-            owner[:] = runtime.builtins["sorted"].run(runtime, owner, **kwargs)
-            return None
-        case dict(), "keys" | "values" | "items":
-            return View(owner, name)
-        case dict(), "get" | "pop" | "setdefault" | "copy" | "clear":
-            ops.key(runtime, args[:1])
-        case dict(), "update":
-            args = tuple(pairs_of(runtime, argument) for argument in args)
-        case set(), _ if name in _SET_METHODS:
-            ops.plain(runtime, args, objects=True)
+        case Class(), "__name__" if isinstance(value, str):
+            owner.name = value
+        case Class(), _ if name != "__name__":
+            _put_in_namespace(owner.body, name, value, where)
+        case Module(), _ if name != "__name__":
+            _put_in_namespace(owner, name, value, where)
+        case Function(), str() if name not in _SIGNATURE_ATTRIBUTES:
+            owner.attributes[name] = value
         case _:
-            raise Undecided(f"the method {name}")
-    return ops.checked(getattr(owner, name), *args, **kwargs)
+            invalidation.invalidate_value(runtime, owner, f"an assignment at {where}")
+
+
+def _put_in_namespace(scope: Scope, name: Any, value: Any, where: str) -> None:
+    if not isinstance(name, str):
+        scope.open = scope.open or f"setattr at {where}"
+    elif scope.module in scope.runtime.importing[-1:]:
+        scope.bind(name, value)
+    else:
+        # Who sees the new value depends on the order in which pytest imports the files.
+        scope.bind(name, Unknown(f"an assignment from another module, at {where}"))

@@ -2,10 +2,11 @@
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from unwaive.discovery.evaluation import expressions, invalidation
-from unwaive.discovery.evaluation.expressions import evaluate
+from unwaive.discovery.evaluation import invalidation
+from unwaive.discovery.evaluation.expressions import evaluate, make_function
 from unwaive.discovery.evaluation.values import (
     Class,
     EnumMember,
@@ -21,43 +22,48 @@ from unwaive.discovery.evaluation.values import (
 )
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-RunBlock = Callable[[list[ast.stmt], Scope], object]
+# `statements.run_namespace`. It is passed in because it depends on this file.
+RunBody = Callable[[list[ast.stmt], Scope], None]
 
 
-def define(node: Definition, scope: Scope, run_block: RunBlock) -> None:
+def define(node: Definition, scope: Scope, run_body: RunBody) -> None:
+    """Binds the name of a function or class. In a library, it is made only when first needed."""
     if scope.module.is_library and not scope.is_function:
-        scope.bind(
-            node.name,
-            Lazy(lambda: scope.runtime.within_budget(lambda: _value(node, scope, run_block))),
-        )
+        make = partial(_make_decorated, node, scope, run_body)
+        value = Lazy(partial(scope.runtime.within_budget, make))
     else:
-        scope.bind(node.name, _value(node, scope, run_block))
+        value = _make_decorated(node, scope, run_body)
+    scope.bind(node.name, value)
 
 
-def _value(node: Definition, scope: Scope, run_block: RunBlock) -> Any:
-    decorators = [(written, evaluate(written, scope)) for written in node.decorator_list]
-    value: Any = (
-        _class(node, scope, run_block)
-        if isinstance(node, ast.ClassDef)
-        else expressions.function_for(node, scope)
-    )
-    for written, decorator in reversed(decorators):
-        if isinstance(value, Unknown) and isinstance(decorator, Mark):
+def _make_decorated(node: Definition, scope: Scope, run_body: RunBody) -> Any:
+    decorators = [(syntax, evaluate(syntax, scope)) for syntax in node.decorator_list]
+    value: Any
+    if isinstance(node, ast.ClassDef):
+        value = _make_class(node, scope, run_body)
+    else:
+        value = make_function(node, scope)
+    for syntax, decorator in reversed(decorators):
+        was_unknown = isinstance(value, Unknown)
+        if was_unknown and isinstance(decorator, Mark):
             continue
         result = scope.runtime.call(decorator, [value])
-        if type(result) is Unknown and not isinstance(value, Unknown):
-            result = _after_unknown_decorator(written, node, value, scope)
+        if type(result) is Unknown and not was_unknown:
+            result = _after_unknown_decorator(syntax, node.name, value, scope)
         value = result
     return value
 
 
-def _after_unknown_decorator(
-    written: ast.expr, node: Definition, value: Any, scope: Scope
-) -> Unknown:
-    name = ast.unparse(written.func if isinstance(written, ast.Call) else written)
-    reason = f"the decorator {name} at {scope.where(written)}"
-    scope.prefixes[node.name] = reason
-    keywords = {keyword.arg or "" for keyword in getattr(written, "keywords", ())}
+def _after_unknown_decorator(decorator: ast.expr, name: str, value: Any, scope: Scope) -> Unknown:
+    """Notes what the decorator may have added to the scope, and returns what `name` now holds."""
+    callee = decorator
+    keywords = []
+    if isinstance(decorator, ast.Call):
+        callee = decorator.func
+        keywords = [keyword.arg for keyword in decorator.keywords if keyword.arg]
+    reason = f"the decorator {ast.unparse(callee)} at {scope.where(decorator)}"
+    scope.prefixes[name] = reason
+    # With an option such as that of `parameterized.expand`, the new names can be anything.
     if any(keyword.endswith(("name_func", "name_fn")) for keyword in keywords):
         scope.open = scope.open or reason
     if "autouse" in keywords or isinstance(value, Fixture):
@@ -65,69 +71,88 @@ def _after_unknown_decorator(
     return Unknown(reason)
 
 
-def _class(node: ast.ClassDef, scope: Scope, run_block: RunBlock) -> Class:
-    written = [base.value if isinstance(base, ast.Subscript) else base for base in node.bases]
-    bases = [_base(evaluate(base, scope), base) for base in written]
-    body = Scope(scope.runtime, expressions.enclosing(scope))
-    made = Class(node.name, body, _linearised([base for base in bases if base]))
-    run_block(node.body, body)
+def _make_class(node: ast.ClassDef, scope: Scope, run_body: RunBody) -> Class:
+    bases = _evaluate_bases(node, scope)
+    body = Scope(scope.runtime, scope.for_nested_code())
+    cls = Class(node.name, body, ancestors=_resolution_order(bases))
+    run_body(node.body, body)
     for keyword in node.keywords:
         value = evaluate(keyword.value, scope)
-        if isinstance(value, External) and value.reason == "abc.ABCMeta":
-            made.ancestors.append(External("abc.ABC"))
+        if isinstance(value, External) and value.dotted_name == "abc.ABCMeta":
+            cls.ancestors.append(External("abc.ABC"))
         else:
             body.doubt = f"the {keyword.arg} of {node.name}"
-    for base in made.lineage()[1:]:
-        if isinstance(hook := base.body.names.get("__init_subclass__"), Function):
+    for base in cls.lineage()[1:]:
+        hook = base.body.names.get("__init_subclass__")
+        if isinstance(hook, Function):
             body.doubt = f"__init_subclass__ of {base.name}"
-            invalidation.forget_call(hook, body.doubt)
-    if made.derives_from("enum.Enum"):
-        _make_members(made)
-    return made
+            invalidation.invalidate_names_of_call(hook, body.doubt)
+    if cls.derives_from("enum.Enum"):
+        _make_enum_members(cls)
+    return cls
 
 
-def _base(value: Any, written: ast.expr) -> Any:
-    if isinstance(value, Native) and value.name == "object":
-        return None
-    return value if isinstance(value, Class | External) else Unknown(ast.unparse(written))
+def _evaluate_bases(node: ast.ClassDef, scope: Scope) -> list[Class | Unknown]:
+    """The direct bases, without `object`."""
+    bases: list[Class | Unknown] = []
+    for syntax in node.bases:
+        without_parameters = syntax.value if isinstance(syntax, ast.Subscript) else syntax
+        match evaluate(without_parameters, scope):
+            case Class() | External() as base:
+                bases.append(base)
+            case Native(name="object"):
+                pass
+            case _:
+                bases.append(Unknown(ast.unparse(without_parameters)))
+    return bases
 
 
-def _linearised(bases: list[Any]) -> list[Any]:
-    """C3, with an outside class identified by its name."""
-
-    def identity(base: Any) -> object:
-        return base.reason if isinstance(base, External) else base
-
-    chains = [[base, *base.ancestors] if isinstance(base, Class) else [base] for base in bases] + [
-        list(bases)
-    ]
+def _resolution_order(bases: list[Class | Unknown]) -> list[Any]:
+    """All ancestors of a class with these bases, in Python's order (C3)."""
+    if not bases:
+        return []
+    chains = [[base, *base.ancestors] if isinstance(base, Class) else [base] for base in bases]
+    chains.append(list(bases))
     order = []
-    while chains := [chain for chain in chains if chain]:
-        later = {identity(base) for chain in chains for base in chain[1:]}
-        head = next((chain[0] for chain in chains if identity(chain[0]) not in later), None)
-        if head is None:
-            raise Undecided("bases that cannot be ordered")
-        order.append(head)
-        chains = [chain[1:] if identity(chain[0]) == identity(head) else chain for chain in chains]
+    while chains:
+        ancestor = _next_ancestor(chains)
+        order.append(ancestor)
+        for chain in chains:
+            if _identity(chain[0]) == _identity(ancestor):
+                del chain[0]
+        chains = [chain for chain in chains if chain]
     return order
 
 
-def _make_members(made: Class) -> None:
-    """Only for a plain Enum of distinct constants: mixins and aliases print differently."""
-    names = made.body.names
-    members = {
-        name: value
-        for name, value in names.items()
-        if name[0] != "_" and not isinstance(value, Function | Lazy)
-    }
+def _next_ancestor(chains: list[list[Any]]) -> Any:
+    """The first head of a chain that no chain wants to come later."""
+    later = {_identity(base) for chain in chains for base in chain[1:]}
+    for chain in chains:
+        if _identity(chain[0]) not in later:
+            return chain[0]
+    raise Undecided("bases that cannot be ordered")
+
+
+def _identity(base: Class | Unknown) -> object:
+    """What tells classes apart. An outside class is a new External at each mention."""
+    return base.dotted_name if isinstance(base, External) else base
+
+
+def _make_enum_members(enum: Class) -> None:
+    """Turns the constants in an Enum's body into its members.
+
+    Only for a plain Enum of distinct constants: mixins and aliases print differently.
+    """
+    names = enum.body.names
+    members = {}
+    for name, value in names.items():
+        if not name.startswith("_") and not isinstance(value, Function | Lazy):
+            members[name] = value
     constants = {value for value in members.values() if isinstance(value, str | int)}
-    is_plain = len(made.ancestors) == 1 and not any(name.startswith("__") for name in names)
-    if is_plain and len(constants) == len(members):
-        names.update(
-            {
-                name: EnumMember(f"{made.name}.{name}", name, value)
-                for name, value in members.items()
-            }
-        )
-    else:
-        made.body.doubt = f"the enum {made.name}"
+    has_mixin = len(enum.ancestors) > 1
+    has_special_names = any(name.startswith("__") for name in names)
+    if has_mixin or has_special_names or len(constants) != len(members):
+        enum.body.doubt = f"the enum {enum.name}"
+        return
+    for name, value in members.items():
+        names[name] = EnumMember(enum.name, name, value)

@@ -1,52 +1,53 @@
-"""Evaluates expressions. Whatever cannot be known becomes Unknown, with the reason."""
+"""Evaluates expressions. Whatever cannot be known becomes Unknown, with the reason.
+
+This is the hot path of `check`: a helper that is called for every node has a cost that shows.
+"""
 
 import ast
-import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from unwaive.discovery.evaluation import attributes, invalidation
+from unwaive.discovery.evaluation import (
+    attributes,
+    comprehensions,
+    invalidation,
+    operators,
+    side_effects,
+)
 from unwaive.discovery.evaluation import operations as ops
 from unwaive.discovery.evaluation.values import (
     ABSENT,
-    Class,
-    External,
     Function,
+    FunctionNode,
     Native,
     Opaque,
     Scope,
-    Stream,
     Undecided,
     Unknown,
 )
 
-_UNARY: dict[type, Callable[[Any], Any]] = {
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
-}
+_Handler = Callable[[Any, Scope], Any]
+
 _CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 # When one of these is given up, parts of it have not been evaluated.
-_SHORT_CIRCUITING = (
-    ast.IfExp,
-    ast.BoolOp,
-    ast.ListComp,
-    ast.SetComp,
-    ast.DictComp,
-    ast.GeneratorExp,
-    ast.Call,
-)
+_SHORT_CIRCUITING = (ast.IfExp, ast.BoolOp, ast.Call, *_COMPREHENSIONS)
 _ELLIPSIS = Opaque("...", text="Ellipsis")
+_ELEMENTS_PER_STEP = 8
 
 
 def evaluate(node: Any, scope: Scope) -> Any:
-    if type(node) is ast.Constant:
+    """The value of an expression. It never raises Undecided, but may raise OutOfBudget."""
+    kind = type(node)
+    if kind is ast.Constant:
         return _ELLIPSIS if node.value is ... else node.value
+    handler: _Handler = _HANDLERS.get(kind, _unsupported)
     try:
-        return (_HANDLERS.get(type(node)) or _unsupported)(node, scope)
+        return handler(node, scope)
     except Undecided as error:
         if isinstance(node, _SHORT_CIRCUITING):
-            invalidation.forget(node, scope, f"the expression at {scope.where(node)}")
+            invalidation.invalidate_names(node, scope, f"the expression at {scope.where(node)}")
         return Unknown(error.reason)
 
 
@@ -54,159 +55,170 @@ def _unsupported(node: ast.expr, scope: Scope) -> Any:
     raise Undecided(f"the expression at {scope.where(node)}")
 
 
-def elements(nodes: list[ast.expr], scope: Scope) -> list[Any]:
-    values = [evaluate(node.value if type(node) is ast.Starred else node, scope) for node in nodes]
-    scope.runtime.spend(len(values) // 8)
-    if not any(type(node) is ast.Starred for node in nodes):
-        return values
-    parts = zip(nodes, values, strict=True)
-    return [
-        item
-        for n, v in parts
-        for item in (ops.items_of(scope.runtime, v) if type(n) is ast.Starred else [v])
-    ]
-
-
-def arguments(node: ast.Call, scope: Scope) -> tuple[list[Any], dict[str, Any]]:
-    args = elements(node.args, scope)
-    kwargs: dict[str, Any] = {}
-    for keyword in node.keywords:
-        value = evaluate(keyword.value, scope)
-        kwargs.update(
-            [(keyword.arg, value)] if keyword.arg else attributes.pairs_of(scope.runtime, value)
-        )
-    return args, kwargs
-
-
-def call(node: ast.Call, scope: Scope, *, is_statement: bool = False) -> Any:
-    """Code that cannot be followed is trusted to leave its arguments alone, unless its result is thrown away."""
-    runtime, callee = scope.runtime, evaluate(node.func, scope)
-    args, kwargs = arguments(node, scope)
-    name = callee.name if type(callee) is Native else None
-    if name in ("globals", "locals", "exec") or (name == "vars" and not args):
-        invalidation.open_namespaces(
-            scope, f"{name}() at {scope.where(node)}", wholly=name == "exec"
-        )
-    elif name in ("setattr", "delattr") and len(args) >= 2:
-        attributes.put(
-            runtime,
-            args[0],
-            args[1],
-            args[2] if args[2:] else Unknown("delattr"),
-            scope.where(node),
-        )
-        return None
-    result = runtime.call(callee, args, kwargs)
-    if (
-        isinstance(result, Unknown)
-        and (is_statement or name in ("vars", "type"))
-        and type(callee) is not Function
-    ):
-        reason = f"the call at {scope.where(node)}"
-        invalidation.invalidate_value(runtime, (*args, *kwargs.values()), reason)
-        if any(
-            isinstance(argument, ast.Name) and argument.id == "__name__" for argument in node.args
-        ):
-            invalidation.open_namespaces(scope, reason)
-        if (
-            isinstance(callee, External)
-            and callee.reason in ("pytest.skip", "sys.exit")
-            and not scope.is_function
-        ):
-            scope.module.doubt = f"{callee.reason}() at {scope.where(node)}"
-    return result
+def _name(node: ast.Name, scope: Scope) -> Any:
+    return scope.lookup(node.id)
 
 
 def _attribute(node: ast.Attribute, scope: Scope) -> Any:
     owner = evaluate(node.value, scope)
-    if node.attr in ("_getframe", "currentframe", "__dict__") or (node.attr, type(owner)) == (
-        "modules",
-        External,
-    ):
-        reason = f"`{node.attr}` at {scope.where(node)}"
-        if isinstance(owner, Class):
-            owner.body.open = reason
-        elif isinstance(owner, External | Scope):
-            invalidation.open_namespaces(scope, reason)
+    if node.attr in side_effects.NAMESPACE_ATTRIBUTES:
+        side_effects.of_namespace_attribute(node, scope, owner)
     value = attributes.get(scope.runtime, owner, node.attr)
-    return Unknown(f"the attribute {node.attr}") if value is ABSENT else value
+    return attributes.unknown_attribute(node.attr) if value is ABSENT else value
+
+
+def _subscript(node: ast.Subscript, scope: Scope) -> Any:
+    owner = evaluate(node.value, scope)
+    index = evaluate(node.slice, scope)
+    return operators.subscript(scope.runtime, owner, index)
+
+
+def _slice(node: ast.Slice, scope: Scope) -> slice:
+    parts = (node.lower, node.upper, node.step)
+    bounds = [evaluate(part, scope) if part else None for part in parts]
+    ops.plain(scope.runtime, bounds)
+    return slice(*bounds)
+
+
+def call(node: ast.Call, scope: Scope, *, is_statement: bool = False) -> Any:
+    """Evaluates a call.
+
+    Code that cannot be followed is trusted to leave its arguments alone, unless its result is
+    thrown away: that is what `is_statement` says.
+    """
+    callee = evaluate(node.func, scope)
+    args = _elements(node.args, scope)
+    kwargs = _keyword_arguments(node, scope)
+    builtin = callee.name if type(callee) is Native else None
+    if builtin in ("setattr", "delattr") and len(args) >= 2:
+        side_effects.of_setattr(node, scope, args)
+        return None
+    if builtin in ("globals", "locals", "exec") or (builtin == "vars" and not args):
+        reason = f"{builtin}() at {scope.where(node)}"
+        invalidation.open_namespaces(scope, reason, wholly=builtin == "exec")
+
+    result = scope.runtime.call(callee, args, kwargs)
+    # What `vars` and `type` return is a way to change their argument.
+    may_change_arguments = is_statement or builtin in ("vars", "type")
+    if may_change_arguments and isinstance(result, Unknown) and type(callee) is not Function:
+        side_effects.of_unknown_call(node, scope, callee, (*args, *kwargs.values()))
+    return result
+
+
+def _keyword_arguments(node: ast.Call, scope: Scope) -> dict[str, Any]:
+    kwargs: dict[str, Any] = {}
+    for keyword in node.keywords:
+        value = evaluate(keyword.value, scope)
+        if keyword.arg:
+            kwargs[keyword.arg] = value
+        else:
+            kwargs.update(ops.pairs_of(scope.runtime, value))
+    return kwargs
+
+
+def _elements(nodes: list[ast.expr], scope: Scope) -> list[Any]:
+    """The values of a list of expressions, with the starred ones spread out.
+
+    All are evaluated first, so that none loses its side effects when a star cannot be spread.
+    """
+    values = [evaluate(node.value if type(node) is ast.Starred else node, scope) for node in nodes]
+    scope.runtime.spend(len(values) // _ELEMENTS_PER_STEP)
+    if ast.Starred not in map(type, nodes):
+        return values
+    elements = []
+    for node, value in zip(nodes, values, strict=True):
+        if type(node) is ast.Starred:
+            elements += ops.items_of(scope.runtime, value)
+        else:
+            elements.append(value)
+    return elements
+
+
+def _sequence(node: ast.List | ast.Tuple, scope: Scope) -> Any:
+    try:
+        elements = _elements(node.elts, scope)
+    except Undecided as error:
+        return Opaque(error.reason)
+    return tuple(elements) if type(node) is ast.Tuple else elements
+
+
+def _set(node: ast.Set, scope: Scope) -> set[Any]:
+    return {ops.require_key(scope.runtime, item) for item in _elements(node.elts, scope)}
 
 
 def _dict(node: ast.Dict, scope: Scope) -> Any:
-    pairs = [
-        (key and evaluate(key, scope), evaluate(value, scope))
-        for key, value in zip(node.keys, node.values, strict=True)
-    ]
+    entries = []
+    for key_node, value_node in zip(node.keys, node.values, strict=True):
+        key = evaluate(key_node, scope) if key_node else ABSENT  # `**mapping` has no key
+        entries.append((key, evaluate(value_node, scope)))
     result: dict[Any, Any] = {}
     try:
-        for written, (key, value) in zip(node.keys, pairs, strict=True):
-            result.update(
-                [(ops.key(scope.runtime, key), value)]
-                if written
-                else attributes.pairs_of(scope.runtime, value)
-            )
+        for key, value in entries:
+            if key is ABSENT:
+                result.update(ops.pairs_of(scope.runtime, value))
+            else:
+                ops.require_key(scope.runtime, key)
+                result[key] = value
     except Undecided as error:
         return Opaque(error.reason)
     return result
 
 
-def _sequence(kind: Callable[[list[Any]], Any]) -> Callable[[Any, Scope], Any]:
-    def build(node: ast.List | ast.Tuple, scope: Scope) -> Any:
-        try:
-            return kind(elements(node.elts, scope))
-        except Undecided as error:
-            return Opaque(error.reason)
-
-    return build
+def _f_string(node: ast.JoinedStr, scope: Scope) -> Any:
+    parts = [evaluate(part, scope) for part in node.values]
+    ops.plain(scope.runtime, parts)
+    return ops.checked("".join, parts)
 
 
-def _joined(node: ast.JoinedStr, scope: Scope) -> Any:
-    return ops.checked(
-        "".join, ops.plain(scope.runtime, [evaluate(part, scope) for part in node.values])
-    )
-
-
-def _formatted(node: ast.FormattedValue, scope: Scope) -> str:
+def _f_string_field(node: ast.FormattedValue, scope: Scope) -> str:
     value = evaluate(node.value, scope)
     if node.conversion in _CONVERSIONS:
-        value = ops.text(scope.runtime, value, _CONVERSIONS[node.conversion])
-    specification = (
-        ops.plain(scope.runtime, evaluate(node.format_spec, scope)) if node.format_spec else ""
-    )
-    return ops.formatted(scope.runtime, value, specification)
+        value = ops.to_text(scope.runtime, value, _CONVERSIONS[node.conversion])
+    specification = ""
+    if node.format_spec:
+        specification = evaluate(node.format_spec, scope)
+        ops.plain(scope.runtime, specification)
+    return ops.format_value(scope.runtime, value, specification)
 
 
 def _unary(node: ast.UnaryOp, scope: Scope) -> Any:
-    value = evaluate(node.operand, scope)
-    if isinstance(node.op, ast.Not):
-        return not ops.truth(scope.runtime, value)
-    return ops.checked(_UNARY[type(node.op)], ops.plain(scope.runtime, value))
+    operand = evaluate(node.operand, scope)
+    return operators.unary(scope.runtime, type(node.op), operand)
 
 
-def _boolean(node: ast.BoolOp, scope: Scope) -> Any:
-    for operand in node.values[:-1]:
+def _binary(node: ast.BinOp, scope: Scope) -> Any:
+    left = evaluate(node.left, scope)
+    right = evaluate(node.right, scope)
+    return operators.binary(scope.runtime, type(node.op), left, right)
+
+
+def _and_or(node: ast.BoolOp, scope: Scope) -> Any:
+    deciding_truth = isinstance(node.op, ast.Or)
+    *operands, last = node.values
+    for operand in operands:
         value = evaluate(operand, scope)
-        if ops.truth(scope.runtime, value) == isinstance(node.op, ast.Or):
+        if ops.truth(scope.runtime, value) == deciding_truth:
             return value
-    return evaluate(node.values[-1], scope)
+    return evaluate(last, scope)
 
 
 def _compare(node: ast.Compare, scope: Scope) -> bool:
     left = evaluate(node.left, scope)
     for operation, operand in zip(node.ops, node.comparators, strict=True):
         right = evaluate(operand, scope)
-        if not ops.compare(scope.runtime, type(operation), left, right):
+        if not operators.compare(scope.runtime, type(operation), left, right):
             return False
         left = right
     return True
 
 
-def _slice(node: ast.Slice, scope: Scope) -> slice:
-    bounds = [part and evaluate(part, scope) for part in (node.lower, node.upper, node.step)]
-    return slice(*ops.plain(scope.runtime, bounds))
+def _conditional(node: ast.IfExp, scope: Scope) -> Any:
+    condition = evaluate(node.test, scope)
+    branch = node.body if ops.truth(scope.runtime, condition) else node.orelse
+    return evaluate(branch, scope)
 
 
-def _named(node: ast.NamedExpr, scope: Scope) -> Any:
+def _walrus(node: ast.NamedExpr, scope: Scope) -> Any:
     value = evaluate(node.value, scope)
     scope.bind(node.target.id, value)
     if scope.is_function and scope.parent:  # From a comprehension it leaks outwards.
@@ -215,156 +227,63 @@ def _named(node: ast.NamedExpr, scope: Scope) -> Any:
 
 
 def _yield(node: ast.Yield | ast.YieldFrom, scope: Scope) -> None:
-    if scope.yielded is not None:
-        value = node.value and evaluate(node.value, scope)
-        try:
-            scope.yielded += (
-                [value] if isinstance(node, ast.Yield) else ops.items_of(scope.runtime, value)
-            )
-        except Undecided:
-            scope.yielded = None
-
-
-def enclosing(scope: Scope) -> Scope:
-    """The scope that nested functions see: never a class's."""
-    while scope.parent and not scope.is_function:
-        scope = scope.parent
-    return scope
-
-
-def function_for(
-    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, scope: Scope
-) -> Function:
-    signature, defaults = node.args, {}
-    if signature.defaults or signature.kw_defaults:
-        positional = [*signature.posonlyargs, *signature.args]
-        written = [*zip(reversed(positional), reversed(signature.defaults), strict=False)]
-        written += zip(signature.kwonlyargs, signature.kw_defaults, strict=True)  # type: ignore[arg-type]
-        defaults = {
-            argument.arg: evaluate(default, scope) for argument, default in written if default
-        }
-    return Function(
-        node, enclosing(scope), defaults, {"__name__": getattr(node, "name", "<lambda>")}
-    )
-
-
-def _rounds(generators: list[ast.comprehension], source: Any, inner: Scope) -> Iterator[None]:
-    first, *rest = generators
-    for item in ops.items_of(inner.runtime, source):
-        inner.runtime.spend(1)
-        assign(first.target, item, inner)
-        if all(ops.truth(inner.runtime, evaluate(test, inner)) for test in first.ifs):
-            yield from _rounds(rest, evaluate(rest[0].iter, inner), inner) if rest else [None]
-
-
-def _comprehension(
-    node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp, scope: Scope
-) -> Any:
-    inner = Scope(scope.runtime, enclosing(scope), is_function=True)
-    rounds = _rounds(node.generators, evaluate(node.generators[0].iter, scope), inner)
-    if isinstance(node, ast.DictComp):
-        return {
-            ops.key(scope.runtime, evaluate(node.key, inner)): evaluate(node.value, inner)
-            for _ in rounds
-        }
-    items = [evaluate(node.elt, inner) for _ in rounds]
-    if isinstance(node, ast.SetComp):
-        return {ops.key(scope.runtime, item) for item in items}
-    return items if isinstance(node, ast.ListComp) else Stream(items)
-
-
-def assign(target: ast.expr, value: Any, scope: Scope) -> None:
-    runtime = scope.runtime
-    match target:
-        case ast.Name():
-            if isinstance(value, Stream) and not scope.is_function:
-                value = Opaque(f"the iterator {target.id}, which its first reader uses up")
-            scope.bind(target.id, value)
-        case ast.Attribute():
-            attributes.put(
-                runtime, evaluate(target.value, scope), target.attr, value, scope.where(target)
-            )
-        case ast.Subscript():
-            change_item(target, scope, value)
-        case ast.Starred():
-            assign(target.value, value, scope)
-        case ast.Tuple() | ast.List():
-            for element, item in zip(
-                target.elts, _unpacked(target.elts, value, scope), strict=True
-            ):
-                assign(element, item, scope)
-
-
-def change_item(target: ast.Subscript, scope: Scope, *value: Any) -> None:
-    """Sets the item, or with no value deletes it."""
-    runtime, owner, index = (
-        scope.runtime,
-        evaluate(target.value, scope),
-        evaluate(target.slice, scope),
-    )
-    if isinstance(owner, list | dict):
-        try:
-            runtime.before_changing(owner)
-            ops.checked(
-                operator.setitem if value else operator.delitem,
-                owner,
-                ops.key(runtime, index),
-                *value,
-            )
-        except Undecided as error:
-            invalidation.invalidate_value(runtime, owner, error.reason)
-    elif not isinstance(target.value, ast.Call):
-        invalidation.invalidate_value(runtime, owner, f"the assignment at {scope.where(target)}")
-    elif isinstance(index, str):  # As in `globals()["name"] = ...`.
-        for namespace in (scope, scope.module):
-            if index in namespace.names:
-                namespace.bind(index, Unknown(f"the assignment at {scope.where(target)}"))
-
-
-def _unpacked(targets: list[ast.expr], value: Any, scope: Scope) -> list[Any]:
+    yielded = scope.yielded
+    if yielded is None:
+        return
+    value = evaluate(node.value, scope) if node.value else None
+    if isinstance(node, ast.Yield):
+        yielded.append(value)
+        return
     try:
-        items = ops.items_of(scope.runtime, value)
-    except Undecided as error:
-        return [Unknown(error.reason)] * len(targets)
-    star = next(
-        (index for index, target in enumerate(targets) if isinstance(target, ast.Starred)), None
-    )
-    if star is not None and len(items) >= len(targets) - 1:
-        end = len(items) - (len(targets) - star - 1)
-        items = [*items[:star], items[star:end], *items[end:]]
-    return (
-        items if len(items) == len(targets) else [Unknown("an unpacking that fails")] * len(targets)
+        yielded.extend(ops.items_of(scope.runtime, value))
+    except Undecided:
+        scope.yielded = None
+
+
+def make_function(node: FunctionNode, scope: Scope) -> Function:
+    """The value of a lambda, or of a `def` before its decorators."""
+    signature = node.args
+    has_defaults = signature.defaults or signature.kw_defaults
+    return Function(
+        node,
+        scope.for_nested_code(),
+        defaults=_defaults(signature, scope) if has_defaults else {},
+        attributes={"__name__": getattr(node, "name", "<lambda>")},
     )
 
 
-_HANDLERS: dict[type, Callable[[Any, Scope], Any]] = {
-    ast.Name: lambda node, scope: scope.lookup(node.id),
+def _defaults(signature: ast.arguments, scope: Scope) -> dict[str, Any]:
+    positional = [*signature.posonlyargs, *signature.args]
+    # The defaults belong to the last of the positional arguments.
+    by_position = zip(reversed(positional), reversed(signature.defaults), strict=False)
+    by_keyword = zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
+    defaults = {}
+    for argument, default in (*by_position, *by_keyword):
+        if default:
+            defaults[argument.arg] = evaluate(default, scope)
+    return defaults
+
+
+_HANDLERS: dict[type, _Handler] = {
+    ast.Name: _name,
     ast.Attribute: _attribute,
-    ast.Call: call,
-    ast.List: _sequence(list),
-    ast.Tuple: _sequence(tuple),
-    ast.Set: lambda node, scope: {
-        ops.key(scope.runtime, item) for item in elements(node.elts, scope)
-    },
-    ast.Dict: _dict,
-    ast.JoinedStr: _joined,
-    ast.FormattedValue: _formatted,
-    ast.UnaryOp: _unary,
-    ast.BinOp: lambda n, scope: ops.binary(
-        scope.runtime, type(n.op), evaluate(n.left, scope), evaluate(n.right, scope)
-    ),
-    ast.BoolOp: _boolean,
-    ast.Compare: _compare,
-    ast.IfExp: lambda n, scope: evaluate(
-        n.body if ops.truth(scope.runtime, evaluate(n.test, scope)) else n.orelse, scope
-    ),
-    ast.Subscript: lambda n, scope: ops.subscript(
-        scope.runtime, evaluate(n.value, scope), evaluate(n.slice, scope)
-    ),
+    ast.Subscript: _subscript,
     ast.Slice: _slice,
-    ast.NamedExpr: _named,
-    ast.Lambda: function_for,
+    ast.Call: call,
+    ast.List: _sequence,
+    ast.Tuple: _sequence,
+    ast.Set: _set,
+    ast.Dict: _dict,
+    ast.JoinedStr: _f_string,
+    ast.FormattedValue: _f_string_field,
+    ast.UnaryOp: _unary,
+    ast.BinOp: _binary,
+    ast.BoolOp: _and_or,
+    ast.Compare: _compare,
+    ast.IfExp: _conditional,
+    ast.NamedExpr: _walrus,
     ast.Yield: _yield,
     ast.YieldFrom: _yield,
-    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), _comprehension),
+    ast.Lambda: make_function,
+    **dict.fromkeys(_COMPREHENSIONS, partial(comprehensions.build, evaluate)),
 }

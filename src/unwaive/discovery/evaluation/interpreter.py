@@ -1,30 +1,33 @@
-"""Loads the project's modules, and decides what each kind of call does."""
+"""Loads the project's modules, keeps the budget, and decides what each kind of call does."""
 
 import ast
 import importlib.util
 import re
-import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from unwaive.discovery.evaluation import invalidation, libraries, natives, outline, statements
+from unwaive.discovery.evaluation import (
+    libraries,
+    natives,
+    outline,
+    sharing,
+    statements,
+    unfollowed,
+)
+from unwaive.discovery.evaluation.locator import ModuleLocator
+from unwaive.discovery.evaluation.unknowns import Abandoned
 from unwaive.discovery.evaluation.values import (
     ABSENT,
     MODULE_NAME,
-    CallReason,
-    Class,
     External,
     Function,
     Mark,
-    Model,
     Module,
     Native,
-    Opaque,
     OutOfBudget,
     Runtime,
-    Stream,
     Undecided,
     Unknown,
 )
@@ -32,49 +35,54 @@ from unwaive.util.tree import Tree
 
 STEPS_FOR_A_STATEMENT = 150_000
 _STEPS_FOR_A_FILE = 1_000_000
-_DEEPEST_CALL = 16
-_LARGEST_FILE = 8 << 20
+# Even when the file's steps are used up, simple statements are still followed.
+_MIN_STEPS_FOR_A_STATEMENT = 200
+_MAX_CALL_DEPTH = 16
+_MAX_FILE_BYTES = 8 << 20
 _TEST_CODE = re.compile(
     r"^\s*(?:import|from) (?:_?pytest|unittest)\b|setattr\(|globals\(\)", re.MULTILINE
-)
-_CHANGED_IN_A_FUNCTION = re.compile(
-    rf"\b(\w++)(?:\.(?:{'|'.join(invalidation.MUTATORS)})\(|\[[^\n=]*\] *\+?=[^=]| *\+=)|global ([\w, ]+)"
 )
 
 
 class Interpreter(Runtime):
+    """Evaluates the modules of one project, each at most once while it stays loaded."""
+
     builtins = natives.BUILTINS
 
     def __init__(self, tree: Tree, root: Path, search_path: Sequence[Path]) -> None:
         super().__init__()
-        self.tree, self._root, self._search_path = tree, root, search_path
-        self._modules: dict[Path, Module | Unknown] = {}
-        self.imported: set[Path] = set()
-        self._partial: set[Path] = set()
+        self.tree = tree
+        # The files that were read for the sake of another, whose answers depend on them.
         self.consulted: set[Path] = set()
+        self._root = root
+        self._locator = ModuleLocator(tree, root, search_path)
+        self._resolve = cache(self._locator.resolve)
+        self._modules: dict[Path, Module | Unknown] = {}
         self._texts: dict[Path, bytes] = {}
-        self._find = cache(self._search)
-        self._depth = 0
-        self._reserve = _STEPS_FOR_A_FILE
+        self._imported: set[Path] = set()
+        self._loaded_in_part: set[Path] = set()  # without the marks of some tests
+        self._call_depth = 0
+        self._steps_left_for_file = _STEPS_FOR_A_FILE
 
     def refill(self) -> None:
-        self._reserve = _STEPS_FOR_A_FILE
+        """Starts the budget of a new test file."""
+        self._steps_left_for_file = _STEPS_FOR_A_FILE
 
     def within_budget(self, compute: Callable[[], Any]) -> Any:
-        outer, granted = self.steps, max(min(STEPS_FOR_A_STATEMENT, self._reserve), 200)
+        outer_steps = self.steps
+        granted = min(STEPS_FOR_A_STATEMENT, self._steps_left_for_file)
+        granted = max(granted, _MIN_STEPS_FOR_A_STATEMENT)
         self.steps = granted
         try:
             return compute()
         except (OutOfBudget, RecursionError):
             return Unknown("something too large or too long to evaluate")
-        except (Undecided, statements.Abandoned) as error:
+        except (Undecided, Abandoned) as error:
             return Unknown(error.reason)
         finally:
-            self._reserve -= granted - max(self.steps, 0)
-            self.steps = outer
-
-    def external(self, name: str) -> Any:
-        return libraries.lookup(name)
+            unused = max(self.steps, 0)
+            self._steps_left_for_file -= granted - unused
+            self.steps = outer_steps
 
     def call(
         self, callee: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
@@ -90,90 +98,94 @@ class Interpreter(Runtime):
                 return self._call_native(callee, args, kwargs)
             if isinstance(callee, Function) and self._can_follow(callee):
                 return self._follow(callee, args, kwargs)
-            reason = _name_of(callee)
+            reason = unfollowed.reason_for(callee)
         except Undecided as error:
             reason = error.reason
-        return self._call_blindly(callee, (*args, *kwargs.values()), reason)
+        arguments = (*args, *kwargs.values())
+        return unfollowed.call(self, callee, arguments, reason)
 
     def _call_native(self, callee: Native, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         try:
             return callee.run(self, *args, **kwargs)
         except (TypeError, ValueError, LookupError):
-            raise Undecided(f"{callee.name or 'a function'}() with these arguments") from None
+            name = callee.name or "a function"
+            raise Undecided(f"{name}() with these arguments") from None
 
     def _can_follow(self, function: Function) -> bool:
-        is_async = isinstance(function.node, ast.AsyncFunctionDef)
-        return (
-            self._depth < _DEEPEST_CALL and not is_async and not outline.is_omitted(function.node)
-        )
+        if self._call_depth >= _MAX_CALL_DEPTH or isinstance(function.node, ast.AsyncFunctionDef):
+            return False
+        return not outline.is_omitted(function.node)
 
     def _follow(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        self._depth += 1
+        self._call_depth += 1
         try:
             return statements.run_function(function, args, kwargs)
         finally:
-            self._depth -= 1
-
-    def _call_blindly(self, callee: Any, arguments: tuple[Any, ...], reason: str) -> Unknown:
-        reached = (
-            [callee.find(name) for name in ("__init__", "__post_init__")]
-            if isinstance(callee, Class)
-            else [callee]
-        )
-        for value in (*reached, *arguments):
-            if isinstance(value, Function):
-                invalidation.forget_call(value, reason)
-            if isinstance(value, Stream | Model) or (
-                _looks_like_a_test(value) and value is not callee
-            ):
-                invalidation.invalidate_value(self, value, reason)
-        if isinstance(callee, Function) and not outline.is_omitted(callee.node):
-            invalidation.invalidate_value(self, arguments, reason)
-        return (
-            Opaque(reason)
-            if isinstance(callee, Class) and _has_nameless_instances(callee)
-            else Unknown(reason)
-        )
+            self._call_depth -= 1
 
     def load(self, path: Path, wanted: Collection[str] | None = None) -> Module | Unknown:
-        """`wanted` are the only test functions that will be asked about before it is unloaded."""
+        """The module in a file, as it is at the end of its own import.
+
+        `wanted` are the only test functions that will be asked about before it is unloaded.
+        """
         if path not in self._modules:
             self._modules[path] = Unknown(f"{path.name}, which cannot be read")
             data = self.tree.read(path)
-            if data is not None and len(data) <= _LARGEST_FILE:
+            if data is not None and len(data) <= _MAX_FILE_BYTES:
                 self._execute(path, data, wanted)
         return self._modules[path]
 
     def unload(self, path: Path) -> None:
-        """A test file that nothing imports need not stay in memory."""
-        if path not in self.imported or path in self._partial:
+        """Frees a test file, unless it is whole and another file has imported it."""
+        if path not in self._imported or path in self._loaded_in_part:
             self._modules.pop(path, None)
-            self.imported.discard(path)
-            self._partial.discard(path)
+            self._imported.discard(path)
+            self._loaded_in_part.discard(path)
+
+    def shared(self, path: Path) -> Module | Unknown:
+        """The module in a file as others see it: what may change in it later is no longer known."""
+        module = self.load(path)
+        is_complete = module not in self.importing
+        if path not in self._imported and is_complete and isinstance(module, Module):
+            sharing.share(module)
+        self._imported.add(path)
+        self.consulted.add(path)
+        return module
 
     def _execute(self, path: Path, data: bytes, wanted: Collection[str] | None) -> None:
-        self._partial |= set() if wanted is None else {path}
+        if wanted is not None:
+            self._loaded_in_part.add(path)
         try:
             source = importlib.util.decode_source(data)
-            is_library = (
-                not _TEST_CODE.search(source)
-                and "test" not in path.relative_to(self._base(path)).as_posix()
-            )
-            body = outline.parse(source, is_library=is_library, wanted=wanted).body
+            is_library = not self._is_test_code(path, source)
+            syntax = outline.parse(source, is_library=is_library, wanted=wanted)
         except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError) as error:
             self._modules[path] = Unknown(f"{path.name}, which this Python cannot parse ({error})")
             return
         module = Module(
             self,
+            names={"__name__": MODULE_NAME, "__file__": Unknown("__file__")},
             path=path,
             source=source,
             is_library=is_library,
             is_package=path.name == "__init__.py",
         )
-        module.names |= {"__name__": MODULE_NAME, "__file__": Unknown("__file__")}
+        # It is listed before it runs, so that a circular import finds it.
         self._modules[path] = module
-        outer = self._depth, self.leaked
-        self._depth, self.leaked = 0, []
+        self._run_module(module, syntax.body)
+
+    def _is_test_code(self, path: Path, source: str) -> bool:
+        if _TEST_CODE.search(source):
+            return True
+        base = self._root if path.is_relative_to(self._root) else path.parent
+        return "test" in path.relative_to(base).as_posix()
+
+    def _run_module(self, module: Module, body: list[ast.stmt]) -> None:
+        """Runs a module's body, unaffected by whatever was running when it was first needed."""
+        outer_call_depth = self._call_depth
+        outer_leaked = self.leaked
+        self._call_depth = 0
+        self.leaked = []
         self.importing.append(module)
         try:
             statements.run_namespace(body, module)
@@ -181,171 +193,44 @@ class Interpreter(Runtime):
             module.doubt = "nesting that is too deep to follow"
         finally:
             self.importing.pop()
-            self._depth, self.leaked = outer
+            self._call_depth = outer_call_depth
+            self.leaked = outer_leaked
 
-    def _base(self, path: Path) -> Path:
-        return self._root if path.is_relative_to(self._root) else path.parent
-
-    def shared(self, path: Path) -> Module | Unknown:
-        """A module as others see it: what its own functions may change later is no longer known."""
-        module = self.load(path)
-        if (
-            path not in self.imported
-            and isinstance(module, Module)
-            and module not in self.importing
-        ):
-            containers = {
-                name: value
-                for name, value in module.names.items()
-                if isinstance(value, list | dict | set)
-            }
-            for value in containers.values():
-                self.share(value)
-            for name in _changed_later(module) if containers or "global " in module.source else ():
-                reason = f"{name}, which code in {path.name} changes"
-                if name in containers:
-                    invalidation.invalidate_value(self, containers[name], reason)
-                elif name in module.names:
-                    module.store(name, Unknown(reason))
-            for name, value in containers.items():
-                if not value:
-                    self.spoil_container(value, f"{name} in {path.name}, which other code may fill")
-        self.imported.add(path)
-        self.consulted.add(path)
-        return module
+    def external(self, name: str) -> Any:
+        return libraries.lookup(name)
 
     def import_module(self, name: str, level: int, importer: Module) -> Any:
-        if path := self._find(name, level, importer.path.parent):
+        if path := self._resolve(name, level, importer.path.parent):
             return self._module_at(path)
-        return Unknown(f"the import of {name}") if level else self.external(name)
+        if level:
+            return Unknown(f"the import of {name}")
+        return self.external(name)
 
     def text_of(self, name: str, level: int, importer: Module) -> bytes:
-        path = self._find(name, level, importer.path.parent)
-        if path and path not in self._texts:
+        path = self._resolve(name, level, importer.path.parent)
+        if path is None:
+            return b""
+        if path not in self._texts:
             self._texts[path] = self.tree.read(path) or b""
             self.consulted.add(path)
-        return self._texts[path] if path else b""
-
-    def _search(self, name: str, level: int, start: Path) -> Path | None:
-        parts = name.split(".") if name else []
-        if level:
-            folders = [start, *start.parents][level - 1 : level]
-        elif parts[0] in sys.stdlib_module_names or (
-            parts[0] in libraries.ALWAYS_EXTERNAL and len(parts) == 1
-        ):
-            return None
-        else:
-            folders = self._folders_for(start)
-        found = [path for folder in folders if (path := self._locate(folder, parts))]
-        return min(found, key=lambda path: path.suffix != ".py", default=None)
-
-    def _module_at(self, path: Path) -> Any:
-        return (
-            self.shared(path)
-            if path.suffix == ".py"
-            else Module(self, path=path / "__init__.py", is_package=True)
-        )
+        return self._texts[path]
 
     def member_of(self, module: Module, name: str) -> Any:
         value = module.own(name)
         if module.doubt:
             return Unknown(module.doubt)
-        is_circular = type(value) is Unknown and getattr(module.names.get(name), "origin", None)
-        if (
-            (value is ABSENT or is_circular)
-            and module.is_package
-            and (path := self._locate(module.path.parent, [name]))
-        ):
-            return self._module_at(path)
-        return Unknown(f"{name} in {module.path.name}") if value is ABSENT else value
+        # In a package, `from . import name` comes back here for the very name that it binds.
+        may_be_circular = type(value) is Unknown and module.is_import(name)
+        if module.is_package and (value is ABSENT or may_be_circular):
+            submodule = self._locator.locate(module.path.parent, [name])
+            if submodule:
+                return self._module_at(submodule)
+        if value is ABSENT:
+            return Unknown(f"{name} in {module.path.name}")
+        return value
 
-    def _locate(self, folder: Path, parts: Sequence[str]) -> Path | None:
-        """A module's file, or the folder of a namespace package."""
-        for depth, part in enumerate(parts, 1):
-            names = self.tree.names(folder) or ()
-            inside = self.tree.names(folder / part) if part in names else None
-            if (
-                depth == len(parts)
-                and f"{part}.py" in names
-                and "__init__.py" not in (inside or ())
-            ):
-                return folder / f"{part}.py"
-            if inside is None:
-                return None
-            folder /= part
-        return (
-            folder / "__init__.py" if "__init__.py" in (self.tree.names(folder) or ()) else folder
-        )
-
-    def _folders_for(self, start: Path) -> list[Path]:
-        """What pytest puts on `sys.path`: the top of the file's package, and that of each conftest.py above it."""
-        owners = [
-            folder
-            for folder in (start, *start.parents)
-            if folder == start
-            or (
-                folder.is_relative_to(self._root)
-                and "conftest.py" in (self.tree.names(folder) or ())
-            )
-        ]
-        return list(dict.fromkeys([*map(self._top_of_package, owners), *self._search_path]))
-
-    def _top_of_package(self, folder: Path) -> Path:
-        while "__init__.py" in (self.tree.names(folder) or ()) and folder != folder.parent:
-            folder = folder.parent
-        return folder
-
-
-def _name_of(callee: Any) -> str:
-    if isinstance(callee, Unknown):
-        return CallReason(f"{callee.reason}()") if isinstance(callee, External) else callee.reason
-    name = (
-        callee.attributes["__name__"]
-        if isinstance(callee, Function)
-        else getattr(callee, "name", "something")
-    )
-    return CallReason(f"{name}()")
-
-
-def _looks_like_a_test(value: Any) -> bool:
-    if isinstance(value, Class):
-        return any(name.startswith("test") for name in value.body.names) or value.name.startswith(
-            "Test"
-        )
-    return isinstance(value, Function) and str(value.attributes["__name__"]).startswith("test")
-
-
-def _has_nameless_instances(made: Class) -> bool:
-    lineage = made.lineage()
-    is_ordinary = len(lineage) == len(made.ancestors) + 1 and not any(
-        base.body.doubt for base in lineage
-    )
-    return is_ordinary and not any(_may_name_instances(base.body.module.source) for base in lineage)
-
-
-@lru_cache(maxsize=256)
-def _may_name_instances(source: str) -> bool:
-    return bool(
-        re.search(
-            r"""__getattr|def __new__|def __name__|__name__ *(:|=[^=])|__name__["']|wraps|_wrapper""",
-            source,
-        )
-    )
-
-
-def _changed_later(module: Module) -> set[str]:
-    """From the text, because the bodies of a library's functions are not parsed."""
-    names = set()
-    in_function = False
-    for line in module.source.splitlines():
-        if line[:1].isalpha():
-            in_function = line.startswith(("def ", "async def ", "class "))
-        elif in_function and ("=" in line or "(" in line or "global" in line):
-            for found in _CHANGED_IN_A_FUNCTION.finditer(line):
-                changed = {found[1]} if found[1] else set(found[2].replace(",", " ").split())
-                names |= {
-                    n
-                    for n in changed
-                    if found[2] or isinstance(module.names.get(n), list | dict | set)
-                }
-    return names
+    def _module_at(self, path: Path) -> Module | Unknown:
+        if path.suffix == ".py":
+            return self.shared(path)
+        # A namespace package has submodules, and nothing else.
+        return Module(self, path=path / "__init__.py", is_package=True)

@@ -1,14 +1,11 @@
-"""Python's operations on values. Each gives the true result or raises Undecided."""
+"""The basic ways to read a value. Each gives the true result or raises Undecided."""
 
-import ast
-import operator
 import re
 from collections.abc import Callable
 from typing import Any
 
 from unwaive.discovery.evaluation.values import (
     MAX_ITEMS,
-    MODULE_NAME,
     Class,
     EnumMember,
     Fixture,
@@ -19,7 +16,6 @@ from unwaive.discovery.evaluation.values import (
     Native,
     Opaque,
     OutOfBudget,
-    Param,
     Runtime,
     Stream,
     Undecided,
@@ -28,199 +24,164 @@ from unwaive.discovery.evaluation.values import (
 )
 
 ATOMS = (str, int, float, bool, bytes, complex, type(None))
-_OBJECTS = (Function, Class, Module, Native, Mark, Fixture, Model, EnumMember)
-_LONGEST_TEXT = 100_000
-_MAX_BITS = 4096
+# Each of these is equal only to itself.
+OBJECTS = (Function, Class, Module, Native, Mark, Fixture, Model, EnumMember)
+MAX_BITS = 4096
+ITEMS_PER_STEP = 4  # when they are copied
+
+_CHARACTERS_PER_STEP = 100
+_MAX_RESULT_LENGTH = 100_000
+_DATA_WITHOUT_PARTS = frozenset([*ATOMS, range, slice])
+_ITERABLES = (list, tuple, dict, set, str, bytes, range)
+# A width of four digits or more, or one that is taken from an argument.
 _WIDE_FIELD = re.compile(r"\d{4}|\*|\{[^}]*\{")
-_BINARY: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.LShift: operator.lshift,
-    ast.RShift: operator.rshift,
-    ast.BitOr: operator.or_,
-    ast.BitAnd: operator.and_,
-    ast.BitXor: operator.xor,
-}
-_ORDER: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
 
 
 def undecided(*values: Any) -> Undecided:
-    return Undecided(
-        next((value.reason for value in values if isinstance(value, Unknown)), "an operation")
-    )
+    """The error to raise when an operation cannot handle these values. It blames an unknown one."""
+    for value in values:
+        if isinstance(value, Unknown):
+            return Undecided(value.reason)
+    return Undecided("an operation")
 
 
 def checked(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Applies one of Python's own functions, to values that are safe for it."""
+    """Applies one of Python's own functions, to values that are safe for it.
+
+    Its errors become Undecided, and a huge result OutOfBudget.
+    """
     try:
         result = function(*args, **kwargs)
     except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError) as error:
         raise Undecided(f"an operation that raises {type(error).__name__}") from None
-    if isinstance(result, str | bytes | list | tuple) and len(result) > _LONGEST_TEXT:
+    if isinstance(result, str | bytes | list | tuple) and len(result) > _MAX_RESULT_LENGTH:
         raise OutOfBudget
-    if isinstance(result, int) and result.bit_length() > _MAX_BITS:
+    if isinstance(result, int) and result.bit_length() > MAX_BITS:
         raise OutOfBudget
     return result
 
 
-def intact(runtime: Runtime, value: Any) -> Any:
+def require_intact(runtime: Runtime, value: Any) -> Any:
+    """Returns the value, unless it is a spoiled container. What it holds is not looked at."""
     if type(value) in (list, dict, set) and (reason := runtime.is_spoiled(value)):
         raise Undecided(reason)
     return value
 
 
 def plain(runtime: Runtime, value: Any, *, objects: bool = False, sets: bool = False) -> Any:
-    """The value, if it is data all the way down. `objects` admits things that are equal only to themselves."""
+    """Returns the value, if it is data all the way down.
+
+    `sets` admits sets, whose order is not known. `objects` admits those too, and things that are
+    equal only to themselves.
+    """
+    admits_sets = sets or objects
     pending = [value]
     while pending:
         item = pending.pop()
         kind = type(item)
-        if kind in ATOMS or kind is range or kind is slice or (objects and kind in _OBJECTS):
-            runtime.spend(len(item) // 100 if kind is str else 0)
-        elif kind in (tuple, list, dict) or (kind is set and (sets or objects)):
-            runtime.spend(len(intact(runtime, item)) + 1)
+        if kind is str:
+            runtime.spend(len(item) // _CHARACTERS_PER_STEP)
+        elif kind in _DATA_WITHOUT_PARTS:
+            continue
+        elif kind in (tuple, list, dict) or (kind is set and admits_sets):
+            require_intact(runtime, item)
+            runtime.spend(len(item) + 1)
             pending += item.items() if kind is dict else item
-        elif not (objects and kind is Opaque and item.text):
+        elif not (objects and _equals_only_itself(item)):
             raise undecided(item)
     return value
 
 
-def key(runtime: Runtime, value: Any) -> Any:
-    checked(hash, plain(runtime, value, objects=True))
+def _equals_only_itself(value: Any) -> bool:
+    if type(value) is Opaque:
+        return bool(value.text)
+    return type(value) in OBJECTS
+
+
+def require_key(runtime: Runtime, value: Any) -> Any:
+    """Returns the value, if it can be the key of a dict or the member of a set."""
+    plain(runtime, value, objects=True)
+    checked(hash, value)
     return value
 
 
 def items_of(runtime: Runtime, value: Any, *, any_order: bool = False) -> list[Any]:
-    """A set's order changes from run to run, so it is there only for those who do not mind."""
+    """What iterating over the value gives. An iterator is used up by this.
+
+    A set's order changes from run to run, so its items are only for those who accept `any_order`.
+    """
     if isinstance(value, Stream):
-        items, value.items = value.items, None
-        if items is None:
-            raise Undecided("an iterator that is used twice")
-        return items
+        return _use_up(value)
+    if isinstance(value, Class):
+        return _enum_members(value)
     if isinstance(value, View):
-        value = list(getattr(intact(runtime, value.owner), value.part)())
-    if isinstance(value, Class) and value.derives_from("enum.Enum") and not value.body.doubt:
-        return [member for member in value.body.names.values() if isinstance(member, EnumMember)]
-    if not isinstance(value, list | tuple | dict | set | str | bytes | range):
+        require_intact(runtime, value.owner)
+        method = getattr(value.owner, value.method_name)
+        value = list(method())
+    if not isinstance(value, _ITERABLES):
         raise undecided(value)
-    length = checked(len, intact(runtime, value))
+    require_intact(runtime, value)
+    length = checked(len, value)
     if isinstance(value, set) and length > 1 and not any_order:
         raise Undecided("the order of a set")
     if length > MAX_ITEMS:
         raise OutOfBudget
-    runtime.spend(length // 4)
+    runtime.spend(length // ITEMS_PER_STEP)
     return list(value)
 
 
+def _use_up(stream: Stream) -> list[Any]:
+    items = stream.items
+    if items is None:
+        raise Undecided("an iterator that is used twice")
+    stream.items = None
+    return items
+
+
+def _enum_members(enum: Class) -> list[EnumMember]:
+    if enum.body.doubt or not enum.derives_from("enum.Enum"):
+        raise undecided(enum)
+    return [value for value in enum.body.names.values() if isinstance(value, EnumMember)]
+
+
+def pairs_of(runtime: Runtime, source: Any) -> list[tuple[Any, Any]]:
+    """The keys and values that `dict(source)` would hold."""
+    if isinstance(source, dict):
+        require_intact(runtime, source)
+        return list(source.items())
+    pairs = [items_of(runtime, pair) for pair in items_of(runtime, source)]
+    return [(require_key(runtime, key), value) for key, value in pairs]
+
+
 def truth(runtime: Runtime, value: Any) -> bool:
+    """`bool(value)`."""
     if isinstance(value, Unknown):
         raise undecided(value)
-    return bool(intact(runtime, value.owner if isinstance(value, View) else value))
+    if isinstance(value, View):
+        value = value.owner
+    return bool(require_intact(runtime, value))
 
 
-def text(runtime: Runtime, value: Any, convert: Callable[[Any], str] = str) -> str:
+def to_text(runtime: Runtime, value: Any, convert: Callable[[Any], str] = str) -> str:
+    """`convert(value)`, where that is `str`, `repr` or `ascii`."""
     if type(value) is Opaque and value.text and convert is not ascii:
         return value.text
     if type(value) is EnumMember and convert is str:
-        return value.reason
-    return str(checked(convert, plain(runtime, value)))
+        return value.text
+    plain(runtime, value)
+    return str(checked(convert, value))
 
 
-def formatted(runtime: Runtime, value: Any, specification: str) -> str:
+def format_value(runtime: Runtime, value: Any, specification: str) -> str:
+    """`format(value, specification)`."""
     if not specification:
-        return text(runtime, value)
-    return str(checked(format, plain(runtime, value), narrow_format(specification)))
+        return to_text(runtime, value)
+    plain(runtime, value)
+    refuse_wide_format(specification)
+    return str(checked(format, value, specification))
 
 
-def narrow_format(template: Any) -> Any:
-    """A huge field width would exhaust memory before the result could be measured."""
+def refuse_wide_format(template: Any) -> None:
+    """Raises Undecided if a field may be so wide that memory runs out before it can be measured."""
     if _WIDE_FIELD.search(str(template)):
         raise Undecided("a format that may be very wide")
-    return template
-
-
-def binary(runtime: Runtime, operation: type, left: Any, right: Any) -> Any:
-    if operation not in _BINARY:
-        raise undecided(left, right)
-    if (
-        isinstance(left, list | tuple | dict)
-        or isinstance(right, list | tuple)
-        or operation is ast.Mult
-    ):
-        if not all(
-            isinstance(intact(runtime, side), (*ATOMS, list, tuple, dict)) for side in (left, right)
-        ):
-            raise undecided(left, right)
-    else:
-        plain(runtime, (left, right), sets=True)
-    if operation is ast.Mod and isinstance(left, str | bytes):
-        plain(runtime, right)
-        narrow_format(left)
-    _refuse_huge(operation, left, right)
-    result = checked(_BINARY[operation], left, right)
-    runtime.spend(len(result) // 4 if isinstance(result, list | tuple) else 0)
-    return result
-
-
-def _refuse_huge(operation: type, left: Any, right: Any) -> None:
-    if operation in (ast.Pow, ast.LShift) and isinstance(left, int) and isinstance(right, int):
-        size = right * (left.bit_length() if operation is ast.Pow else 1)
-        if size > _MAX_BITS:
-            raise Undecided("a very large number")
-    if operation is ast.Mult:
-        for sequence, times in ((left, right), (right, left)):
-            is_repeat = isinstance(sequence, str | bytes | list | tuple) and isinstance(times, int)
-            if is_repeat and len(sequence) * times > MAX_ITEMS:
-                raise Undecided("a very long sequence")
-
-
-def compare(runtime: Runtime, operation: type, left: Any, right: Any) -> bool:
-    if operation in (ast.Is, ast.IsNot):
-        return _is_same(left, right) == (operation is ast.Is)
-    if operation in (ast.In, ast.NotIn):
-        if not isinstance(right, str | bytes | range | dict | set):
-            right = items_of(runtime, right)
-        plain(
-            runtime,
-            (left, list(intact(runtime, right)) if isinstance(right, dict) else right),
-            objects=True,
-        )
-        if isinstance(right, range) and not isinstance(left, int):
-            raise undecided(left)
-        return bool(checked(operator.contains, right, left)) == (operation is ast.In)
-    if operation in (ast.Eq, ast.NotEq):
-        if left is MODULE_NAME and right == "__main__":
-            return operation is ast.NotEq
-        plain(runtime, (left, right), objects=True)
-        return bool(left == right) == (operation is ast.Eq)
-    return bool(checked(_ORDER[operation], *plain(runtime, (left, right), sets=True)))
-
-
-def _is_same(left: Any, right: Any) -> bool:
-    is_known = all(
-        not isinstance(side, Unknown) or isinstance(side, Opaque | EnumMember)
-        for side in (left, right)
-    )
-    if is_known and any(
-        side is None or isinstance(side, (bool, *_OBJECTS)) for side in (left, right)
-    ):
-        return left is right
-    raise undecided(left, right)
-
-
-def subscript(runtime: Runtime, value: Any, index: Any) -> Any:
-    if isinstance(value, Param):
-        value = (value.values, value.marks, value.id)
-    if not isinstance(intact(runtime, value), list | tuple | dict | str | bytes | range):
-        raise undecided(value, index)
-    return checked(operator.getitem, value, plain(runtime, index, objects=isinstance(value, dict)))

@@ -1,102 +1,152 @@
-"""Parses a file without most of its text: the bodies that collection never runs, and marks that nobody asks about."""
+"""Parses a file without most of its text, to save time.
+
+Left out are the bodies that collection never runs, and marks that nobody asks about.
+"""
 
 import ast
 import re
 import warnings
 from collections.abc import Collection
+from typing import NamedTuple
+
+from unwaive.discovery.evaluation.values import FunctionNode
 
 OMITTED = "__omitted__"
-_LONGEST_LIBRARY_BODY = 800
+_MAX_LIBRARY_BODY = 800  # characters
+_MAX_NESTED_PARENTHESES = 4  # within the arguments of a mark
 
-_LONG_STRING = "|".join(rf"{q}{q}{q}(?:[^{q}\\]++|\\.|{q}(?!{q}{q}))*+{q}{q}{q}" for q in "\"'")
-_SHORT_STRING = "|".join(rf"{q}(?:[^{q}\\\n]++|\\.)*+{q}" for q in "\"'")
-_STRING = f"{_LONG_STRING}|{_SHORT_STRING}"
-_REST_OF_LINE = rf"""(?:[^\n"'\#\\]++|{_STRING}|\#[^\n]*+|\\.)*+\n"""
-_ARGUMENTS = rf"""(?:\((?:[^()"'\#]++|{_STRING}|\#[^\n]*+)*+\))"""
-for _ in range(4):  # One more level of parentheses each time.
-    _ARGUMENTS = rf"""(?:\((?:[^()"'\#]++|{_STRING}|\#[^\n]*+|{_ARGUMENTS})*+\))"""
-_CHANGES_STATE = re.compile(r"\bnext\(|\.pop|:=")
+
+def _string_pattern() -> str:
+    long = [rf"{q}{q}{q}(?:[^{q}\\]++|\\.|{q}(?!{q}{q}))*+{q}{q}{q}" for q in "\"'"]
+    short = [rf"{q}(?:[^{q}\\\n]++|\\.)*+{q}" for q in "\"'"]
+    return "|".join(long + short)
+
+
+_STRING = _string_pattern()
+_COMMENT = r"\#[^\n]*+"
+_END_OF_LINE = rf"[ ]*+(?:{_COMMENT})?\n"
+_REST_OF_LINE = rf"""(?:[^\n"'\#\\]++|{_STRING}|{_COMMENT}|\\.)*+\n"""
+_BETWEEN_PARENTHESES = rf"""[^()"'\#]++|{_STRING}|{_COMMENT}"""
+
+
+def _arguments_pattern() -> str:
+    pattern = rf"(?:\((?:{_BETWEEN_PARENTHESES})*+\))"
+    for _ in range(_MAX_NESTED_PARENTHESES):
+        pattern = rf"(?:\((?:{_BETWEEN_PARENTHESES}|{pattern})*+\))"
+    return pattern
+
+
 # Strings and comments are matched too, so that a `def` inside one is passed over.
 _FUNCTION = re.compile(
     rf"""
-    {_STRING} | \#[^\n]*+ |
-    \n(?P<marks>(?:[ ]*+@pytest\.mark\.\w++{_ARGUMENTS}?[ ]*+(?:\#[^\n]*+)?\n)*+)
+    {_STRING} | {_COMMENT} |
+    \n(?P<marks>(?:[ ]*+@pytest\.mark\.\w++{_arguments_pattern()}?{_END_OF_LINE})*+)
     (?P<indent>[ ]*+)(?:async[ ])?def[ ](?P<name>\w++)\(
-        (?:[^()"'\#]++|{_STRING}|\#[^\n]*+|\([^()"'\#]*+\))*+
-    \)[^\n:"'\#]*+:[ ]*+(?:\#[^\n]*+)?\n
-    (?=(?P<body>(?:(?P=indent)[ ]{_REST_OF_LINE}|[ ]*+(?:\#[^\n]*+)?\n)++))
+        (?:{_BETWEEN_PARENTHESES}|\([^()"'\#]*+\))*+
+    \)[^\n:"'\#]*+:{_END_OF_LINE}
+    (?=(?P<body>(?:(?P=indent)[ ]{_REST_OF_LINE}|{_END_OF_LINE})++))
     """,
     re.VERBOSE | re.DOTALL,
 )
+_CHANGES_STATE = re.compile(r"\bnext\(|\.pop|:=")
+_LOOKS_UP_NAMES = re.compile(r"getattr\(|globals\(|vars\(|__dict__")
+
+
+class _Stub(NamedTuple):
+    """A function whose body is left out, with the code that leads up to it."""
+
+    code_before: str
+    name: str
+    marks: str
+    header: str  # from `def` to the end of the line with the colon
+    placeholder: str  # with as many lines as the body had
 
 
 def parse(source: str, *, is_library: bool, wanted: Collection[str] | None = None) -> ast.Module:
-    """Line numbers are kept. An omitted body is the one name OMITTED. Raises what `ast.parse` does.
+    """Parses a file without the bodies of its tests, or of a library's long functions.
 
-    With `wanted`, test functions of other names may lose their marks.
+    Line numbers are kept. An omitted body is the one name OMITTED. With `wanted`, test functions of
+    other names may lose their marks. Raises what `ast.parse` does.
     """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        if "\t" in source:  # The pattern knows only indentation by spaces.
+            return ast.parse(source)
         try:
-            return ast.parse(
-                source if "\t" in source else _shortened(f"\n{source}\n", is_library, wanted)[1:]
-            )
+            return ast.parse(_shorten(source, is_library, wanted))
         except SyntaxError:
             return ast.parse(source)
 
 
-def _shortened(source: str, is_library: bool, wanted: Collection[str] | None) -> str:
-    pieces: list[str] = []
-    marks: dict[int, str] = {}  # the pieces that are marks, and whose they are
-    copied = position = 0
-    while found := _FUNCTION.search(source, position):
-        position = found.end()
-        if not (body := found["body"]):
-            continue
-        position -= 1
-        if len(body) > _LONGEST_LIBRARY_BODY if is_library else found["name"].startswith("test"):
-            marks[len(pieces) + 1] = found["name"]
-            pieces += [
-                source[copied : found.start("marks")],
-                found["marks"],
-                source[found.end("marks") : found.end()],
-            ]
-            pieces.append(f"{found['indent']} {OMITTED}" + "\n" * body.count("\n"))
-            copied = found.end("body")
-            position = copied - 1
-    pieces.append(source[copied:])
+def is_omitted(node: FunctionNode) -> bool:
+    """Whether `parse` left out the function's body."""
+    if isinstance(node, ast.Lambda):
+        return False
+    match node.body[0]:
+        case ast.Expr(value=ast.Name(id=name)):
+            return name == OMITTED
+    return False
+
+
+def _shorten(source: str, is_library: bool, wanted: Collection[str] | None) -> str:
+    # The pattern needs a line break on each side of a function.
+    stubs, code_after = _cut_bodies(f"\n{source}\n", is_library)
     if wanted is not None:
-        _drop_marks(
-            pieces,
-            {index: name for index, name in marks.items() if pieces[index] and name not in wanted},
-            marks,
+        stubs = _drop_marks(stubs, code_after, wanted)
+    pieces = []
+    for stub in stubs:
+        pieces += [stub.code_before, stub.marks, stub.header, stub.placeholder]
+    pieces.append(code_after)
+    return "".join(pieces).removeprefix("\n")
+
+
+def _cut_bodies(source: str, is_library: bool) -> tuple[list[_Stub], str]:
+    """Splits the source into the functions that lose their bodies, and the code after the last."""
+    stubs = []
+    copied_until = 0
+    position = 0
+    while match := _FUNCTION.search(source, position):
+        body = match["body"]
+        if not body:  # a string or comment
+            position = match.end()
+            continue
+        name = match["name"]
+        omits_body = len(body) > _MAX_LIBRARY_BODY if is_library else name.startswith("test")
+        if not omits_body:
+            position = match.end() - 1  # The line break may start the next match.
+            continue
+        line_breaks = "\n" * body.count("\n")
+        stub = _Stub(
+            code_before=source[copied_until : match.start("marks")],
+            name=name,
+            marks=match["marks"],
+            header=source[match.end("marks") : match.end()],
+            placeholder=f"{match['indent']} {OMITTED}{line_breaks}",
         )
-    return "".join(pieces)
+        stubs.append(stub)
+        copied_until = match.end("body")
+        position = copied_until - 1
+    return stubs, source[copied_until:]
 
 
-def _drop_marks(pieces: list[str], unwanted: dict[int, str], marks: Collection[int]) -> None:
-    """Not those of a test that other code may reach, nor those whose arguments may change what later ones see."""
-    rest = "".join(
-        piece for index, piece in enumerate(pieces) if index not in marks and index - 1 not in marks
-    )
-    if re.search(r"getattr\(|globals\(|vars\(|__dict__", rest):
-        return
-    mentioned = set(re.findall(r"\btest\w*", rest))
-    helpers = [f"{name}(" for name in re.findall(r"(?:def|class) (\w+)", rest)]
-    for index, name in unwanted.items():
-        text = pieces[index]
-        if (
-            name not in mentioned
-            and not _CHANGES_STATE.search(text)
-            and not any(call in text for call in helpers)
-        ):
-            pieces[index] = "\n" * text.count("\n")
+def _drop_marks(stubs: list[_Stub], code_after: str, wanted: Collection[str]) -> list[_Stub]:
+    """Blanks out the marks of the tests that are not wanted.
 
+    Not those of a test that other code may reach, nor those whose arguments may change what later
+    ones see.
+    """
+    other_code = "".join([stub.code_before + stub.placeholder for stub in stubs]) + code_after
+    if _LOOKS_UP_NAMES.search(other_code):
+        return stubs
+    needed = {*wanted, *re.findall(r"\btest\w*", other_code)}
+    helper_calls = [f"{name}(" for name in re.findall(r"(?:def|class) (\w+)", other_code)]
 
-def is_omitted(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> bool:
-    first = node.body[0] if isinstance(node.body, list) else None
-    return (
-        isinstance(first, ast.Expr)
-        and isinstance(first.value, ast.Name)
-        and first.value.id == OMITTED
-    )
+    def drop_if_safe(stub: _Stub) -> _Stub:
+        marks = stub.marks
+        if not marks or stub.name in needed:
+            return stub
+        if _CHANGES_STATE.search(marks) or any(call in marks for call in helper_calls):
+            return stub
+        return stub._replace(marks="\n" * marks.count("\n"))
+
+    return [drop_if_safe(stub) for stub in stubs]

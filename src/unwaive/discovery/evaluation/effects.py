@@ -1,0 +1,161 @@
+"""What a piece of code could do if it ran, read off its syntax alone."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+# Methods that change the object that they are called on.
+MUTATORS = frozenset(
+    """
+    append extend insert pop remove clear sort reverse update setdefault popitem add discard
+    parametrize difference_update intersection_update symmetric_difference_update
+    __setitem__ __delitem__
+    """.split()
+)
+_NAMESPACE_ATTRIBUTES = frozenset(
+    ["globals", "locals", "_getframe", "currentframe", "f_globals", "f_locals", "modules"]
+)
+_WITHOUT_EFFECT = (ast.Constant, ast.expr_context, ast.operator, ast.cmpop)
+
+
+@dataclass
+class Effects:
+    """All that some code may do. It need not do any of it."""
+
+    bound: set[str] = field(default_factory=set)  # the names that it assigns in its own scope
+    declared: set[str] = field(default_factory=set)  # those that it makes global or nonlocal
+    read: set[str] = field(default_factory=set)
+    # The attributes that it uses, by the name of their owner.
+    attributes: dict[str, set[str]] = field(default_factory=dict)
+    mutates: bool = False  # changes some object in place
+    adds_names: bool = False  # binds names that its syntax does not show
+    executes: bool = False  # uses `exec`
+    hides_fixtures: bool = False  # makes a fixture that is autouse, or goes by another name
+    yields: bool = False
+    returns: bool = False
+    jumps: bool = False  # out of a loop that lies around it
+
+
+def effects_of(node: ast.AST) -> Effects:
+    """What running the node could do; for a function or lambda, what calling it could do."""
+    # The result is kept on the node, so that it is freed together with the tree.
+    effects: Effects | None = getattr(node, "effects", None)
+    if effects is None:
+        effects = Effects()
+        node.effects = effects  # type: ignore[attr-defined]
+        scanner = _Scanner(effects)
+        scanner.scan(_code_of(node), is_own=True)
+        scanner.scan_called_functions()
+    return effects
+
+
+def _code_of(node: ast.AST) -> Iterable[ast.AST]:
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        return node.body
+    if isinstance(node, ast.Lambda):
+        return [node.body]
+    return [node]
+
+
+class _Scanner:
+    """Walks over syntax, and adds what it sees to one Effects."""
+
+    def __init__(self, effects: Effects) -> None:
+        self._effects = effects
+        # The nested functions whose bodies have not been scanned.
+        self._functions: list[ast.FunctionDef | ast.AsyncFunctionDef] = []
+
+    def scan(self, nodes: Iterable[ast.AST], *, is_own: bool, in_loop: bool = False) -> None:
+        """Notes the effects of the nodes and of all below them.
+
+        `is_own` is false inside a nested scope, whose assignments and jumps stay in there.
+        """
+        for node in nodes:
+            if isinstance(node, _WITHOUT_EFFECT):
+                continue
+            if type(node) is ast.Name and type(node.ctx) is ast.Load:
+                self._note_reading(node.id)
+                continue
+            self._note_changes(node)
+            if is_own:
+                self._note_bindings_and_jumps(node, in_loop=in_loop)
+
+            children = ast.iter_child_nodes(node)
+            match node:
+                case ast.FunctionDef() | ast.AsyncFunctionDef():
+                    self._functions.append(node)
+                    self.scan([*node.decorator_list, node.args], is_own=is_own, in_loop=in_loop)
+                case ast.ClassDef() | ast.Lambda():
+                    self.scan(children, is_own=False)
+                case ast.comprehension():
+                    self.scan([node.target], is_own=False)
+                    self.scan([node.iter, *node.ifs], is_own=is_own, in_loop=in_loop)
+                case ast.For() | ast.While():
+                    self.scan(children, is_own=is_own, in_loop=True)
+                case _:
+                    self.scan(children, is_own=is_own, in_loop=in_loop)
+
+    def scan_called_functions(self) -> None:
+        """Scans each nested function whose name is read, even if only by another such function."""
+        read = self._effects.read
+        while called := [function for function in self._functions if function.name in read]:
+            self._functions = [function for function in self._functions if function not in called]
+            for function in called:
+                self.scan(function.body, is_own=False)
+
+    def _note_reading(self, name: str) -> None:
+        effects = self._effects
+        effects.read.add(name)
+        if name in ("globals", "locals", "vars"):
+            effects.adds_names = True
+        elif name == "exec":
+            effects.executes = True
+        elif name in ("setattr", "delattr"):
+            effects.mutates = True
+
+    def _note_changes(self, node: ast.AST) -> None:
+        """Notes the effects that can reach out of a nested scope."""
+        effects = self._effects
+        match node:
+            case ast.Attribute():
+                self._note_attribute(node)
+            case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Expr(value=ast.Call()):
+                effects.mutates = True
+            case ast.AugAssign(target=target):
+                effects.mutates = True
+                if isinstance(target, ast.Name):
+                    effects.read.add(target.id)
+            case ast.alias(name="*"):
+                effects.adds_names = True
+            case ast.Global(names=names) | ast.Nonlocal(names=names):
+                effects.declared.update(names)
+            case ast.Call(keywords=keywords) if keywords:
+                given = {keyword.arg for keyword in keywords}
+                if "autouse" in given or {"name", "params"} <= given:
+                    effects.hides_fixtures = True
+
+    def _note_attribute(self, node: ast.Attribute) -> None:
+        effects = self._effects
+        if node.attr in MUTATORS or not isinstance(node.ctx, ast.Load):
+            effects.mutates = True
+        if node.attr in _NAMESPACE_ATTRIBUTES:
+            effects.adds_names = True
+        if isinstance(node.value, ast.Name):
+            effects.attributes.setdefault(node.value.id, set()).add(node.attr)
+
+    def _note_bindings_and_jumps(self, node: ast.AST, *, in_loop: bool) -> None:
+        effects = self._effects
+        match node:
+            case ast.Name(id=name) | ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)):
+                effects.bound.add(name)
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                effects.bound.add(node.name)
+            case ast.alias():
+                package, _, _ = node.name.partition(".")
+                effects.bound.add(node.asname or package)
+            case ast.Return():
+                effects.returns = True
+            case ast.Yield() | ast.YieldFrom():
+                effects.yields = True
+            case ast.Break() | ast.Continue() if not in_loop:
+                effects.jumps = True
