@@ -1,182 +1,226 @@
 """Which parametrised fixtures a test uses, and in what order they enter its id."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from unwaive.discovery.evaluation import operations as ops
 from unwaive.discovery.evaluation.values import (
     ABSENT,
+    Binding,
     Class,
     Fixture,
     Function,
     Lazy,
     Module,
     Runtime,
+    Scope,
     Undecided,
     Unknown,
 )
 
-# Fixtures of pytest and of popular plugins that have no parameters. Any other stranger may have some.
-_PLAIN = frozenset(
-    "request cache capsys capsysbinary capteesys capfd capfdbinary caplog doctest_namespace monkeypatch pytestconfig "
-    "record_property record_testsuite_property record_xml_attribute recwarn subtests tmp_path tmp_path_factory tmpdir "
-    "tmpdir_factory pytester testdir mocker benchmark httpserver requests_mock httpx_mock worker_id freezer qtbot "
-    "snapshot".split()
+# Fixtures of pytest and of popular plugins that have no parameters. Any other fixture from outside
+# the project may have some.
+_WITHOUT_PARAMETERS = frozenset(
+    """
+    request cache capsys capsysbinary capteesys capfd capfdbinary caplog doctest_namespace
+    monkeypatch pytestconfig record_property record_testsuite_property record_xml_attribute recwarn
+    subtests tmp_path tmp_path_factory tmpdir tmpdir_factory pytester testdir mocker benchmark
+    httpserver requests_mock httpx_mock worker_id freezer qtbot snapshot
+    """.split()
 )
-_SCOPES = ("session", "package", "module", "class", "function")
+_SCOPES = ("session", "package", "module", "class", "function")  # in the order of their set-up
 
 
 def requested_by(function: Any, *, is_method: bool) -> list[str]:
+    """The arguments of a test or fixture that pytest has to fill in."""
     if not isinstance(function, Function):
         raise ops.undecided(function)
-    source = function.signature or function
-    signature = source.node.args
-    names = [
-        argument.arg
-        for argument in (*signature.args, *signature.kwonlyargs)
-        if argument.arg not in source.defaults
-    ]
-    if is_method and function.binding != "static" and not signature.posonlyargs:
+    original = function.signature or function
+    signature = original.node.args
+    arguments = (*signature.args, *signature.kwonlyargs)
+    names = [argument.arg for argument in arguments if argument.arg not in original.defaults]
+    has_receiver = is_method and function.binding is not Binding.STATIC
+    if has_receiver and not signature.posonlyargs:
         names = names[1:]
     return [name for name in names if name not in function.supplied]
 
 
-@dataclass
 class Provider:
     """A plugin, conftest.py, module or class, with the fixtures that it offers."""
 
-    owner: Module | Class
-    fixtures: dict[str, Fixture] = field(default_factory=dict)
-    autouse: list[str] = field(default_factory=list)
-    doubt: str | None = None
-
-    def __post_init__(self) -> None:
-        scopes = (
-            [base.body for base in self.owner.lineage()]
-            if isinstance(self.owner, Class)
-            else self.owner.with_stars()
-        )
-        self.doubt = next(
-            filter(None, (scope.hidden_fixtures or scope.doubt for scope in scopes)), None
-        )
-        for name in sorted(
-            {
-                name
-                for scope in scopes
-                for name, value in scope.names.items()
-                if _may_be_fixture(value)
-            }
-        ):
-            if isinstance(fixture := self.get(name), Fixture):
-                alias, autouse = (
-                    fixture.options.get("name") or name,
-                    fixture.options.get("autouse", False),
-                )
-                if isinstance(alias, Unknown) or isinstance(autouse, Unknown):
-                    self.doubt = f"the options of the fixture {name}"
-                    continue
-                self.fixtures[alias] = fixture
-                self.autouse += [alias] if autouse else []
-
-    def get(self, name: str) -> Any:
-        return self.owner.find(name) if isinstance(self.owner, Class) else self.owner.own(name)
+    def __init__(self, owner: Module | Class) -> None:
+        self.owner = owner
+        self.fixtures: dict[str, Fixture] = {}  # by the name that tests ask for
+        self.autouse: list[str] = []
+        scopes = _scopes_of(owner)
+        # Why it may offer fixtures that are not listed.
+        self.hidden_fixtures = _why_fixtures_are_hidden(scopes)
+        for name in _names_of_likely_fixtures(scopes):
+            value = self._value_of(name)
+            if isinstance(value, Fixture):
+                self._add(name, value)
 
     def offer(self, name: str) -> Fixture | None:
+        """Its fixture of that name, if it has one. Raises Undecided if that is not known."""
         if name in self.fixtures:
             return self.fixtures[name]
-        value = self.get(name)
+        value = self._value_of(name)
+        # What a call returns is taken for data that happens to share the fixture's name.
         if isinstance(value, Unknown) and not value.comes_from_call:
             raise Undecided(f"whether {name} is a fixture: {value.reason}")
-        return value if isinstance(value, Fixture) and not value.options.get("name") else None
+        if isinstance(value, Fixture) and not value.options.get("name"):
+            return value
+        return None
+
+    def _value_of(self, name: str) -> Any:
+        if isinstance(self.owner, Class):
+            return self.owner.find(name)
+        return self.owner.own(name)
+
+    def _add(self, name: str, fixture: Fixture) -> None:
+        public_name = fixture.options.get("name") or name
+        autouse = fixture.options.get("autouse", False)
+        if isinstance(public_name, Unknown) or isinstance(autouse, Unknown):
+            self.hidden_fixtures = f"the options of the fixture {name}"
+            return
+        self.fixtures[public_name] = fixture
+        if autouse:
+            self.autouse.append(public_name)
+
+
+def _scopes_of(owner: Module | Class) -> list[Scope]:
+    if isinstance(owner, Class):
+        return [base.body for base in owner.lineage()]
+    return owner.with_stars()
+
+
+def _why_fixtures_are_hidden(scopes: list[Scope]) -> str | None:
+    for scope in scopes:
+        if reason := scope.hidden_fixtures or scope.doubt:
+            return reason
+    return None
+
+
+def _names_of_likely_fixtures(scopes: list[Scope]) -> list[str]:
+    """The names of fixtures and of imports that may be some, sorted as pytest sees them."""
+    names = set()
+    for scope in scopes:
+        for name, value in scope.names.items():
+            if _may_be_fixture(value):
+                names.add(name)
+    return sorted(names)
 
 
 def _may_be_fixture(value: Any) -> bool:
-    return isinstance(value, Fixture) or bool(
-        isinstance(value, Lazy) and value.origin and b"fixture" in value.origin()
-    )
+    if isinstance(value, Lazy) and value.origin:
+        return b"fixture" in value.origin()
+    return isinstance(value, Fixture)
+
+
+class _Definition(NamedTuple):
+    """A fixture, and the names that it asks for in turn."""
+
+    fixture: Fixture
+    requests: list[str]
 
 
 class Closure:
-    """Raises Undecided when a fixture on the way is not known."""
+    """All the fixtures that one test uses, however indirectly.
+
+    Raises Undecided when a fixture on the way is not known.
+    """
 
     def __init__(
         self, runtime: Runtime, providers: Sequence[Provider], given: Iterable[str]
     ) -> None:
-        """`providers` come outermost first. `given` are the arguments that `parametrize` supplies directly."""
-        self._runtime, self._providers, self._given = runtime, providers, set(given)
-        self._definitions: dict[str, list[tuple[Fixture, list[str]]]] = {}
+        """`providers` come outermost first. `given` are what `parametrize` supplies directly."""
+        self._providers = providers
+        self._given = set(given)
+        self._definitions: dict[str, list[_Definition]] = {}
         for provider in providers:
-            if provider.doubt:
-                raise Undecided(provider.doubt)
-
-    def _of(self, name: str) -> list[tuple[Fixture, list[str]]]:
-        """The fixture, and as many of those that it overrides as it asks for; each with its own requests."""
-        if name not in self._definitions:
-            chain = self._definitions[name] = []
-            for provider in () if name in self._given else reversed(self._providers):
-                if fixture := provider.offer(name):
-                    chain.append(
-                        (
-                            fixture,
-                            requested_by(
-                                fixture.function, is_method=isinstance(provider.owner, Class)
-                            ),
-                        )
-                    )
-                    if name not in chain[-1][1]:
-                        break
-            else:
-                if name not in self._given and name not in _PLAIN:
-                    raise Undecided(f"the fixture {name}, which is defined outside the project")
-        return self._definitions[name]
+            if provider.hidden_fixtures:
+                raise Undecided(provider.hidden_fixtures)
 
     def orders(self, requested: Sequence[str]) -> list[list[str]]:
-        """pytest 9 goes depth first, and pytest 8 breadth first."""
-        initial = list(
-            dict.fromkeys(
-                [*(name for provider in self._providers for name in provider.autouse), *requested]
-            )
-        )
-        wide = list(initial)
-        for name in wide:
-            wide += [
-                other
-                for _, requests in self._of(name)[:1]
-                for other in requests
-                if other not in wide
-            ]
-        depths: dict[str, int] = defaultdict(int)
-        deep = list(
-            dict.fromkeys(found for name in initial for found in self._descend(name, depths))
-        )
-        return [sorted(order, key=self._rank) for order in (deep, wide)]
-
-    def _descend(self, name: str, depths: dict[str, int]) -> Iterator[str]:
-        if name in depths and not depths[name]:
-            return
-        yield name
-        depth = depths[name]
-        for _, requests in self._of(name)[depth : depth + 1]:
-            depths[name] += 1
-            for other in requests:
-                yield from self._descend(other, depths)
-            depths[name] -= 1
-
-    def _rank(self, name: str) -> int:
-        scope = (
-            self._of(name)[0][0].options.get("scope", "function") if self._of(name) else "function"
-        )
-        if scope not in _SCOPES:
-            if self.parameters(name) is not ABSENT:
-                raise Undecided(f"the scope of the fixture {name}")
-            return 0
-        return _SCOPES.index(scope)
+        """The names in the order of pytest 9, which goes depth first, and in that of pytest 8."""
+        autouse = [name for provider in self._providers for name in provider.autouse]
+        initial = list(dict.fromkeys([*autouse, *requested]))
+        breadth_first = self._breadth_first(initial)
+        depth_first = self._depth_first(initial)
+        return [
+            sorted(depth_first, key=self._scope_rank),
+            sorted(breadth_first, key=self._scope_rank),
+        ]
 
     def parameters(self, name: str) -> Any:
         """The fixture that gives this name its parameters, or ABSENT."""
-        return next(
-            (fixture for fixture, _ in self._of(name) if fixture.options.get("params") is not None),
-            ABSENT,
-        )
+        for definition in self._definitions_of(name):
+            if definition.fixture.options.get("params") is not None:
+                return definition.fixture
+        return ABSENT
+
+    def _definitions_of(self, name: str) -> list[_Definition]:
+        """The closest fixture of that name, then as many of those that it overrides as it uses."""
+        if name in self._given:
+            return []
+        if name not in self._definitions:
+            self._definitions[name] = self._find_definitions(name)
+        return self._definitions[name]
+
+    def _find_definitions(self, name: str) -> list[_Definition]:
+        definitions = []
+        for provider in reversed(self._providers):
+            fixture = provider.offer(name)
+            if fixture is None:
+                continue
+            is_method = isinstance(provider.owner, Class)
+            requests = requested_by(fixture.function, is_method=is_method)
+            definitions.append(_Definition(fixture, requests))
+            # A fixture uses the one that it overrides by asking for its own name.
+            if name not in requests:
+                return definitions
+        if name not in _WITHOUT_PARAMETERS:
+            raise Undecided(f"the fixture {name}, which is defined outside the project")
+        return definitions
+
+    def _breadth_first(self, initial: list[str]) -> list[str]:
+        order = list(initial)
+        for name in order:  # The list grows on the way.
+            if definitions := self._definitions_of(name):
+                closest = definitions[0]
+                order += [request for request in closest.requests if request not in order]
+        return order
+
+    def _depth_first(self, initial: list[str]) -> list[str]:
+        depths: dict[str, int] = {}
+        visits: list[str] = []
+        for name in initial:
+            visits += self._visit(name, depths)
+        return list(dict.fromkeys(visits))
+
+    def _visit(self, name: str, depths: dict[str, int]) -> Iterator[str]:
+        """Yields the name, then all that it leads to.
+
+        `depths` says how many definitions of each name are being visited. At 0, it is finished.
+        """
+        if depths.get(name) == 0:
+            return
+        yield name
+        depth = depths.setdefault(name, 0)
+        definitions = self._definitions_of(name)
+        if depth < len(definitions):
+            depths[name] += 1
+            for request in definitions[depth].requests:
+                yield from self._visit(request, depths)
+            depths[name] -= 1
+
+    def _scope_rank(self, name: str) -> int:
+        """Where the fixture's scope comes in _SCOPES."""
+        scope = "function"
+        if definitions := self._definitions_of(name):
+            scope = definitions[0].fixture.options.get("scope", scope)
+        if scope in _SCOPES:
+            return _SCOPES.index(scope)
+        if self.parameters(name) is not ABSENT:
+            raise Undecided(f"the scope of the fixture {name}")
+        return 0  # Without parameters, its place does not show in the id.
