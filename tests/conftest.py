@@ -86,18 +86,18 @@ def repo(project):
 
 
 @pytest.fixture
-def site(tmp_path, monkeypatch):
+def packages(tmp_path, monkeypatch):
     """A folder outside the project, from which all that the product starts can import."""
-    folder = tmp_path / "site"
+    folder = tmp_path / "packages"
     folder.mkdir()
     monkeypatch.setenv("PYTHONPATH", str(folder))
     return folder
 
 
 @pytest.fixture
-def racing_clock(site, monkeypatch):
+def racing_clock(packages, monkeypatch):
     """The project can call `hanging.hang()`, during which minutes pass in a moment."""
-    clock.race_during_hangs(monkeypatch, site)
+    clock.race_during_hangs(monkeypatch, packages)
 
 
 @pytest.fixture

@@ -31,17 +31,23 @@ def page(name):
     return PAGES[ROOT / "docs" / name]
 
 
+def table_in(field):
+    """The dataclass that a setting holds, if it is a table."""
+    for kind in (field.type, *typing.get_args(field.type)):
+        if dataclasses.is_dataclass(kind) and kind is not Pattern:
+            return kind
+    return None
+
+
 def keys(kind, prefix=""):
     for field in dataclasses.fields(kind):
-        options = [field.type, *typing.get_args(field.type)]
-        inner = next(
-            (each for each in options if dataclasses.is_dataclass(each) and each is not Pattern),
-            None,
-        )
-        name = (
-            prefix + field.name + ".NAME" * (bool(inner) and typing.get_origin(field.type) is dict)
-        )
-        yield from keys(inner, f"{name}.") if inner else [name]
+        table = table_in(field)
+        if table is None:
+            yield prefix + field.name
+        elif typing.get_origin(field.type) is dict:
+            yield from keys(table, f"{prefix}{field.name}.NAME.")
+        else:
+            yield from keys(table, f"{prefix}{field.name}.")
 
 
 def test_every_setting_is_in_the_reference_and_no_other():
@@ -72,8 +78,7 @@ def test_the_walk_through_runs(repo):
     repo.commit()
     session = re.search(r"(?s)```console\n(.*?)```", page("getting-started.md"))[1]
     for command in re.findall(r"(?m)^\$ unwaive (.*)", session):
-        result = repo.run(*shlex.split(command))
-        assert result.status == ("check" in command), result.err
+        repo.run(*shlex.split(command)).expect(1 if command == "check" else 0)
     assert "test_mean_of_nothing" not in repo.read()
 
 
@@ -93,7 +98,7 @@ def test_every_command_and_flag_that_is_mentioned_exists():
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
-def test_links_lead_somewhere_and_settings_parse(path):
+def test_links_lead_somewhere(path):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[path]):
         file = (path.parent / target).resolve() if target else path
         assert file.exists(), target
@@ -101,5 +106,8 @@ def test_links_lead_somewhere_and_settings_parse(path):
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
         ]
-    for block in re.findall(r"(?s)```toml\n(.*?)```", PAGES[path]):
+
+
+def test_the_settings_that_are_shown_parse():
+    for block in re.findall(r"(?s)```toml\n(.*?)```", "\n".join(PAGES.values())):
         assert parse_settings(block, Path("unwaive.toml"))

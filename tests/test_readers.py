@@ -59,13 +59,14 @@ def test_a_tag_past_the_limit_is_refused(monkeypatch):
         readers.report(b"<testsuite a='" + b"a" * 2 * MB)
 
 
-def test_the_limits_of_a_list(project):
+def test_a_line_past_the_limit_costs_only_itself(project):
     project.write({"waives.txt": "a" * 30_000 + " SKIP\nb.py SKIP\n"})
     result = project.run("list")
-    assert (
-        "waives.txt:1:1: error: a line has at most 20,000" in result.err,
-        "1 waiver" in result.out,
-    ) == (True, True)
+    assert "waives.txt:1:1: error: a line has at most 20,000" in result.err
+    assert "1 waiver" in result.out
+
+
+def test_a_list_past_the_limit_is_refused(project):
     with (project.root / "waives.txt").open("wb") as file:
         file.truncate(files.MAX_BYTES + 1)
     assert "over 64 MB" in project.run("list").err
@@ -78,7 +79,8 @@ def test_a_pattern_cannot_hang_a_run(project, monkeypatch, has_regex):
         monkeypatch.setitem(sys.modules, "regex", None)
     project.write({"waives.txt": 'a.py::t[r"(a|aa)+$"]@regexp\n'})
     result = project.run("why", f"a.py::t[{'a' * 200}b]")
-    assert (result.status, "rewrite it without a repeat inside a repeat" in result.err) == (2, True)
+    result.expect(2)
+    assert "rewrite it without a repeat inside a repeat" in result.err
 
 
 @pytest.mark.parametrize(

@@ -31,15 +31,9 @@ MULTI, POST = "ci: full pre-merge approved", "ci: post-merge approved"
 def test_flags(project, flags, families, partial, labels):
     project.write(TREE)
     result = project.json("bot", "--explain", f"/bot run {flags}")
-    assert (
-        {stage["family"] for stage in result["stages"]},
-        result["partial"],
-        result["labels_needed"],
-    ) == (
-        families,
-        partial,
-        labels,
-    )
+    assert {stage["family"] for stage in result["stages"]} == families
+    assert result["partial"] == partial
+    assert result["labels_needed"] == labels
 
 
 @pytest.mark.parametrize(
@@ -58,11 +52,18 @@ def test_flags(project, flags, families, partial, labels):
 def test_what_cannot_be_obeyed(project, comment, message):
     project.write(TREE)
     result = project.run("bot", "--explain", comment)
-    assert (result.status, message in result.err) == (2, True)
+    result.expect(2)
+    assert message in result.err
 
 
 def test_the_change_adds_and_subtracts(repo):
-    settings = 'preset = "tensorrt-llm"\n[bot]\nword = "/ci"\npass_flags = ["--queue="]\ntriggers = {"comm/*" = ["*_GPUs*"]}\n'
+    settings = """
+        preset = "tensorrt-llm"
+        [bot]
+        word = "/ci"
+        pass_flags = ["--queue="]
+        triggers = {"comm/*" = ["*_GPUs*"]}
+    """
     repo.commit("start", TREE | {"unwaive.toml": settings})
 
     def families(flags=""):
@@ -71,6 +72,7 @@ def test_the_change_adds_and_subtracts(repo):
         return {stage["family"] for stage in result["stages"]}
 
     repo.commit("a test", {"tests/unittest/models/test_qwen.py": "def test_one(): assert 1\n"})
-    assert (families(), families("--disable-cbts")) == (B200, USUAL)
+    assert families() == B200
+    assert families("--disable-cbts") == USUAL
     repo.commit("the product", {"comm/ring.cc": ""})
     assert families() == USUAL | H100 | {"GB200-12_GPUs-3_Nodes-PyTorch-OnDemand"}

@@ -6,15 +6,14 @@ def test_the_next_night_updates_the_pull_request_and_a_failure_closes_it(github,
         assert repo.json("sweep", "--platform", platform, "--open-pr")["pull_requests"] == [
             "pull/1"
         ]
-    assert (github.pulls[1]["title"], repo.git("status", "--short")) == ("Remove 1 waiver", "")
+    assert github.pulls[1]["title"] == "Remove 1 waiver"
+    assert repo.git("status", "--short") == ""
     assert "4 of 4 passed on B" in github.pulls[1]["body"]
     pushed = github.tip("unwaive/sweep")
     repo.run("sweep", "--no-run", "--open-pr")
-    assert (
-        len(github.pulls),
-        github.tip("unwaive/sweep"),
-        repo.git("show", f"{pushed}:waives.txt"),
-    ) == (1, pushed, "")
+    assert len(github.pulls) == 1
+    assert github.tip("unwaive/sweep") == pushed
+    assert repo.git("show", f"{pushed}:waives.txt") == ""
     repo.write({f"../{name}.xml": junit(("test_x", "test_waived", failure())) for name in "AB"})
     repo.run("ingest", "../A.xml", "../B.xml")
     repo.run("sweep", "--no-run", "--open-pr")
@@ -72,12 +71,10 @@ def test_a_posted_review_is_one_comment_under_the_bases_settings(github, repo):
     )
     repo.git("checkout", "-q", "topic")
     for _ in range(2):
-        assert repo.run("review", "--post", "--pr", "1", "--base", "main").status == 1
+        repo.run("review", "--post", "--pr", "1", "--base", "main").expect(1)
     [comment] = github.comments.values()
-    assert ("not run on B" in comment["body"], github.checks("unwaive/review")) == (
-        True,
-        ["pending"] * 2,
-    )
+    assert "not run on B" in comment["body"]
+    assert github.checks("unwaive/review") == ["pending"] * 2
 
 
 def test_a_link_in_a_pull_request_reads_nothing_of_this_machine(github, repo, tmp_path):

@@ -16,7 +16,13 @@ def test_help_is_grouped_by_task_and_fits_a_narrow_terminal(project, monkeypatch
     out = project.run("--help").out
     assert "Keep it true:\n  check" in out
     assert max(map(len, out.splitlines())) <= 52
+
+
+def test_a_commands_help_has_an_example(project):
     assert "Example:\n    unwaive why " in project.run("why", "--help").out
+
+
+def test_a_misspelt_command_gets_a_suggestion(project):
     assert "did you mean sweep?" in project.run("swep").err
 
 
@@ -39,7 +45,8 @@ def test_a_closed_pipe_is_no_error(project):
     for style in ("text", "json"):
         with project.start("list", "--format", style) as process:
             process.stdout.close()
-            assert (process.stderr.read(), process.wait()) == ("", 0)
+            assert process.stderr.read() == ""
+            assert process.wait() == 0
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
@@ -83,4 +90,7 @@ def test_the_evidence_names_pytests_flags_and_this_machine_is_found_among_its_ki
         "of the suite, with -k 'a or b'"
         in project.sweep("--", "-k", "a or b")["test_a.py"]["evidence"]
     )
+
+
+def test_a_flag_for_pytest_is_sent_behind_the_dashes(project):
     assert "put it after --" in project.run("sweep", "--lf").err

@@ -24,11 +24,10 @@ def test_it_names_the_commit_and_leaves_the_checkout_alone(repo):
     commits = history(repo, [1, 1, 1, 2, 2, 2])
     repo.write({"src/lib.py": "unfinished work"})
     result = repo.json("bisect", TEST, "--good", commits[0])
-    assert (result["first_bad"], result["last_good"]) == (commits[3], commits[2])
-    assert (repo.git("status", "--short"), repo.git("rev-parse", "HEAD")) == (
-        "M src/lib.py",
-        commits[-1],
-    )
+    assert result["first_bad"] == commits[3]
+    assert result["last_good"] == commits[2]
+    assert repo.git("status", "--short") == "M src/lib.py"
+    assert repo.git("rev-parse", "HEAD") == commits[-1]
 
 
 def test_it_steps_over_what_does_not_build(repo):
@@ -36,7 +35,8 @@ def test_it_steps_over_what_does_not_build(repo):
         repo, [1, "", 1, "", 2, 2], f'build.command = [{sys.executable!r}, "src/lib.py"]\n'
     )
     result = repo.json("bisect", TEST, "--good", commits[0])
-    assert (result["first_bad"], result["candidates"]) == (None, commits[3:5])
+    assert (result["first_bad"]) is None
+    assert result["candidates"] == commits[3:5]
     assert "the build exited with status 1" in result["skipped"][commits[3]]
 
 
@@ -67,7 +67,7 @@ def test_pip_lists_and_installs_the_versions_of_a_package(repo, tmp_path, monkey
 def test_both_ends_are_checked(repo):
     commits = history(repo, [2, 2])
     result = repo.run("bisect", TEST, "--good", commits[0])
-    assert result.status == 2
+    result.expect(2)
     assert f"the good end, {commits[0][:7]} (step 0), fails too" in result.err
     assert (
         "cannot be tested: there is no such test"

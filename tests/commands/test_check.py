@@ -8,7 +8,9 @@ TESTS = """
 
     @pytest.mark.parametrize("n", SIZES)
     def test_size(n): pass
-    @pytest.mark.parametrize("n", os.environ.get("CASES", "a").split() + open("more.txt").read().split())
+    @pytest.mark.parametrize(
+        "n", os.environ.get("CASES", "a").split() + open("more.txt").read().split()
+    )
     def test_machine(n): pass
     def test_plain(): pass
 """
@@ -39,18 +41,20 @@ def test_text_shows_the_line_and_counts_the_unverified(suite):
         "test_a.py::test_plain", "full:linux/test_a.py::test_plian", "test_a.py::test_machine[a]"
     )
     result = suite.run("check")
-    assert (result.status, result.out) == (
-        1,
-        "waives.txt:2:12: error[missing-test]: test_a.py has no test_plian; did you mean test_plain?\n"
+    result.expect(1)
+    assert (
+        result.out == "waives.txt:2:12: error[missing-test]: test_a.py has no test_plian; "
+        "did you mean test_plain?\n"
         f"    full:linux/test_a.py::test_plian SKIP ({BUG})\n"
         "               ^^^^^^^^^^^^^^^^^^^^^\n\n"
-        "3 waivers checked: 1 error, 1 unverified (the source cannot tell; --strict lists them)\n",
+        "3 waivers checked: 1 error, 1 unverified (the source cannot tell; --strict lists them)\n"
     )
 
 
 def test_only_errors_fail_and_settings_change_severities(suite):
     suite.write({"waives.txt": "test_a.py::test_machine[a] SKIP\n"})
-    assert (suite.run("check").status, suite.run("check", "--strict").status) == (0, 1)
+    suite.run("check").expect(0)
+    suite.run("check", "--strict").expect(1)
     suite.write({"unwaive.toml": '[check.severity]\nno-bug = "error"\nunverified-test = "off"'})
     assert found(suite) == [(1, "no-bug", "error")]
     suite.write({"unwaive.toml": '[check.severity]\nno-bugs = "off"'})
@@ -129,7 +133,8 @@ def test_base_reports_only_what_the_change_introduced(suite):
     suite.waive("test_a.py::test_old_debt", "test_a.py::test_size[2]")
     suite.commit()
     suite.git("checkout", "-qb", "change")
-    assert (found(suite, "--base", "main"), suite.run("check", "--base", "main").status) == ([], 0)
+    assert found(suite, "--base", "main") == []
+    suite.run("check", "--base", "main").expect(0)
     suite.waive("test_a.py::test_new", "test_a.py::test_old_debt", "test_a.py::test_size[2]")
     suite.commit("drop a size", {"sizes.py": "SIZES = [1]"})
     assert [line for line, *_ in found(suite, "--base", "main")] == [1, 3]
@@ -150,21 +155,33 @@ def test_a_pre_commit_sorter_shows_that_the_project_sorts(suite):
     assert found(suite) == []
     suite.write(
         {
-            ".pre-commit-config.yaml": "repos:\n- hooks:\n  - id: file-contents-sorter\n    files: waives\\.txt"
+            ".pre-commit-config.yaml": """
+                repos:
+                - hooks:
+                  - id: file-contents-sorter
+                    files: waives\\.txt
+            """
         }
     )
     assert found(suite) == [(2, "unsorted", "warning")]
 
 
-def test_github_and_sarif(suite):
+def test_the_github_format(suite):
     suite.waive("test_a.py::test_100%")
     assert suite.run("check", "--format", "github").out.startswith(
-        "::error file=waives.txt,line=1,col=1,endColumn=21,title=missing-test::test_a.py has no test_100%25;"
+        "::error file=waives.txt,line=1,col=1,endColumn=21,title=missing-test::"
+        "test_a.py has no test_100%25;"
     )
+
+
+def test_the_sarif_format(suite):
+    suite.waive("test_a.py::test_100%")
     [result] = suite.run("check", "--format", "sarif").json["runs"][0]["results"]
     place = result["locations"][0]["physicalLocation"]
-    assert (result["ruleId"], result["level"]) == ("missing-test", "error")
-    assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == ("waives.txt", 1)
+    assert result["ruleId"] == "missing-test"
+    assert result["level"] == "error"
+    assert place["artifactLocation"]["uri"] == "waives.txt"
+    assert place["region"]["startLine"] == 1
 
 
 @pytest.mark.parametrize(
@@ -174,7 +191,11 @@ def test_github_and_sarif(suite):
         {"test_a.py": TESTS.replace("size(", "sizf(")},
         {"pytest.ini": "[pytest]\npython_functions = check"},
         {
-            "conftest.py": "import pytest\n@pytest.fixture(autouse=True, params='a')\ndef extra(): pass"
+            "conftest.py": """
+                import pytest
+                @pytest.fixture(autouse=True, params='a')
+                def extra(): pass
+            """
         },
     ],
 )
@@ -225,12 +246,10 @@ def test_a_file_that_was_collected_in_part_is_not_recorded(suite):
 
 def test_add_refuses_a_missing_test(suite):
     result = suite.run("add", "test_a.py::test_plian")
-    assert (result.status, "did you mean test_plain?" in result.err) == (2, True)
-    assert (
-        suite.run("add", "test_a.py::test_machine[z]").status
-        == suite.run("add", "--force", "gone.py").status
-        == 0
-    )
+    result.expect(2)
+    assert "did you mean test_plain?" in result.err
+    suite.run("add", "test_a.py::test_machine[z]").expect(0)
+    suite.run("add", "--force", "gone.py").expect(0)
 
 
 @pytest.mark.parametrize(
@@ -254,12 +273,15 @@ def test_add_refuses_a_missing_test(suite):
 )
 def test_fmt(project, before, after):
     project.write({"waives.txt": before.encode()})
-    assert (project.run("fmt", "--check").status, project.read()) == (1, before)
-    assert (project.run("fmt").status, project.read()) == (0, after)
-    assert project.run("fmt", "--check").status == 0
+    project.run("fmt", "--check").expect(1)
+    assert project.read() == before
+    project.run("fmt").expect(0)
+    assert project.read() == after
+    project.run("fmt", "--check").expect(0)
 
 
 @pytest.mark.parametrize("text", ["a XFAIL\nfull:A/a SKIP\na SKIP\n", "z SKIP\na SKIP (\n"])
 def test_fmt_refuses_when_it_could_change_the_meaning(project, text):
     project.write({"waives.txt": text})
-    assert (project.run("fmt").status, project.read()) == (2, text)
+    project.run("fmt").expect(2)
+    assert project.read() == text

@@ -89,21 +89,15 @@ def test_pytests_own_report(project):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_other_dialects_are_counted(project, encoding):
     text = """<?xml version="1.0" encoding="UTF-16"?><testsuite><testsuite>
-        <testcase name="é" status="notrun"/><testcase name="b"><skipped/><failure/><error/></testcase>
-        <testcase name="c"><flakyFailure/></testcase><testcase time="x"><failure/></testcase></testsuite>
+        <testcase name="é" status="notrun"/>
+        <testcase name="b"><skipped/><failure/><error/></testcase>
+        <testcase name="c"><flakyFailure/></testcase>
+        <testcase time="x"><failure/></testcase></testsuite>
         <error/></testsuite>"""
     project.write({"r.xml": text.encode(encoding)})
     result = project.json("ingest", "r.xml")
-    assert [
-        result[key] for key in ("cases", "passed", "failed", "errored", "skipped", "unmapped")
-    ] == [
-        4,
-        1,
-        1,
-        1,
-        1,
-        4,
-    ]
+    counts = {"cases": 4, "passed": 1, "failed": 1, "errored": 1, "skipped": 1, "unmapped": 4}
+    assert {key: result[key] for key in counts} == counts
 
 
 def pack(path, members):
@@ -143,11 +137,9 @@ def test_a_stage_archive(repo):
     )
     for repeated in (0, 5):
         result = repo.json("ingest", f"results-{stage}.tar.gz")
-        assert (result["cases"], result["unmapped_names"], result["repeated"]) == (
-            11,
-            [f"{stage}.GemmSuite Case"],
-            repeated,
-        )
+        assert result["cases"] == 11
+        assert result["unmapped_names"] == [f"{stage}.GemmSuite Case"]
+        assert result["repeated"] == repeated
     assert stored(repo) == [
         ("test_e2e.py::test_chat[fp8]", "A10", "retried"),
         ("test_e2e.py::test_late", "A10", "passed"),
@@ -175,12 +167,22 @@ def test_a_stage_archive(repo):
         ("z.json", '{"unwaive": 1}', "z.json is not a whole export"),
         ("z.json", '{"unwaive": 2}', "z.json was written by a newer unwaive"),
     ],
-    ids=range(8),
+    ids=[
+        "cut short",
+        "empty",
+        "entity",
+        "html",
+        "deep nesting",
+        "bad archive",
+        "partial export",
+        "newer export",
+    ],
 )
 def test_a_bad_file_is_refused_by_name_and_changes_nothing(suite, name, data, message):
     suite.write({"good.xml": junit(A), name: data})
     result = suite.run("ingest", "good.xml", name)
-    assert (result.status, stored(suite)) == (2, [])
+    result.expect(2)
+    assert stored(suite) == []
     assert message in result.err
 
 
@@ -225,23 +227,23 @@ def test_what_is_not_the_tests_fault_ends_a_streak_but_is_left_out_of_the_rate(
 
 def test_a_long_record_counts_beyond_its_latest_results(suite):
     suite.write({"unwaive.toml": "proof.max_passes = 2000"})
-    reports = {
-        f"r/{n}.xml": junit(
-            (*A, failure() * (n == 5)), timestamp=f"2020-01-01T00:{n // 60:02}:{n % 60:02}"
+    for n in range(130):
+        case = (*A, failure()) if n == 5 else A
+        suite.write(
+            {f"r/{n}.xml": junit(case, timestamp=f"2020-01-01T00:{n // 60:02}:{n % 60:02}")}
         )
-        for n in range(130)
-    }
-    suite.write(reports)
     suite.run("ingest", "r")
-    assert judged(suite)[0] == "fixed"
-    assert judged(suite)[1].startswith("124 of 124 passed")
+    verdict, evidence = judged(suite)
+    assert verdict == "fixed"
+    assert evidence.startswith("124 of 124 passed")
 
 
 def test_reports_alone_never_free_a_whole_function(suite):
     for day in range(4):
         ingest(suite, (A[0], "test_a[1]"), day=day)
     verdict, evidence = judged(suite)
-    assert (verdict, "may have more cases than are on record" in evidence) == ("unproven", True)
+    assert verdict == "unproven"
+    assert "may have more cases than are on record" in evidence
 
 
 def test_pruning_spares_waived_tests(suite):
@@ -287,7 +289,8 @@ def test_much_xml_is_read_as_a_little_is(suite):
     large = junit((*A, padding), (A[0], "test_b", failure()))
     suite.write({"large.xml": large, "z.xml": large[:-20]})
     refused = suite.run("ingest", "large.xml", "z.xml")
-    assert (refused.status, stored(suite)) == (2, [])
+    refused.expect(2)
+    assert stored(suite) == []
     assert "z.xml is cut short" in refused.err
     assert suite.json("ingest", "large.xml")["cases"] == 2
     assert [status for *_, status in stored(suite)] == ["passed", "failed"]

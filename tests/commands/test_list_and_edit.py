@@ -38,7 +38,8 @@ def test_list_filters_by_platform_and_bug(project):
 def test_list_reports_a_bad_line_apart_from_its_json(project):
     project.write({"waives.txt": "a.py SKIP why\nb.py SKIP"})
     result = project.run("list", "--format", "json")
-    assert (result.status, lines(result.json)) == (0, [2])
+    result.expect(0)
+    assert lines(result.json) == [2]
     assert result.err == "waives.txt:1:11: error: a reason stands in parentheses; write (why)\n"
 
 
@@ -52,7 +53,8 @@ def test_commands_work_from_a_subfolder(project, monkeypatch):
 
 def test_a_missing_list_says_what_to_do(project):
     result = project.run("list")
-    assert (result.status, "unwaive init" in result.err) == (2, True)
+    result.expect(2)
+    assert "unwaive init" in result.err
 
 
 def test_why_shows_every_covering_line(project):
@@ -66,7 +68,7 @@ def test_why_shows_every_covering_line(project):
 def test_add_is_idempotent_and_keeps_order_comments_and_encoding(project):
     project.write({"waives.txt": "a.py SKIP\r\n# about z\r\nz.py SKIP".encode("utf-16")})
     for _ in range(2):
-        assert project.run("add", "m.py::t", "--platform", "A", "--bug", BUG).status == 0
+        project.run("add", "m.py::t", "--platform", "A", "--bug", BUG).expect(0)
     expected = f"a.py SKIP\r\nfull:A/m.py::t SKIP ({BUG})\r\n# about z\r\nz.py SKIP"
     assert (project.root / "waives.txt").read_bytes() == expected.encode("utf-16")
 
@@ -109,7 +111,7 @@ def test_add_keeps_a_plain_list_plain_and_every_reason_with_its_entry(
 )
 def test_add_refuses_what_the_list_cannot_hold(project, before, arguments):
     project.write({"waives.txt": before})
-    assert project.run("add", *arguments).status == 2
+    project.run("add", *arguments).expect(2)
     assert project.read() == before
 
 
@@ -126,14 +128,14 @@ def test_add_refuses_what_the_list_cannot_hold(project, before, arguments):
 def test_remove(project, arguments, left):
     project.write({"waives.txt": LIST})
     before = project.read().splitlines(keepends=True)
-    assert project.run("remove", *arguments).status == 0
+    project.run("remove", *arguments).expect(0)
     assert project.read() == "".join(before[int(number) - 1] for number in left)
 
 
 def test_remove_warns_when_the_test_stays_off(project):
     project.write({"waives.txt": LIST})
     assert "line 1 still switches a.py::t[1] off" in project.run("remove", "a.py::t[1]").err
-    assert project.run("remove", "a.py::t[1]").status == 1
+    project.run("remove", "a.py::t[1]").expect(1)
 
 
 def test_a_reason_never_passes_to_the_next_block(project):
@@ -149,10 +151,8 @@ def test_a_list_that_changed_since_it_was_read_is_not_overwritten(project):
     project.write({"waives.txt": "theirs.py SKIP\n"})
     with pytest.raises(UnwaiveError, match="changed since it was read"):
         opened.list_file.save(original.with_lines([]), original)
-    assert (project.read(), [path.name for path in project.root.iterdir()]) == (
-        "theirs.py SKIP\n",
-        ["waives.txt"],
-    )
+    assert project.read() == "theirs.py SKIP\n"
+    assert [path.name for path in project.root.iterdir()] == ["waives.txt"]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs symbolic links and modes")

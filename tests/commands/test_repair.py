@@ -31,8 +31,8 @@ EDIT_THE_LIST = ("waives.txt", "SKIP", "XFAIL")
 
 
 @pytest.fixture(autouse=True)
-def model_project(repo, site, monkeypatch):
-    (site / "pip.py").write_text(kernels.QUICK_PIP)
+def model_project(repo, packages, monkeypatch):
+    (packages / "pip.py").write_text(kernels.QUICK_PIP)
     monkeypatch.setenv("GITHUB_TOKEN", "x")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     repo.commit("start", kernels.FILES)
@@ -47,10 +47,10 @@ def set_fixer(repo, *attempts):
     repo.commit("Set the fixer", {"unwaive.toml": settings})
 
 
-def test_from_an_upgrade_to_a_proven_unwaive(repo, site):
-    kernels.install("0.6.6", site)
+def test_from_an_upgrade_to_a_proven_unwaive(repo, packages):
+    kernels.install("0.6.6", packages)
     repo.pytest().expect(0)
-    kernels.install("0.6.9", site)
+    kernels.install("0.6.9", packages)
     repo.pytest("--junitxml=red.xml").expect(1)
     repo.run("triage", "red.xml", "--apply", "--bug", BUG)
     assert repo.waived() == [TEST]
@@ -80,8 +80,8 @@ def test_from_an_upgrade_to_a_proven_unwaive(repo, site):
     assert review["verdict"] == "ready"
 
 
-def test_what_does_not_prove_out_is_stopped(repo, site):
-    kernels.install("0.6.9", site)
+def test_what_does_not_prove_out_is_stopped(repo, packages):
+    kernels.install("0.6.9", packages)
     repo.waive(TEST)
     attempts = {
         "way round the checks": [SKIP],
@@ -98,8 +98,8 @@ def test_what_does_not_prove_out_is_stopped(repo, site):
     assert repo.git("branch") == "* main"
 
 
-def test_a_test_that_passes_again_needs_no_fixer(repo, site):
-    kernels.install("0.6.6", site)
+def test_a_test_that_passes_again_needs_no_fixer(repo, packages):
+    kernels.install("0.6.6", packages)
     repo.waive(TEST)
     repo.commit("Waive", {"unwaive.toml": QUICK})
     assert repo.json("repair", BUG, "--apply")["title"] == "Remove 1 waiver"
@@ -107,8 +107,8 @@ def test_a_test_that_passes_again_needs_no_fixer(repo, site):
 
 
 @pytest.mark.usefixtures("racing_clock")
-def test_a_fixer_that_hangs_is_ended_by_the_budget(repo, site):
-    kernels.install("0.6.9", site)
+def test_a_fixer_that_hangs_is_ended_by_the_budget(repo, packages):
+    kernels.install("0.6.9", packages)
     repo.waive(TEST)
     command = [sys.executable, "-c", "from hanging import hang; hang()"]
     repo.commit("Waive", {"unwaive.toml": f"repair.command = {command}"})

@@ -20,7 +20,7 @@ def red(repo):
         cases = [
             ("test_x", "test_new"),
             ("test_x", "test_old", failure("old")),
-            ("test_x", "test_flaky", failure() * (day == 2)),
+            ("test_x", "test_flaky", failure() if day == 2 else ""),
         ]
         repo.write({"A.xml": junit(*cases, timestamp=f"2020-01-0{day}")})
         repo.run("ingest", "A.xml")

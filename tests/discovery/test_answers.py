@@ -100,7 +100,8 @@ def ask(project):
             "def test_a(n): pass\ndef test_b(): pass",
             {"test_a[1]": "unknown", "test_b[1]": "missing", "test_c": "missing"},
             {
-                "conftest.py": "def pytest_generate_tests(metafunc):\n if metafunc.function.__name__ == 'test_a':\n"
+                "conftest.py": "def pytest_generate_tests(metafunc):\n"
+                " if metafunc.function.__name__ == 'test_a':\n"
                 "  metafunc.parametrize('n', metafunc.config.option.n)"
             },
         ),
@@ -108,7 +109,8 @@ def ask(project):
             "def test_a(): pass",
             {"test_a": "unknown", "test_b": "unknown"},
             {
-                "conftest.py": "def pytest_collection_modifyitems(items):\n for item in items: item._nodeid += 'x'"
+                "conftest.py": "def pytest_collection_modifyitems(items):\n"
+                " for item in items: item._nodeid += 'x'"
             },
         ),
         (

@@ -12,14 +12,15 @@ FIXED = {"title": "t", "state": "closed", "state_reason": "completed"}
 ONE = "GET /api/v3/repos/o/r/issues/1"
 
 
+def tracker(kind, url):
+    return f'[[tracker]]\nkind = "{kind}"\nurl = "{url}"\n'
+
+
 @pytest.fixture
 def issue(project, server, monkeypatch):
     monkeypatch.setenv("TOKEN", "s3cret")
-    project.write(
-        {
-            "unwaive.toml": f'[[tracker]]\nkind = "github"\nurl = "{server.url}"\ntoken_env = "TOKEN"\n{QUICK}'
-        }
-    )
+    settings = tracker("github", server.url) + 'token_env = "TOKEN"\n'
+    project.write({"unwaive.toml": settings + QUICK})
     return f"{server.url}/o/r/issues/1"
 
 
@@ -73,7 +74,8 @@ def test_a_rate_limit_is_waited_out_unless_it_is_long(project, server, issue):
     assert stale(project, [issue + "0"]) == {issue + "0": None}
     assert len(server.requests) == 1
     result = project.run("list", "--stale")
-    assert ("state is unknown" in result.err, "s3cret" in result.err) == (True, False)
+    assert "state is unknown" in result.err
+    assert "s3cret" not in result.err
 
 
 def test_nothing_reaches_a_host_that_the_settings_do_not_name(project, server, issue):
@@ -86,7 +88,8 @@ def test_nothing_reaches_a_host_that_the_settings_do_not_name(project, server, i
             f"{server.url}/../../issues/1",
         ]
         assert not any(stale(project, links).values())
-    assert (other.requests, len(server.requests)) == ([], 1)
+    assert other.requests == []
+    assert len(server.requests) == 1
 
 
 @pytest.mark.parametrize(("user", "proof"), [("", "Bearer t"), ('user = "a@b"', "Basic YUBiOnQ=")])
@@ -103,11 +106,8 @@ def test_jira(project, server, monkeypatch, user, proof):
         return f"{server.url}/browse/{key}"
 
     monkeypatch.setenv("TOKEN", "t")
-    project.write(
-        {
-            "unwaive.toml": f'[[tracker]]\nkind = "jira"\nurl = "{server.url}"\ntoken_env = "TOKEN"\n{user}'
-        }
-    )
+    settings = tracker("jira", server.url) + 'token_env = "TOKEN"\n'
+    project.write({"unwaive.toml": settings + user})
     duplicates = [{"type": {"name": "Duplicate"}, "outwardIssue": {"key": "AB-1"}}]
     links = [
         ticket("AB-1", "indeterminate"),
@@ -125,8 +125,12 @@ def test_jira(project, server, monkeypatch, user, proof):
 
 
 def test_a_closed_bug_goes_first_and_raises_a_lint_but_removes_nothing(project):
-    script = "import json, sys\nprint(json.dumps({'state': 'fixed' if sys.argv[1][-1] == '2' else 'open'}))"
-    settings = f'[[tracker]]\nkind = "command"\nurl = "https://b"\ncommand = [{sys.executable!r}, "ask.py"]\n{QUICK}'
+    script = """
+        import json, sys
+        print(json.dumps({'state': 'fixed' if sys.argv[1][-1] == '2' else 'open'}))
+    """
+    command = [sys.executable, "ask.py"]
+    settings = tracker("command", "https://b") + f"command = {command}\n{QUICK}"
     source = "".join(
         f"def test_{n}(): open('order', 'a').write('{n}'); assert {n} == 1\n" for n in (1, 2)
     )
@@ -138,7 +142,8 @@ def test_a_closed_bug_goes_first_and_raises_a_lint_but_removes_nothing(project):
         ("closed-bug", 2)
     ]
     result = project.json("sweep", "--apply")
-    assert (project.read("order"), project.waived()) == ("21111", ["test_x.py::test_2"])
+    assert project.read("order") == "21111"
+    assert project.waived() == ["test_x.py::test_2"]
     assert "closed as fixed, but the test still fails" in result["waivers"][1]["evidence"]
     assert (
         "the last waiver of https://b/1 is gone; it is still open, and can be closed"

@@ -100,7 +100,8 @@ def test_ages_survive_sorting_respelling_narrowing_and_renaming(repo):
     repo.commit(
         "tidy",
         {
-            "waives.txt": f"back.py SKIP ({BUG})\r\nfull:A/wide.py::t SKIP\r\n./z.py  skip (other)\r\n"
+            "waives.txt": f"back.py SKIP ({BUG})\r\n"
+            "full:A/wide.py::t SKIP\r\n./z.py  skip (other)\r\n"
         },
     )
     repo.write({"waives.txt": repo.read() + "new.py SKIP\n"})

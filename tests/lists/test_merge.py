@@ -71,10 +71,8 @@ def test_clean_merges(base, ours, theirs, expected):
 def test_only_the_disputed_entry_conflicts():
     one, two, three = (f"b SKIP (https://example.com/{n})" for n in "123")
     text, conflicts = merged(lines("a", one), lines(two, "c"), lines("a", three, "d"))
-    assert (text, conflicts) == (
-        f"<<<<<<< ours\n{two}\n=======\n{three}\n>>>>>>> theirs\n" + lines("c", "d"),
-        ["b"],
-    )
+    assert text == f"<<<<<<< ours\n{two}\n=======\n{three}\n>>>>>>> theirs\n" + lines("c", "d")
+    assert conflicts == ["b"]
     assert merged(lines(one), "", lines(two)) == (
         f"<<<<<<< ours\n=======\n{two}\n>>>>>>> theirs\n",
         ["b"],
@@ -108,7 +106,8 @@ def test_nothing_is_lost_or_resurrected_and_the_sides_are_equal(base, ours, thei
 
     result, conflicts = merged(text(base), text(ours), text(theirs))
     mirrored, same_conflicts = merged(text(base), text(theirs), text(ours))
-    assert (entries(result), sorted(conflicts)) == (entries(mirrored), sorted(same_conflicts))
+    assert entries(result) == entries(mirrored)
+    assert sorted(conflicts) == sorted(same_conflicts)
     old, mine, other = ({row[0] for row in rows} for rows in (base, ours, theirs))
     expected = ((mine & other) | (mine | other) - old) - set(conflicts)
     assert [line[0] for line in entries(result) if line[0] not in conflicts] == sorted(expected)
@@ -119,9 +118,8 @@ def test_nothing_is_lost_or_resurrected_and_the_sides_are_equal(base, ours, thei
 )
 def test_the_driver_in_git(repo, command):
     repo.waive("a.py", "c.py", "e.py")
-    assert (
-        repo.run("init", "--merge-driver").status == repo.run("init", "--merge-driver").status == 0
-    )
+    for _ in range(2):
+        repo.run("init", "--merge-driver").expect(0)
     assert repo.read(".gitattributes") == "/waives.txt merge=unwaive\n"
     repo.commit()
     repo.git("checkout", "-qb", "topic")
@@ -137,7 +135,8 @@ def test_the_driver_in_git(repo, command):
 def test_a_conflict_exits_1(project):
     project.write({"base": "", "ours": "a SKIP (one)\n", "theirs": "a SKIP (two)\n"})
     result = project.run("merge", "base", "ours", "theirs")
-    assert (result.status, project.read("ours").count("\n")) == (1, 5)
+    result.expect(1)
+    assert project.read("ours").count("\n") == 5
     assert "disagree about a" in result.err
 
 

@@ -61,7 +61,8 @@ def test_the_encoding_stays(encoding, start):
 def test_what_cannot_be_cut_safely_is_left():
     data = b"x = 1; pytestmark = pytest.mark.skip; y = 2\n@(pytest.mark.skip)\ndef test(): pass\n"
     result, left = removed(data)
-    assert (result, len(left)) == (data, 2)
+    assert result == data
+    assert len(left) == 2
 
 
 gaps = st.sampled_from(["", "", " ", "\n", "  # é, (a)\n", "\n    # own line\n    "])
@@ -99,7 +100,7 @@ def modules(draw):
     elif kind == "pytestmark":
         pair = [
             f"pytestmark = [{joined(around(mark, others))}]\n",
-            f"pytestmark = [{joined(others)}]\n" * bool(others),
+            f"pytestmark = [{joined(others)}]\n" if others else "",
         ]
     else:
         named = draw(st.lists(st.just("id='x'"), max_size=1))
@@ -110,9 +111,10 @@ def modules(draw):
             for each in keywords
             if others or "marks" not in each
         ]
+        call = "pytest.param" if rest else ""
         rows = (
             f"pytest.param({joined(['1', '2', *keywords])})",
-            f"{'pytest.param' * bool(rest)}(1, 2, {', '.join(rest)})",
+            f"{call}(1, 2, {', '.join(rest)})",
         )
         pair = [f"@pytest.mark.parametrize('a,b', [(0, 0), {row}])\n" for row in rows]
     newline = draw(st.sampled_from(["\n", "\r\n"]))
@@ -136,5 +138,6 @@ def comments(data):
 @given(modules())
 def test_removing_a_mark_changes_nothing_else(pair):
     result, left = removed(pair[0].encode())
-    assert (ast.dump(ast.parse(result)), left) == (ast.dump(ast.parse(pair[1])), [])
+    assert ast.dump(ast.parse(result)) == ast.dump(ast.parse(pair[1]))
+    assert left == []
     assert comments(result) == comments(pair[0].encode())

@@ -85,10 +85,8 @@ def test_tests_of_a_stage(trt):
         == 'test_e2e.py::test_chat[fp8]\nunittest/models -k "llama"\n'
     )
     result = trt.run("stages", "--stage", "A10-Pytorch-1")
-    assert (result.status, result.err) == (
-        2,
-        "error: there is no stage A10-Pytorch-1; did you mean A10-PyTorch-1?\n",
-    )
+    result.expect(2 if path == "unwaive.toml" else 0)
+    assert result.err == "error: there is no stage A10-Pytorch-1; did you mean A10-PyTorch-1?\n"
 
 
 def test_why_says_where_it_runs_and_where_it_is_waived(trt):
@@ -118,11 +116,9 @@ def test_qa_lists_take_their_platforms_from_the_settings(trt):
 def test_annotations_are_no_part_of_the_name(annotation):
     flaws = []
     [entry] = parse_entry(f'unittest/a -k "b or c" {annotation} # why', 1, 1, flaws)
-    assert (entry.test, entry.minutes, flaws) == (
-        'unittest/a -k "b or c"',
-        90 if "90" in annotation else None,
-        [],
-    )
+    assert entry.test == 'unittest/a -k "b or c"'
+    assert entry.minutes == (90 if "90" in annotation else None)
+    assert flaws == []
 
 
 @pytest.mark.parametrize(
@@ -193,12 +189,22 @@ def test_only_the_star_is_special_in_a_pattern():
             "unwaive.toml:1: stage: needs the key `platform`",
         ),
     ],
-    ids=range(9),
+    ids=[
+        "bad indent",
+        "key twice",
+        "misspelt condition",
+        "entry is a mapping",
+        "deep nesting",
+        "groovy call",
+        "empty json stage",
+        "missing list",
+        "missing platform",
+    ],
 )
 def test_bad_input_names_the_place(trt, path, text, message):
     trt.write({path: text})
     result = trt.run("stages", "test_chat")
-    assert result.status == (2 if path == "unwaive.toml" else 0)
+    result.expect(2 if path == "unwaive.toml" else 0)
     assert message in result.err
 
 
@@ -277,7 +283,8 @@ def test_a_sweep_needs_only_the_platforms_that_run_the_test(staged):
 def test_a_qa_test_stays_until_its_platforms_are_set(trt):
     trt.write({WAIVES: f"test_e2e.py::test_qa SKIP ({BUG})\n"})
     row = trt.sweep("--platform", "H20", "--apply")["test_qa"]
-    assert (row["verdict"], trt.waived(WAIVES)) == ("unproven", ["test_e2e.py::test_qa"])
+    assert row["verdict"] == "unproven"
+    assert trt.waived(WAIVES) == ["test_e2e.py::test_qa"]
     assert 'add "core.txt" = [PLATFORMS] under [qa]' in row["evidence"]
     trt.write({"unwaive.toml": trt.read("unwaive.toml") + '[qa]\n"*" = ["H20", "L20"]'})
     assert trt.verdicts("--platform", "H20", "--apply") == {"test_qa": "narrow"}

@@ -66,7 +66,7 @@ def test_ids_start_from_the_test_root_wherever_pytest_starts(suite):
 )
 def test_works_beside_other_plugins(suite, plugins):
     result = suite.pytest("--unwaive-platform=A", "-p", "pytest_timeout", "--timeout=60", *plugins)
-    assert result.status == 0
+    result.expect(0)
     assert "1 skipped" in next(
         line for line in result.out.splitlines() if line.startswith("unwaive:")
     )
@@ -102,7 +102,7 @@ def test_a_bad_line_and_a_waived_file_that_cannot_be_imported_stop_nothing(suite
         }
     )
     result = suite.pytest()
-    assert result.status == 0
+    result.expect(0)
     assert "5 skipped" in result.out
     assert "waives.txt:1:8: error: this parenthesis is never closed" in result.out
 
@@ -110,7 +110,8 @@ def test_a_bad_line_and_a_waived_file_that_cannot_be_imported_stop_nothing(suite
 def test_bad_settings_are_a_usage_error(suite):
     suite.write({"unwaive.toml": "nonsense = 1"})
     result = suite.pytest()
-    assert (result.status, "unknown setting" in result.err) == (4, True)
+    result.expect(4)
+    assert "unknown setting" in result.err
 
 
 def test_needs_only_the_standard_library_and_pytest(suite):

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from unwaive.proof.explanation import explain
@@ -7,6 +5,7 @@ from unwaive.proof.rule import required_passes
 from unwaive.proof.state import ProofRule
 from unwaive.results.outcome import Outcome, Revision, Run, Status
 from unwaive.settings.schema import ProofSettings
+from unwaive.util.patterns import Pattern
 
 HEAD = Revision("1a2b3c4d", "")
 ANCESTRY = {"parent": True, "branch": False, "cut": None}
@@ -43,9 +42,9 @@ def outcomes(
 
 
 def proof_state(history, environment=None, **settings):
-    return ProofRule(
-        HEAD, ANCESTRY.get, ProofSettings(**settings), [re.compile("SM100")]
-    ).proof_state(history, environment)
+    return ProofRule(HEAD, ANCESTRY.get, ProofSettings(**settings), [Pattern("SM100")]).proof_state(
+        history, environment
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,12 +70,8 @@ def test_the_last_pass_must_be_at_the_state_being_judged():
 
 
 def test_a_shallow_clone_remembers_failures():
-    assert (
-        proof_state(
-            outcomes(3, commit="cut") + outcomes(1, "failed", commit="cut") + outcomes(14)
-        ).state
-        == "unproven"
-    )
+    beyond_the_cut = outcomes(3, commit="cut") + outcomes(1, "failed", commit="cut")
+    assert proof_state(beyond_the_cut + outcomes(14)).state == "unproven"
 
 
 def test_a_test_that_needs_more_than_the_most_stays_unproven():
@@ -102,8 +97,8 @@ def test_states(history, state):
 
 def test_the_evidence_says_what_was_established():
     assert explain({"H100": {"t": proof_state(outcomes(14))}}, ProofSettings()) == [
-        "14 of 14 passed on H100 at 1a2b3c4: rules out a failure rate of 20% or more, at 95% confidence; "
-        "run apart from the rest of the suite"
+        "14 of 14 passed on H100 at 1a2b3c4: rules out a failure rate of 20% or more, "
+        "at 95% confidence; run apart from the rest of the suite"
     ]
 
 

@@ -55,11 +55,11 @@ def test_record_the_stored_results(repo, folder):
     settings = f'platforms = ["A"]\nresults.ref = "refs/unwaive/results"\n{QUICK}'
     repo.commit("Add tests", {"test_x.py": TESTS, "unwaive.toml": settings})
     repo.git("push", "-q", "origin", "main")
-    assert repo.run("sweep", "--export", folder / "export.json").status == 0
+    repo.run("sweep", "--export", folder / "export.json").expect(0)
     report = junit(("test_x", "test_reported", failure()), timestamp="2026-01-02T03:04:05+00:00")
     repo.write({"../report.xml": report})
-    assert repo.run("ingest", "../report.xml").status == 0
-    assert repo.pytest("--collect-only", "--unwaive-record").status == 0
+    repo.run("ingest", "../report.xml").expect(0)
+    repo.pytest("--collect-only", "--unwaive-record").expect(0)
     repo.git("-C", "../origin.git", "bundle", "create", "-q", folder / "repository.bundle", "--all")
     shutil.copy(repo.root / ".unwaive/results.sqlite", folder)
     shutil.copy(repo.root / ".unwaive/collected/A.json", folder / "collected.json")

@@ -64,7 +64,7 @@ def test_a_results_ref_is_read(clone):
 
 def test_a_recorded_collection_settles_what_the_source_cannot(clone):
     clone.waive("test_x.py::test_sizes[large]", "test_x.py::test_sizes[huge]")
-    assert clone.run("check").status == 0
+    clone.run("check").expect(0)
     (clone.root / ".unwaive/collected").mkdir()
     shutil.copy(STORED / "collected.json", clone.root / ".unwaive/collected/A.json")
     found = [(each["code"], each["test"]) for each in clone.json("check")["diagnostics"]]
@@ -76,5 +76,5 @@ def test_the_bot_reads_its_journal(github):
     text = (STORED / "journal.json").read_text()
     journal = json.loads(text.replace(json.loads(text)["commit"], github.tip("topic")))
     github.comments |= {comment["id"]: comment for comment in journal["comments"]}
-    assert "| `A-unit-1` | reused |" in github.say("/bot run")[1]
-    assert github.say("/bot reuse-pipeline")[0] == "SUCCESS"
+    assert "| `A-unit-1` | reused |" in github.say("/bot run").words
+    assert github.say("/bot reuse-pipeline").status == "SUCCESS"

@@ -20,11 +20,10 @@ def chosen(project):
 def test_an_unwaive_takes_the_cheapest_family_on_each_platform(staged):
     staged.waive()
     result = plan(staged)
-    assert (result["command"], result["gpu_seconds"]) == (
-        '/bot run --stage-list "small, night"',
-        30 + 4 * 10,
-    )
-    assert (result["labels"], result["full"]) == (["ci: full pre-merge approved"], False)
+    assert result["command"] == '/bot run --stage-list "small, night"'
+    assert result["gpu_seconds"] == 30 + 4 * 10
+    assert result["labels"] == ["ci: full pre-merge approved"]
+    assert (result["full"]) is False
     matrix = json.loads(staged.run("plan", "--base", "HEAD", "--format", "matrix").out)
     assert [(job["name"], job["platform"]) for job in matrix["include"]] == [
         ("small", "A"),
@@ -46,7 +45,8 @@ def test_narrowing_needs_only_the_platforms_that_were_freed(staged):
 
 def test_adding_a_waiver_needs_no_run(staged):
     staged.waive("tests/test_x.py::test_slow", "tests/test_x.py::test_both")
-    assert (plan(staged)["stages"], plan(staged)["command"]) == ([], None)
+    assert plan(staged)["stages"] == []
+    assert (plan(staged)["command"]) is None
 
 
 def test_a_pattern_never_takes_in_another_family(trt):
@@ -56,7 +56,8 @@ def test_a_pattern_never_takes_in_another_family(trt):
     trt.commit()
     trt.waive(file=WAIVES)
     assert plan(trt)["command"] == (
-        '/bot run --stage-list "A10-PyTorch-1, A10-PyTorch-2, GB200-8_GPUs-2_Nodes-PyTorch-Post-Merge-*"'
+        '/bot run --stage-list "A10-PyTorch-1, A10-PyTorch-2, '
+        'GB200-8_GPUs-2_Nodes-PyTorch-Post-Merge-*"'
     )
 
 
@@ -90,7 +91,12 @@ def test_a_helper_selects_its_importers(trt):
     contents = {
         "tests/unittest/utils/deep.py": "LIMIT = 1",
         "tests/unittest/utils/near.py": "from .deep import LIMIT",
-        "tests/unittest/models/test_qwen.py": "from utils import (\n    near,\n)\ndef test_one(): pass\n",
+        "tests/unittest/models/test_qwen.py": """
+            from utils import (
+                near,
+            )
+            def test_one(): pass
+        """,
     }
     trt.commit("helpers", contents)
     trt.write({"tests/unittest/utils/deep.py": "LIMIT = 2"})
@@ -136,7 +142,9 @@ def test_only_added_entries_select(staged):
 def test_any_doubt_means_the_full_run(trt, path, text, why):
     trt.commit("change", {path: text})
     result = plan(trt, "HEAD~")
-    assert (result["full"], result["command"], len(result["stages"])) == (True, "/bot run", 4)
+    assert (result["full"]) is True
+    assert result["command"] == "/bot run"
+    assert len(result["stages"]) == 4
     assert why in result["doubts"][0]
 
 
@@ -153,5 +161,5 @@ def test_a_shallow_clone_is_told_to_deepen(staged, monkeypatch):
     )
     monkeypatch.chdir("../clone")
     result = staged.run("plan", "--base", start)
-    assert result.status == 2
+    result.expect(2)
     assert "git fetch --unshallow" in result.err

@@ -109,7 +109,9 @@ def slurm_server():
             "SlurmdParameters": "config_overrides",
             "SchedulerParameters": "sched_interval=1",
             "GresTypes": "gpu",
-            "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=4 Features=h100,b200 Gres=gpu:h100:1,gpu:b200:1",
+            "NodeName": (
+                f"{host} NodeAddr=127.0.0.1 CPUs=4 Features=h100,b200 Gres=gpu:h100:1,gpu:b200:1"
+            ),
         }
         lines = [f"{key}={value}" for key, value in settings.items()]
         lines += [
@@ -162,7 +164,10 @@ def gitea():
     with home("nobody") as folder:
         program = installed("gitea")
         sections = {
-            "server": f"HTTP_ADDR=127.0.0.1\nHTTP_PORT={port}\nROOT_URL=http://127.0.0.1:{port}/\nDISABLE_SSH=true\nOFFLINE_MODE=true",
+            "server": (
+                f"HTTP_ADDR=127.0.0.1\nHTTP_PORT={port}\nROOT_URL=http://127.0.0.1:{port}/\n"
+                "DISABLE_SSH=true\nOFFLINE_MODE=true"
+            ),
             "database": "DB_TYPE=sqlite3\nSQLITE_JOURNAL_MODE=WAL",
             "security": "INSTALL_LOCK=true",
             "cron.update_checker": "ENABLED=false",

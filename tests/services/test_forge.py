@@ -116,7 +116,8 @@ def test_commands(site):
     assert site.say("stranger", "/bot run") == "IGNORED"
     assert len(site.comments()) == 1
     assert site.say("writer", '/bot run --stage-list "A-unit-*"') == "SUCCESS"
-    assert ("(Partly Tested)" in site.comments()[-1], site.statuses()) == (True, {})
+    assert "(Partly Tested)" in site.comments()[-1]
+    assert site.statuses() == {}
     multi = "/bot run --add-multi-gpu-test --disable-cbts"
     assert site.say("writer", multi) == "UNSTABLE"
     assert f"ask `approver` to add the label `{LABEL}`" in site.comments()[-1]
@@ -130,7 +131,10 @@ def test_commands(site):
 def test_the_workflows_pass_actionlint_and_the_review_runs_under_act(site, repo, tmp_path):
     repo.run("init", "--workflows")
     repo.write({".github/actionlint.yaml": "self-hosted-runner: {labels: [A, B]}"})
-    use = "on: push\njobs:\n  j:\n    runs-on: ubuntu-latest\n    steps:\n    - uses: ./own\n      with: {args: check}\n"
+    use = (
+        "on: push\njobs:\n  j:\n    runs-on: ubuntu-latest\n    steps:\n"
+        "    - uses: ./own\n      with: {args: check}\n"
+    )
     repo.write(
         {
             "own/action.yml": (Path(__file__).parents[2] / "action.yml").read_bytes(),
@@ -188,10 +192,8 @@ def test_githubs_example_payloads_parse():
     }
     for payload in examples["issue_comment"]:
         event = parse_event(payload, "example")
-        assert (event.text, event.is_new_comment) == (
-            payload["comment"]["body"],
-            payload["action"] == "created",
-        )
+        assert event.text == payload["comment"]["body"]
+        assert event.is_new_comment == (payload["action"] == "created")
         assert event.number is None
         assert (
             parse_event(
@@ -201,7 +203,5 @@ def test_githubs_example_payloads_parse():
         )
     for payload in examples["pull_request"]:
         event = parse_event(payload, "example")
-        assert (event.number, event.head) == (
-            payload["number"],
-            payload["pull_request"]["head"]["sha"],
-        )
+        assert event.number == payload["number"]
+        assert event.head == payload["pull_request"]["head"]["sha"]

@@ -49,11 +49,9 @@ def test_a_newer_store_is_refused_untouched_and_no_password_is_shown(project, po
             {"unwaive.toml": f'database = "{postgres.replace("@", ":s3cret@")}"', "waives.txt": ""}
         )
         result = project.run("sweep")
-        assert (result.status, "upgrade unwaive" in result.err, "s3cret" in result.err) == (
-            2,
-            True,
-            False,
-        )
+        result.expect(2)
+        assert "upgrade unwaive" in result.err
+        assert "s3cret" not in result.err
         assert connection.execute(
             "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'"
         ).fetchone() == (1,)

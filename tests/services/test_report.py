@@ -37,7 +37,7 @@ def page(project, browser):
         )
 
     def show():
-        assert project.run("report", "--output", "../report.html").status == 0
+        project.run("report", "--output", "../report.html").expect(0)
         browser.get((project.root.parent / "report.html").as_uri())
         return texts
 
@@ -63,7 +63,8 @@ def test_mondays_questions_by_keyboard(repo, page, browser):
     assert [figure for figure in texts(".card strong") if "days" not in figure] == ["1"] * 4
     assert texts("#losses .amount") == ["2, 1 can go", "2"]
     assert "From 2 waivers on 2020-01-01 to 3 today" in texts("#timeline title")
-    assert (len(texts("td i.p")), len(texts("td i.f"))) == (4, 1)
+    assert len(texts("td i.p")) == 4
+    assert len(texts("td i.f")) == 1
     for expected in (["back"], ["far"], ["old"], ["old", "back", "far"], ["back"]):
         press(browser, Keys.TAB, Keys.ENTER)
         assert texts("summary") == [f"test_x.py::test_{name}" for name in expected]
@@ -75,15 +76,15 @@ def test_text_stays_text_and_only_web_links_are_links(project, page):
     markup = "</script><img src=x onerror=alert(1)>{DATA}"
     project.write(
         {
-            "waives.txt": f'a.py::t[{markup}] SKIP (javascript:alert(1) <b>)\nb.py SKIP (https://b/"x)\n'
+            "waives.txt": (
+                f'a.py::t[{markup}] SKIP (javascript:alert(1) <b>)\nb.py SKIP (https://b/"x)\n'
+            )
         }
     )
     texts = page()
-    assert (texts("summary")[0], texts("img, td b"), texts("a")) == (
-        f"a.py::t[{markup}]",
-        [],
-        ["b"],
-    )
+    assert texts("summary")[0] == f"a.py::t[{markup}]"
+    assert texts("img, td b") == []
+    assert texts("a") == ["b"]
     assert texts("#timeline") == ["This needs a list with a history in git."]
 
 

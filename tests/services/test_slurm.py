@@ -33,10 +33,8 @@ def prepare(repo, *tests, **changes):
 def test_a_waiver_fixed_on_one_gpu_type_is_narrowed_to_the_other(repo, slurm):
     prepare(repo, "test_x.py::test_gpu", "full:h100/test_x.py::test_hangs")
     rows = repo.sweep("--apply", "--timeout", "3")
-    assert (rows["test_gpu"]["platforms"], rows["test_hangs"]["verdict"]) == (
-        {"h100": "fixed", "b200": "failing"},
-        "failing",
-    )
+    assert rows["test_gpu"]["platforms"] == {"h100": "fixed", "b200": "failing"}
+    assert rows["test_hangs"]["verdict"] == "failing"
     assert repo.waived() == ["full:b200/test_x.py::test_gpu", "full:h100/test_x.py::test_hangs"]
 
 
@@ -71,8 +69,8 @@ def test_no_job_outlives_the_sweep(repo, slurm, how):
         lambda: slurm() == ["RUNNING", "RUNNING"] and (repo.root.parent / "started").exists()
     )
     sweep.send_signal(how)
-    sweep.communicate()
-    assert sweep.returncode == (130 if how == signal.SIGINT else -how)
+    output = sweep.communicate()
+    assert sweep.returncode == (130 if how == signal.SIGINT else -how), output
     wait_until(lambda: not slurm())
 
 
@@ -81,5 +79,6 @@ def test_ctrl_c_cancels_a_job_that_is_still_waiting(repo, slurm):
     sweep = repo.start("sweep")
     wait_until(lambda: slurm() == ["PENDING"])
     sweep.send_signal(signal.SIGINT)
-    sweep.communicate()
-    assert (sweep.returncode, slurm()) == (130, [])
+    output = sweep.communicate()
+    assert sweep.returncode == 130, output
+    assert slurm() == []

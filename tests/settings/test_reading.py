@@ -28,12 +28,12 @@ import pytest
 def test_bad_settings_say_where_and_what(project, text, message):
     project.write({"unwaive.toml": text})
     result = project.run("list")
-    assert result.status == 2
+    result.expect(2)
     assert message in result.err
 
 
 def init(project):
-    assert project.run("init").status == 0
+    project.run("init").expect(0)
     return tomllib.loads(project.read("unwaive.toml"))
 
 
@@ -68,7 +68,8 @@ def test_init_starts_a_list_and_never_overwrites_settings(project):
         ("{gpu: [H100, B200], shard: [1, 2]}", ["H100", "B200"]),
         ("{include: [{os: macos-14}, {os: ubuntu-24.04}]}", ["macos", "linux"]),
         (
-            "{os: [ubuntu-latest, macos-14], python: [3.11, 3.12], exclude: [{os: macos-14, python: 3.11}]}",
+            "{os: [ubuntu-latest, macos-14], python: [3.11, 3.12], "
+            "exclude: [{os: macos-14, python: 3.11}]}",
             ["linux-py311", "linux-py312", "macos-py312"],
         ),
         ("${{ fromJson(inputs.matrix) }}", None),

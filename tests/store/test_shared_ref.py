@@ -37,10 +37,7 @@ def test_exports_from_each_platform_are_judged_by_a_final_job(repo, clones):
     )
     for platform in "AB":
         clones()
-        assert (
-            repo.run("sweep", "--platform", platform, "--export", f"../out/{platform}.json").status
-            == 0
-        )
+        repo.run("sweep", "--platform", platform, "--export", f"../out/{platform}.json").expect(0)
     clones()
     assert repo.json("ingest", "../out")["cases"] == 21
     clones()
@@ -94,4 +91,6 @@ def test_ci_does_not_apply_without_a_lasting_store(repo, monkeypatch, settings, 
     repo.waive("test_x.py::test_a")
     repo.commit("start", {"test_x.py": "def test_a(): pass", "unwaive.toml": QUICK + settings})
     result = repo.run("sweep", "--apply")
-    assert (result.status, message in result.err, repo.waived()) == (2, True, ["test_x.py::test_a"])
+    result.expect(2)
+    assert message in result.err
+    assert repo.waived() == ["test_x.py::test_a"]

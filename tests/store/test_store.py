@@ -9,7 +9,7 @@ from alembic.migration import MigrationContext
 from unwaive.results.outcome import Outcome, Revision, Run, Status
 from unwaive.store import schema
 from unwaive.store.database import Database
-from unwaive.store.store import Store
+from unwaive.store.store import PastResults, Store
 from unwaive.util.errors import UnwaiveError
 
 from support.writers import check_concurrent_writers
@@ -31,8 +31,10 @@ def test_an_outcome_delivered_twice_counts_once(tmp_path):
     for _ in range(2):
         with closing(Store(Database("s.db", tmp_path))) as store:
             store.record(results)
-            assert store.records(["t", "u"], 10) == {("t", "A"): (results, [], False)}
-            assert store.records(["t"], 2, 5) == {("t", "A"): (results[1:], [False], True)}
+            whole = PastResults(recent=results, earlier=[], is_cut=False)
+            assert store.records(["t", "u"], 10) == {("t", "A"): whole}
+            cut = PastResults(recent=results[1:], earlier=[False], is_cut=True)
+            assert store.records(["t"], 2, 5) == {("t", "A"): cut}
 
 
 def test_a_newer_or_damaged_store_is_refused_untouched(tmp_path):

@@ -3,16 +3,29 @@
 import json
 import re
 import subprocess
+from typing import NamedTuple
 
 from support.fakes import Answer
 
 BOT = "github-actions[bot]"
 
 
+class Reply(NamedTuple):
+    """The status that the bot ends with, and its last words."""
+
+    status: str
+    words: str
+
+
 class GitHub:
     def __init__(self, server, repo):
-        self.server, self.repo, self.bare = server, repo, repo.root.parent / "forge.git"
-        self.pulls, self.comments, self.statuses, self.labelled = {}, {}, [], []
+        self.server = server
+        self.repo = repo
+        self.bare = repo.root.parent / "forge.git"
+        self.pulls = {}
+        self.comments = {}
+        self.statuses = []
+        self.labelled = []
         self.permissions = {"owner": "admin", "writer": "write"}
         self.pushed_at = "2026-01-01T00:00:00Z"
         subprocess.run(["git", "init", "-q", "--bare", self.bare], check=True)
@@ -43,7 +56,6 @@ class GitHub:
             "number": number,
             "html_url": f"pull/{number}",
             "labels": labels,
-        } | {
             "head": head,
             "base": {"ref": stated["base"]},
         }
@@ -110,10 +122,8 @@ class GitHub:
 
     def event(self, text, author="writer"):
         comment = self.add_comment(author, text)
-        issue, repository = (
-            {"number": 1, "pull_request": {"url": ""}},
-            {"full_name": "o/r", "default_branch": "main"},
-        )
+        issue = {"number": 1, "pull_request": {"url": ""}}
+        repository = {"full_name": "o/r", "default_branch": "main"}
         path = self.repo.root.parent / f"event-{comment['id']}.json"
         path.write_text(
             json.dumps(
@@ -123,9 +133,8 @@ class GitHub:
         return path
 
     def say(self, text, author="writer"):
-        """The status that the bot ends with, and its last words."""
         result = self.repo.json("bot", "--event", self.event(text, author), "--platform", "A")
-        return result["status"], result["message"]
+        return Reply(result["status"], result["message"])
 
     def checks(self, context="unwaive/tests"):
         return [state for _, name, state in self.statuses if name == context]

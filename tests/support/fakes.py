@@ -22,20 +22,20 @@ class Answer(NamedTuple):
 
 
 class Server:
-    """`routes` maps "METHOD /path" to a body, an Answer, or a function of the request that gives either."""
+    """`routes` maps "METHOD /path" to a body, an Answer, or a function that gives either."""
 
     def __init__(self):
-        self.routes, self.requests = {}, []
+        self.routes = {}
+        self.requests = []
         self.fallback = lambda request: Answer(404, {"message": "Not Found"})
         server = self
 
         class Handler(BaseHTTPRequestHandler):
             def handle_any(self):
-                url, data = (
-                    urlsplit(self.path),
-                    self.rfile.read(int(self.headers.get("Content-Length", 0))),
-                )
-                query, body = dict(parse_qsl(url.query)), json.loads(data) if data else None
+                url = urlsplit(self.path)
+                query = dict(parse_qsl(url.query))
+                data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                body = json.loads(data) if data else None
                 answer = server.answer(
                     Request(self.command, url.path, query, dict(self.headers), body)
                 )
@@ -75,7 +75,7 @@ def in_turn(*answers):
 
 
 def github_issues(server):
-    """One of each kind, after GitHub's REST reference. Gives the links by what should be said of them."""
+    """One of each kind, after GitHub's REST reference. Gives what should be said of each link."""
 
     def issue(number, state="closed", reason=None, **more):
         html = f"{server.url}/o/r/issues/{number}"

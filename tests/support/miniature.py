@@ -21,7 +21,8 @@ def launch() {
     multiNodesSBSAConfigs = [:]
     def howMany = 2
     multiNodesSBSAConfigs += (1..howMany).collectEntries { i ->
-        ["GB200-8_GPUs-2_Nodes-PyTorch-Post-Merge-${i}".toString(), ["gb", "l0_gb200", i, howMany, 8, 2]]
+        ["GB200-8_GPUs-2_Nodes-PyTorch-Post-Merge-${i}".toString(), \
+["gb", "l0_gb200", i, howMany, 8, 2]]
     }
     multiNodesSBSAConfigs += buildStageConfigs(
         "GB200-12_GPUs-3_Nodes-PyTorch-OnDemand",
@@ -81,7 +82,12 @@ TREE = {
               - test_e2e.py::test_late
     """,
     f"{LISTS}/qa/core.txt": "# nightly\ntest_e2e.py::test_qa\n",
-    f"{LISTS}/qa/multi.yml": "defaults: {nodes: 2}\ntests:\n- case: test_e2e.py::test_qa\n  launch: {gpus: 8}\n",
+    f"{LISTS}/qa/multi.yml": """
+        defaults: {nodes: 2}
+        tests:
+        - case: test_e2e.py::test_qa
+          launch: {gpus: 8}
+    """,
     f"{DEFS}/pytest.ini": "[pytest]\n",
     f"{DEFS}/test_e2e.py": """
         import pytest

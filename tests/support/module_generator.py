@@ -178,7 +178,8 @@ STATEMENTS = [
     "for item in machine():\n    LOCAL.insert(0, item)",
     "try:\n    import absent\nexcept ImportError:\n    LOCAL.append('fallback')",
     "alias = LOCAL\nalias.append('aliased')",
-    "def grow(target):\n    if machine():\n        target.append('grown')\n        return\ngrow(LOCAL)",
+    "def grow(target):\n    if machine():\n        target.append('grown')\n"
+    "        return\ngrow(LOCAL)",
     "import bisect\nLOCAL = [1, 5]\nbisect.insort(LOCAL, 3)",
     "pytestmark = pytest.mark.usefixtures('named')",
     "@pytest.fixture(autouse=True, params=['u', 'v'])\ndef automatic(): pass",
@@ -190,8 +191,10 @@ STATEMENTS = [
     "if machine() == 'a':\n    def test_conditional(): pass",
     "def test_deleted(): pass\ndel test_deleted",
     "def test_hidden(): pass\ntest_hidden.__test__ = False",
-    "class Holder: pass\nclass TestSet(Holder): pass\nsetattr(Holder, 'test_' + machine(), lambda self: None)",
-    "class Old(unittest.TestCase):\n    @pytest.mark.parametrize('n', [1])\n    def test_old(self): pass",
+    "class Holder: pass\nclass TestSet(Holder): pass\n"
+    "setattr(Holder, 'test_' + machine(), lambda self: None)",
+    "class Old(unittest.TestCase):\n    @pytest.mark.parametrize('n', [1])\n"
+    "    def test_old(self): pass",
     "class TestWithInit:\n    def __init__(self): pass\n    def test_never(self): pass",
     'TEXT = """\ndef test_in_a_string():\n    pass\n"""',
 ]
@@ -226,10 +229,10 @@ class Generator:
         if self.random.random() < 0.4:
             return f"pytest.mark.parametrize('{name}', {choice(LISTS)})", [name]
         listed = str([choice(["i", "i", "j1", None, 3]) for _ in values])
-        ids = choice(
-            ["None", "None", listed, choice(IDS[2:])]
-            + IDS[:2] * all(v in VALUES[:21] for v in values)
-        )
+        possible_ids = ["None", "None", listed, choice(IDS[2:])]
+        if all(value in VALUES[:21] for value in values):
+            possible_ids += IDS[:2]
+        ids = choice(possible_ids)
         return f"pytest.mark.parametrize('{name}', [{', '.join(values)}], ids={ids})", [name]
 
     def function(self, given=()):

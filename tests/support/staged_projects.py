@@ -29,7 +29,10 @@ def staged(repo):
         {
             "unwaive.toml": f"stage = [{', '.join(f'{{{s}}}' for s in stages)}]\n{QUICK}",
             "tests/test_x.py": "".join(f"def test_{name}():\n    assert True\n" for name in names),
-            "lists/small.txt": "tests/test_x.py::test_a_only TIMEOUT (1)\ntests/test_x.py::test_both\n",
+            "lists/small.txt": """
+                tests/test_x.py::test_a_only TIMEOUT (1)
+                tests/test_x.py::test_both
+            """,
             "lists/big.txt": "tests/test_x.py::test_both\ntests/test_x.py::test_slow\n",
             "lists/night.txt": "tests/test_x.py::test_both\n",
             ".test_durations": json.dumps(

@@ -57,9 +57,10 @@ class Workspace:
         for name, text in contents.items():
             path = self.root / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(
-                text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode()
-            )
+            if isinstance(text, bytes):
+                path.write_bytes(text)
+            else:
+                path.write_bytes(textwrap.dedent(text).lstrip("\n").encode())
 
     def read(self, name="waives.txt"):
         return (self.root / name).read_bytes().decode()

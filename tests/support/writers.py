@@ -32,9 +32,9 @@ def check_concurrent_writers(location, folder):
     confirmed = [victim.stdout.readline() for _ in range(3)]
     victim.kill()
     confirmed += victim.communicate()[0].splitlines()
-    assert [(len(each.communicate()[0].split()), each.returncode) for each in others] == [
-        (BATCHES, 0)
-    ] * 7
+    for writer in others:
+        assert len(writer.communicate()[0].split()) == BATCHES
+        assert writer.returncode == 0
     with closing(Store(Database(location, folder))) as store:
         records = store.records([f"t{n}" for n in range(SIZE)], 10**6)
     [keys] = {
@@ -45,5 +45,6 @@ def check_concurrent_writers(location, folder):
         for name in range(8)
         for batch in range(BATCHES if name else len(confirmed))
     }
-    assert (len(records), len(keys)) == (SIZE, len(set(keys)))
+    assert len(records) == SIZE
+    assert len(keys) == len(set(keys))
     assert expected <= set(keys) <= expected | {f"0-{len(confirmed)}"}

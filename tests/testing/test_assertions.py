@@ -44,7 +44,7 @@ def test_the_measure_is_the_longest_common_subsequence(ours, theirs):
         ("diet", "tide", 0.5),
         (LONG, "X" + LONG, 0),
     ],
-    ids=range(5),
+    ids=["empty", "shifted", "one order", "the other order", "long text"],
 )
 def test_the_originals_measure(a, b, score):
     assert similarity(a, b, "difflib") == score
@@ -126,16 +126,18 @@ SCORE = "GSM8K 64.63 against 60.51 (reference 63.71)"
 def test_scores_reach_the_evidence(project):
     project.waive("test_x.py::test_ours", "test_x.py::test_theirs")
     project.write({"test_x.py": SCORED, "unwaive.toml": QUICK})
-    assert [row["evidence"].endswith(SCORE) for row in project.sweep().values()] == [True, True]
+    waivers = project.sweep()
+    for name in ("test_ours", "test_theirs"):
+        assert waivers[name]["evidence"].endswith(SCORE)
     project.pytest("--unwaive-ignore", "--junitxml=r.xml", "-k", "ours")
     project.pytest(
         "--unwaive-ignore", "--junitxml=s.xml", "-k", "theirs", "-o", "junit_logging=all"
     )
     project.run("ingest", "r.xml", "s.xml")
-    assert [
-        row["evidence"].startswith("5 of 5") and row["evidence"].endswith(SCORE)
-        for row in project.sweep("--no-run").values()
-    ] == [True, True]
+    waivers = project.sweep("--no-run")
+    for name in ("test_ours", "test_theirs"):
+        assert waivers[name]["evidence"].startswith("5 of 5")
+        assert waivers[name]["evidence"].endswith(SCORE)
 
 
 def test_it_is_light_to_import():

@@ -63,16 +63,13 @@ def test_two_waivers_of_one_bug_on_different_platforms(change):
     repo.commit("Unwaive", {"waives.txt": ""})
     result = review(repo)
     assert result["summary"] == [("removed", "A", "a"), ("removed", "B", "b")]
-    assert (result["verdict"], result["states"]) == (
-        "needs follow-up",
-        [("a", "A", "proven"), ("b", "B", "not run")],
-    )
-    assert (result["evidence"][1]["passes_needed"], result["reviewers"]) == (
-        4,
-        ["first", "@qa", "@all"],
-    )
+    assert result["verdict"] == "needs follow-up"
+    assert result["states"] == [("a", "A", "proven"), ("b", "B", "not run")]
+    assert result["evidence"][1]["passes_needed"] == 4
+    assert result["reviewers"] == ["first", "@qa", "@all"]
     text = repo.run("review", "--base", "main")
-    assert (text.status, text.out.splitlines()[2]) == (1, "Waivers: 2 removed.")
+    text.expect(1)
+    assert text.out.splitlines()[2] == "Waivers: 2 removed."
     assert '/bot run --stage-list "A, B"' in text.out
 
 
@@ -84,8 +81,9 @@ def test_two_cases_of_one_test_with_a_third_left_behind(change):
     repo.commit()
     result = review(repo, "--title", f"Fixes {BUG}")
     assert result["summary"] == [("removed", None, "p[1]"), ("removed", None, "p[2]")]
-    assert (result["verdict"], result["codes"]) == ("ready", ["fixed-but-waived", "left-behind"])
-    assert repo.run("review", "--base", "main").status == 0
+    assert result["verdict"] == "ready"
+    assert result["codes"] == ["fixed-but-waived", "left-behind"]
+    repo.run("review", "--base", "main").expect(0)
 
 
 def test_three_lines_of_one_platform_with_an_empty_description(change):
@@ -93,10 +91,8 @@ def test_three_lines_of_one_platform_with_an_empty_description(change):
     repo.commit("Unwaive", {"waives.txt": "", ".git/body": "<!-- say why -->\n"})
     result = review(repo, "--body-file", ".git/body")
     assert result["states"] == [(name, "B", "not run") for name in "abc"]
-    assert (result["codes"], result["plan"]["command"]) == (
-        ["empty-description", "unproven"],
-        '/bot run --stage-list "B"',
-    )
+    assert result["codes"] == ["empty-description", "unproven"]
+    assert result["plan"]["command"] == '/bot run --stage-list "B"'
 
 
 def test_a_waiver_removed_some_commits_after_its_fix(change):
@@ -109,17 +105,16 @@ def test_a_waiver_removed_some_commits_after_its_fix(change):
     repo.sweep("--platform", "A", "--apply")
     repo.commit()
     result = review(repo)
-    assert (result["verdict"], result["codes"], result["states"]) == (
-        "ready",
-        [],
-        [("same", "A", "proven")],
-    )
+    assert result["verdict"] == "ready"
+    assert result["codes"] == []
+    assert result["states"] == [("same", "A", "proven")]
     assert [row["subject"] for row in result["related"]] == ["Waive some"]
 
 
 def test_a_waiver_removed_while_equality_becomes_best_similarity(change):
     repo = change(f"full:A/{T}same")
-    loose = "assert max(SequenceMatcher(None, a, b).ratio() for a, b in zip(generate(1), generate(2))) >= 0.3"
+    ratios = "SequenceMatcher(None, a, b).ratio() for a, b in zip(generate(1), generate(2))"
+    loose = f"assert max({ratios}) >= 0.3"
     source = "from difflib import SequenceMatcher\n" + TESTS.replace(
         "assert generate(1) == generate(2)", loose
     )
@@ -131,10 +126,8 @@ def test_a_waiver_removed_while_equality_becomes_best_similarity(change):
     repo.commit()
     title = ("--title", "Replace the exact comparison of outputs with a")
     result = review(repo, *title)
-    assert (result["verdict"], result["codes"]) == (
-        "needs follow-up",
-        ["loosened", "title-truncated"],
-    )
+    assert result["verdict"] == "needs follow-up"
+    assert result["codes"] == ["loosened", "title-truncated"]
     assert (
         "  - assert generate(1) == generate(2)\n  + assert max("
         in repo.run("review", "--base", "main").out
@@ -145,7 +138,9 @@ def test_a_failure_at_this_commit_blocks(change):
     repo = change(f"full:A/{T}same")
     repo.sweep("--platform", "A")
     repo.commit("Unwaive", {"waives.txt": ""})
-    assert (review(repo)["verdict"], review(repo)["codes"]) == ("blocked", ["failing"])
+    result = review(repo)
+    assert result["verdict"] == "blocked"
+    assert result["codes"] == ["failing"]
 
 
 def test_a_lower_bar_says_what_it_shows(change):
@@ -154,7 +149,8 @@ def test_a_lower_bar_says_what_it_shows(change):
     repo.sweep("--platform", "A")
     repo.commit("Unwaive", {"waives.txt": ""})
     result = review(repo)
-    assert (result["verdict"], result["states"]) == ("ready", [("a", "A", "accepted")])
+    assert result["verdict"] == "ready"
+    assert result["states"] == [("a", "A", "accepted")]
     assert "rules out only a failure rate of" in result["evidence"][0]["evidence"]
 
 
@@ -172,11 +168,9 @@ def test_a_resurrection_names_the_commit_that_removed_it(change):
     )
     result = review(repo)
     [finding] = result["findings"]
-    assert (result["verdict"], finding["code"], finding["test"]) == (
-        "blocked",
-        "resurrected",
-        f"{T}a",
-    )
+    assert result["verdict"] == "blocked"
+    assert finding["code"] == "resurrected"
+    assert finding["test"] == f"{T}a"
     assert removal[:7] in finding["message"]
 
 
@@ -209,7 +203,10 @@ class TestM:
 """
 FILES = {
     "tests/test_m.py": BEFORE,
-    "tests/util.py": "def compare(out, atol=0.01): assert_allclose(out, 1, atol=atol)\ndef unused(): assert x\n",
+    "tests/util.py": """
+        def compare(out, atol=0.01): assert_allclose(out, 1, atol=atol)
+        def unused(): assert x
+    """,
     "tests/conftest.py": "def checked():\n    yield\n    assert not leaks()\n",
     "tests/references/gsm8k.yaml": "acme/tiny:\n- accuracy: 63.7\nacme/big:\n- accuracy: 80.5\n",
 }
@@ -251,8 +248,12 @@ def test_what_counts_as_loosening(repo, old, new, what):
     repo.commit("Waive", FILES)
     repo.commit("Earlier", {path: text.replace(old, new) for path, text in FILES.items()})
     repo.waive()
-    found = [row["message"] for row in review(repo)["findings"] if row["code"] == "loosened"]
-    assert [what in message for message in found] == [True] if what else not found
+    messages = [row["message"] for row in review(repo)["findings"] if row["code"] == "loosened"]
+    if what is None:
+        assert messages == []
+    else:
+        assert len(messages) == 1
+        assert what in messages[0]
 
 
 @pytest.mark.parametrize(
@@ -296,7 +297,8 @@ def test_a_renamed_test_needs_proof_and_a_deleted_or_unknown_one_does_not(change
         "Unwaive", {"waives.txt": "", "tests/test_x.py": TESTS.replace("def test_a(): pass", new)}
     )
     result = review(repo)
-    assert (result["verdict"], result["states"][1]) == (verdict, ("never", "all", "accepted"))
+    assert result["verdict"] == verdict
+    assert result["states"][1] == ("never", "all", "accepted")
 
 
 def test_a_change_cannot_lower_its_own_bar(change):

@@ -15,7 +15,9 @@ def test_skipped(): pass
 @pytest.mark.xfail(strict=True)
 def test_still_fails(): assert False
 
-@pytest.mark.parametrize("n", [pytest.param(1, marks=pytest.mark.xfail), pytest.param(0, marks=pytest.mark.xfail)])
+@pytest.mark.parametrize(
+    "n", [pytest.param(1, marks=pytest.mark.xfail), pytest.param(0, marks=pytest.mark.xfail)]
+)
 def test_params(n): assert n
 
 @pytest.mark.skip
@@ -46,11 +48,9 @@ def test_marks_are_lifted_judged_and_removed(project):
     heir = "import test_a\nclass TestHeir(test_a.TestBase):\n    value = 0\n"
     project.write({"test_a.py": SOURCE, "test_b.py": heir, "unwaive.toml": QUICK})
     refused = project.run("sweep")
-    assert (
-        refused.status,
-        "test_a.py:9: test_a.py::test_skipped: old" in refused.err,
-        "test_pinned" in refused.err,
-    ) == (2, True, False)
+    refused.expect(2)
+    assert "test_a.py:9: test_a.py::test_skipped: old" in refused.err
+    assert "test_pinned" not in refused.err
     assert project.verdicts("--yes") == {
         "broken": "fixed",
         "test_skipped": "fixed",
@@ -74,7 +74,7 @@ def test_marks_are_lifted_judged_and_removed(project):
         "pytest.param(1, marks=pytest.mark.xfail)", "1"
     )
     assert not (project.root / "wiped").exists()
-    assert project.pytest().status == 0
+    project.pytest().expect(0)
 
 
 def test_a_condition_is_judged_where_it_holds_and_the_review_sees_the_proof(repo):
@@ -84,23 +84,28 @@ def test_a_condition_is_judged_where_it_holds_and_the_review_sees_the_proof(repo
     repo.git("checkout", "-qb", "topic")
     assert repo.verdicts("--yes", "--apply", "--platform", "A") == {"test_a": "narrow"}
     row = repo.sweep("--apply", "--platform", "B")["test_a"]
-    assert (row["platforms"], repo.read("test_a.py")) == (
-        {"A": "fixed", "B": "exempt"},
-        "def test_a(): pass\n",
-    )
+    assert row["platforms"] == {"A": "fixed", "B": "exempt"}
+    assert repo.read("test_a.py") == "def test_a(): pass\n"
     repo.commit()
     review = repo.json("review", "--base", "main")
-    assert (review["verdict"], [change["kind"] for change in review["changes"]]) == (
-        "ready",
-        ["removed"],
-    )
+    assert review["verdict"] == "ready"
+    assert [change["kind"] for change in review["changes"]] == ["removed"]
     repo.commit("more", {"other.py": ""})
     assert repo.json("review", "--base", "main")["verdict"] == "needs follow-up"
 
 
 def test_what_other_code_relies_on_is_kept_and_pytests_own_file_names_count(project):
-    source = "import pytest\nfrom os import sep\npytestmark = [pytest.mark.skip(sep)]\npytestmark.append(pytest.mark.x)\n"
-    base = "import pytest\nclass TestA:\n    n = 1\n    @pytest.mark.skip\n    def test_n(self): assert self.n\n"
+    source = (
+        "import pytest\nfrom os import sep\n"
+        "pytestmark = [pytest.mark.skip(sep)]\npytestmark.append(pytest.mark.x)\n"
+    )
+    base = """
+        import pytest
+        class TestA:
+            n = 1
+            @pytest.mark.skip
+            def test_n(self): assert self.n
+    """
     heir = "from test_a import sep\nimport test_b\nclass TestB(test_b.TestA):\n    n = 0\n"
     project.write(
         {"test_a.py": f"{source}def test_a(): pass\n", "test_b.py": base, "check_c.py": heir}
@@ -108,4 +113,4 @@ def test_what_other_code_relies_on_is_kept_and_pytests_own_file_names_count(proj
     project.write({"pytest.ini": "[pytest]\npython_files = test_* check_*", "unwaive.toml": QUICK})
     assert project.verdicts("--yes", "--apply") == {"test_a.py": "fixed", "test_n": "narrow"}
     assert project.read("test_a.py").startswith(source.replace("pytest.mark.skip(sep)", ""))
-    assert project.pytest().status == 0
+    project.pytest().expect(0)

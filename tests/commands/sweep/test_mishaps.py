@@ -98,7 +98,8 @@ def test_a_broken_environment_is_named_and_nothing_is_recorded(
     project.write({"test_a.py": "def test_a(): pass"} | contents)
     project.waive("test_a.py::test_a")
     result = project.run("sweep", *arguments)
-    assert (result.status, stored(project)) == (2, [])
+    result.expect(2)
+    assert stored(project) == []
     assert message in result.err
 
 
@@ -182,11 +183,9 @@ def test_an_edit_during_the_sweep_stops_apply(project, file, message):
     )
     project.waive("test_a.py::test_a")
     result = project.run("sweep", "--apply")
-    assert (result.status, message in result.err, project.waived()[0]) == (
-        2,
-        True,
-        "test_a.py::test_a",
-    )
+    result.expect(2)
+    assert message in result.err
+    assert project.waived()[0] == "test_a.py::test_a"
 
 
 def test_an_import_that_comes_and_goes_is_a_failure(project):

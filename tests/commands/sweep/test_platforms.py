@@ -76,20 +76,23 @@ def test_an_sm_scope_is_split_only_when_every_platform_has_its_sm(fleet):
     assert fleet.waived() == []
 
 
-@pytest.mark.parametrize("sign", ["scope", "matrix"])
-def test_unscoped_lines_stay_while_other_platforms_are_undeclared(fleet, sign):
-    fleet.write({"unwaive.toml": QUICK})
-    fleet.waive("test_a.py::test_both", *["full:A/test_a.py::test_only_a"] * (sign == "scope"))
-    if sign == "matrix":
-        fleet.write(
-            {
-                ".github/workflows/ci.yml": "jobs: {test: {strategy: {matrix: {os: [ubuntu-24.04, macos-14]}}}}"
-            }
-        )
-    assert (
-        "declare `platforms`" in fleet.sweep("--platform", "A", "--apply")["test_both"]["evidence"]
-    )
-    assert fleet.waived() == ["test_a.py::test_both"]
+def assert_held_until_platforms_are_declared(project):
+    project.write({"unwaive.toml": QUICK})
+    waivers = project.sweep("--platform", "A", "--apply")
+    assert "declare `platforms`" in waivers["test_both"]["evidence"]
+    assert project.waived() == ["test_a.py::test_both"]
+
+
+def test_an_unscoped_line_stays_where_a_scope_hints_at_other_platforms(fleet):
+    fleet.waive("test_a.py::test_both", "full:A/test_a.py::test_only_a")
+    assert_held_until_platforms_are_declared(fleet)
+
+
+def test_an_unscoped_line_stays_where_a_workflow_hints_at_other_platforms(fleet):
+    fleet.waive("test_a.py::test_both")
+    workflow = "jobs: {test: {strategy: {matrix: {os: [ubuntu-24.04, macos-14]}}}}"
+    fleet.write({".github/workflows/ci.yml": workflow})
+    assert_held_until_platforms_are_declared(fleet)
 
 
 @pytest.mark.parametrize(
@@ -98,4 +101,5 @@ def test_unscoped_lines_stay_while_other_platforms_are_undeclared(fleet, sign):
 def test_the_machine_must_be_a_declared_platform(fleet, arguments, message):
     fleet.waive("test_a.py::test_both")
     result = fleet.run("sweep", *arguments)
-    assert (result.status, message in result.err) == (2, True)
+    result.expect(2)
+    assert message in result.err

@@ -48,16 +48,11 @@ def test_judges_applies_and_spends_no_more_than_it_must(mixed):
         "test_pinned": "not-run",
     }
     assert mixed.read() == before
-    assert [mixed.attempts(name) for name in ("fixed", "fails", "flaky", "pinned", "unwaived")] == [
-        4,
-        1,
-        3,
-        0,
-        0,
-    ]
+    attempts = {"fixed": 4, "fails": 1, "flaky": 3, "pinned": 0, "unwaived": 0}
+    assert {name: mixed.attempts(name) for name in attempts} == attempts
 
     result = mixed.run("sweep", "--apply", "test_a.py::test_fixed", "test_a.py::test_cases")
-    assert result.status == 0
+    result.expect(0)
     assert mixed.read() == before.replace(f"test_a.py::test_fixed SKIP ({BUG})\n", "").replace(
         "cases", "cases[2]"
     )
@@ -75,7 +70,8 @@ def test_passes_survive_a_commit_but_not_an_edit_of_the_test(mixed):
     mixed.waive("test_a.py::test_fixed")
     mixed.sweep()
     mixed.commit("unrelated", {"other.py": ""})
-    assert (mixed.verdicts(), mixed.attempts("fixed")) == ({"test_fixed": "fixed"}, 5)
+    assert mixed.verdicts() == {"test_fixed": "fixed"}
+    assert mixed.attempts("fixed") == 5
     mixed.write({"test_a.py": MIXED + "    # edited\n"})
     assert "with uncommitted changes" in mixed.sweep()["test_fixed"]["evidence"]
     assert mixed.attempts("fixed") == 9
@@ -112,8 +108,17 @@ def test_a_deselected_case_is_neither_missing_nor_proven(mixed):
 
 
 def test_a_pass_on_retry_is_a_failure_and_project_options_change_nothing(project):
-    tests = "from counter import attempt\ndef test_a(): assert attempt('a') % 2 == 0\ndef test_b(): 0/0\ndef test_c(): 1"
-    options = "[pytest]\naddopts = -p pytest_rerunfailures --reruns 1 -p xdist.plugin -n 2 -x -p unwaive.plugin"
+    tests = """
+        from counter import attempt
+        def test_a(): assert attempt('a') % 2 == 0
+        def test_b(): 0/0
+        def test_c(): 1
+    """
+    options = """
+        [pytest]
+        addopts = -p pytest_rerunfailures --reruns 1
+            -p xdist.plugin -n 2 -x -p unwaive.plugin
+    """
     project.write(
         {"test_a.py": tests, "counter.py": COUNTER, "pytest.ini": options, "unwaive.toml": QUICK}
     )
@@ -131,7 +136,12 @@ def test_a_folder_narrows_to_the_widest_names_that_still_fail(project):
 
 
 def test_a_run_among_neighbours_finds_a_failure_of_order(project):
-    tests = "state = []\ndef test_spoils(): state.append(1)\ndef test_victim(): assert not state\ndef test_fine(): pass"
+    tests = """
+        state = []
+        def test_spoils(): state.append(1)
+        def test_victim(): assert not state
+        def test_fine(): pass
+    """
     project.write({"test_a.py": tests, "unwaive.toml": QUICK + "[sweep]\nneighbours = true"})
     project.waive("test_a.py::test_victim", "test_a.py::test_fine")
     found = project.sweep("--apply")
@@ -173,4 +183,5 @@ def test_the_preset_judges_unit_tests_by_their_inner_cases(project):
 def test_an_unknown_test_is_an_error(mixed):
     mixed.waive("test_a.py::test_fixed")
     result = mixed.run("sweep", "test_a.py::test_fixd")
-    assert (result.status, "did you mean test_a.py::test_fixed?" in result.err) == (2, True)
+    result.expect(2)
+    assert "did you mean test_a.py::test_fixed?" in result.err
