@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -28,6 +29,12 @@ def pytest_configure():
         has_room = stats.f_bavail * stats.f_frsize > 1 << 30
         if has_room and not stats.f_flag & os.ST_NOEXEC:
             os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
+
+
+def pytest_collection_finish():
+    """Commands run in this process, so it takes the collector's pace that the real one sets."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

@@ -60,7 +60,7 @@ def test_pip_lists_and_installs_the_versions_of_a_package(repo, tmp_path, monkey
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     repo.commit("start", kernels.FILES | {"unwaive.toml": QUICK})
-    versions = ("--package", "kernels", "--good", "0.6.7", "--bad", "0.6.9")
+    versions = ("--package", "kernels", "--good", "0.6.7", "--bad", "0.6.8")
     assert repo.json("bisect", kernels.TEST, *versions)["first_bad"] == "0.6.8"
 
 

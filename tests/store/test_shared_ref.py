@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.workspace import COUNTER, QUICK
+from support.writers import run_at_once
 
 REF = '[results]\nref = "refs/unwaive/results"\n'
 
@@ -67,14 +68,13 @@ def test_writers_at_the_same_time_keep_each_others_results(repo, clones):
         repo.run("sweep", "--platform", name, "--export", f"../{name}.json").expect(0)
     # The writers start from nothing, so that each one's results are needed for the proof.
     repo.git("-C", "../origin.git", "update-ref", "-d", "refs/unwaive/results")
-    writers = []
+    commands = []
     for name in names:
         clones(name)
-        writers.append(repo.start("ingest", f"../{name}.json"))
-    for writer in writers:
-        output = "".join(writer.communicate())
-        assert writer.returncode == 0, output
-        assert "could not be" not in output
+        commands.append((repo.root, ["ingest", f"../{name}.json"]))
+    for result in run_at_once(commands):
+        result.expect(0)
+        assert "could not be" not in result.out + result.err
     clones()
     repo.run("prune", "--older-than", "1d").expect(0)
     clones()
