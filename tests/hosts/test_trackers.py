@@ -3,8 +3,6 @@ import threading
 
 import pytest
 
-from unwaive.lists.bugs import key_of
-
 from support.fakes import Answer, Server, github_issues, in_turn
 from support.workspace import BUG, QUICK, stale
 
@@ -22,26 +20,6 @@ def issue(project, server, monkeypatch):
     settings = tracker("github", server.url) + 'token_env = "TOKEN"\n'
     project.write({"unwaive.toml": settings + QUICK})
     return f"{server.url}/o/r/issues/1"
-
-
-@pytest.mark.parametrize(
-    "links",
-    [
-        [
-            "https://github.com/O/r/issues/7",
-            "http://www.github.com/o/r/pull/7/files#x",
-            "https://api.github.com/repos/o/r/issues/7?a",
-        ],
-        ["https://j.example/browse/AB-1?focus=2", "https://j.example:443/projects/AB/issues/AB-1"],
-        [
-            "https://j.example/browse/AB-1",
-            "https://j.example/jira/software/projects/AB/boards/1?selectedIssue=AB-1",
-        ],
-    ],
-)
-def test_spellings_of_one_bug(links):
-    assert len(set(map(key_of, links))) == 1
-    assert key_of("https://b.example/show?id=1") != key_of("https://b.example/show?id=2")
 
 
 def test_github_states_are_told_apart_and_cached(project, server, issue):

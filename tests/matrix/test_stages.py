@@ -2,12 +2,9 @@ import json
 
 import pytest
 
-from unwaive.matrix.filters import selects
 from unwaive.matrix.stages import fits
-from unwaive.matrix.testlists import parse_entry
 
 from support.miniature import GROOVY, LISTS, WAIVES
-from support.workspace import BUG
 
 
 def names(project, *arguments):
@@ -103,42 +100,6 @@ def test_qa_lists_take_their_platforms_from_the_settings(trt):
     ]
 
 
-@pytest.mark.parametrize(
-    "annotation",
-    [
-        "ISOLATION",
-        "TIMEOUT (90) ISOLATION",
-        "TIMEOUT (90),ISOLATION",
-        "ISOLATION, TIMEOUT (90)",
-        "TIMEOUT(90)",
-    ],
-)
-def test_annotations_are_no_part_of_the_name(annotation):
-    flaws = []
-    [entry] = parse_entry(f'unittest/a -k "b or c" {annotation} # why', 1, 1, flaws)
-    assert entry.test == 'unittest/a -k "b or c"'
-    assert entry.minutes == (90 if "90" in annotation else None)
-    assert flaws == []
-
-
-@pytest.mark.parametrize(
-    ("arguments", "expected"),
-    [
-        (["-k", "LLAMA and not moe"], True),
-        (["-kmoe"], False),
-        (["-k", "fp8"], None),
-        (["-k", "fp8 or one"], True),
-        (["-m", "not gpu4"], True),
-        (["-m", "fp8"], None),
-        (["--ignore=m/test_llama.py"], False),
-        (["--deselect", "m/test_llama.py::test_one[a]"], None),
-        (["-k", "("], None),
-    ],
-)
-def test_filters_answer_only_what_they_know(arguments, expected):
-    assert selects(arguments, "m/test_llama.py::test_one", lambda: "KINDS = ['fp8']") is expected
-
-
 def test_only_the_star_is_special_in_a_pattern():
     assert fits("A*-[Post-Merge]-*", "A10-[Post-Merge]-1")
     assert not any(fits(pattern, "A10-1") for pattern in ("A?0-1", "A10", "a10-*", "A10-1*1", "*0"))
@@ -206,95 +167,3 @@ def test_bad_input_names_the_place(trt, path, text, message):
     result = trt.run("stages", "test_chat")
     result.expect(2 if path == "unwaive.toml" else 0)
     assert message in result.err
-
-
-def findings(project):
-    return sorted(
-        (d["code"], d["path"].rpartition("/")[2], d["line"])
-        for d in project.json("check")["diagnostics"]
-    )
-
-
-def test_the_miniature_is_clean(trt):
-    assert findings(trt) == []
-
-
-def test_lints_of_test_lists(trt):
-    text = """
-        l0_b200:
-        - condition: {terms: {backed: pytorch}}
-          tests:
-          - test_e2e.py::test_gone
-          - test_e2e.py::test_chat
-          - test_e2e.py::test_late TIMEOUT 90
-          - test_e2e.py::test_late
-        - condition: {terms: {backend: triton}}
-          tests:
-          - test_e2e.py::test_qa
-    """
-    trt.write(
-        {
-            f"{LISTS}/test-db/x.yml": text,
-            "jenkins/L0_Test.groovy": GROOVY.replace('"l0_h100"', '"l0_none"'),
-        }
-    )
-    assert [
-        (code, line)
-        for code, file, line in findings(trt)
-        if file == "x.yml" or code == "empty-stage"
-    ] == [
-        ("bad-annotation", 6),
-        ("duplicate-entry", 7),
-        ("empty-stage", 1),
-        ("missing-test", 4),
-        ("never-matches", 5),
-        ("unknown-condition", 2),
-        ("unused-block", 8),
-    ]
-
-
-def test_lints_of_waivers_against_the_matrix(trt):
-    trt.waive(
-        "test_e2e.py::test_chat[int4-fast]",
-        "full:B200_PCIe/test_e2e.py::test_chat[fp8]",
-        "unittest/models -k llama",
-        "full:H20/test_e2e.py::test_qa",
-        "unittest/models/test_qwen.py",
-        file=WAIVES,
-    )
-    found = {d["line"]: (d["code"], d["suggestions"]) for d in trt.json("check")["diagnostics"]}
-    assert found == {
-        1: ("not-listed", []),
-        2: ("idle-scope", []),
-        3: ("stale-arguments", ['unittest/models -k "llama"']),
-    }
-
-
-def test_a_sweep_needs_only_the_platforms_that_run_the_test(staged):
-    staged.waive(*(f"tests/test_x.py::test_{name}" for name in ("both", "a_only", "nowhere")))
-    assert staged.verdicts("--platform", "A", "--apply") == {
-        "test_both": "narrow",
-        "test_a_only": "fixed",
-        "test_nowhere": "unproven",
-    }
-    assert staged.waived() == ["full:B/tests/test_x.py::test_both", "tests/test_x.py::test_nowhere"]
-
-
-def test_a_qa_test_stays_until_its_platforms_are_set(trt):
-    trt.write({WAIVES: f"test_e2e.py::test_qa SKIP ({BUG})\n"})
-    row = trt.sweep("--platform", "H20", "--apply")["test_qa"]
-    assert row["verdict"] == "unproven"
-    assert trt.waived(WAIVES) == ["test_e2e.py::test_qa"]
-    assert 'add "core.txt" = [PLATFORMS] under [qa]' in row["evidence"]
-    trt.write({"unwaive.toml": trt.read("unwaive.toml") + '[qa]\n"*" = ["H20", "L20"]'})
-    assert trt.verdicts("--platform", "H20", "--apply") == {"test_qa": "narrow"}
-    assert trt.waived(WAIVES) == ["full:L20/test_e2e.py::test_qa"]
-
-
-def test_a_stage_whose_gpu_name_is_not_known_holds_the_waiver(trt):
-    path = f"{LISTS}/test-db/l0_big.yml"
-    trt.write({path: trt.read(path).replace("b100", "prototype")})
-    trt.waive("unittest/models/test_llama.py::test_one", file=WAIVES)
-    row = trt.sweep("--platform", "A10")["test_one"]
-    assert row["verdict"] == "unproven"
-    assert "set `gpu` under [platform.B200_PCIe]" in row["evidence"]

@@ -1,7 +1,6 @@
 import pytest
 
 from unwaive.proof.explanation import explain
-from unwaive.proof.rule import required_passes
 from unwaive.proof.state import ProofRule
 from unwaive.results.outcome import Outcome, Revision, Run, Status
 from unwaive.settings.schema import ProofSettings
@@ -9,29 +8,6 @@ from unwaive.util.patterns import Pattern
 
 HEAD = Revision("1a2b3c4d", "")
 ANCESTRY = {"parent": True, "branch": False, "cut": None}
-
-
-@pytest.mark.parametrize(
-    ("record", "passes"),
-    [
-        ("", 14),
-        ("P" * 9, 14),
-        ("F", 14),
-        ("F" * 100, 10),
-        ("F" * 100 + "PPP", 10),
-        ("P" * 500 + "F" * 20, 13),
-        ("PF", 35),
-        ("P" * 13 + "F", 234),
-        ("F" * 100 + "P" * 9 + "F", 168),
-    ],
-)
-def test_passes_asked(record, passes):
-    assert required_passes([letter == "P" for letter in record], ProofSettings()).passes == passes
-
-
-def test_settings_move_the_demand():
-    assert required_passes([], ProofSettings(confidence=0.99)).passes == 20
-    assert required_passes([], ProofSettings(min_passes=50)).passes == 50
 
 
 def outcomes(

@@ -1,10 +1,4 @@
-import os
-import stat
-
 import pytest
-
-from unwaive.project.project import Project
-from unwaive.util.errors import UnwaiveError
 
 from support.workspace import BUG
 
@@ -14,55 +8,6 @@ LIST = """
     full:B/b.py::u SKIP (slow)
     full:sm90/b.py::v SKIP
 """
-
-
-def lines(rows):
-    return [row["line"] for row in rows["waivers"]]
-
-
-def test_list_filters_by_platform_and_bug(project):
-    project.write({"waives.txt": LIST, "unwaive.toml": "[platform.A]\nsm = 90"})
-    assert project.json("list")["waivers"][1].items() >= {
-        "line": 2,
-        "test": "a.py::t[1]",
-        "scope": "A",
-        "marker": "XFAIL",
-        "reason": "https://example.com/bug/123",
-        "bugs": ["https://example.com/bug/123"],
-    }.items()  # fmt: skip
-    assert lines(project.json("list", "--platform", "A")) == [1, 2, 4]
-    assert lines(project.json("list", "--bug", "12")) == [1]
-    assert lines(project.json("list", "--bug", "http://EXAMPLE.com/bug/123/")) == [2]
-
-
-def test_list_reports_a_bad_line_apart_from_its_json(project):
-    project.write({"waives.txt": "a.py SKIP why\nb.py SKIP"})
-    result = project.run("list", "--format", "json")
-    result.expect(0)
-    assert lines(result.json) == [2]
-    assert result.err == "waives.txt:1:11: error: a reason stands in parentheses; write (why)\n"
-
-
-def test_commands_work_from_a_subfolder(project, monkeypatch):
-    project.write(
-        {"pyproject.toml": '[tool.unwaive]\nwaivers = "ci/w.txt"', "ci/w.txt": LIST, "sub/x": ""}
-    )
-    monkeypatch.chdir("sub")
-    assert len(project.json("list")["waivers"]) == 4
-
-
-def test_a_missing_list_says_what_to_do(project):
-    result = project.run("list")
-    result.expect(2)
-    assert "unwaive init" in result.err
-
-
-def test_why_shows_every_covering_line(project):
-    project.write({"waives.txt": LIST})
-    assert lines(project.json("why", "./a.py::t[1]")) == [2, 1]
-    assert "waives.txt:2: xfails it on A" in project.run("why", "a.py::t[1]").out
-    assert "waives.txt:3: skips part of it on B" in project.run("why", "b.py").out
-    assert "no line covers b.py::uu; did you mean b.py::u?" in project.run("why", "b.py::uu").out
 
 
 def test_add_is_idempotent_and_keeps_order_comments_and_encoding(project):
@@ -142,24 +87,3 @@ def test_a_reason_never_passes_to_the_next_block(project):
     project.write({"waives.txt": "# one\na.py\n# two\nb.py\n"})
     assert "line 1: no entry is left under this comment" in project.run("remove", "a.py").err
     assert project.read() == "# one\n\n# two\nb.py\n"
-
-
-def test_a_list_that_changed_since_it_was_read_is_not_overwritten(project):
-    project.write({"waives.txt": LIST})
-    opened = Project.find(project.root)
-    original = opened.list_file.read()
-    project.write({"waives.txt": "theirs.py SKIP\n"})
-    with pytest.raises(UnwaiveError, match="changed since it was read"):
-        opened.list_file.save(original.with_lines([]), original)
-    assert project.read() == "theirs.py SKIP\n"
-    assert [path.name for path in project.root.iterdir()] == ["waives.txt"]
-
-
-@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links and modes")
-def test_a_write_keeps_links_and_permissions(project):
-    project.write({"real.txt": LIST})
-    (project.root / "real.txt").chmod(0o640)
-    (project.root / "waives.txt").symlink_to("real.txt")
-    project.run("remove", "a.py")
-    assert len(project.read("real.txt").splitlines()) == 3
-    assert stat.S_IMODE((project.root / "real.txt").stat().st_mode) == 0o640

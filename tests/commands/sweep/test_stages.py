@@ -1,0 +1,32 @@
+from support.miniature import LISTS, WAIVES
+from support.workspace import BUG
+
+
+def test_a_sweep_needs_only_the_platforms_that_run_the_test(staged):
+    staged.waive(*(f"tests/test_x.py::test_{name}" for name in ("both", "a_only", "nowhere")))
+    assert staged.verdicts("--platform", "A", "--apply") == {
+        "test_both": "narrow",
+        "test_a_only": "fixed",
+        "test_nowhere": "unproven",
+    }
+    assert staged.waived() == ["full:B/tests/test_x.py::test_both", "tests/test_x.py::test_nowhere"]
+
+
+def test_a_qa_test_stays_until_its_platforms_are_set(trt):
+    trt.write({WAIVES: f"test_e2e.py::test_qa SKIP ({BUG})\n"})
+    row = trt.sweep("--platform", "H20", "--apply")["test_qa"]
+    assert row["verdict"] == "unproven"
+    assert trt.waived(WAIVES) == ["test_e2e.py::test_qa"]
+    assert 'add "core.txt" = [PLATFORMS] under [qa]' in row["evidence"]
+    trt.write({"unwaive.toml": trt.read("unwaive.toml") + '[qa]\n"*" = ["H20", "L20"]'})
+    assert trt.verdicts("--platform", "H20", "--apply") == {"test_qa": "narrow"}
+    assert trt.waived(WAIVES) == ["full:L20/test_e2e.py::test_qa"]
+
+
+def test_a_stage_whose_gpu_name_is_not_known_holds_the_waiver(trt):
+    path = f"{LISTS}/test-db/l0_big.yml"
+    trt.write({path: trt.read(path).replace("b100", "prototype")})
+    trt.waive("unittest/models/test_llama.py::test_one", file=WAIVES)
+    row = trt.sweep("--platform", "A10")["test_one"]
+    assert row["verdict"] == "unproven"
+    assert "set `gpu` under [platform.B200_PCIe]" in row["evidence"]

@@ -1,0 +1,21 @@
+import pytest
+
+from unwaive.matrix.filters import selects
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["-k", "LLAMA and not moe"], True),
+        (["-kmoe"], False),
+        (["-k", "fp8"], None),
+        (["-k", "fp8 or one"], True),
+        (["-m", "not gpu4"], True),
+        (["-m", "fp8"], None),
+        (["--ignore=m/test_llama.py"], False),
+        (["--deselect", "m/test_llama.py::test_one[a]"], None),
+        (["-k", "("], None),
+    ],
+)
+def test_filters_answer_only_what_they_know(arguments, expected):
+    assert selects(arguments, "m/test_llama.py::test_one", lambda: "KINDS = ['fp8']") is expected
