@@ -82,7 +82,7 @@ def test_tests_of_a_stage(trt):
         == 'test_e2e.py::test_chat[fp8]\nunittest/models -k "llama"\n'
     )
     result = trt.run("stages", "--stage", "A10-Pytorch-1")
-    result.expect(2 if path == "unwaive.toml" else 0)
+    result.expect(2)
     assert result.err == "error: there is no stage A10-Pytorch-1; did you mean A10-PyTorch-1?\n"
 
 
