@@ -1,6 +1,7 @@
 """A culprit among 200 commits, after which a test fails 30% of the time. Seeded.
 
-unwaive's own search runs against a simulated test. `git bisect run` runs for real, on a script that fails as often.
+unwaive's own search runs against a simulated test. `git bisect run` runs for real, on a script
+that fails as often.
 """
 
 import random
@@ -9,9 +10,14 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from timing import import_history
+
 from unwaive.proof.bisection import CulpritSearch, NotBisectable
 
-COMMITS, RATE, TRIALS, GIT_TRIALS = 200, 0.3, 2000, 200
+COMMITS = 200
+RATE = 0.3
+TRIALS = 2000
+GIT_TRIALS = 200
 rng = random.Random(1)
 
 
@@ -36,30 +42,27 @@ def with_git(culprit, folder):
     Path(folder, "dice").write_text("".join(f"{int(rng.random() < RATE)}\n" for _ in range(50)))
     Path(folder, "runs").write_text("")
     git("bisect", "start", "main", f"main~{COMMITS}")
-    git(
-        "bisect",
-        "run",
-        "sh",
-        "-c",
-        f'echo >>runs; [ $(cat n) -lt {culprit} ] || exit $(sed -n "$(wc -l <runs)p" dice)',
-    )
-    found, runs = int(git("show", "refs/bisect/bad:n")), len(Path(folder, "runs").read_text())
+    test = f'echo >>runs; [ $(cat n) -lt {culprit} ] || exit $(sed -n "$(wc -l <runs)p" dice)'
+    git("bisect", "run", "sh", "-c", test)
+    blamed = int(git("show", "refs/bisect/bad:n"))
+    runs = len(Path(folder, "runs").read_text())
     git("bisect", "reset")
-    return found == culprit, runs, runs
+    return blamed == culprit, runs, runs
 
 
-def report(name, platform_sweeps):
-    right, runs, visits = (statistics.mean(column) for column in zip(*platform_sweeps, strict=True))
+def report(name, trials):
+    right, runs, visits = (statistics.mean(column) for column in zip(*trials, strict=True))
     print(
-        f"{name}: right in {right:.1%} of {len(platform_sweeps)} trials, with {runs:.1f} runs at {visits:.1f} checkouts"
+        f"{name}: right in {right:.1%} of {len(trials)} trials, "
+        f"with {runs:.1f} runs at {visits:.1f} checkouts"
     )
 
 
 report("unwaive bisect", [with_unwaive(rng.randint(1, COMMITS)) for _ in range(TRIALS)])
 with tempfile.TemporaryDirectory() as folder:
-    commit = "commit refs/heads/main\ncommitter c <c@example.invalid> {0} +0000\ndata 0\nM 644 inline n\ndata 3\n{0:3}\n"
-    subprocess.run(["git", "init", "-qb", "main"], cwd=folder, check=True)
-    stream = "".join(commit.format(number) for number in range(COMMITS + 1))
-    subprocess.run(["git", "fast-import", "--quiet"], cwd=folder, input=stream.encode(), check=True)
-    subprocess.run(["git", "checkout", "-q", "main"], cwd=folder, check=True)
+    commit = (
+        "commit refs/heads/main\ncommitter c <c@example.invalid> {0} +0000\n"
+        "data 0\nM 644 inline n\ndata 3\n{0:3}\n"
+    )
+    import_history(folder, [commit.format(number) for number in range(COMMITS + 1)])
     report("git bisect run", [with_git(rng.randint(1, COMMITS), folder) for _ in range(GIT_TRIALS)])

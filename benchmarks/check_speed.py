@@ -2,20 +2,21 @@
 
 usage: check_speed.py IDS TEST_ROOT PYTHON
 
-IDS has a test id at the end of each line, after any tab. PYTHON is an interpreter that can import the suite.
-pytest has a cache too, of rewritten test files. It is emptied for the cold run.
+IDS has a test id at the end of each line, after any tab. PYTHON is an interpreter that can import
+the suite. pytest has a cache too, of rewritten test files. It is emptied for the cold run.
 """
 
-import resource
 import sys
 import tempfile
 from functools import partial
 from itertools import product
 from pathlib import Path
 
-from timing import UNWAIVE, best_of, seconds, show
+from timing import UNWAIVE, best_of, peak_megabytes, seconds, show
 
-ids_file, root, python = Path(sys.argv[1]), Path(sys.argv[2]).resolve(), sys.argv[3]
+ids_file = Path(sys.argv[1])
+root = Path(sys.argv[2]).resolve()
+python = sys.argv[3]
 tests = [line.rpartition("\t")[2] for line in ids_file.read_text().splitlines() if "::" in line]
 paths = sorted(
     path for path in {test.partition("::")[0] for test in tests} if (root / path).exists()
@@ -40,9 +41,7 @@ with tempfile.TemporaryDirectory() as folder:
         "warm, 10 x list": checking("ten.txt", ten),
     }
     times = best_of(4, **contenders)
-    print(
-        f"peak memory of check: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MB"
-    )
+    print(f"peak memory of check: {peak_megabytes()} MB")
     collect = partial(
         seconds,
         [python, "-m", "pytest", "--collect-only", "-q", "-p", "no:cacheprovider", *paths],
@@ -53,6 +52,5 @@ with tempfile.TemporaryDirectory() as folder:
     times |= {"pytest, cold": collect(), "pytest, warm": collect()}
     show(times, "cold")
     for ours, theirs in product(("cold", "warm"), repeat=2):
-        print(
-            f"{ours} check is {times[f'pytest, {theirs}'] / times[ours]:.1f} times faster than {theirs} pytest"
-        )
+        ratio = times[f"pytest, {theirs}"] / times[ours]
+        print(f"{ours} check is {ratio:.1f} times faster than {theirs} pytest")

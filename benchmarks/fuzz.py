@@ -1,4 +1,4 @@
-"""Fuzzes one reader of tests/readers.py with atheris.
+"""Fuzzes one reader of tests/support/readers.py with atheris.
 
 usage: fuzz.py READER [-max_total_time=600]
 """

@@ -1,7 +1,7 @@
 """What 10,000 waivers add to collecting 100,000 tests. Needs pytest-skip, which is shown beside it.
 
-Whole runs vary by more than the plugin costs. So each run also times the plugin's own import and hooks, and sets that
-against the rest of the same process.
+Whole runs vary by more than the plugin costs. So each run also times the plugin's own import and
+hooks, and sets that against the rest of the same process.
 """
 
 import statistics
@@ -12,7 +12,10 @@ from pathlib import Path
 
 from timing import BARE, PYTEST
 
-FILES, FUNCTIONS, CASES, REPEATS = 200, 25, 20, 7
+FILES = 200
+FUNCTIONS = 25
+CASES = 20
+REPEATS = 7
 PLUGINS = {
     "pytest alone": ("pytest_none", []),
     "unwaive": ("unwaive.plugin", ["--unwaive-waivers=waives.txt"]),
@@ -21,7 +24,9 @@ PLUGINS = {
 STOPWATCH = """
 import atexit, importlib, os, pathlib, time
 
-PLUGIN, spent = os.environ["PLUGIN"], [0.0]
+PLUGIN = os.environ["PLUGIN"]
+PACKAGE = PLUGIN.partition(".")[0]
+spent = [0.0]
 
 def timed(function):
     def run(*args):
@@ -35,7 +40,7 @@ def timed(function):
 def pytest_plugin_registered(plugin, manager):
     for caller in manager.get_hookcallers(plugin) or ():
         for hook in caller.get_hookimpls():
-            if hook.plugin is plugin and hook.function.__module__.startswith(PLUGIN.partition(".")[0]):
+            if hook.plugin is plugin and hook.function.__module__.startswith(PACKAGE):
                 hook.function = timed(hook.function)
 
 timed(importlib.import_module)(PLUGIN)
@@ -70,7 +75,8 @@ def measure(root, plugin, options):
     subprocess.run(
         command, cwd=root, env=BARE | {"PLUGIN": plugin}, stdout=subprocess.DEVNULL, check=True
     )
-    whole, own = time.perf_counter() - start, float((root / "spent").read_text())
+    whole = time.perf_counter() - start
+    own = float((root / "spent").read_text())
     return whole, own / (whole - own)
 
 
@@ -83,5 +89,6 @@ with tempfile.TemporaryDirectory() as folder:
 for name in PLUGINS:
     wholes, shares = zip(*(times[name] for times in rounds), strict=True)
     print(
-        f"{name:14} own time adds {statistics.median(shares):5.1%}; whole runs {min(wholes):.2f} to {max(wholes):.2f} s"
+        f"{name:14} own time adds {statistics.median(shares):5.1%}; "
+        f"whole runs {min(wholes):.2f} to {max(wholes):.2f} s"
     )

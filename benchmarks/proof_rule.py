@@ -1,11 +1,12 @@
-"""How often does the proof rule free a test that is still broken, when it is tried on each of 90 nights? Seeded."""
+"""How often does the proof rule free a broken test that is tried on each of 90 nights? Seeded."""
 
 import random
 
 from unwaive.proof.rule import required_passes
 from unwaive.settings.schema import ProofSettings
 
-NIGHTS, TRIALS = 90, 4000
+NIGHTS = 90
+TRIALS = 4000
 SETTINGS = ProofSettings()
 # Runs on record, the failure rate then, the failure rate now, and the most that may be freed.
 CASES = {

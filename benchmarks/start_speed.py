@@ -1,4 +1,7 @@
-"""How long the command takes to start, against `pytest --version`. The list has 400 lines, and is in git."""
+"""How long the command takes to start, against `pytest --version`.
+
+The list has 400 lines, and is in git.
+"""
 
 import subprocess
 import sys

@@ -1,7 +1,9 @@
-"""Ingesting a million cases, against junitparser reading them; and judging 1,000 waivers as the store grows. Seeded."""
+"""Ingesting a million cases, against junitparser reading them. Seeded.
+
+Then judging 1,000 waivers as the store grows.
+"""
 
 import random
-import resource
 import shutil
 import sys
 import tempfile
@@ -9,7 +11,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from timing import UNWAIVE, best_of, seconds, show
+from timing import UNWAIVE, best_of, peak_megabytes, seconds, show
 
 from unwaive.results.outcome import Revision, Run, RunMode
 from unwaive.store.database import Database
@@ -28,15 +30,18 @@ for path in pathlib.Path("reports").iterdir():
 rng = random.Random(1)
 
 
+def random_case(module, name):
+    attributes = f'classname="{module}.TestModel" name="{name}" time="{rng.random():.3f}"'
+    content = FAILURE if rng.random() < 0.01 else ""
+    return f"<testcase {attributes}>{content}</testcase>"
+
+
 def ingesting(root):
     (root / "reports").mkdir()
     for module in {module for module, _ in TESTS}:
         (root / f"{module}.py").touch()
     for number in range(100):
-        case = '<testcase classname="{}.TestModel" name="{}" time="{:.3f}">{}</testcase>'
-        cases = "".join(
-            case.format(*test, rng.random(), FAILURE * (rng.random() < 0.01)) for test in TESTS
-        )
+        cases = "".join(random_case(module, name) for module, name in TESTS)
         suite = f'<testsuite timestamp="{1920 + number}-01-01T00:00:00Z">{cases}</testsuite>'
         (root / f"reports/{number:03}.xml").write_text(f"<testsuites>{suite}</testsuites>")
 
@@ -45,9 +50,7 @@ def ingesting(root):
         return seconds([*UNWAIVE, "ingest", "reports"], root)
 
     ingest()
-    print(
-        f"ingest, its larger process at most {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MB:"
-    )
+    print(f"ingest, its larger process at most {peak_megabytes()} MB:")
     show(
         best_of(7, junitparser=partial(seconds, [sys.executable, "-c", READ], root), ingest=ingest),
         "junitparser",

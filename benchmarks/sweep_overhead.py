@@ -6,7 +6,9 @@ from pathlib import Path
 
 from timing import PYTEST, UNWAIVE, best_of, seconds, show
 
-FILES, FUNCTIONS, ROUNDS = 10, 10, 14
+FILES = 10
+FUNCTIONS = 10
+ROUNDS = 14
 
 
 def compare(root, seconds_each):

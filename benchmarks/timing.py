@@ -1,4 +1,4 @@
-"""Times whole processes in turn, so that a slow moment of the machine falls on all of them alike."""
+"""Times whole processes in turn, so that a slow moment of the machine falls on all alike."""
 
 import os
 import subprocess
@@ -19,6 +19,21 @@ def seconds(command, cwd, env=None, statuses=(0, 1)):
     if done.returncode not in statuses:
         sys.exit(f"{command} exited with {done.returncode}: {done.stderr.decode()[-2000:]}")
     return time.perf_counter() - start
+
+
+def peak_megabytes():
+    """Of the largest process that has ended so far."""
+    import resource  # Windows has none, and most benchmarks do not need it.
+
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024
+
+
+def import_history(folder, commits):
+    """Makes a repository whose branch `main` has these commits, in the format of `fast-import`."""
+    stream = "".join(commits).encode()
+    subprocess.run(["git", "init", "-qb", "main"], cwd=folder, check=True)
+    subprocess.run(["git", "fast-import", "--quiet"], cwd=folder, input=stream, check=True)
+    subprocess.run(["git", "checkout", "-q", "main"], cwd=folder, check=True)
 
 
 def best_of(repeats, **contenders):

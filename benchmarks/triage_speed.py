@@ -31,9 +31,8 @@ def planted(root, size):
             "day": rng.randint(1, 28),
         }
         message = CAUSES[number % len(CAUSES)].format(share=rng.random(), **values)
-        cases.append(
-            f'<testcase classname="test_a" name="test_b[{number}]"><failure message="{message}"/></testcase>'
-        )
+        failure = f'<failure message="{message}"/>'
+        cases.append(f'<testcase classname="test_a" name="test_b[{number}]">{failure}</testcase>')
     (root / f"{size}.xml").write_text(f"<testsuite>{''.join(cases)}</testsuite>")
     command = [*UNWAIVE, "triage", f"{size}.xml"]
     groups = json.loads(subprocess.check_output([*command, "--format", "json"], cwd=root))["groups"]
@@ -41,9 +40,8 @@ def planted(root, size):
         {int(failure["test"].partition("[")[2][:-1]) % len(CAUSES) for failure in g["failures"]}
         for g in groups
     ]
-    print(
-        f"{size:,} failures: {len(groups)} groups, {sum(len(each) == 1 for each in causes)} of them with one cause"
-    )
+    pure = [group for group in causes if len(group) == 1]
+    print(f"{size:,} failures: {len(groups)} groups, {len(pure)} of them with one cause")
     return partial(seconds, command, root)
 
 

@@ -1,4 +1,4 @@
-"""Gives a copy of the example project a history, sweeps it on both of its platforms, and writes its report.
+"""Gives a copy of the example project a history, sweeps both its platforms, and writes its report.
 
 usage: demo.py [REPORT.html]
 """
@@ -12,62 +12,52 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 EXAMPLE = Path(__file__).with_name("stats")
-REPORT = Path(sys.argv[1] if sys.argv[1:] else "demo.html").resolve()
 LINES = (EXAMPLE / "waives.txt").read_text().splitlines(keepends=True)
-# Days ago, the message, and the lines of the list that are there afterwards.
+# Days ago, the message, and how many lines the list has afterwards.
 HISTORY = [
-    (210, "Waive the first failures", [0, 1, 2]),
-    (170, "Waive more", [0, 1, 2, 3, 4]),
-    (120, "Unwaive after one pass", [0, 1, 2, 3]),
-    (95, "Waive it again", [0, 1, 2, 3, 4, 5]),
-    (40, "Waive the rest", range(len(LINES))),
-    (12, "Fixes https://example.com/bugs/11", range(len(LINES))),
+    (210, "Waive the first failures", 3),
+    (170, "Waive more", 5),
+    (120, "Unwaive after one pass", 4),
+    (95, "Waive it again", 6),
+    (40, "Waive the rest", len(LINES)),
+    (12, "Fixes https://example.com/bugs/11", len(LINES)),
 ]
+IDENTITY = "-c user.name=demo -c user.email=demo@example.invalid -c commit.gpgsign=false".split()
 
 
-def git(*arguments):
-    identity = [
-        "-c",
-        "user.name=demo",
-        "-c",
-        "user.email=demo@example.invalid",
-        "-c",
-        "commit.gpgsign=false",
-    ]
-    subprocess.run(["git", *identity, *arguments], cwd=copy, check=True)
+def git(project, *arguments):
+    subprocess.run(["git", *IDENTITY, *arguments], cwd=project, check=True)
 
 
-def unwaive(*arguments):
+def unwaive(project, *arguments):
     print(f"\n$ unwaive {' '.join(arguments)}", flush=True)
-    subprocess.run(
-        [sys.executable, "-m", "unwaive", *arguments],
-        cwd=copy,
-        env=os.environ | {"CI": ""},
-        check=True,
-    )
+    command = [sys.executable, "-m", "unwaive", *arguments]
+    subprocess.run(command, cwd=project, env=os.environ | {"CI": ""}, check=True)
 
 
-with tempfile.TemporaryDirectory() as folder:
-    copy = Path(
-        shutil.copytree(
-            EXAMPLE, Path(folder, "stats"), ignore=shutil.ignore_patterns(".*", "__pycache__")
-        )
-    )
-    if shutil.which("git"):
-        git("init", "-q")
-        for days, message, numbers in HISTORY:
-            (copy / "waives.txt").write_text("".join(LINES[number] for number in numbers))
-            git("add", "-A")
-            git(
-                "commit",
-                "-qm",
-                message,
-                "--allow-empty",
-                f"--date={datetime.now(UTC) - timedelta(days)}",
-            )
-    unwaive("list")
-    unwaive("sweep", "--platform", "single")
-    unwaive("sweep", "--platform", "double")
-    unwaive("report", "--output", str(REPORT))
-    unwaive("sweep", "--no-run", "--apply")
-    unwaive("list")
+def write_history(project):
+    git(project, "init", "-q")
+    for days, message, length in HISTORY:
+        (project / "waives.txt").write_text("".join(LINES[:length]))
+        date = datetime.now(UTC) - timedelta(days)
+        git(project, "add", "-A")
+        git(project, "commit", "-qm", message, "--allow-empty", f"--date={date}")
+
+
+def main():
+    report = Path(sys.argv[1] if sys.argv[1:] else "demo.html").resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        project = Path(folder, "stats")
+        shutil.copytree(EXAMPLE, project, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+        if shutil.which("git"):
+            write_history(project)
+        unwaive(project, "list")
+        unwaive(project, "sweep", "--platform", "single")
+        unwaive(project, "sweep", "--platform", "double")
+        unwaive(project, "report", "--output", str(report))
+        unwaive(project, "sweep", "--no-run", "--apply")
+        unwaive(project, "list")
+
+
+if __name__ == "__main__":
+    main()
