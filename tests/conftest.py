@@ -16,7 +16,17 @@ pytest_plugins = ["support.staged_projects"]
 
 MEMORY = "/dev/shm"
 GIT_CONFIG = Path(__file__).with_name("support") / "gitconfig"
-INHERITED = ("GIT_", "GITHUB_", "UNWAIVE_", "PYTEST_XDIST", "CI", "BUILDKITE", "VIRTUAL_ENV")
+INHERITED = (
+    "GIT_",
+    "GITHUB_",
+    "UNWAIVE_",
+    "PYTEST_XDIST",
+    "PYTEST_ADDOPTS",
+    "PYTEST_PLUGINS",
+    "CI",
+    "BUILDKITE",
+    "VIRTUAL_ENV",
+)
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
