@@ -1,10 +1,12 @@
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from unwaive.presets.tensorrt_llm import stage_tables
 from unwaive.results import junit
 from unwaive.util import files, patterns
 from unwaive.util.errors import UnwaiveError
@@ -17,11 +19,6 @@ PAST_A_LIMIT = {
     "deep settings": (readers.settings, "a = " + "[" * 100_000, "nested too deeply"),
     "long key": (readers.settings, "a." * 100_000 + "a = 1", "more than 64 parts"),
     "long pipeline": (readers.groovy, " " * 5 * MB, "over 4 MB"),
-    "many shards": (
-        readers.groovy,
-        "xTestConfigs = (1..99999).collectEntries { i -> }",
-        "more than 1000 shards",
-    ),
     "long comment": (readers.comment, "run " * 10_000, "at most 20,000"),
 }
 
@@ -49,6 +46,14 @@ def test_damaged_input_is_read_or_refused(read, which, changes):
 def test_what_is_past_a_limit_is_refused(read, text, message):
     with pytest.raises(UnwaiveError, match=message):
         read(text.encode())
+
+
+def test_a_table_with_too_many_shards_is_left_unread():
+    script = "xTestConfigs = (1..99999).collectEntries { i -> }"
+    stages = stage_tables.from_groovy(script, Path("g"))
+    assert stages.rows == []
+    [table] = stages.unread
+    assert "more than 1000 shards" in table.message
 
 
 def test_a_tag_past_the_limit_is_refused(monkeypatch):
