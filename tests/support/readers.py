@@ -10,7 +10,8 @@ from unwaive.lists.merge import merge
 from unwaive.marks.removal import without_marks
 from unwaive.marks.scan import marks_in
 from unwaive.matrix.reading import parse_list
-from unwaive.presets.tensorrt_llm import stage_names, stage_tables
+from unwaive.presets.tensorrt_llm import stage_names
+from unwaive.presets.tensorrt_llm.groovy import from_groovy
 from unwaive.project.project import Project
 from unwaive.results import junit
 from unwaive.settings.reading import parse_settings
@@ -37,7 +38,7 @@ def entries(data):
 
 
 def groovy(data):
-    for row in stage_tables.from_groovy(data.decode(errors="replace"), Path("g")).rows:
+    for row in from_groovy(data.decode(errors="replace"), Path("g")).rows:
         stage_names.stage_of(row, None)
 
 

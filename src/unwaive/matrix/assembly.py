@@ -1,8 +1,9 @@
 """Joins stages and QA settings to the blocks that they select."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 
 from unwaive.matrix.platforms import Platforms
@@ -11,59 +12,86 @@ from unwaive.matrix.table import AssignedBlock
 from unwaive.matrix.testlists import EVERYTHING, Block, Entry, TestList
 
 
-def stage_groups(
+def assign_stages(
     stages: Sequence[Stage], lists: Iterable[TestList], root: Path
 ) -> list[AssignedBlock]:
-    groups = [AssignedBlock(block) for listed in lists for block in listed.blocks]
-    by_source: dict[str | Path | None, list[AssignedBlock]] = defaultdict(list)
+    """Every block with the stages that select it.
+
+    Stages that name no list share one more block, which lies at the root and runs everything.
+    """
+    groups = [AssignedBlock(block) for test_list in lists for block in test_list.blocks]
+    by_name = defaultdict(list)
+    by_path = defaultdict(list)
     for group in groups:
-        by_source[group.block.path].append(group)
-        by_source[group.block.context or group.block.path.stem].append(group)
-    whole = AssignedBlock(
-        Block(root, 0, None, [], [Entry(EVERYTHING)]),
-        [stage for stage in stages if not stage.source],
-    )
+        block = group.block
+        by_name[block.context or block.path.stem].append(group)
+        by_path[block.path].append(group)
+
+    without_list = []
     for stage in stages:
-        own = by_source.get(stage.source) or by_source[root / stage.source] if stage.source else []
-        for group in own:
-            group.stages += [stage] * group.block.applies(stage.query)
-        # CI asks the machine for its GPU's name. If no block knows the name guessed here, the guess is wrong.
-        if "gpu" in stage.query and not any(
-            group.block.applies({"gpu": stage.query["gpu"]}) for group in own
-        ):
-            for group in own:
-                if group.block.applies(
-                    {key: value for key, value in stage.query.items() if key != "gpu"}
-                ):
-                    group.gap = f"the GPU of {stage.name} is not known; set `gpu` under [platform.{stage.platform}]"
-    return groups + [whole] * bool(whole.stages)
+        if stage.source:
+            candidates = by_name[stage.source] or by_path[root / stage.source]
+            _assign_stage(stage, candidates)
+        else:
+            without_list.append(stage)
+    if without_list:
+        everything = Block.unconditional(root, [Entry(EVERYTHING)], line=0)
+        groups.append(AssignedBlock(everything, without_list))
+    return groups
+
+
+def _assign_stage(stage: Stage, candidates: list[AssignedBlock]) -> None:
+    for group in candidates:
+        if group.block.applies(stage.query):
+            group.stages.append(stage)
+
+    if "gpu" not in stage.query:
+        return
+    only_gpu = {"gpu": stage.query["gpu"]}
+    if any(group.block.applies(only_gpu) for group in candidates):
+        return
+    # CI asks the machine for its GPU's name. No block knows the name guessed here, so the guess
+    # is wrong, and the stage may run any block that it fits otherwise.
+    all_but_gpu = {key: value for key, value in stage.query.items() if key != "gpu"}
+    gap = f"the GPU of {stage.name} is not known; set `gpu` under [platform.{stage.platform}]"
+    for group in candidates:
+        if group.block.applies(all_but_gpu):
+            group.gap = gap
 
 
 def assign_qa(
     groups: Iterable[AssignedBlock],
     stated: Mapping[str, Sequence[str]],
-    is_qa: Callable[[Path], bool],
-    fleet: Platforms,
+    qa_folder: Path | None,
+    platforms: Platforms,
     root: Path,
 ) -> None:
+    """Marks the blocks of QA's lists: those `stated` under `[qa]`, and those in its folder."""
     for group in groups:
         path = group.block.path
-        spellings = (path.stem, *("/".join(path.parts[cut:]) for cut in range(len(path.parts))))
-        matching = [
-            names
-            for key, names in stated.items()
-            if any(fnmatchcase(each, key) for each in spellings)
-        ]
-        group.is_qa = path != root and bool(matching or is_qa(path))
-        if not group.is_qa:
+        if path == root:  # It is no list, but stands for stages that have none.
             continue
-        platforms = [
-            fleet.resolve(name)
-            for name in dict.fromkeys(name for names in matching for name in names)
-        ]
+        patterns = [pattern for pattern in stated if _names_list(pattern, path)]
+        if patterns:
+            group.is_qa = True
+            names = dict.fromkeys(chain.from_iterable(stated[pattern] for pattern in patterns))
+            group.qa_platforms = _platforms_running(group.block, names, platforms)
+        elif qa_folder and qa_folder in path.parents:
+            group.is_qa = True
+            advice = f'add "{path.name}" = [PLATFORMS] under [qa]'
+            group.gap = f"the platforms of {path.name} are not known; {advice}"
+
+
+def _names_list(pattern: str, path: Path) -> bool:
+    """Whether the pattern fits the list's name without its suffix, or any end of its path."""
+    ends = ["/".join(path.parts[start:]) for start in range(len(path.parts))]
+    return any(fnmatchcase(spelling, pattern) for spelling in (path.stem, *ends))
+
+
+def _platforms_running(block: Block, names: Iterable[str], platforms: Platforms) -> list[str]:
+    running = []
+    for platform in map(platforms.resolve, names):
         # Only a stated GPU name can rule a platform out.
-        group.qa_platforms = [
-            p.name for p in platforms if not p.gpu or group.block.applies({"gpu": p.gpu})
-        ]
-        if not matching:
-            group.gap = f'the platforms of {path.name} are not known; add "{path.name}" = [PLATFORMS] under [qa]'
+        if not platform.gpu or block.applies({"gpu": platform.gpu}):
+            running.append(platform.name)
+    return running

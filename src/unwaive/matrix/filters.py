@@ -1,74 +1,104 @@
-"""Whether a pytest command line selects a test: yes, no, or None where only a real collection could tell."""
+"""Whether a pytest command line selects a test, judged without running pytest."""
 
 import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 from unwaive import ids
 
+# Yes, no, or None where only a real collection could tell.
+Answer = bool | None
+
+_FILTERS = ("-k", "-m", "--ignore", "--deselect")
+_OPERATORS = ("and", "or", "not")
 _WORD = re.compile(r"[^\s()]+")
-_WITH_VALUE = ("-k", "-m", "--ignore", "--deselect")
 
 
-def selects(arguments: Sequence[str], test: str, source: Callable[[], str | None]) -> bool | None:
-    """`source` gives the text of the test's file. A word that is nowhere in it is taken not to apply."""
+def selects(arguments: Sequence[str], test: str, source: Callable[[], str | None]) -> Answer:
+    """Whether the test gets past the filters among the arguments.
 
-    def keyword(word: str) -> bool | None:
+    `source` gives the text of the test's file. A word that is nowhere in it is taken not to apply.
+    """
+
+    def may_be_in_source(word: str) -> Answer:
+        text = source()
+        if text is None or word.lower() in text.lower():
+            return None
+        return False
+
+    def has_keyword(word: str) -> Answer:
         if word.lower() in test.lower():
             return True
-        return _may_be_in(source(), f"mark.{word}" if ids.split(test).case is not None else word)
+        if ids.split(test).case is not None:
+            # The id is whole, so only a mark could still supply the word.
+            return may_be_in_source(f"mark.{word}")
+        return may_be_in_source(word)
 
-    answers: list[bool | None] = []
-    for option, value in _options(arguments):
+    answers: list[Answer] = []
+    for option, value in _filters_in(arguments):
         if option == "-k":
-            answers.append(_evaluate(value, keyword))
+            answers.append(_evaluate(value, has_keyword))
         elif option == "-m":
-            answers.append(_evaluate(value, lambda word: _may_be_in(source(), word)))
-        elif ids.contains(left_out := ids.clean(value), test):
-            return False
-        elif ids.contains(test, left_out):
-            answers.append(None)
+            answers.append(_evaluate(value, may_be_in_source))
+        else:
+            left_out = ids.clean(value)
+            if ids.contains(left_out, test):
+                return False
+            if ids.contains(test, left_out):
+                answers.append(None)
     return _all(answers)
 
 
-def _options(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
-    for word, following in zip(arguments, [*arguments[1:], ""], strict=True):
+def _filters_in(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each filter and its value, whether written `-k x`, `-k=x` or `-kx`."""
+    for word, following in pairwise([*arguments, ""]):
         option, equals, value = word.partition("=")
-        if option in _WITH_VALUE:
+        if option in _FILTERS:
             yield option, value if equals else following
-        elif word[:2] in _WITH_VALUE:
+        elif word[:2] in _FILTERS:
             yield word[:2], word[2:]
 
 
-def _may_be_in(text: str | None, word: str) -> bool | None:
-    return None if text is None or word.lower() in text.lower() else False
+def _evaluate(expression: str, holds: Callable[[str], Answer]) -> Answer:
+    """The value of a -k or -m expression. With its words quoted, Python can parse it."""
+    python = _WORD.sub(_quote_operand, expression)
+    try:
+        tree = ast.parse(python.strip(), mode="eval")
+        return _value_of(tree.body, holds)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
 
 
-def _all(answers: Sequence[bool | None]) -> bool | None:
-    return False if False in answers else None if None in answers else True
+def _quote_operand(match: re.Match[str]) -> str:
+    word = match[0]
+    return word if word in _OPERATORS else repr(word)
 
 
-def _not(answer: bool | None) -> bool | None:
+def _value_of(node: ast.expr, holds: Callable[[str], Answer]) -> Answer:
+    match node:
+        case ast.Constant(str(word)):
+            return holds(word)
+        case ast.UnaryOp(ast.Not(), operand):
+            return _not(_value_of(operand, holds))
+        case ast.BoolOp(ast.And(), operands):
+            return _all([_value_of(operand, holds) for operand in operands])
+        case ast.BoolOp(ast.Or(), operands):
+            return _any([_value_of(operand, holds) for operand in operands])
+    return None
+
+
+def _not(answer: Answer) -> Answer:
     return None if answer is None else not answer
 
 
-def _evaluate(expression: str, holds: Callable[[str], bool | None]) -> bool | None:
-    def value(node: ast.expr) -> bool | None:
-        match node:
-            case ast.Constant(str(word)):
-                return holds(word)
-            case ast.UnaryOp(ast.Not(), operand):
-                return _not(value(operand))
-            case ast.BoolOp(ast.And(), operands):
-                return _all([value(operand) for operand in operands])
-            case ast.BoolOp(ast.Or(), operands):
-                return _not(_all([_not(value(operand)) for operand in operands]))
-        return None
+def _all(answers: Sequence[Answer]) -> Answer:
+    if False in answers:
+        return False
+    return None if None in answers else True
 
-    python = _WORD.sub(
-        lambda word: word[0] if word[0] in ("and", "or", "not") else repr(word[0]), expression
-    )
-    try:
-        return value(ast.parse(python.strip(), mode="eval").body)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+
+def _any(answers: Sequence[Answer]) -> Answer:
+    if True in answers:
+        return True
+    return None if None in answers else False

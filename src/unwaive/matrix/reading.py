@@ -1,98 +1,109 @@
-"""Reads test lists and durations. Lists are cached, as parsing YAML is most of a short command's time."""
+"""Reads test lists and JSON files."""
 
 import json
-import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from unwaive.matrix.conditions import Clause
-from unwaive.matrix.testlists import Block, Entry, Flaw, TestList, parse_lines
+from unwaive.matrix.conditions import Clause, ClauseKind
+from unwaive.matrix.testlists import Block, Entry, Flaw, FlawCode, TestList, parse_lines
 from unwaive.util import cache, files
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.tree import Tree
 
-SUFFIXES = (".txt", ".yml", ".yaml")
+_YAML_SUFFIXES = (".yml", ".yaml")
+SUFFIXES = (".txt", *_YAML_SUFFIXES)
+
+_Record = dict[str, Any]  # something as the cache holds it
 
 
 def parse_list(data: bytes, path: Path) -> TestList:
+    """Reads a list of any form. What is wrong with it becomes its flaws."""
     try:
-        text = files.decode(data, path)[0]
+        text, _ = files.decode(data, path)
     except UnwaiveError as error:
-        return TestList(path, [], [Flaw("unreadable", 1, 1, str(error))])
-    if path.suffix.lower() not in (".yml", ".yaml"):
+        return TestList.unreadable(path, str(error))
+    if path.suffix.lower() not in _YAML_SUFFIXES:
         return parse_lines(text, path)
     try:
         from unwaive.matrix.yaml_lists import parse_yaml
     except ModuleNotFoundError:
-        raise UnwaiveError(
-            f"reading {files.display_path(path)} needs PyYAML; run `pip install pyyaml`"
-        ) from None
+        message = f"reading {files.display_path(path)} needs PyYAML; run `pip install pyyaml`"
+        raise UnwaiveError(message) from None
     return parse_yaml(text, path)
 
 
 def read_lists(tree: Tree, paths: Iterable[Path], cache_folder: Path | None) -> list[TestList]:
-    file = cache_folder and cache_folder / "test-lists"
-    kept = cache.load(file, "lists") or {}
-    used: dict[str, Any] = {}
-    found, is_stale = [], False
+    """Reads the lists through a cache, as parsing YAML is most of a short command's time."""
+    cache_file = cache_folder / "test-lists" if cache_folder else None
+    records = cache.load(cache_file, "lists") or {}
+    records_in_use = {}
+    is_stale = False
+    lists = []
     for path in paths:
         data = tree.read(path) or b""
         key = f"{cache.digest(data)}{path.suffix}"
-        if key not in kept:
-            parsed = parse_list(data, path)
-            kept[key] = [block[1:] for block in parsed.blocks], parsed.flaws
+        if key not in records:
+            records[key] = _list_record(parse_list(data, path))
             is_stale = True
-        used[key] = kept[key]
-        found.append(_restored(path, *kept[key]))
+        records_in_use[key] = records[key]
+        lists.append(_restore_list(records[key], path))
     if is_stale:
-        cache.save(file, "lists", used)
-    return found
+        cache.save(cache_file, "lists", records_in_use)
+    return lists
 
 
-def _restored(path: Path, blocks: Any, flaws: Any) -> TestList:
-    return TestList(
-        path,
-        [
-            Block(
-                path,
-                line,
-                context,
-                list(map(Clause._make, clauses)),
-                list(map(Entry._make, entries)),
-            )
-            for line, context, clauses, entries in blocks
-        ],
-        list(map(Flaw._make, flaws)),
+def _list_record(test_list: TestList) -> _Record:
+    """The list without its path, since it is cached by its content."""
+    return {
+        "blocks": [_block_record(block) for block in test_list.blocks],
+        "flaws": [flaw._asdict() for flaw in test_list.flaws],
+    }
+
+
+def _block_record(block: Block) -> _Record:
+    return {
+        "line": block.line,
+        "context": block.context,
+        "condition": [clause._asdict() for clause in block.condition],
+        # Entries come in thousands, so they stay rows, which load much faster. Their fields
+        # cannot slip, because any change to unwaive outdates the cache.
+        "entries": block.entries,
+    }
+
+
+def _restore_list(record: _Record, path: Path) -> TestList:
+    blocks = [_restore_block(block, path) for block in record["blocks"]]
+    flaws = [_restore_flaw(**flaw) for flaw in record["flaws"]]
+    return TestList(path, blocks, flaws)
+
+
+def _restore_block(record: _Record, path: Path) -> Block:
+    return Block(
+        path=path,
+        line=record["line"],
+        context=record["context"],
+        condition=[_restore_clause(**clause) for clause in record["condition"]],
+        entries=list(map(Entry._make, record["entries"])),
     )
 
 
+def _restore_clause(kind: str, **fields: Any) -> Clause:
+    return Clause(kind=ClauseKind(kind), **fields)
+
+
+def _restore_flaw(code: str, **fields: Any) -> Flaw:
+    return Flaw(code=FlawCode(code), **fields)
+
+
 def read_json(data: bytes, path: Path) -> Any:
+    """Parses a JSON file, or raises an error that tells its owner what to mend."""
     try:
         return json.loads(data)
     except json.JSONDecodeError as error:
-        where = f"{files.display_path(path)}:{error.lineno}:{error.colno}"
-        raise UnwaiveError(f"{where}: not valid JSON ({error.msg}); correct it") from None
+        problem = f":{error.lineno}:{error.colno}: not valid JSON ({error.msg}); correct it"
     except UnicodeDecodeError:
-        raise UnwaiveError(
-            f"{files.display_path(path)} is not UTF-8, as JSON must be; save it so"
-        ) from None
+        problem = " is not UTF-8, as JSON must be; save it so"
     except (RecursionError, ValueError):
-        raise UnwaiveError(
-            f"{files.display_path(path)} is nested too deeply or holds a huge number; simplify it"
-        ) from None
-
-
-def read_durations(tree: Tree, path: Path) -> dict[str, float]:
-    """pytest-split's file. Real ones have junk keys and values, which are passed over."""
-    data = tree.read(path)
-    table = read_json(data, path) if data and data.strip() else {}
-    if not isinstance(table, dict):
-        raise UnwaiveError(
-            f"{files.display_path(path)} must be one JSON object from test ids to seconds; write it anew"
-        )
-    return {
-        test: taken
-        for test, taken in table.items()
-        if type(taken) in (int, float) and 0 <= taken < math.inf
-    }
+        problem = " is nested too deeply or holds a huge number; simplify it"
+    raise UnwaiveError(f"{files.display_path(path)}{problem}")

@@ -8,29 +8,42 @@ from unwaive.settings.schema import BotSettings
 
 
 def patterns_for(wanted: Iterable[Stage], inventory: Sequence[Stage]) -> list[str]:
-    """A test may move between shards, so `Family-*` is best; but not where it would take in another family too."""
+    """Patterns that pick exactly the wanted stages from the inventory.
+
+    A test may move between shards, so `Family-*` is best, unless it takes in other stages too.
+    """
     families = defaultdict(list)
     for stage in wanted:
         families[stage.family].append(stage.name)
     patterns = []
     for family, names in families.items():
-        is_exact = {stage.name for stage in inventory if fits(f"{family}-*", stage.name)} == set(
-            names
-        )
-        patterns += [f"{family}-*"] if is_exact else names
+        pattern = f"{family}-*"
+        picked = {stage.name for stage in inventory if fits(pattern, stage.name)}
+        if picked == set(names):
+            patterns.append(pattern)
+        else:
+            patterns += names
     return patterns
 
 
 def run_comment(
     flag: str, wanted: Sequence[Stage], inventory: Sequence[Stage], settings: BotSettings
 ) -> str:
-    return f"{settings.word} run" + (
-        f' {flag} "{", ".join(patterns_for(wanted, inventory))}"' if wanted else ""
-    )
+    """The comment that asks for these stages by this flag, or with none for the usual run."""
+    command = f"{settings.word} run"
+    if not wanted:
+        return command
+    patterns = ", ".join(patterns_for(wanted, inventory))
+    return f'{command} {flag} "{patterns}"'
 
 
 def labels_for(
     stages: Iterable[Stage], settings: BotSettings, *, all_post_merge: bool = False
 ) -> list[str]:
-    needed = [settings.multi_gpu_label] * any(stage.gpus > 1 for stage in stages)
-    return list(filter(None, needed + [settings.post_merge_label] * all_post_merge))
+    """The labels that a pull request must have before it may run these stages."""
+    labels = []
+    if settings.multi_gpu_label and any(stage.gpus > 1 for stage in stages):
+        labels.append(settings.multi_gpu_label)
+    if settings.post_merge_label and all_post_merge:
+        labels.append(settings.post_merge_label)
+    return labels

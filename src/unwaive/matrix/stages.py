@@ -1,26 +1,36 @@
 """CI stages, and the patterns that name them."""
 
-import re
 from collections.abc import Iterator
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from unwaive.matrix.conditions import Query
 from unwaive.settings.schema import StageSettings
+from unwaive.util import wildcards
 from unwaive.util.files import display_path
 
 
+class When(StrEnum):
+    """At what point CI runs a stage."""
+
+    PRE_MERGE = "pre-merge"
+    POST_MERGE = "post-merge"
+    ON_DEMAND = "on-demand"
+
+
 class Stage(NamedTuple):
+    """One CI job: a shard of a test list's entries, run on one platform."""
+
     name: str
     platform: str
-    # The file or context that lists its tests; None if it runs them all.
-    source: str | None
+    source: str | None  # the file or context that lists its tests; None if it runs them all
     query: Query
     shard: int = 1
     shards: int = 1
     gpus: int = 1
     nodes: int = 1
-    when: str = "pre-merge"  # or "post-merge", or "on-demand"
+    when: When = When.PRE_MERGE
     backend: str | None = None
     checks_package: bool = False  # so it runs even when tests are skipped
 
@@ -31,7 +41,8 @@ class Stage(NamedTuple):
 
     @property
     def runs_by_default(self) -> bool:
-        return self.when == "pre-merge" and self.gpus <= 1
+        """Whether a pull request gets it without asking."""
+        return self.when is When.PRE_MERGE and self.gpus <= 1
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -42,7 +53,7 @@ class Stage(NamedTuple):
             "shards": self.shards,
             "gpus": self.gpus,
             "nodes": self.nodes,
-            "when": self.when,
+            "when": self.when.value,
             "list": self.source,
         }
 
@@ -68,25 +79,28 @@ class StageTable(NamedTuple):
 
 
 def from_settings(stated: StageSettings, gpu: str | None) -> Iterator[Stage]:
+    """A stage for each shard of one `[[stage]]`. `gpu` is what its platform calls its GPU."""
+    when = When(stated.when)
     query = {
-        "stage": "post_merge" if stated.when == "post-merge" else "pre_merge",
+        "stage": "post_merge" if when is When.POST_MERGE else "pre_merge",
         "gpu": gpu or stated.platform,
         "system_gpu_count": str(stated.gpus),
         **stated.match,
     }
     for shard, name in enumerate(stated.names, 1):
-        details = shard, stated.shards, stated.gpus, 1, stated.when, query.get("backend")
-        yield Stage(name, stated.platform, stated.list, query, *details)
+        yield Stage(
+            name=name,
+            platform=stated.platform,
+            source=stated.list,
+            query=query,
+            shard=shard,
+            shards=stated.shards,
+            gpus=stated.gpus,
+            when=when,
+            backend=query.get("backend"),
+        )
 
 
 def fits(pattern: str, name: str) -> bool:
-    """Only `*` is special. Each piece is sought once, so no pattern can take long."""
-    first, *pieces = re.split(r"\*+", pattern)
-    if not pieces:
-        return name == pattern
-    position = len(first)
-    for piece in pieces[:-1]:
-        if (position := name.find(piece, position)) < 0:
-            return False
-        position += len(piece)
-    return name.startswith(first) and name[position:].endswith(pieces[-1])
+    """Whether a stage's name fits a pattern, in which only `*` is special."""
+    return wildcards.fits(name, pattern.split("*"))

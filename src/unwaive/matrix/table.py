@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from unwaive import ids
 from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
 from unwaive.lists.match import Matcher, PytestQuery, Rules
 from unwaive.lists.waiver import Marker, Waiver
-from unwaive.matrix import filters
+from unwaive.matrix.durations import Durations
+from unwaive.matrix.entry_index import EntryIndex
 from unwaive.matrix.platforms import Platform, Platforms
 from unwaive.matrix.stages import Stage, Unread, fits
-from unwaive.matrix.testlists import EVERYTHING, Block, Entry, TestList
+from unwaive.matrix.testlists import Block, Entry, TestList
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import did_you_mean
 
@@ -32,7 +32,7 @@ class AssignedBlock:
 class Placement(NamedTuple):
     """An entry that runs a test, or a part of what a wider name stands for."""
 
-    subject: str
+    subject: str  # the test, or that part
     entry: Entry
     group: AssignedBlock
     stages: list[Stage]
@@ -41,97 +41,114 @@ class Placement(NamedTuple):
 
     @property
     def platforms(self) -> list[str]:
-        return list(dict.fromkeys([*(stage.platform for stage in self.stages), *self.qa_platforms]))
+        of_stages = [stage.platform for stage in self.stages]
+        return list(dict.fromkeys(of_stages + self.qa_platforms))
 
 
 @dataclass
 class Matrix:
+    """A project's stages and test lists, joined to answer which tests run where."""
+
     stages: list[Stage]
     lists: list[TestList]
     groups: list[AssignedBlock]
     platforms: Platforms
     rules: Rules
-    selection: Callable[[str], PytestQuery]
-    source_of: Callable[[str], str | None]
+    selection: Callable[[str], PytestQuery]  # what pytest is asked for, to run a name
+    source_of: Callable[[str], str | None]  # the text of a test's file
     read_durations: Callable[[], Mapping[str, float]]
     is_declared: bool = True  # False if each platform is simply taken to run every test
-
     unread_tables: Sequence[Unread] = ()
+
+    # Stages and platforms
+
+    @cached_property
+    def families(self) -> dict[str, list[Stage]]:
+        """The shards of each family."""
+        families = defaultdict(list)
+        for stage in self.stages:
+            families[stage.family].append(stage)
+        return dict(families)
+
+    @cached_property
+    def platform_names(self) -> list[str]:
+        """Every platform on which a stage or QA runs."""
+        names = [stage.platform for stage in self.stages]
+        for group in self.groups:
+            names += group.qa_platforms
+        return list(dict.fromkeys(names))
+
+    def named(self, pattern: str) -> list[Stage]:
+        """The stages that a stage's name, a family's name or a pattern stands for: at least one."""
+        plain_pattern = pattern.removesuffix(NARROWED_STAGE_SUFFIX)
+        stages = [stage for stage in self.stages if fits(plain_pattern, stage.name)]
+        if stages:
+            return stages
+        if pattern in self.families:
+            return self.families[pattern]
+        names = [stage.name for stage in self.stages]
+        advice = did_you_mean(pattern, names) or "; `unwaive stages` lists them"
+        raise UnwaiveError(f"there is no stage {pattern}{advice}")
+
+    def platform_of(self, stage: Stage) -> Platform:
+        """The stage's platform, which is also in a scope that names the stage."""
+        return replace(self.platforms.resolve(stage.platform), stage=stage.name)
+
+    # What could not be read
 
     @cached_property
     def unread(self) -> list[Unread]:
         """Every table and list that could not be read. Any test may run there."""
-        return [*self.unread_tables, *(each for listed in self.lists for each in listed.unread)]
+        of_lists = [test_list.unread for test_list in self.lists if test_list.unread]
+        return [*self.unread_tables, *of_lists]
 
     def why_incomplete(self, stage: Stage) -> str:
-        """Why not all of the stage's entries are known, if so."""
-        own_paths = {group.block.path for group in self._groups_of[stage.name]}
-        for listed in self.lists:
-            # A stage that has no block may have its context in any list that has none.
-            may_be_own = listed.path in own_paths or not (own_paths or listed.blocks)
-            is_named = listed.path.stem == stage.source or listed.path.match(stage.source or ".?")
-            if listed.unread and (may_be_own or is_named):
-                return str(listed.unread[0])
+        """Why not all of the stage's entries are known, or "" if they are."""
+        for test_list in self.lists:
+            if test_list.unread and self._may_draw_on(stage, test_list):
+                return str(test_list.unread)
         return ""
 
-    @cached_property
-    def families(self) -> dict[str, list[Stage]]:
-        found = defaultdict(list)
-        for stage in self.stages:
-            found[stage.family].append(stage)
-        return dict(found)
+    def _may_draw_on(self, stage: Stage, test_list: TestList) -> bool:
+        """Whether the stage's entries may be in this list."""
+        if not stage.source:
+            return False
+        path = test_list.path
+        if path.stem == stage.source or path.match(stage.source):
+            return True
+        if groups := self._groups_by_stage[stage.name]:
+            return any(group.block.path == path for group in groups)
+        # A stage that has no block may have its context in any list that has none.
+        return not test_list.blocks
 
-    @cached_property
-    def platform_names(self) -> list[str]:
-        of_qa = (platform for group in self.groups for platform in group.qa_platforms)
-        return list(dict.fromkeys([*(stage.platform for stage in self.stages), *of_qa]))
-
-    def named(self, pattern: str) -> list[Stage]:
-        """By a stage's name, a family's name, or a pattern."""
-        found = [
-            stage
-            for stage in self.stages
-            if fits(pattern.removesuffix(NARROWED_STAGE_SUFFIX), stage.name)
-        ]
-        if not (found or pattern in self.families):
-            advice = (
-                did_you_mean(pattern, [stage.name for stage in self.stages])
-                or "; `unwaive stages` lists them"
-            )
-            raise UnwaiveError(f"there is no stage {pattern}{advice}")
-        return found or self.families[pattern]
-
-    def platform_of(self, stage: Stage) -> Platform:
-        return replace(self.platforms.resolve(stage.platform), stage=stage.name)
-
-    def entries_of(self, stage: Stage) -> list[Placement]:
-        """All shards of a family share them."""
-        placed = (
-            self._placed(e.test, e, group)
-            for group in self._groups_of[stage.name]
-            for e in group.block.entries
-        )
-        return [
-            placement
-            for placement in placed
-            if not placement.entry.scope or stage in placement.stages
-        ]
+    # Entries
 
     def everything(self) -> Iterator[Placement]:
-        return (
-            self._placed(entry.test, entry, group)
-            for group in self.groups
-            for entry in group.block.entries
-        )
+        """Every entry of every list."""
+        for group in self.groups:
+            for entry in group.block.entries:
+                yield self._place(entry.test, entry, group)
+
+    def entries_of(self, stage: Stage) -> list[Placement]:
+        """The entries that a stage runs. All shards of a family share them."""
+        placements = []
+        for group in self._groups_by_stage[stage.name]:
+            for entry in group.block.entries:
+                placement = self._place(entry.test, entry, group)
+                if not entry.scope or stage in placement.stages:
+                    placements.append(placement)
+        return placements
 
     def containing(self, words: str) -> list[Placement]:
+        """The entries that contain all of these words, in any case."""
         wanted = words.lower().split()
-        return [
-            self._placed(entry.test, entry, group)
-            for group in self.groups
-            for entry in group.block.entries
-            if all(word in entry.test.lower() for word in wanted)
-        ]
+        placements = []
+        for group in self.groups:
+            for entry in group.block.entries:
+                text = entry.test.lower()
+                if all(word in text for word in wanted):
+                    placements.append(self._place(entry.test, entry, group))
+        return placements
 
     def placements(self, name: str) -> list[Placement]:
         """The entries that run this test, or any test within it.
@@ -139,136 +156,92 @@ class Matrix:
         What could not be read stands among them as a placement with a gap, so that no caller
         takes it for "nowhere".
         """
-        return [*self.known_placements(name), *self._unread_placements(name)]
-
-    def _unread_placements(self, name: str) -> list[Placement]:
-        placements = []
-        for unread in self.unread[:1]:
-            block = Block(unread.path, unread.line, None, [], [])
-            group = AssignedBlock(block, gap=str(unread))
-            placements.append(Placement(name, Entry(name), group, [], [], is_sure=False))
+        placements = self.known_placements(name)
+        if self.unread:
+            placements.append(_unknown_placement(name, self.unread[0]))
         return placements
 
     def known_placements(self, name: str) -> list[Placement]:
         """The entries that could be read, and run this test or any test within it."""
-        name = self.rules.canonical(name)
-        places = self._places(name)
-        keys = [(place, True) for place in places]
-        keys += [
-            (wider, False) for place in places for wider in (*ids.enclosing(place)[1:], EVERYTHING)
-        ]
-        found = []
-        for entry, group in dict.fromkeys(
-            pair for key in keys for pair in self._index.get(key, ())
-        ):
-            listed = self.rules.canonical(entry.test)
-            if ids.contains(name, listed) or name in self.selection(listed).paths:
-                if name == listed or self._runs(listed, name) is not False:
-                    found.append(self._placed(listed, entry, group))
-            elif (verdict := self._runs(listed, name)) is not False:
-                found.append(self._placed(name, entry, group)._replace(is_sure=bool(verdict)))
-        return found
+        placements = []
+        for overlap in self._index.overlaps(name):
+            # A YAML alias can repeat an entry in its block, place and all.
+            for entry, group in dict.fromkeys(self._entries_by_name[overlap.listed]):
+                placements.append(self._place(overlap.subject, entry, group, overlap.is_sure))
+        return placements
 
     def waived_by(self, name: str) -> list[Placement]:
         """The entries on which a waiver of this name has an effect."""
-        found = self.placements(name)
+        placements = self.placements(name)
         if self.rules.covers_parts(name):
-            return found
-        return [
-            each
-            for each in found
-            if self.rules.canonical(each.entry.test) == self.rules.canonical(name)
-        ]
+            return placements
+        canonical = self.rules.canonical
+        name = canonical(name)
+        return [placement for placement in placements if canonical(placement.entry.test) == name]
 
     def waiver_of(
         self, placement: Placement, matcher: Matcher, in_scope: Callable[[str], bool | None]
     ) -> Waiver | None:
         """The line that switches the whole entry off, or else its subject."""
-        return matcher.deciding(placement.entry.test, in_scope) or matcher.deciding(
-            placement.subject, in_scope
-        )
+        of_entry = matcher.deciding(placement.entry.test, in_scope)
+        return of_entry or matcher.deciding(placement.subject, in_scope)
 
-    def recorded_seconds(self, name: str) -> float | None:
-        exact, summed = self._durations
-        return exact.get(self.rules.canonical(name), summed.get(name))
-
-    def seconds_of(self, entries: Sequence[Placement]) -> list[float] | None:
-        """As pytest-split has it, an entry with no record takes the mean. None if there is no record at all."""
-        taken = [self.recorded_seconds(placement.entry.test) for placement in entries]
-        known = [seconds for seconds in taken if seconds is not None] or list(
-            self._durations[0].values()
-        )
-        mean = sum(known) / len(known) if known else 0
-        return [mean if seconds is None else seconds for seconds in taken] if known else None
-
-    def _runs(self, listed: str, name: str) -> bool | None:
-        if listed == EVERYTHING:
-            return True
-        if ids.has_arguments(name):
-            return False
-        regexp = ids.regexp_of(name)
-        if regexp or ids.regexp_of(listed):
-            pattern, other = (name, listed) if regexp else (listed, name)
-            if Matcher([Waiver.skipping(pattern)], self.rules).covering(other):
-                return True
-        selection = self.selection(listed)
-        if selection.arguments is not None:
-            return filters.selects(selection.arguments, name, lambda: self.source_of(name))
-        return ids.contains(name, listed) or (
-            self.rules.may_be_group(listed) and ids.contains(listed, name)
-        )
-
-    def _places(self, name: str) -> Sequence[str]:
-        """A command line or a pattern is filed under its paths."""
-        return (
-            self.selection(name).paths
-            if ids.has_arguments(name) or ids.regexp_of(name)
-            else (name,)
-        )
-
-    def _placed(self, subject: str, entry: Entry, group: AssignedBlock) -> Placement:
+    def _place(
+        self, subject: str, entry: Entry, group: AssignedBlock, is_sure: bool = True
+    ) -> Placement:
+        """Puts an entry where its block runs, less what its own marker or scope rules out."""
+        stages = group.stages
+        qa_platforms = group.qa_platforms
         if entry.marker == Marker.SKIP:
-            return Placement(subject, entry, group, [], [])
-        if not (scope := entry.scope):
-            return Placement(subject, entry, group, group.stages, group.qa_platforms)
-        stages = [
-            stage for stage in group.stages if self.platform_of(stage).in_scope(scope) is not False
-        ]
-        qa = [
-            name
-            for name in group.qa_platforms
-            if self.platforms.resolve(name).in_scope(scope) is not False
-        ]
-        return Placement(subject, entry, group, stages, qa)
+            stages = []
+            qa_platforms = []
+        elif scope := entry.scope:
+            resolve = self.platforms.resolve
+            stages = [stage for stage in stages if _may_be_in(scope, self.platform_of(stage))]
+            qa_platforms = [name for name in qa_platforms if _may_be_in(scope, resolve(name))]
+        return Placement(subject, entry, group, stages, qa_platforms, is_sure)
 
     @cached_property
-    def _groups_of(self) -> dict[str, list[AssignedBlock]]:
-        found = defaultdict(list)
+    def _groups_by_stage(self) -> dict[str, list[AssignedBlock]]:
+        groups = defaultdict(list)
         for group in self.groups:
             for stage in group.stages:
-                found[stage.name].append(group)
-        return found
+                groups[stage.name].append(group)
+        return groups
 
     @cached_property
-    def _index(self) -> dict[tuple[str, bool], list[tuple[Entry, AssignedBlock]]]:
-        """By a name and True: the entries at or below it. By a name and False: those at it."""
-        by_name = defaultdict(list)
+    def _entries_by_name(self) -> dict[str, list[tuple[Entry, AssignedBlock]]]:
+        entries = defaultdict(list)
         for group in self.groups:
             for entry in group.block.entries:
-                by_name[entry.test].append((entry, group))
-        index: dict[tuple[str, bool], list[tuple[Entry, AssignedBlock]]] = defaultdict(list)
-        for name, pairs in by_name.items():
-            for place in self._places(self.rules.canonical(name)):
-                index[place, False] += pairs
-                for above in ids.enclosing(place):
-                    index[above, True] += pairs
-        return index
+                entries[entry.test].append((entry, group))
+        return entries
 
     @cached_property
-    def _durations(self) -> tuple[dict[str, float], dict[str, float]]:
-        recorded = self.read_durations()
-        summed: dict[str, float] = defaultdict(float)
-        for test, seconds in recorded.items():
-            for name in (*ids.enclosing(test), EVERYTHING):
-                summed[name] += seconds
-        return {self.rules.canonical(test): seconds for test, seconds in recorded.items()}, summed
+    def _index(self) -> EntryIndex:
+        return EntryIndex(self._entries_by_name, self.rules, self.selection, self.source_of)
+
+    # Durations
+
+    def recorded_seconds(self, name: str) -> float | None:
+        """The seconds of this test, or else of all the tests within the name."""
+        return self._durations.recorded(name)
+
+    def seconds_of(self, entries: Sequence[Placement]) -> list[float] | None:
+        """The recorded or estimated seconds of each entry. None if there is no record at all."""
+        return self._durations.estimate(placement.entry.test for placement in entries)
+
+    @cached_property
+    def _durations(self) -> Durations:
+        return Durations(self.read_durations(), self.rules)
+
+
+def _may_be_in(scope: str, platform: Platform) -> bool:
+    return platform.in_scope(scope) is not False
+
+
+def _unknown_placement(name: str, unread: Unread) -> Placement:
+    """Stands for wherever a test may run in what could not be read."""
+    block = Block.unconditional(unread.path, entries=[], line=unread.line)
+    group = AssignedBlock(block, gap=str(unread))
+    return Placement(name, Entry(name), group, stages=[], qa_platforms=[], is_sure=False)

@@ -1,6 +1,7 @@
-"""Lists of the tests that CI and QA run: their entries, and the form with one entry on each line."""
+"""Lists of the tests that CI and QA run, and the form with one entry on each line."""
 
 import re
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,79 +10,144 @@ from unwaive.lists.lines import split_lines, trimmed
 from unwaive.matrix.conditions import Clause, Query
 from unwaive.matrix.stages import Unread
 
-EVERYTHING = "."
-_ANNOTATION = re.compile(r"(?:\s*,\s*|\s+)(?:TIMEOUT\s*\(\s*(\d{1,9})\s*\)|ISOLATION),?$")
-_BAD_ANNOTATION = re.compile(r"[\s,]+((?:TIME_?OUT|ISOLAT\w*)\b[^]\"']*)$", re.IGNORECASE)
+EVERYTHING = "."  # the entry that runs every test
+
+_ANNOTATION = re.compile(
+    r"(?:\s*,\s*|\s+)(?:TIMEOUT\s*\(\s*(?P<minutes>\d{1,9})\s*\)|ISOLATION),?$"
+)
+_BAD_ANNOTATION = re.compile(r"[\s,]+(?P<text>(?:TIME_?OUT|ISOLAT\w*)\b[^]\"']*)$", re.IGNORECASE)
+# Each is sought only this far from the end, so that a huge line cannot take long.
+_MAX_ANNOTATION_LENGTH = 60
+_MAX_BAD_ANNOTATION_LENGTH = 200
 
 
 class Entry(NamedTuple):
+    """One item of a list: a test, a wider name, or a pytest command line."""
+
     test: str
     line: int = 0
     column: int = 1
     scope: str | None = None
     marker: str | None = None
     reason: str | None = None
-    minutes: int | None = None
+    minutes: int | None = None  # its TIMEOUT
 
 
 class Block(NamedTuple):
+    """Entries that run together, in each stage that meets the condition."""
+
     path: Path
     line: int
     context: str | None  # None in a list that has no conditions
     condition: list[Clause]
     entries: list[Entry]
 
+    @classmethod
+    def unconditional(cls, path: Path, entries: list[Entry], line: int = 1) -> "Block":
+        return cls(path, line, context=None, condition=[], entries=entries)
+
     def applies(self, query: Query) -> bool:
         return all(clause.passes(query) for clause in self.condition)
 
 
+class FlawCode(StrEnum):
+    """The lint that reports a flaw."""
+
+    SYNTAX = "syntax"
+    UNREADABLE = "unreadable"
+    BAD_ANNOTATION = "bad-annotation"
+
+    @property
+    def hides_entries(self) -> bool:
+        return self is not FlawCode.BAD_ANNOTATION
+
+
 class Flaw(NamedTuple):
-    code: str
+    """A mistake in a list, and its place."""
+
+    code: FlawCode
     line: int
     column: int
     message: str
 
 
 class TestList(NamedTuple):
+    """What could be read of one file, and what is wrong with it."""
+
     path: Path
     blocks: list[Block]
     flaws: list[Flaw]
 
+    @classmethod
+    def unreadable(cls, path: Path, why: str) -> "TestList":
+        flaw = Flaw(FlawCode.UNREADABLE, line=1, column=1, message=why)
+        return cls(path, blocks=[], flaws=[flaw])
+
     @property
-    def unread(self) -> list[Unread]:
+    def unread(self) -> Unread | None:
         """The first flaw that hides entries, if any does."""
-        hiding = (flaw for flaw in self.flaws if flaw.code in ("syntax", "unreadable"))
-        return [Unread(self.path, flaw.line, flaw.column, flaw.message) for flaw in hiding][:1]
-
-
-def parse_entry(text: str, line: int, column: int, flaws: list[Flaw]) -> list[Entry]:
-    """The entry, or nothing if it cannot be read."""
-    try:
-        named, _ = parse_line(text, line)
-    except BadLine as bad:
-        flaws.append(Flaw("syntax", line, column + bad.problem.column, bad.problem.message))
-        return []
-    test, minutes = named.test, None
-    while found := _ANNOTATION.search(test, max(len(test) - 60, 0)):
-        test, minutes = test[: found.start()].rstrip(), int(found[1]) if found[1] else minutes
-    bad_one = _BAD_ANNOTATION.search(test, max(len(test) - 200, 0))
-    if bad_one and not test[: bad_one.start()].endswith((" -k", " -m")):
-        test = test[: bad_one.start()]
-        advice = (
-            f"`{bad_one[1]}` would become part of the name; write TIMEOUT (MINUTES) or ISOLATION"
-        )
-        flaws.append(Flaw("bad-annotation", line, column + max(text.rfind(bad_one[1]), 0), advice))
-    return [
-        Entry(test, line, column + named.start, named.scope, named.marker, named.reason, minutes)
-    ]
+        for flaw in self.flaws:
+            if flaw.code.hides_entries:
+                return Unread(self.path, flaw.line, flaw.column, flaw.message)
+        return None
 
 
 def parse_lines(text: str, path: Path) -> TestList:
+    """Reads a list with one entry on each line."""
+    entries: list[Entry] = []
     flaws: list[Flaw] = []
-    lines = [
-        (number, line)
-        for number, line in enumerate(split_lines(text), 1)
-        if trimmed(line)[:1] not in ("", "#")
-    ]
-    entries = [entry for number, line in lines for entry in parse_entry(line, number, 1, flaws)]
-    return TestList(path, [Block(path, 1, None, [], entries)], flaws)
+    for number, line in enumerate(split_lines(text), 1):
+        content = trimmed(line)
+        if content and not content.startswith("#"):
+            entries += parse_entry(line, number, 1, flaws)
+    return TestList(path, [Block.unconditional(path, entries)], flaws)
+
+
+def parse_entry(text: str, line: int, column: int, flaws: list[Flaw]) -> list[Entry]:
+    """The entry, or nothing if it cannot be read. What is wrong with it is added to `flaws`."""
+    try:
+        parsed, _ = parse_line(text, line)
+    except BadLine as error:
+        problem = error.problem
+        flaws.append(Flaw(FlawCode.SYNTAX, line, column + problem.column, problem.message))
+        return []
+
+    test, minutes = _split_annotations(parsed.test)
+    if mistake := _find_bad_annotation(test):
+        test = test[: mistake.start()]
+        written = mistake["text"]
+        offset = max(text.rfind(written), 0)
+        advice = f"`{written}` would become part of the name; write TIMEOUT (MINUTES) or ISOLATION"
+        flaws.append(Flaw(FlawCode.BAD_ANNOTATION, line, column + offset, advice))
+    entry = Entry(
+        test=test,
+        line=line,
+        column=column + parsed.start,
+        scope=parsed.scope,
+        marker=parsed.marker,
+        reason=parsed.reason,
+        minutes=minutes,
+    )
+    return [entry]
+
+
+def _split_annotations(test: str) -> tuple[str, int | None]:
+    """The name without any TIMEOUT and ISOLATION after it, and the timeout's minutes."""
+    minutes = None
+    while annotation := _search_end(_ANNOTATION, test, _MAX_ANNOTATION_LENGTH):
+        test = test[: annotation.start()].rstrip()
+        if annotation["minutes"]:
+            minutes = int(annotation["minutes"])
+    return test, minutes
+
+
+def _find_bad_annotation(test: str) -> re.Match[str] | None:
+    """What looks like a misspelt annotation. In `-k timeout` the word is a filter's value."""
+    match = _search_end(_BAD_ANNOTATION, test, _MAX_BAD_ANNOTATION_LENGTH)
+    if match and test[: match.start()].endswith((" -k", " -m")):
+        return None
+    return match
+
+
+def _search_end(pattern: re.Pattern[str], text: str, length: int) -> re.Match[str] | None:
+    return pattern.search(text, max(len(text) - length, 0))

@@ -46,6 +46,7 @@ class Layout:
         return False
 
     def pytest_root_of(self, test: str, test_root: Path) -> PytestRoot:
+        """The pytest that runs this test."""
         return PytestRoot(test_root)
 
     def root_of(self, file: Path, test_root: Path) -> Path:
@@ -69,7 +70,7 @@ class Layout:
         return None
 
     def why_no_group(self) -> str:
-        """For a name that contains tests and yet covers none, as `rules` may have it."""
+        """What to say of a name that contains tests and yet, by `rules`, covers none."""
         return "no such test"
 
 
@@ -83,7 +84,8 @@ class Ci:
     pipeline_flags: tuple[str, ...] = ()  # of `/bot run`, passed on unread
 
     def stages(self, root: Path, tree: Tree, platforms: Platforms) -> StageTable:
-        return StageTable([], [])
+        """The stages that the project's own CI files declare."""
+        return StageTable(stages=[], unread=[])
 
 
 class Customs:
@@ -94,6 +96,7 @@ class Customs:
     pins_unlinked = False  # whether a waiver that cites no bug is meant to stay
 
     def title(self, summary: str, kind: str, bug: str | None) -> str:
+        """The title of a pull request that makes this kind of change."""
         return summary
 
     def bug_key(self, link: str) -> str:
@@ -101,6 +104,7 @@ class Customs:
         return bugs.key_of(link)
 
     def lint(self, document: ListFile) -> Iterable[Diagnostic]:
+        """What is wrong with the list by this project's own rules."""
         return ()
 
 

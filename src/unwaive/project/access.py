@@ -11,40 +11,53 @@ STORED_TOKEN = (
     "this checkout's git settings hold a token, which tests could read; "
     "give actions/checkout `persist-credentials: false`, or take it out of the remote's URL"
 )
-_SHORTEST_TOKEN = 16
-_USUAL_TOKENS = "GITHUB_TOKEN GH_TOKEN GH_ENTERPRISE_TOKEN GITEA_TOKEN ACTIONS_RUNTIME_TOKEN ACTIONS_ID_TOKEN_REQUEST_TOKEN".split()
+_MIN_TOKEN_LENGTH = 16  # A shorter value could turn up in other text by chance.
+_USUAL_TOKEN_VARIABLES = (
+    "GITHUB_TOKEN",
+    "GH_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITEA_TOKEN",
+    "ACTIONS_RUNTIME_TOKEN",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+)
 
 
 def secrets(project: Project) -> set[str]:
     """Variables that tests and fixers never see: the tokens, and any other that holds one."""
-    stated = [
-        project.settings.forge.token_env,
-        *(tracker.token_env for tracker in project.settings.tracker),
-    ]
-    names = {*_USUAL_TOKENS, *filter(None, stated)}
-    tokens = [token for name in names if len(token := os.environ.get(name, "")) >= _SHORTEST_TOKEN]
-    return names | {
-        name for name, value in os.environ.items() if any(token in value for token in tokens)
-    }
+    settings = project.settings
+    of_trackers = [tracker.token_env for tracker in settings.tracker]
+    candidates = (*_USUAL_TOKEN_VARIABLES, settings.forge.token_env, *of_trackers)
+    names = {name for name in candidates if name}
+    tokens = [os.environ.get(name, "") for name in names]
+    for name, value in os.environ.items():
+        if any(_holds_token(value, token) for token in tokens):
+            names.add(name)
+    return names
 
 
 def forge_address(project: Project) -> Address | None:
+    """Where the project is hosted, by its settings or else its remote `origin`."""
     origin = Repository(project.home).ask("remote", "get-url", "origin")
     return address_of(project.settings.forge, origin)
 
 
 def connected_repository(project: Project) -> Repository:
-    """The user's own, with the forge's token at hand."""
-    repository, address = (
-        Repository.around(project.home) or project.repository,
-        forge_address(project),
-    )
-    return replace(repository, env=address.git_env) if address else repository
+    """The user's own repository, with the forge's token at hand."""
+    repository = Repository.around(project.home) or project.repository
+    address = forge_address(project)
+    if not address:
+        return repository
+    return replace(repository, env=address.git_env)
 
 
 def has_stored_token(project: Project) -> bool:
+    """Whether the checkout's git settings hold a token, where any test could read it."""
     stored = Repository(project.home).ask("config", "--local", "--includes", "--list") or ""
-    token = os.environ.get(project.settings.forge.token_env, "").strip()
-    return ".extraheader=authorization" in stored.lower() or (
-        len(token) >= _SHORTEST_TOKEN and token in stored
-    )
+    if ".extraheader=authorization" in stored.lower():
+        return True
+    token = os.environ.get(project.settings.forge.token_env, "")
+    return _holds_token(stored, token.strip())
+
+
+def _holds_token(text: str, token: str) -> bool:
+    return len(token) >= _MIN_TOKEN_LENGTH and token in text

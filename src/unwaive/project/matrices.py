@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unwaive.matrix import assembly, reading
+from unwaive.matrix.durations import read_durations
 from unwaive.matrix.platforms import UNNAMED
-from unwaive.matrix.stages import Stage, from_settings
-from unwaive.matrix.table import Matrix
+from unwaive.matrix.stages import Stage, StageTable, from_settings
+from unwaive.matrix.table import AssignedBlock, Matrix
+from unwaive.matrix.testlists import TestList
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean
@@ -18,95 +20,133 @@ if TYPE_CHECKING:
 
 
 def load_matrix(project: "Project") -> Matrix:
-    settings, fleet, root, preset = (
-        project.settings,
-        project.platforms,
-        project.root,
-        project.preset,
-    )
-    stated = [
-        stage
-        for each in settings.stage
-        for stage in from_settings(each, fleet.resolve(each.platform).gpu)
-    ]
-    stages, unread_tables = (stated, []) if stated else preset.ci.stages(root, project.tree, fleet)
-    paths = [path for path in dict.fromkeys(_list_files(project)) if path != project.list_path]
-    lists = reading.read_lists(project.tree, paths, project.state.cache_folder() if paths else None)
+    """Reads the stages and test lists. With neither, each platform runs every test."""
+    stages, unread_tables = _read_stages(project)
+    lists = _read_lists(project)
+    if project.settings.stage:
+        _require_own_lists(project, stages, lists)
     is_declared = bool(stages or lists or unread_tables)
     if not is_declared:
-        stages = [Stage(name, name, None, {}) for name in fleet.declared or [UNNAMED]]
-    groups = assembly.stage_groups(stages, lists, root)
-    qa_folder = preset.ci.qa_folder and root / preset.ci.qa_folder
-    assembly.assign_qa(groups, settings.qa, lambda path: qa_folder in path.parents, fleet, root)
-    for group in () if stages else groups:
-        group.gap = (
-            group.gap
-            if group.is_qa
-            else "no stages are known; declare them as [[stage]] in the settings"
-        )
+        names = project.platforms.declared or [UNNAMED]
+        stages = [Stage(name=name, platform=name, source=None, query={}) for name in names]
 
-    sources = {path.stem for path in paths} | {group.block.context or "" for group in groups}
-    for stage in (
-        stated if not project.is_past and not any(listed.flaws for listed in lists) else ()
-    ):
-        if stage.source and stage.source not in sources and root / stage.source not in paths:
-            advice = (
-                did_you_mean(stage.source, sources)
-                or "; give a file from the project's root, or a context"
-            )
-            raise UnwaiveError(
-                f"{_settings(project)}: stage {stage.family} has no list {stage.source}{advice}"
-            )
-    text_of = cache(project.tree.read_text)
-    durations = (
-        root / settings.durations if settings.durations else project.test_root / ".test_durations"
-    )
+    read_text = cache(project.tree.read_text)
     return Matrix(
-        stages,
-        lists,
-        groups,
-        fleet,
-        project.tests.rules,
-        cache(project.tests.query_for),
-        lambda test: text_of(project.tests.file_of(test)),
-        partial(reading.read_durations, project.tree, durations),
-        is_declared,
-        unread_tables,
+        stages=stages,
+        lists=lists,
+        groups=_assign_blocks(project, stages, lists),
+        platforms=project.platforms,
+        rules=project.tests.rules,
+        selection=cache(project.tests.query_for),
+        source_of=lambda test: read_text(project.tests.file_of(test)),
+        read_durations=partial(read_durations, project.tree, _durations_path(project)),
+        is_declared=is_declared,
+        unread_tables=unread_tables,
     )
 
 
-def _settings(project: "Project") -> str:
-    return display_path(project.settings_file or project.root)
+def _read_stages(project: "Project") -> StageTable:
+    """The stages in the settings, or else those that the preset finds."""
+    if not project.settings.stage:
+        return project.preset.ci.stages(project.root, project.tree, project.platforms)
+    stages: list[Stage] = []
+    for stated in project.settings.stage:
+        platform = project.platforms.resolve(stated.platform)
+        stages += from_settings(stated, platform.gpu)
+    return StageTable(stages, unread=[])
 
 
-def _list_files(project: "Project") -> Iterator[Path]:
-    settings, root, tree = project.settings, project.root, project.tree
-    for name in settings.test_lists or project.preset.ci.test_lists:
-        if tree.names(root / name) is not None:
-            yield from (
-                path
-                for path in tree.files_below(root / name)
-                if path.suffix.lower() in reading.SUFFIXES
-            )
-        elif tree.read(root / name) is not None:
-            yield root / name
-        elif settings.test_lists and not project.is_past:
-            raise UnwaiveError(
-                f"{_settings(project)}: test_lists: there is no {name}; give a file or a folder"
-            )
-    for name in (*(stage.list for stage in settings.stage if stage.list), *settings.qa):
-        path = root / name
-        yield from (
-            path.parent / each
-            for each in tree.names(path.parent) or ()
-            if _is_list(path, each, project)
-        )
+def _read_lists(project: "Project") -> list[TestList]:
+    candidates = dict.fromkeys([*_files_in_test_lists(project), *_files_named_elsewhere(project)])
+    paths = [path for path in candidates if path != project.list_path]
+    if not paths:
+        return []
+    return reading.read_lists(project.tree, paths, project.state.cache_folder())
 
 
-def _is_list(pattern: Path, name: str, project: "Project") -> bool:
-    is_named = name == pattern.name or (
-        name.lower().endswith(reading.SUFFIXES) and Path(name).match(pattern.name)
-    )
-    # A bare pattern such as `*` is about the lists that are known already, not about the project's top folder.
-    is_loose = pattern.parent == project.root and name != pattern.name
-    return is_named and not is_loose and project.tree.names(pattern.parent / name) is None
+def _files_in_test_lists(project: "Project") -> Iterator[Path]:
+    """The files that `test_lists` gives. Only the preset's own may be missing."""
+    tree = project.tree
+    stated = project.settings.test_lists
+    for name in stated or project.preset.ci.test_lists:
+        path = project.root / name
+        if _is_folder(project, path):
+            files = tree.files_below(path)
+            yield from (file for file in files if file.suffix.lower() in reading.SUFFIXES)
+        elif tree.read(path) is not None:
+            yield path
+        elif stated and not project.is_past:
+            problem = f"test_lists: there is no {name}; give a file or a folder"
+            raise _settings_error(project, problem)
+
+
+def _files_named_elsewhere(project: "Project") -> Iterator[Path]:
+    """The files that a stage's `list` or a key of `[qa]` gives, by name or by pattern."""
+    settings = project.settings
+    of_stages = [stage.list for stage in settings.stage if stage.list]
+    for name in (*of_stages, *settings.qa):
+        pattern = project.root / name
+        for sibling in project.tree.names(pattern.parent) or ():
+            path = pattern.parent / sibling
+            if _is_named_by(pattern, path, project.root) and not _is_folder(project, path):
+                yield path
+
+
+def _is_named_by(pattern: Path, path: Path, root: Path) -> bool:
+    if path == pattern:
+        return True
+    if pattern.parent == root:
+        # A bare pattern such as `*` is about the lists that are known already,
+        # not about the project's top folder.
+        return False
+    return path.name.lower().endswith(reading.SUFFIXES) and path.match(pattern.name)
+
+
+def _is_folder(project: "Project", path: Path) -> bool:
+    return project.tree.names(path) is not None
+
+
+def _require_own_lists(project: "Project", stages: list[Stage], lists: list[TestList]) -> None:
+    """Refuses a stage whose list does not exist.
+
+    A flawed list may hide the context, and a past commit cannot be mended, so both pass.
+    """
+    if project.is_past or any(test_list.flaws for test_list in lists):
+        return
+    paths = {test_list.path for test_list in lists}
+    names = {path.stem for path in paths}
+    for test_list in lists:
+        names.update(block.context for block in test_list.blocks if block.context)
+    for stage in stages:
+        source = stage.source
+        if not source or source in names or project.root / source in paths:
+            continue
+        advice = did_you_mean(source, names)
+        advice = advice or "; give a file from the project's root, or a context"
+        raise _settings_error(project, f"stage {stage.family} has no list {source}{advice}")
+
+
+def _assign_blocks(
+    project: "Project", stages: list[Stage], lists: list[TestList]
+) -> list[AssignedBlock]:
+    root = project.root
+    groups = assembly.assign_stages(stages, lists, root)
+    qa_name = project.preset.ci.qa_folder
+    qa_folder = root / qa_name if qa_name else None
+    assembly.assign_qa(groups, project.settings.qa, qa_folder, project.platforms, root)
+    if not stages:
+        for group in groups:
+            if not group.is_qa:
+                group.gap = "no stages are known; declare them as [[stage]] in the settings"
+    return groups
+
+
+def _durations_path(project: "Project") -> Path:
+    if stated := project.settings.durations:
+        return project.root / stated
+    return project.test_root / ".test_durations"
+
+
+def _settings_error(project: "Project", problem: str) -> UnwaiveError:
+    where = display_path(project.settings_file or project.root)
+    return UnwaiveError(f"{where}: {problem}")

@@ -23,7 +23,7 @@ _PLATFORMS_BY_SM = {
 
 
 class TensorRtCi(Ci):
-    """As the scripts in `jenkins/` have it."""
+    """The CI, as the scripts in `jenkins/` have it."""
 
     platforms = MappingProxyType(
         {
@@ -38,9 +38,13 @@ class TensorRtCi(Ci):
     pipeline_flags = ("--detailed-log", "--high-priority", "--debug")
 
     def stages(self, root: Path, tree: Tree, platforms: Platforms) -> StageTable:
+        # Imported late: every command loads the preset, and many need no stages.
         from unwaive.presets.tensorrt_llm.stage_names import platform_in, stage_of
         from unwaive.presets.tensorrt_llm.stage_tables import read_tables
 
         rows, unread = read_tables(root, tree)
-        stages = [stage_of(row, platforms.resolve(platform_in(row.name)).gpu) for row in rows]
+        stages = []
+        for row in rows:
+            platform = platforms.resolve(platform_in(row.name))
+            stages.append(stage_of(row, platform.gpu))
         return StageTable(stages, unread)

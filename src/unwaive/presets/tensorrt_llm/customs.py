@@ -5,14 +5,14 @@ from collections.abc import Iterable
 
 from unwaive.lists.document import ListFile
 from unwaive.presets.general import Customs
-from unwaive.presets.tensorrt_llm.portability import unportable
+from unwaive.presets.tensorrt_llm.portability import lint_portability
 from unwaive.util.diagnostics import Diagnostic
 
 _NVBUG = re.compile(r"https?://(?:nvbugs|nvbugspro\.nvidia\.com/bug)/(\d+)", re.IGNORECASE)
 
 
 class TensorRtCustoms(Customs):
-    """As its pull request checks and its list have them."""
+    """The customs, as its pull request checks and its list have them."""
 
     title_pattern = r"\[(None|[A-Z0-9]+-\d+|#\d+|https://nvbugs/\d+)\] *\[[a-z0-9]+\] \S(.*\S)?"
     title_form = "[TICKET or None][type] Summary"
@@ -28,4 +28,4 @@ class TensorRtCustoms(Customs):
         return f"nvbugs/{nvbug[1]}" if nvbug else super().bug_key(link)
 
     def lint(self, document: ListFile) -> Iterable[Diagnostic]:
-        return unportable(document)
+        return lint_portability(document)

@@ -7,17 +7,11 @@ from pathlib import Path
 from unwaive import ids
 from unwaive.lists.match import PytestQuery
 from unwaive.presets.general import Layout, PytestRoot
-from unwaive.presets.tensorrt_llm.matching import (
-    INNER,
-    WRAPPER,
-    TwoLayers,
-    WrapperContents,
-    unwrapped,
-)
+from unwaive.presets.tensorrt_llm.matching import INNER, WRAPPER, TwoLayers, WrapperContents, unwrap
 
 
 class TensorRtLayout(Layout):
-    """As `conftest.py` and `test_unittests.py` in `tests/integration/defs` have it."""
+    """The layout, as `conftest.py` and `test_unittests.py` in `tests/integration/defs` have it."""
 
     waivers = "tests/integration/test_lists/waives.txt"
     test_root = "tests/integration/defs"
@@ -29,10 +23,10 @@ class TensorRtLayout(Layout):
         return (root / self.waivers).is_file() and (root / self.test_root).is_dir()
 
     def pytest_root_of(self, test: str, test_root: Path) -> PytestRoot:
-        if not unwrapped(test).startswith(INNER):
+        if not unwrap(test).startswith(INNER):
             return PytestRoot(test_root)
         tests = _tests_folder(test_root)
-        return PytestRoot(tests, (tests / INNER,))
+        return PytestRoot(tests, pythonpath=(tests / INNER,))
 
     def root_of(self, file: Path, test_root: Path) -> Path:
         tests = _tests_folder(test_root)
@@ -42,21 +36,13 @@ class TensorRtLayout(Layout):
         return [_tests_folder(test_root) / INNER]
 
     def query_for(self, name: str) -> PytestQuery:
-        name = unwrapped(name)
+        name = unwrap(name)
         if not name.startswith(INNER):
             return super().query_for(name)
         if not ids.has_arguments(name):
             return PytestQuery((ids.path_of(name),), None, WrapperContents())
-        try:
-            words = shlex.split(name)
-        except ValueError:
-            words = name.split()
-        paths = [
-            ids.clean(ids.path_of(word))
-            for flag, word in pairwise(["", *words])
-            if word.startswith(INNER) and not flag.startswith(("--ignore", "--deselect"))
-        ]
-        return PytestQuery(tuple(paths), tuple(words), WrapperContents())
+        words = _split_command(name)
+        return PytestQuery(_paths_to_run(words), words, WrapperContents())
 
     def is_wrapped(self, name: str) -> bool:
         return name.startswith(INNER)
@@ -70,6 +56,23 @@ class TensorRtLayout(Layout):
         return (
             "an integration waiver must be a whole id with its parameters, so this matches nothing"
         )
+
+
+def _split_command(command: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(command))
+    except ValueError:  # A quote is never closed.
+        return tuple(command.split())
+
+
+def _paths_to_run(words: tuple[str, ...]) -> tuple[str, ...]:
+    """The paths on a command line, without those that it leaves out."""
+    paths = []
+    for previous, word in pairwise(["", *words]):
+        is_left_out = previous.startswith(("--ignore", "--deselect"))
+        if word.startswith(INNER) and not is_left_out:
+            paths.append(ids.clean(ids.path_of(word)))
+    return tuple(paths)
 
 
 def _tests_folder(test_root: Path) -> Path:

@@ -2,12 +2,16 @@
 
 import re
 
-from unwaive.matrix.stages import Stage
-from unwaive.presets.tensorrt_llm.stage_tables import StageRow
+from unwaive.matrix.conditions import Query
+from unwaive.matrix.stages import Stage, When
+from unwaive.presets.tensorrt_llm.stage_rows import StageRow
 
 _BACKENDS = ("PyTorch", "TensorRT", "CPP", "Triton", "FMHA", "AutoDeploy", "Generic", "Verl")
 _TRIGGERS = {"-DeepSeek-": "deepseek", "-GptOss-": "gpt_oss"}
-# What the machines call their GPUs, where the lists rely on that and the platform's name does not show it.
+_GPU_COUNT = re.compile(r"-(\d{1,6})_GPUs")
+_CPU_PLATFORM = "CPU"
+# What the machines call their GPUs, where the lists rely on that and the platform's name does
+# not show it.
 _PROBED_NAMES = {
     "B200_PCIe": "B100 B200",
     "B300": "GB110 B300",
@@ -17,39 +21,73 @@ _PROBED_NAMES = {
 
 
 def platform_in(name: str) -> str:
-    return name.partition("-")[0]
+    platform, _, _ = name.partition("-")
+    return platform
 
 
 def stage_of(row: StageRow, gpu: str | None) -> Stage:
-    name, platform = row.name, platform_in(row.name)
-    backend = next((word.lower() for word in _BACKENDS if f"-{word}-" in name), None)
-    count = int(found[1]) if (found := re.search(r"-(\d{1,6})_GPUs", name)) else row.gpus
+    """The stage of a table's row. `gpu` is what the settings call its platform's GPU."""
+    return Stage(
+        name=row.name,
+        platform=platform_in(row.name),
+        source=row.context,
+        query=_query_of(row, gpu),
+        shard=row.shard,
+        shards=row.shards,
+        gpus=_gpu_count(row),
+        nodes=row.nodes,
+        when=_when(row.name),
+        backend=_backend_in(row.name),
+        checks_package="SanityCheck" in row.name,
+    )
+
+
+def _query_of(row: StageRow, gpu: str | None) -> Query:
+    """What Jenkins holds against the conditions of the stage's list."""
+    name = row.name
     query = {
         "stage": "post_merge" if "Post-Merge" in name else "pre_merge",
-        "auto_trigger": next(
-            (value for word, value in _TRIGGERS.items() if word in name), "others"
-        ),
+        "auto_trigger": _trigger_in(name),
         "orchestrator": "ray" if "-Ray-" in name else "mpi",
         "cpu": "aarch64" if row.is_arm else "x86_64",
+        "system_gpu_count": str(_gpu_count(row)),
     }
-    if backend:
+    if backend := _backend_in(name):
         query["backend"] = backend
-    if platform == "CPU":
-        count, query["linux_distribution_name"] = 0, "ubuntu"
+    platform = platform_in(name)
+    if platform == _CPU_PLATFORM:
+        query["linux_distribution_name"] = "ubuntu"
+    elif row.uses_sbatch:
+        query["gpu"] = platform
     else:
-        query["gpu"] = platform if row.uses_sbatch else gpu or _PROBED_NAMES.get(platform, platform)
-    query["system_gpu_count"] = str(count)
-    when = "on-demand" if "-OnDemand-" in name else query["stage"].replace("_", "-")
-    return Stage(
-        name,
-        platform,
-        row.context,
-        query,
-        row.shard,
-        row.shards,
-        count,
-        row.nodes,
-        when,
-        backend,
-        "SanityCheck" in name,
-    )
+        query["gpu"] = gpu or _PROBED_NAMES.get(platform, platform)
+    return query
+
+
+def _gpu_count(row: StageRow) -> int:
+    if platform_in(row.name) == _CPU_PLATFORM:
+        return 0
+    in_name = _GPU_COUNT.search(row.name)
+    return int(in_name[1]) if in_name else row.gpus
+
+
+def _when(name: str) -> When:
+    if "-OnDemand-" in name:
+        return When.ON_DEMAND
+    if "Post-Merge" in name:
+        return When.POST_MERGE
+    return When.PRE_MERGE
+
+
+def _backend_in(name: str) -> str | None:
+    for backend in _BACKENDS:
+        if f"-{backend}-" in name:
+            return backend.lower()
+    return None
+
+
+def _trigger_in(name: str) -> str:
+    for word, trigger in _TRIGGERS.items():
+        if word in name:
+            return trigger
+    return "others"

@@ -1,0 +1,202 @@
+"""The stage tables of a Jenkins script. The Groovy is read, never run."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from unwaive.matrix.stages import Unread
+from unwaive.presets.tensorrt_llm.stage_rows import MAX_SHARDS, MAX_STAGES, StageRow, StageRows
+from unwaive.util import files
+from unwaive.util.errors import UnwaiveError
+
+_MAX_TABLES = 1000
+_MAX_BYTES = 4 << 20
+_CONSTANTS_REACH = 10_000  # how many characters before the first table a number may be named
+_ADVICE = "write them as plain rows, or declare them as [[stage]] in the settings"
+
+_STRING_OR_COMMENT = re.compile(
+    r"""(?P<string>"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
+    r"|//[^\n]*"
+    r"|(?<!\S)/\*(?s:.*?)(?:\*/|\Z)"
+)
+_FIRST_TABLE = re.compile(r"(?:Test|SBSA|SanityCheck)Configs\s*\+?=")
+_TABLE = re.compile(
+    r"^[ \t]*(?:def )?(?P<name>\w*(?:Test|SBSA|SanityCheck)Configs)\s*\+?=(?!=)\s*", re.MULTILINE
+)
+# `"name": [values]`, or in a loop `"name".toString(), [values]`
+_ROW = re.compile(
+    r"""["'](?P<name>[^"'\n]+)["'](?:\.toString\(\))?\s*[:,]\s*\[(?P<values>[^][]*)\]"""
+)
+# `(1..count).collectEntries { shard ->`
+_LOOP = re.compile(
+    r"\(\s*(?P<first>\w+)\s*\.\.\s*(?P<last>\w+)\s*\)\.collectEntries\s*\{\s*(?P<variable>\w+)\s*->"
+)
+_CONSTANT = re.compile(r"\b(?P<name>\w+) *= *(?P<digits>\d+)")
+_VALUE = re.compile(r"""["'](?P<quoted>[^"'\n]*)["']|(?P<bare>[^\s,]+)""")
+_BRACKET = re.compile(r"[][(){}]")
+
+# What a row's values mean, in order. The last two mean something else in a table without nodes.
+_COLUMNS = ("label", "context", "shard", "shards", "gpus", "nodes", "uses_sbatch")
+
+
+def from_groovy(text: str, path: Path, *, only_sanity: bool = False) -> StageRows:
+    """The rows of the script's tables. One that cannot be read costs no other."""
+    files.require_within(len(text), _MAX_BYTES, path)
+    rows: list[StageRow] = []
+    unread = []
+    for number, table in enumerate(_tables_in(text)):
+        if number > _MAX_TABLES or len(rows) > MAX_STAGES:
+            limits = f"{_MAX_TABLES:,} tables or {MAX_STAGES:,} stages"
+            raise UnwaiveError(f"{files.display_path(path)} has over {limits}; {_ADVICE}")
+        if only_sanity and not table.checks_packages:
+            continue
+        try:
+            rows += table.rows()
+        except (ValueError, IndexError) as error:
+            message = f"cannot read the stages of {table.name} ({error}); {_ADVICE}"
+            unread.append(Unread(path, table.line, column=1, message=message))
+    last_by_name = {row.name: row for row in rows}
+    return StageRows(list(last_by_name.values()), unread)
+
+
+def _tables_in(text: str) -> Iterator["_Table"]:
+    # The tables come late in a long script, so what lies before them is not searched.
+    start = 0
+    if first_table := _FIRST_TABLE.search(text):
+        start = text.rfind("\n", 0, first_table.start()) + 1
+    code = text[:start] + _STRING_OR_COMMENT.sub(_blank_comment, text[start:])
+    constants = list(_CONSTANT.finditer(code, max(start - _CONSTANTS_REACH, 0)))
+    for assignment in _TABLE.finditer(code, start):
+        earlier = [constant for constant in constants if constant.start() < assignment.start()]
+        yield _Table(
+            name=assignment["name"],
+            code=code,
+            name_start=assignment.start("name"),
+            value_start=assignment.end(),
+            constants={constant["name"]: constant["digits"] for constant in earlier},
+        )
+
+
+def _blank_comment(match: re.Match[str]) -> str:
+    """Keeps a string, and of a comment only its line breaks."""
+    return match["string"] or "\n" * match[0].count("\n")
+
+
+@dataclass
+class _Table:
+    """One assignment to a stage table, or addition to it."""
+
+    name: str
+    code: str  # the whole script
+    name_start: int
+    value_start: int
+    constants: dict[str, str]  # the numbers that have a name by then
+
+    @property
+    def line(self) -> int:
+        return self.code.count("\n", 0, self.name_start) + 1
+
+    @property
+    def checks_packages(self) -> bool:
+        return "SanityCheck" in self.name
+
+    @property
+    def _is_arm(self) -> bool:
+        return "SBSA" in self.name or "aarch64" in self.name
+
+    @property
+    def _is_multi_node(self) -> bool:
+        return "multiNodes" in self.name
+
+    def rows(self) -> list[StageRow]:
+        """The rows that it adds. Raises ValueError or IndexError if they cannot be read."""
+        if self.code.startswith("buildStageConfigs", self.value_start):
+            return list(self._rows_of_builder())
+        if loop := _LOOP.match(self.code, self.value_start):
+            return list(self._rows_of_loop(loop))
+        if self.code.startswith("[", self.value_start):
+            return list(self._rows_in(self._inside("[")))
+        if self._adds_no_rows():
+            return []
+        raise ValueError("it is made by code of an unknown form")
+
+    def _rows_of_builder(self) -> Iterator[StageRow]:
+        family, label, context, shards, *rest = _values(self._inside("("))
+        for shard in self._shard_range("1", shards):
+            values = [label, context, str(shard), shards, *rest]
+            yield self._row(f"{family}-{shard}", values, has_nodes=True)
+
+    def _rows_of_loop(self, loop: re.Match[str]) -> Iterator[StageRow]:
+        body = self._inside("{")
+        variable = loop["variable"]
+        use_of_variable = re.compile(rf"\$\{{{variable}\}}|\$?\b{variable}\b")
+        for shard in self._shard_range(loop["first"], loop["last"]):
+            yield from self._rows_in(use_of_variable.sub(str(shard), body))
+
+    def _adds_no_rows(self) -> bool:
+        """Whether it is made from another table, or is itself once CBTS has resized its shards."""
+        other_table = r"\w+Configs\b(?!\s*\()"
+        resized = rf"(?:\w+\.)*cbtsResizeSplits\(\s*(?:\w+\.)*{self.name}\s*\)"
+        known_rows = re.compile(f"{other_table}|{resized}")
+        return bool(known_rows.match(self.code, self.value_start))
+
+    def _rows_in(self, body: str) -> Iterator[StageRow]:
+        has_nodes = self._is_multi_node or "Slurm" in self.name
+        for row in _ROW.finditer(body):
+            values = _values(row["values"])
+            if self.checks_packages:
+                yield self._package_row(row["name"], values)
+            else:
+                yield self._row(row["name"], values, has_nodes=has_nodes)
+
+    def _package_row(self, variant: str, values: list[str]) -> StageRow:
+        platform = values[1]  # It follows the image.
+        name = f"{platform}-PackageSanityCheck-{variant}"
+        return StageRow(name=name, context="l0_sanity_check", is_arm=self._is_arm)
+
+    def _row(self, name: str, values: list[str], *, has_nodes: bool) -> StageRow:
+        given = dict(zip(_COLUMNS, values, strict=False))
+        nodes = 1
+        uses_sbatch = False
+        if has_nodes:
+            usual_nodes = "2" if self._is_multi_node else "1"
+            nodes = self._number(given.get("nodes", usual_nodes))
+            uses_sbatch = nodes > 1 or given.get("uses_sbatch") == "true"
+        return StageRow(
+            name=name,
+            context=values[1],
+            shard=self._number(given.get("shard", "1")),
+            shards=self._number(given.get("shards", "1")),
+            gpus=self._number(given.get("gpus", "1")),
+            nodes=nodes,
+            is_arm=self._is_arm,
+            uses_sbatch=uses_sbatch,
+        )
+
+    def _number(self, word: str) -> int:
+        """The value of a number, or of a name for one."""
+        digits = self.constants.get(word, word)
+        if not digits.isdecimal():
+            raise ValueError(f"{word} is not a number")
+        return int(digits)
+
+    def _shard_range(self, first: str, last: str) -> range:
+        if self._number(last) > MAX_SHARDS:
+            raise ValueError(f"it has more than {MAX_SHARDS} shards")
+        return range(self._number(first), self._number(last) + 1)
+
+    def _inside(self, opening: str) -> str:
+        """The code between the value's first bracket of this kind and the one that closes it."""
+        start = self.code.index(opening, self.value_start)
+        depth = 0
+        for bracket in _BRACKET.finditer(self.code, start):
+            depth += 1 if bracket[0] in "[({" else -1
+            if depth == 0:
+                return self.code[start + 1 : bracket.start()]
+        raise ValueError("a bracket is never closed")
+
+
+def _values(text: str) -> list[str]:
+    """The values between commas, without their quotes."""
+    return [quoted or bare for quoted, bare in _VALUE.findall(text)]
