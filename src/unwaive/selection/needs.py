@@ -1,7 +1,7 @@
 """What a change needs run, and which stages could run it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ from unwaive.inventory.load import load_waivers
 from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Marker, Waiver
 from unwaive.matrix.platforms import Platform
-from unwaive.matrix.stages import Stage
-from unwaive.matrix.table import Matrix, Placement
+from unwaive.matrix.table import AssignedBlock, Matrix, Placement
+from unwaive.matrix.testlists import Entry
 from unwaive.project.project import Project
 from unwaive.selection.sources import UnknownImpact
 from unwaive.util.files import display_path
@@ -18,149 +18,197 @@ from unwaive.util.words import join_truncated
 
 
 class Need(NamedTuple):
+    """A test that must run once on a platform."""
+
     test: str
     platform: str
     families: frozenset[str]  # any one of them will do
     reason: str
 
 
+class _Run(NamedTuple):
+    """A stage in which a waiver's removal lets an entry run."""
+
+    placement: Placement
+    platform: str
+    family: str
+
+
+class _OutOfReach(NamedTuple):
+    """A test that no pull-request stage can run."""
+
+    test: str
+    why: str
+
+
 class Needs:
+    """Gathers the needs of a change, one changed file at a time."""
+
     def __init__(self, project: Project) -> None:
-        self._project, self._matrix = project, project.matrix
+        self._matrix = project.matrix
         waivers = load_waivers(project, missing_ok=True)
-        self._waivers = waivers.list_file
+        self._list_file = waivers.list_file
         self.matcher = waivers.list_matcher
         self.all: list[Need] = []
         self.notes: list[str] = []
+        # Whether the matrix was asked where a test runs. Only then does its unread part matter.
         self.has_placed_tests = False
-        # By test and cause: the platforms, where they are known.
-        self.out_of_reach: dict[tuple[str, str], set[str]] = defaultdict(set)
+        # The platforms that are out of reach, where they are known.
+        self._out_of_reach: dict[_OutOfReach, set[str]] = defaultdict(set)
 
-    def of_waivers(self, before: ListFile) -> None:
-        """A new SKIP line needs nothing: it only switches tests off."""
-        old, new = (
-            {(w.test, w.scope, w.marker): w for w in each.waivers}
-            for each in (before, self._waivers)
-        )
+    def met_by(self, family: str) -> list[Need]:
+        return [need for need in self.all if family in need.families]
+
+    def describe_out_of_reach(self) -> list[str]:
+        """A sentence for each test that needs a run, but can get none in a pull request."""
+        sentences = []
+        for (test, why), platforms in self._out_of_reach.items():
+            where = f" on {join_truncated(sorted(platforms))}" if platforms else ""
+            sentences.append(f"no pull-request stage can run {test}{where}: {why}")
+        return sentences
+
+    def add_waiver_changes(self, before: ListFile) -> None:
+        """Needs a run for each line that is gone. A new one only switches tests off."""
+        old = _waivers_by_effect(before)
+        new = _waivers_by_effect(self._list_file)
         if new.keys() - old.keys():
             self.notes.append("added waivers only switch tests off, and need no run")
-        for waiver in (old[key] for key in old if key not in new):
-            self._of_unwaived(waiver)
+        for effect, waiver in old.items():
+            if effect not in new:
+                self._add_unwaived(waiver)
 
-    def _of_unwaived(self, waiver: Waiver) -> None:
-        self.has_placed_tests = True
-        placements = self._matrix.waived_by(waiver.test)
-        sure: dict[tuple[str, str], set[str]] = defaultdict(set)
-        possible: dict[tuple[str, str], set[str]] = defaultdict(set)
-        still = set()
-        for placement in placements:
-            for stage in placement.stages:
-                platform = self._matrix.platform_of(stage)
-                if not _was_in_scope(waiver, platform):
-                    continue
-                if other := self._skipping(placement, platform):
-                    still.add(f"line {other.line}")
-                else:
-                    (sure if placement.is_sure else possible)[
-                        placement.subject, stage.platform
-                    ].add(stage.family)
-        self.all += [Need(*key, frozenset(families), "unwaived") for key, families in sure.items()]
-        for key in possible.keys() - sure.keys():
-            reason = "unwaived; a -k or -m filter may leave it out of this stage"
-            self.all += [
-                Need(*key, frozenset([family]), reason) for family in sorted(possible[key])
-            ]
-        if still:
-            self.notes.append(
-                f"{waiver.name} stays off in some stages, by {join_truncated(sorted(still))}"
-            )
-        served = {platform for _, platform in (*sure, *possible)}
-        self._note_qa(placements, served, waiver)
-        if not (
-            served
-            or still
-            or self._matrix.unread
-            or any(placement.group.is_qa for placement in placements)
-        ):
-            self.out_of_reach[
-                waiver.name, "no stage runs it there" if waiver.scope else "no stage lists it"
-            ] = set()
-
-    def _note_qa(
-        self, placements: Iterable[Placement], served: set[str], waiver: Waiver | None = None
-    ) -> None:
-        for placement in (each for each in placements if each.group.is_qa):
-            platforms = [
-                self._matrix.platforms.resolve(name)
-                for name in placement.qa_platforms
-                if name not in served
-            ]
-            names = {
-                p.name
-                for p in platforms
-                if _was_in_scope(waiver, p) and not self._skipping(placement, p)
-            }
-            if names or (placement.group.gap and not served):
-                self.out_of_reach[
-                    placement.subject, "there only QA runs it" if served else "it is QA only"
-                ] |= names
-
-    def of_list(self, path: Path, before: Matrix) -> None:
-        def shape(matrix: Matrix) -> list[object]:
-            blocks = (
-                group.block
-                for group in matrix.groups
-                if group.block.path == path and not group.is_qa
-            )
-            return [
-                (block.context, sorted(clause[:3] for clause in block.condition))
-                for block in blocks
-            ]
-
-        if any(unread.path == path for unread in (*before.unread, *self._matrix.unread)):
+    def add_list_changes(self, path: Path, before: Matrix) -> None:
+        """Needs a run for each entry that is new to its block."""
+        if any(unread.path == path for unread in before.unread + self._matrix.unread):
             raise UnknownImpact("it cannot be read, so what changed is not known")
         self.has_placed_tests = True
-        if shape(before) != shape(self._matrix):
+        old_groups = [group for group in before.groups if group.block.path == path]
+        new_groups = [group for group in self._matrix.groups if group.block.path == path]
+        if _conditions_of(old_groups) != _conditions_of(new_groups):
             raise UnknownImpact("its blocks or conditions changed")
-        old, new = (
-            [g for g in matrix.groups if g.block.path == path] for matrix in (before, self._matrix)
-        )
-        had = [{entry._replace(line=0, column=0) for entry in group.block.entries} for group in old]
-        known = dict(zip(new, had, strict=False))
-        for placement in self._matrix.everything():
-            if placement.group in new and placement.entry._replace(
-                line=0, column=0
-            ) not in known.get(placement.group, ()):
-                self._everywhere([placement], f"added to {display_path(path)}")
 
-    def of_source(self, name: str, reason: str) -> None:
+        # Blocks pair up in order. Only a QA list can have gained one.
+        old_entries: dict[AssignedBlock, set[Entry]] = {group: set() for group in new_groups}
+        for old, new in zip(old_groups, new_groups, strict=False):
+            old_entries[new].update(map(_without_place, old.block.entries))
+        for placement in self._matrix.everything():
+            known = old_entries.get(placement.group)
+            if known is not None and _without_place(placement.entry) not in known:
+                self._add_in_every_stage([placement], f"added to {display_path(path)}")
+
+    def add_affected(self, name: str, reason: str) -> None:
+        """Needs a run of tests whose code changed, wherever they run."""
         self.has_placed_tests = True
         if placements := self._matrix.placements(name):
-            self._everywhere(placements, reason)
+            self._add_in_every_stage(placements, reason)
         else:
             self.notes.append(f"{name} is affected, but is in no test list")
 
-    def _everywhere(self, placements: list[Placement], reason: str) -> None:
+    def _add_unwaived(self, waiver: Waiver) -> None:
+        """Needs one run on each platform that the line's removal frees."""
+        self.has_placed_tests = True
+        placements = self._matrix.waived_by(waiver.test)
+        runs = []
+        other_lines = set()
+        for placement in placements:
+            for stage in placement.stages:
+                platform = self._matrix.platform_of(stage)
+                if not _may_apply(waiver, platform):
+                    continue
+                if other := self._skipping(placement, platform):
+                    other_lines.add(f"line {other.line}")
+                else:
+                    runs.append(_Run(placement, stage.platform, stage.family))
+        self.all += _needs_of_unwaived(runs)
+        if other_lines:
+            lines = join_truncated(sorted(other_lines))
+            self.notes.append(f"{waiver.name} stays off in some stages, by {lines}")
+
+        served = {run.platform for run in runs}
+        for placement in placements:
+            self._note_qa(placement, served, waiver)
+        is_in_qa = any(placement.group.is_qa for placement in placements)
+        if not (runs or other_lines or is_in_qa or self._matrix.unread):
+            why = "no stage runs it there" if waiver.scope else "no stage lists it"
+            self._out_of_reach[_OutOfReach(waiver.name, why)] = set()
+
+    def _add_in_every_stage(self, placements: list[Placement], reason: str) -> None:
         served: dict[str, set[str]] = defaultdict(set)
         for placement in placements:
-            stages: dict[str, Stage] = {stage.family: stage for stage in placement.stages}
-            for family, stage in stages.items():
-                served[placement.subject].add(stage.platform)
-                if other := self._skipping(placement, self._matrix.platform_of(stage)):
-                    self.notes.append(
-                        f"{placement.subject} is affected, but waived by line {other.line}"
-                    )
+            test = placement.subject
+            one_shard_each = {stage.family: stage for stage in placement.stages}
+            for family, stage in one_shard_each.items():
+                served[test].add(stage.platform)
+                if waiver := self._skipping(placement, self._matrix.platform_of(stage)):
+                    self.notes.append(f"{test} is affected, but waived by line {waiver.line}")
                 else:
-                    self.all.append(
-                        Need(placement.subject, stage.platform, frozenset([family]), reason)
-                    )
+                    self.all.append(Need(test, stage.platform, frozenset([family]), reason))
         for placement in placements:
-            self._note_qa([placement], served[placement.subject])
+            self._note_qa(placement, served[placement.subject])
+
+    def _note_qa(
+        self, placement: Placement, served: set[str], removed: Waiver | None = None
+    ) -> None:
+        """Notes where only QA runs the entry. Stages run it on the `served` platforms."""
+        if not placement.group.is_qa:
+            return
+        only_qa = set()
+        for name in placement.qa_platforms:
+            platform = self._matrix.platforms.resolve(name)
+            if name in served or (removed and not _may_apply(removed, platform)):
+                continue
+            if not self._skipping(placement, platform):
+                only_qa.add(platform.name)
+        if only_qa or (placement.group.gap and not served):
+            why = "there only QA runs it" if served else "it is QA only"
+            self._out_of_reach[_OutOfReach(placement.subject, why)] |= only_qa
 
     def _skipping(self, placement: Placement, platform: Platform) -> Waiver | None:
+        """The line that keeps the entry from running on the platform, if any does."""
         waiver = self._matrix.waiver_of(placement, self.matcher, platform.in_scope)
-        return waiver if waiver and waiver.marker is Marker.SKIP else None
+        if waiver and waiver.marker is Marker.SKIP:
+            return waiver
+        return None
 
 
-def _was_in_scope(waiver: Waiver | None, platform: Platform) -> bool:
-    return not waiver or not waiver.scope or platform.in_scope(waiver.scope) is not False
+def _needs_of_unwaived(runs: Iterable[_Run]) -> Iterator[Need]:
+    """For each test and platform: any family that is sure to run it, or else all that may."""
+    sure = defaultdict(set)
+    possible = defaultdict(set)
+    for run in runs:
+        key = (run.placement.subject, run.platform)
+        if run.placement.is_sure:
+            sure[key].add(run.family)
+        else:
+            possible[key].add(run.family)
+    for (test, platform), families in sure.items():
+        yield Need(test, platform, frozenset(families), "unwaived")
+    reason = "unwaived; a -k or -m filter may leave it out of this stage"
+    for (test, platform), families in possible.items():
+        if (test, platform) not in sure:
+            for family in sorted(families):
+                yield Need(test, platform, frozenset([family]), reason)
+
+
+def _may_apply(waiver: Waiver, platform: Platform) -> bool:
+    return not waiver.scope or platform.in_scope(waiver.scope) is not False
+
+
+def _waivers_by_effect(list_file: ListFile) -> dict[object, Waiver]:
+    """The waivers by what they do, so that a new reason or line number is no change."""
+    return {(waiver.test, waiver.scope, waiver.marker): waiver for waiver in list_file.waivers}
+
+
+def _conditions_of(groups: list[AssignedBlock]) -> list[object]:
+    """What decides which stages run each block, in a form that can be compared."""
+    conditions: list[object] = []
+    for group in groups:
+        if not group.is_qa:
+            block = group.block
+            clauses = [(clause.key, clause.kind, clause.values) for clause in block.condition]
+            conditions.append((block.context, sorted(clauses)))
+    return conditions
+
+
+def _without_place(entry: Entry) -> Entry:
+    return entry._replace(line=0, column=0)

@@ -4,86 +4,125 @@ import ast
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+from unwaive.matrix.testlists import EVERYTHING
 from unwaive.project.project import Project
 from unwaive.source import definitions
 from unwaive.util.files import display_path
+
+_WHOLE_FILE = ""  # in place of the name of a test or class
+_FOLDER_WIDE_FILES = ("conftest.py", "__init__.py")
 
 
 class UnknownImpact(Exception):
     """The effect of a change is not known."""
 
 
-class SourceImpact:
-    def __init__(self, project: Project, before: Project) -> None:
-        self._project, self._before = project, before
+class Affected(NamedTuple):
+    """A test, class, file or folder that a change may affect."""
 
-    def affected(self, path: Path) -> Iterator[tuple[str, str]]:
-        """Names of tests, each with the reason."""
+    name: str
+    reason: str
+
+
+class SourceImpact:
+    """Follows the changes since an earlier state of the project to the tests that they affect."""
+
+    def __init__(self, project: Project, before: Project) -> None:
+        self._project = project
+        self._before = before
+
+    def affected_by(self, path: Path) -> Iterator[Affected]:
+        """What a change to this file affects. Raises UnknownImpact if that may be anything."""
+        tests = self._project.tests
         if path.suffix != ".py":
             raise UnknownImpact("any test may depend on it")
-        if not self._is_test_source(path):
+        if not (tests.is_test_source(path) or self._is_test_file(path)):
             raise UnknownImpact("it is not a test source, so any test may depend on it")
-        names = self._changed_parts(path)
-        if not names:
+        parts = self._changed_parts(path)
+        if not parts:
             return
-        users = self._project.tests.imports.importers(path)
-        if not (users or self._is_test_file(path) or path.name in ("conftest.py", "__init__.py")):
+        importers = tests.imports.importers(path)
+        if not (importers or self._is_test_file(path) or path.name in _FOLDER_WIDE_FILES):
             raise UnknownImpact("no test imports it, so its use is not known")
-        for file in (path, *users):
-            reason = (
-                f"{display_path(path)} changed"
-                if file == path
-                else f"it imports {display_path(path)}, which changed"
-            )
-            is_shared = file.name in ("conftest.py", "__init__.py")
-            name = self._project.tests.id_of(file.parent if is_shared else file)
-            if (is_shared or self._is_test_file(file)) and name in (None, "."):
-                raise UnknownImpact(
-                    f"any test may depend on {'it' if file == path else f'{display_path(file)}, which imports it'}"
-                )
-            if is_shared:
-                yield str(name), reason
-            elif self._is_test_file(file):
-                yield from (
-                    (f"{name}::{part}".rstrip(":"), reason)
-                    for part in (names if file == path else [""])
-                )
 
-    def _is_test_source(self, path: Path) -> bool:
-        return self._project.tests.is_test_source(path) or self._is_test_file(path)
+        changed = display_path(path)
+        for file in (path, *importers):
+            if file == path:
+                names = self._names_in(file, parts, called="it")
+                reason = f"{changed} changed"
+            else:
+                called = f"{display_path(file)}, which imports it"
+                names = self._names_in(file, [_WHOLE_FILE], called=called)
+                reason = f"it imports {changed}, which changed"
+            for name in names:
+                yield Affected(name, reason)
+
+    def _names_in(self, file: Path, parts: list[str], *, called: str) -> list[str]:
+        """The names of the tests that these parts of a file bear on. A mere helper has none."""
+        if file.name in _FOLDER_WIDE_FILES:
+            name = self._project.tests.id_of(file.parent)
+            parts = [_WHOLE_FILE]
+        elif self._is_test_file(file):
+            name = self._project.tests.id_of(file)
+        else:
+            return []
+        if name is None or name == EVERYTHING:
+            raise UnknownImpact(f"any test may depend on {called}")
+        return [name if part == _WHOLE_FILE else f"{name}::{part}" for part in parts]
 
     def _is_test_file(self, path: Path) -> bool:
-        """pytest also collects a file of any name that a test list gives it."""
+        """Whether pytest collects it, as it does a file of any name that a test list gives it."""
         tests = self._project.tests
         return tests.is_test_file(path) or tests.id_of(path) in self._listed_paths
 
-    def _changed_parts(self, path: Path) -> list[str]:
-        """Tests and classes, or "" for the whole file. Comments and layout are no change."""
-        old, new = (
-            definitions.parse(each.tree.read(path) or b"") for each in (self._before, self._project)
-        )
-        if old is None or new is None:
-            return [""]
-        before, after = definitions.parts_of(old), definitions.parts_of(new)
-        changed = {
-            name for name in before.keys() | after.keys() if before.get(name) != after.get(name)
-        }
-        used = {getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(new)}
-        names = set()
-        for name in changed:
-            parts = name.split("::")
-            if not parts[-1].lower().startswith("test"):
-                parts.pop()
-            # What is called or inherited from elsewhere in the file may affect anything there.
-            is_shared = (
-                not parts or not parts[0].lower().startswith("test") or not used.isdisjoint(parts)
-            )
-            names.add("" if is_shared else "::".join(parts))
-        return [""] if "" in names else sorted(names)
-
     @cached_property
     def _listed_paths(self) -> set[str]:
-        query_for = self._project.tests.query_for
-        entries = (placement.entry for placement in self._project.matrix.everything())
-        return {path for entry in entries for path in query_for(entry.test).paths}
+        paths: set[str] = set()
+        for placement in self._project.matrix.everything():
+            query = self._project.tests.query_for(placement.entry.test)
+            paths.update(query.paths)
+        return paths
+
+    def _changed_parts(self, path: Path) -> list[str]:
+        """The tests and classes that changed, or the whole file. Comments and layout are none."""
+        old_tree = definitions.parse(self._before.tree.read(path) or b"")
+        new_tree = definitions.parse(self._project.tree.read(path) or b"")
+        if old_tree is None or new_tree is None:
+            return [_WHOLE_FILE]
+        old = definitions.parts_of(old_tree)
+        new = definitions.parts_of(new_tree)
+        mentioned = _mentioned_names(new_tree)
+        parts = set()
+        for name in old.keys() | new.keys():
+            if old.get(name) != new.get(name):
+                parts.add(_part_affected_by(name, mentioned))
+        return [_WHOLE_FILE] if _WHOLE_FILE in parts else sorted(parts)
+
+
+def _mentioned_names(tree: ast.AST) -> set[str]:
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            names.add(node.id)
+        elif isinstance(node, ast.Attribute):
+            names.add(node.attr)
+    return names
+
+
+def _part_affected_by(definition: str, mentioned: set[str]) -> str:
+    """The test itself, the test class around a helper, or else the whole file."""
+    names = definition.split("::")
+    if not _is_test_name(names[-1]):
+        names.pop()
+    if not names or not _is_test_name(names[0]):
+        return _WHOLE_FILE
+    if mentioned.intersection(names):
+        # What is called or inherited from elsewhere in the file may affect anything there.
+        return _WHOLE_FILE
+    return "::".join(names)
+
+
+def _is_test_name(name: str) -> bool:
+    return name.lower().startswith("test")
