@@ -1,245 +1,211 @@
-"""The checks and skips in a test's code, and how two versions of them compare."""
+"""Finds the checks in a test's code, in a form in which two versions can be compared."""
 
 import ast
 import re
-from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from unwaive.loosening.syntax import constants_in, name_of, number_of
 from unwaive.loosening.usage import Used
-from unwaive.loosening.weakening import Weakening
+from unwaive.loosening.weakening import Looser
 
 _CHECKING = re.compile(
     r"_?(assert|check|verify|validate|compare)\w*|raises|warns|fail|AssertionError", re.IGNORECASE
 )
-_SKIPPING = re.compile(r"\w*skip\w*|xfail\w*|flaky|expectedFailure", re.IGNORECASE)
 _EXACT = re.compile(r"assert_?(\w*_)?(equals?|is)|(array_)?equal", re.IGNORECASE)
 _INEXACT = re.compile(r"approx|close|almost|similar|\bany\b|\bround\b", re.IGNORECASE)
 _LOOSER_IF_HIGHER = re.compile(
-    r"(\w+_)?([ar]?tol|tolerance|eps|epsilon|rel|abs|delta|margin|sigma)|max_(\w*(diff|err|mismatch)\w*)|\w*(diff|err|error)_threshold",
-    re.I,
+    r"(\w+_)?([ar]?tol|tolerance|eps|epsilon|rel|abs|delta|margin|sigma)"
+    r"|max_(\w*(diff|err|mismatch)\w*)"
+    r"|\w*(diff|err|error)_threshold",
+    re.IGNORECASE,
 )
 _LOOSER_IF_LOWER = re.compile(
-    r"\w*threshold|places|decimal|significant|reference|alpha|(min|expected)_\w*(score|accuracy|similarity|ratio)",
-    re.I,
+    r"\w*threshold|places|decimal|significant|reference|alpha"
+    r"|(min|expected)_\w*(score|accuracy|similarity|ratio)",
+    re.IGNORECASE,
 )
+_FAILURES = ("fail", "AssertionError")
+_SUMMARIES = ("len", "type", "bool", "shape")  # each tells only a part of a value
 
 
-class _Check(NamedTuple):
-    path: Path
-    line: int
-    text: str
+class Number(NamedTuple):
+    """A tolerance, bound or expected value in a check."""
+
+    value: float
+    looser: Looser
+
+
+@dataclass(frozen=True)
+class Check:
+    """An assertion, or what works as one. Two are equal if they ask the same, wherever they are."""
+
+    path: Path = field(compare=False)
+    line: int = field(compare=False)
+    text: str = field(compare=False)
     shape: str  # the same for checks that differ only in their numbers and variable names
-    numbers: tuple[
-        tuple[float, int], ...
-    ]  # each with the direction that loosens it, or 0 if any change may
-    guards: int  # the conditions and handlers around it
+    numbers: tuple[Number, ...]
+    guards: int  # how many conditions and handlers are around it
     is_exact: bool
 
 
-def weakenings(old: list[Used], new: list[Used]) -> Iterator[Weakening]:
-    before, after = _checks(old), _checks(new)
-    for check in list(before):
-        if same := next((other for other in after if other[3:] == check[3:]), None):
-            before.remove(check)
-            after.remove(same)
-    for check in before:
-        other = next((each for each in after if each.shape == check.shape), None)
-        other = other or next((each for each in after if each.path == check.path), None)
-        if not other:
-            yield Weakening(check.path, check.line, "a check was removed", check.text)
-            continue
-        after.remove(other)
-        if what := _weaker(check, other):
-            yield Weakening(other.path, other.line, what, check.text, other.text)
-    known = Counter(text for *_, text in _escapes(old))
-    for path, line, text in _escapes(new):
-        known[text] -= 1
-        if known[text] < 0:
-            yield Weakening(path, line, "a way round the checks was added", "", text)
-
-
-def _weaker(old: _Check, new: _Check) -> str:
-    if new.guards > old.guards:
-        return "a check now holds only under a condition, or its failure is caught"
-    if old.shape != new.shape:
-        if new.is_exact:
-            return ""
-        return "an exact check became an inexact one" if old.is_exact else "a check was replaced"
-    for (was, direction), (now, _) in zip(old.numbers, new.numbers, strict=True):
-        if was != now and (now - was) * direction >= 0:
-            what = "a tolerance was loosened" if direction else "an expected value was changed"
-            return f"{what} from {was:g} to {now:g}"
-    return ""
-
-
-def _name(node: ast.AST) -> str:
-    node = node.func if isinstance(node, ast.Call) else node
-    return getattr(node, "id", None) or getattr(node, "attr", "")
-
-
-def _direction(name: str) -> int:
-    return 1 if _LOOSER_IF_HIGHER.fullmatch(name) else -1 if _LOOSER_IF_LOWER.fullmatch(name) else 0
-
-
-def _number(node: ast.AST | None) -> float | None:
-    if (
-        isinstance(node, ast.UnaryOp)
-        and isinstance(node.op, ast.USub)
-        and (value := _number(node.operand))
-    ):
-        return -value
-    is_number = isinstance(node, ast.Constant) and type(node.value) in (int, float)
-    return getattr(node, "value", None) if is_number else None
-
-
-def _constants(nodes: list[ast.stmt]) -> dict[str, float]:
-    """Names that are only ever given one number, as a variable or as a parameter's default."""
-    values: dict[str, set[float | None]] = {}
-    for node in (inner for outer in nodes for inner in ast.walk(outer)):
-        pairs: list[tuple[str, ast.AST | None]] = []
-        if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-            pairs = [
-                (_name(target), node.value)
-                for target in getattr(node, "targets", None) or [node.target]  # type: ignore[union-attr]
-            ]
-        elif isinstance(node, ast.arguments):
-            named = [
-                *zip(node.args[::-1], node.defaults[::-1], strict=False),
-                *zip(node.kwonlyargs, node.kw_defaults, strict=True),
-            ]
-            pairs = [(argument.arg, default) for argument, default in named]
-        for name, value in pairs:
-            values.setdefault(name, set()).add(_number(value))
-    return {
-        name: only
-        for name, found in values.items()
-        if len(found) == 1 and (only := found.pop()) is not None
-    }
-
-
-def _checks(code: list[Used]) -> list[_Check]:
-    shared = _constants([used.node for used in code if not isinstance(used.node, ast.FunctionDef)])
-    found = []
+def checks_in(code: list[Used]) -> list[Check]:
+    outside_functions = [used.node for used in code if not isinstance(used.node, ast.FunctionDef)]
+    shared_constants = constants_in(outside_functions)
+    checks = []
     for used in code:
-        constants = shared | _constants([used.node])
-        for node, guards in _guarded(used.node, 0):
-            subject = node.test if isinstance(node, ast.Assert | ast.If) else node
-            numbers: list[tuple[float, int]] = []
-            shape = _shape(subject, constants, numbers, 0)
-            text = ast.unparse(subject)
-            text = (
-                f"assert {text}"
-                if isinstance(node, ast.Assert)
-                else f"if {text}: ..."
-                if subject is not node
-                else text
-            )
-            if isinstance(
-                node, ast.If
-            ):  # It states when to fail, so its bounds point the other way.
-                numbers = [(value, -direction) for value, direction in numbers]
-            found.append(
-                _Check(
-                    used.path, node.lineno, text, shape, tuple(numbers), guards, _is_exact(subject)
-                )
-            )
-    return found
+        constants = shared_constants | constants_in([used.node])
+        for node, guards in _find_checks(used.node, guards=0):
+            checks.append(_read_check(node, used.path, guards, constants))
+    return checks
+
+
+def _find_checks(node: ast.AST, guards: int) -> Iterator[tuple[ast.stmt | ast.expr, int]]:
+    """Each check at or below the node, and the number of guards around it."""
+    if isinstance(node, ast.stmt | ast.expr) and _is_check(node):
+        yield node, guards
+        return
+    if _is_guard(node):
+        guards += 1
+    for child in ast.iter_child_nodes(node):
+        yield from _find_checks(child, guards)
 
 
 def _is_check(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call):
-        return bool(_CHECKING.fullmatch(_name(node))) or any(
-            _direction(each.arg or "") for each in node.keywords
-        )
-    if isinstance(node, ast.If) and len(node.body) == 1 and not node.orelse:
-        failure = getattr(node.body[0], "exc", None) or getattr(node.body[0], "value", node)
-        return _name(failure) in ("fail", "AssertionError")
-    return isinstance(node, ast.Assert)
+    match node:
+        case ast.Assert():
+            return True
+        case ast.Call(keywords=keywords):
+            has_tolerance = any(
+                _looser_by_name(keyword.arg or "") is not Looser.UNKNOWN for keyword in keywords
+            )
+            return has_tolerance or bool(_CHECKING.fullmatch(name_of(node)))
+        case ast.If(body=[only], orelse=[]):
+            # What it raises, or else what it calls, returns or assigns.
+            action = getattr(only, "exc", None) or getattr(only, "value", None)
+            return action is not None and name_of(action) in _FAILURES
+    return False
 
 
-def _guarded(node: ast.AST, guards: int) -> Iterator[tuple[ast.stmt | ast.expr, int]]:
-    if _is_check(node) and isinstance(node, ast.stmt | ast.expr):
-        yield node, guards
-        return
-    catches = isinstance(node, ast.Try) and node.handlers
-    suppresses = isinstance(node, ast.With) and any(
-        _name(item.context_expr) == "suppress" for item in node.items
+def _is_guard(node: ast.AST) -> bool:
+    """Whether a check within it may be passed over, or fail unnoticed."""
+    if isinstance(node, ast.Try):
+        return bool(node.handlers)
+    if isinstance(node, ast.With):
+        return any(name_of(item.context_expr) == "suppress" for item in node.items)
+    return isinstance(node, ast.If)
+
+
+def _read_check(
+    node: ast.stmt | ast.expr, path: Path, guards: int, constants: dict[str, float]
+) -> Check:
+    subject = node.test if isinstance(node, ast.Assert | ast.If) else node
+    reader = _ShapeReader(constants)
+    shape = reader.shape_of(subject, Looser.UNKNOWN)
+    numbers = reader.numbers
+    text = ast.unparse(subject)
+    if isinstance(node, ast.Assert):
+        text = f"assert {text}"
+    elif isinstance(node, ast.If):
+        text = f"if {text}: ..."
+        # It states when to fail, so its bounds point the other way.
+        numbers = [Number(number.value, number.looser.opposite) for number in numbers]
+    return Check(
+        path=path,
+        line=node.lineno,
+        text=text,
+        shape=shape,
+        numbers=tuple(numbers),
+        guards=guards,
+        is_exact=_is_exact(subject),
     )
-    for child in ast.iter_child_nodes(node):
-        yield from _guarded(child, guards + bool(isinstance(node, ast.If) or catches or suppresses))
 
 
-def _shape(
-    node: ast.AST, constants: dict[str, float], numbers: list[tuple[float, int]], direction: int
-) -> str:
-    value = (
-        constants.get(_name(node)) if isinstance(node, ast.Name | ast.Attribute) else _number(node)
-    )
-    if value is not None:
-        numbers.append((value, direction or _direction(_name(node))))
-        return "number"
-    if isinstance(node, ast.Constant | ast.Name):
-        return repr(node.value) if isinstance(node, ast.Constant) else "name"
-    children = [
-        (child, 0)
-        for child in ast.iter_child_nodes(node)
-        if not isinstance(child, ast.expr_context)
-    ]
+class _ShapeReader:
+    """Spells out an expression without its variable names, and sets its numbers aside."""
+
+    def __init__(self, constants: dict[str, float]) -> None:
+        self._constants = constants
+        self.numbers: list[Number] = []
+
+    def shape_of(self, node: ast.AST, looser: Looser) -> str:
+        """The node's shape. `looser` is what its place tells about it, should it be a number."""
+        name = name_of(node)
+        is_named = isinstance(node, ast.Name | ast.Attribute)
+        value = self._constants.get(name) if is_named else number_of(node)
+        if value is not None:
+            if looser is Looser.UNKNOWN:
+                looser = _looser_by_name(name)
+            self.numbers.append(Number(value, looser))
+            return "number"
+        if isinstance(node, ast.Constant):
+            return repr(node.value)
+        if isinstance(node, ast.Name):
+            return "name"
+        keyword = getattr(node, "arg", "")
+        label = f"{type(node).__name__} {name} {keyword} {_is_exact(node)}"
+        children = [self.shape_of(child, way) for child, way in _children_of(node)]
+        return f"{label}({', '.join(children)})"
+
+
+def _children_of(node: ast.AST) -> Iterator[tuple[ast.AST, Looser]]:
+    """Each child, and which way its place says that it would loosen the check."""
     if isinstance(node, ast.keyword):
-        children = [(node.value, _direction(node.arg or ""))]
+        yield node.value, _looser_by_name(node.arg or "")
     elif isinstance(node, ast.Compare):
-        rising = [
-            isinstance(op, ast.Lt | ast.LtE) - isinstance(op, ast.Gt | ast.GtE) for op in node.ops
-        ]
-        sides = [(node.left, -rising[0]), *zip(node.comparators, rising, strict=True)]
-        children = [*sides, *((op, 0) for op in node.ops)]
-    label = f"{type(node).__name__} {_name(node)} {getattr(node, 'arg', '')} {_is_exact(node)}"
-    return (
-        f"{label}({', '.join(_shape(child, constants, numbers, way) for child, way in children)})"
-    )
+        yield node.left, _looser_right_of(node.ops[0]).opposite
+        for operator, right in zip(node.ops, node.comparators, strict=True):
+            yield right, _looser_right_of(operator)
+        for operator in node.ops:
+            yield operator, Looser.UNKNOWN
+    else:
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, ast.expr_context):
+                yield child, Looser.UNKNOWN
+
+
+def _looser_right_of(operator: ast.cmpop) -> Looser:
+    if isinstance(operator, ast.Lt | ast.LtE):
+        return Looser.IF_HIGHER
+    if isinstance(operator, ast.Gt | ast.GtE):
+        return Looser.IF_LOWER
+    return Looser.UNKNOWN
+
+
+def _looser_by_name(name: str) -> Looser:
+    if _LOOSER_IF_HIGHER.fullmatch(name):
+        return Looser.IF_HIGHER
+    if _LOOSER_IF_LOWER.fullmatch(name):
+        return Looser.IF_LOWER
+    return Looser.UNKNOWN
 
 
 def _is_exact(node: ast.AST) -> bool:
+    """Whether it demands that whole values be equal, with no tolerance."""
     if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
         return all(map(_is_exact, node.values))
-    if isinstance(node, ast.Compare) and all(isinstance(op, ast.Eq | ast.Is) for op in node.ops):
-        sides = [node.left, *node.comparators]
-    elif isinstance(node, ast.Call) and _EXACT.fullmatch(_name(node)):
-        sides = node.args[:2]
-    else:
+    sides = _equated_sides(node)
+    if _is_trivial(sides) or any(map(_is_partial, sides)):
         return False
-    is_partial = any(
-        _name(side) in ("len", "type", "bool", "shape")
-        or isinstance(getattr(side, "slice", None), ast.Slice)
-        for side in sides
-    )
-    is_trivial = len(set(map(ast.dump, sides))) < 2 or all(
-        isinstance(side, ast.Constant) for side in sides
-    )
-    return not (is_partial or is_trivial or _INEXACT.search(ast.unparse(node)))
+    return not _INEXACT.search(ast.unparse(node))
 
 
-def _escapes(code: list[Used]) -> Iterator[tuple[Path, int, str]]:
-    """Skips, expected failures, retries, and returns from the test itself."""
-    for used in code:
-        for node in ast.walk(used.node):
-            marks = getattr(node, "decorator_list", []) + (
-                [node.value] if isinstance(node, ast.Assign | ast.keyword) else []
-            )
-            bare = [
-                each
-                for mark in marks
-                for each in getattr(mark, "elts", [mark])
-                if isinstance(each, ast.Attribute | ast.Name)
-            ]
-            for each in [node] if isinstance(node, ast.Call) else bare:
-                if _SKIPPING.fullmatch(_name(each)):
-                    yield used.path, each.lineno, ast.unparse(each)
-            if (
-                used.is_test
-                and isinstance(node, ast.Return | ast.Continue)
-                and not getattr(node, "value", None)
-            ):
-                yield used.path, node.lineno, ast.unparse(node)
+def _equated_sides(node: ast.AST) -> list[ast.expr]:
+    if isinstance(node, ast.Compare) and all(isinstance(op, ast.Eq | ast.Is) for op in node.ops):
+        return [node.left, *node.comparators]
+    if isinstance(node, ast.Call) and _EXACT.fullmatch(name_of(node)):
+        return node.args[:2]
+    return []
+
+
+def _is_trivial(sides: list[ast.expr]) -> bool:
+    """Whether it equates nothing, something with itself, or only constants."""
+    distinct = {ast.dump(side) for side in sides}
+    return len(distinct) < 2 or all(isinstance(side, ast.Constant) for side in sides)
+
+
+def _is_partial(side: ast.expr) -> bool:
+    is_slice = isinstance(side, ast.Subscript) and isinstance(side.slice, ast.Slice)
+    return is_slice or name_of(side) in _SUMMARIES

@@ -1,70 +1,109 @@
-"""Accuracy references that were lowered. They lie in `references/TASK.yaml` beside the test, as rows by model."""
+"""Accuracy references that were lowered.
+
+They lie in `references/TASK.yaml` beside the test, as rows by model.
+"""
 
 import ast
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from unwaive.ci_conventions import REFERENCES_FOLDER
 from unwaive.loosening.usage import Used
-from unwaive.loosening.weakening import Weakening
+from unwaive.loosening.weakening import Looser, Weakening
 from unwaive.project.project import Project
 
-# The direction that loosens each. Any other number is a score, of which less is looser.
-_DIRECTIONS = {"sigma": 1, "wer": 1, "beta": 0}
-_Rows = dict[tuple[str, frozenset[tuple[str, str]]], dict[str, tuple[float, int]]]
+# Any other number is a score.
+_LOOSER_BY_KEY = {
+    "sigma": Looser.IF_HIGHER,
+    "wer": Looser.IF_HIGHER,
+    "alpha": Looser.IF_LOWER,
+    "num_samples": Looser.IF_LOWER,
+    "beta": Looser.UNKNOWN,
+}
+
+
+class _RowKey(NamedTuple):
+    """What tells a row from the others: its model, and all its values that are no numbers."""
+
+    model: str
+    settings: frozenset[tuple[str, str]]
+
+    def looser_for(self, key: str) -> Looser:
+        if key in _LOOSER_BY_KEY:
+            return _LOOSER_BY_KEY[key]
+        if ("higher_is_better", "false") in self.settings:
+            return Looser.IF_HIGHER
+        return Looser.IF_LOWER
+
+
+class _Cell(NamedTuple):
+    """A number in a row."""
+
+    value: float
+    line: int
+
+
+_Row = dict[str, _Cell]
 
 
 def find_lowered_references(
     then: Project, now: Project, file: Path, code: list[Used]
 ) -> Iterator[Weakening]:
+    """The loosened references of each task and model that the code of a test in `file` names."""
     folder = file.parent / REFERENCES_FOLDER
     for name in now.tree.names(folder) or ():
-        old_text, new_text = then.tree.read_text(folder / name), now.tree.read_text(folder / name)
-        if not (
-            name.endswith((".yaml", ".yml")) and old_text and new_text and old_text != new_text
-        ):
+        if not name.endswith((".yaml", ".yml")):
+            continue
+        path = folder / name
+        old_text = then.tree.read_text(path)
+        new_text = now.tree.read_text(path)
+        if not old_text or not new_text or old_text == new_text:
             continue
         source = " ".join(ast.unparse(used.node) for used in code)
-        if Path(name).stem.replace("_", "").lower() in source.replace("_", "").lower():
-            old = _rows(old_text)
-            for (model, spec), numbers in _rows(new_text).items():
-                if f"'{model}'" in source:
-                    sign = -1 if ("higher_is_better", "false") in spec else 1
-                    yield from _compare(
-                        folder / name, model, old.get((model, spec), {}), numbers, sign
-                    )
+        if _fold(path.stem) not in _fold(source):
+            continue
+        old_rows = _read_rows(old_text)
+        for row_key, row in _read_rows(new_text).items():
+            old_row = old_rows.get(row_key)
+            if old_row and f"'{row_key.model}'" in source:
+                yield from _compare_rows(path, row_key, old_row, row)
 
 
-def _compare(
-    path: Path,
-    model: str,
-    old: dict[str, tuple[float, int]],
-    new: dict[str, tuple[float, int]],
-    sign: int,
-) -> Iterator[Weakening]:
-    for key, (value, line) in new.items():
-        direction = _DIRECTIONS.get(key, -1 if key in ("alpha", "num_samples") else -sign)
-        if old and (key not in old or (value - old[key][0]) * direction > 0):
-            was = f"{key}: {old[key][0]:g}" if key in old else ""
-            yield Weakening(
-                path, line, f"the reference for {model} was loosened", was, f"{key}: {value:g}"
-            )
+def _fold(text: str) -> str:
+    """Makes a task's file, such as `cnn_dailymail`, look like its class, `CnnDailymail`."""
+    return text.replace("_", "").lower()
 
 
-def _rows(text: str) -> _Rows:
-    from unwaive.util import yamltext
+def _compare_rows(path: Path, row_key: _RowKey, old: _Row, new: _Row) -> Iterator[Weakening]:
+    """Each number that was loosened, or is new and so may override a stricter default."""
+    what = f"the reference for {row_key.model} was loosened"
+    for key, cell in new.items():
+        now = f"{key}: {cell.value:g}"
+        if key not in old:
+            yield Weakening(path, cell.line, what, new=now)
+        elif row_key.looser_for(key).is_met(old[key].value, cell.value):
+            yield Weakening(path, cell.line, what, old=f"{key}: {old[key].value:g}", new=now)
 
-    rows: _Rows = {}
+
+def _read_rows(text: str) -> dict[_RowKey, _Row]:
+    """The rows, up to the first mistake. Of two with one key, the first counts."""
+    from unwaive.util import yamltext  # Most projects have no references, and need no PyYAML.
+
+    rows: dict[_RowKey, _Row] = {}
     with suppress(yamltext.BadYaml):
         root = yamltext.compose(text)
-        for model, node in yamltext.mapping(root, "references").items() if root else ():
-            for row in yamltext.sequence(node, model):
-                numbers, spec = {}, set()
-                for key, value in yamltext.mapping(row, "a row").items():
+        models = yamltext.mapping(root, "references") if root else {}
+        for model, nodes in models.items():
+            for node in yamltext.sequence(nodes, model):
+                row: _Row = {}
+                settings = set()
+                for key, value in yamltext.mapping(node, "a row").items():
+                    written = yamltext.scalar(value, key)
                     try:
-                        numbers[key] = float(yamltext.scalar(value, key)), value.start_mark.line + 1
+                        row[key] = _Cell(float(written), value.start_mark.line + 1)
                     except ValueError:
-                        spec.add((key, value.value.lower()))
-                rows.setdefault((model, frozenset(spec)), numbers)
+                        settings.add((key, written.lower()))
+                rows.setdefault(_RowKey(model, frozenset(settings)), row)
     return rows

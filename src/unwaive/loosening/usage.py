@@ -1,4 +1,4 @@
-"""The code that a test uses: its own, and the helpers, fixtures and constants of the test folders that it names."""
+"""The code that a test uses: its own, and the helpers, fixtures and constants that it names."""
 
 import ast
 from collections import defaultdict
@@ -11,166 +11,201 @@ from unwaive import ids
 from unwaive.project.project import Project
 from unwaive.source import definitions
 
-_MAX_FILES = 200
+_MAX_FILES = 200  # of a folder that is named as a whole
+_MAX_INHERITANCE_DEPTH = 10
 
 
 class Used(NamedTuple):
+    """A statement that bears on a test, and its file."""
+
     path: Path
     node: ast.stmt
     is_test: bool = False
 
 
+class _Mention(NamedTuple):
+    """A name in some code. An attribute may also stand for a member of any class."""
+
+    name: str
+    is_attribute: bool
+
+
+class _Module:
+    """The statements of one file, by the names that they define."""
+
+    def __init__(self, tree: ast.Module, helpers: list[Path]) -> None:
+        self.helpers = helpers  # the files that it imports, unless they are the product's
+        self.top_level: dict[str, list[ast.stmt]] = defaultdict(list)
+        self.class_members: dict[str, list[ast.stmt]] = defaultdict(list)
+        self.skips: list[ast.stmt] = []  # statements that may skip the whole file
+        self.aliases = _import_aliases(tree)
+        for node in tree.body:
+            _file_by_name(node, self.top_level)
+            if isinstance(node, ast.ClassDef):
+                for member in node.body:
+                    _file_by_name(member, self.class_members)
+            elif isinstance(node, ast.Expr | ast.If) and "skip" in ast.dump(node):
+                self.skips.append(node)
+
+
 class Usage:
+    """Follows names from tests to the code that they use, within the test folders."""
+
     def __init__(self, project: Project) -> None:
         self.project = project
-        self._module = cache(self._read)
+        self._module = cache(self._read_module)
 
     def used_by(self, name: str) -> list[Used]:
-        """By name alone, which may take in too much but misses little."""
-        file = self.project.tests.file_of(name)
-        below = self.project.tree.files_below(file)[:_MAX_FILES]
+        """The code of the named tests, and all that it leads to.
+
+        It goes by name alone, which may take in too much but misses little.
+        """
+        location = self.project.tests.file_of(name)
+        files = self.project.tree.files_below(location)[:_MAX_FILES] or [location]
         names = ids.split(self.project.tests.rules.canonical(name)).names
-        tests = [
-            used
-            for path in below or [file]
-            if path.suffix == ".py"
-            for used in self._tests(path, names)
-        ]
-        found = {id(used.node): used for used in tests}
-        pending = list(tests)
+        pending: list[Used] = []
+        for path in files:
+            if path.suffix == ".py":
+                pending += self._own_code(path, names)
+
+        by_node = {used.node: used for used in pending}
         while pending:
             user = pending.pop()
-            for word in _words(user.node):
-                for used in self._named(word, user.path, file):
-                    if id(used.node) not in found:
-                        found[id(used.node)] = used
+            for mention in _mentions_in(user.node):
+                for used in self._definitions_of(mention, user.path, location):
+                    if used.node not in by_node:
+                        by_node[used.node] = used
                         pending.append(used)
-        return list(found.values())
+        return list(by_node.values())
 
-    def _tests(self, path: Path, names: tuple[str, ...]) -> Iterator[Used]:
+    def _own_code(self, path: Path, names: tuple[str, ...]) -> Iterator[Used]:
+        """The tests of a file that the names lead to, with the marks and classes around them."""
         module = self._module(path)
-        scopes: list[Used] = [Used(path, node) for nodes in module.top.values() for node in nodes]
-        yield from (Used(path, node) for node in module.unnamed + module.top.get("pytestmark", []))
+        for node in module.skips + module.top_level.get("pytestmark", []):
+            yield Used(path, node)
+
+        scope = [Used(path, node) for nodes in module.top_level.values() for node in nodes]
         for name in names:
-            chosen = [scope for scope in scopes if getattr(scope.node, "name", None) == name][:1]
-            scopes = (
-                [member for scope in chosen for member in self._members(scope)]
-                if name != names[-1]
-                else chosen
-            )
-            # A class's marks and constants bear on its tests, even those that it inherits.
-            yield from (
-                Used(s.path, _header(s.node)) for s in chosen if isinstance(s.node, ast.ClassDef)
-            )
-        for scope in scopes:
-            for member in self._members(scope) if isinstance(scope.node, ast.ClassDef) else [scope]:
-                if names or getattr(member.node, "name", "").startswith("test"):
-                    yield member._replace(
-                        is_test=getattr(member.node, "name", "").startswith("test")
-                    )
+            chosen = next((used for used in scope if _defined_name(used.node) == name), None)
+            if not chosen:
+                return
+            if isinstance(chosen.node, ast.ClassDef):
+                # A class's marks and constants bear on its tests, even those that it inherits.
+                yield Used(chosen.path, _without_methods(chosen.node))
+            scope = [chosen] if name == names[-1] else self._members(chosen)
 
-    def _members(self, scope: Used, depth: int = 0) -> list[Used]:
-        if not isinstance(scope.node, ast.ClassDef) or depth > 10:
+        for member in self._flatten(scope):
+            is_test = _is_test(member.node)
+            if is_test or names:
+                yield member._replace(is_test=is_test)
+
+    def _flatten(self, scope: list[Used]) -> Iterator[Used]:
+        """The statements, with the members of each class in its place."""
+        for used in scope:
+            if isinstance(used.node, ast.ClassDef):
+                yield from self._members(used)
+            else:
+                yield used
+
+    def _members(self, owner: Used, depth: int = 0) -> list[Used]:
+        """The statements of a class, and then those that it inherits."""
+        if not isinstance(owner.node, ast.ClassDef) or depth > _MAX_INHERITANCE_DEPTH:
             return []
-        bases = [
-            base
-            for node in scope.node.bases
-            for word in _words(node)
-            for base in self._classes(word, scope.path)
-        ]
-        inherited = [member for base in bases for member in self._members(base, depth + 1)]
-        return [Used(scope.path, node) for node in scope.node.body] + inherited
+        members = [Used(owner.path, node) for node in owner.node.body]
+        for expression in owner.node.bases:
+            for base in self._bases_named_in(expression, owner.path):
+                members += self._members(base, depth + 1)
+        return members
 
-    def _classes(self, word: str, path: Path) -> Iterator[Used]:
-        for file in (path, *self._module(path).imports):
-            yield from (Used(file, node) for node in self._module(file).top.get(word, ()))
+    def _bases_named_in(self, expression: ast.expr, path: Path) -> Iterator[Used]:
+        files = (path, *self._module(path).helpers)
+        for mention in _mentions_in(expression):
+            if mention.is_attribute:
+                continue
+            for file in files:
+                for node in self._module(file).top_level.get(mention.name, ()):
+                    yield Used(file, node)
 
-    def _named(self, word: str, path: Path, test_file: Path) -> Iterator[Used]:
-        """A word that starts with a dot is an attribute, so it may also name a member of any class."""
+    def _definitions_of(self, mention: _Mention, path: Path, test_file: Path) -> Iterator[Used]:
+        """All that a name in the file at `path` may stand for, other than tests."""
         module = self._module(path)
-        conftests = [
-            folder / "conftest.py"
-            for folder in test_file.parents
-            if folder.is_relative_to(self.project.root)
-        ]
-        bare = word.lstrip(".")
-        own = module.top.get(bare) and not word.startswith(".")
-        for file in dict.fromkeys([path] if own else [path, *module.imports, *conftests]):
+        files = [path]
+        if mention.is_attribute or mention.name not in module.top_level:
+            files += module.helpers + self._conftests_of(test_file)
+        original_name = module.aliases.get(mention.name, mention.name)
+        for file in dict.fromkeys(files):
             other = self._module(file)
-            nodes = other.top.get(module.aliases.get(bare, bare), []) + other.members.get(word, [])
-            yield from (
-                Used(file, _header(node))
-                for node in nodes
-                if not getattr(node, "name", "").startswith("test")
-            )
+            nodes = list(other.top_level.get(original_name, ()))
+            if mention.is_attribute:
+                nodes += other.class_members.get(mention.name, ())
+            for node in nodes:
+                if not _is_test(node):
+                    yield Used(file, _without_methods(node))
 
-    def _read(self, path: Path) -> "_Module":
-        module = _Module(defaultdict(list), defaultdict(list), [], self._helpers_of(path), {})
-        tree = definitions.parse(self.project.tree.read(path) or b"") or ast.Module([], [])
-        for node in tree.body:
-            for name in _bound(node):
-                module.top[name].append(node)
-            for member in node.body if isinstance(node, ast.ClassDef) else ():
-                for name in _bound(member):
-                    module.members[f".{name}"].append(member)
-            if isinstance(node, ast.Expr | ast.If) and "skip" in ast.dump(node):
-                module.unnamed.append(node)
-        for inner in ast.walk(tree):
-            if isinstance(inner, ast.Import | ast.ImportFrom):
-                module.aliases.update(
-                    {alias.asname: alias.name for alias in inner.names if alias.asname}
-                )
-        return module
+    def _conftests_of(self, test_file: Path) -> list[Path]:
+        root = self.project.root
+        folders = [folder for folder in test_file.parents if folder.is_relative_to(root)]
+        return [folder / "conftest.py" for folder in folders]
 
-    def _helpers_of(self, path: Path) -> list[Path]:
-        """The files that it imports, unless they are the product's."""
+    def _read_module(self, path: Path) -> _Module:
         tests = self.project.tests
-        imported = tests.imports.imported_by(path, self.project.root)
-        return [
-            file for file in imported if file.parent == path.parent or tests.is_in_test_folder(file)
-        ]
+        helpers = []
+        for file in tests.imports.imported_by(path, self.project.root):
+            if file.parent == path.parent or tests.is_in_test_folder(file):
+                helpers.append(file)
+        tree = definitions.parse(self.project.tree.read(path) or b"")
+        return _Module(tree or ast.Module(body=[], type_ignores=[]), helpers)
 
 
-class _Module(NamedTuple):
-    top: dict[str, list[ast.stmt]]
-    members: dict[str, list[ast.stmt]]
-    unnamed: list[ast.stmt]
-    imports: list[Path]
-    aliases: dict[str, str]
-
-
-@cache
-def _header(node: ast.stmt) -> ast.stmt:
-    """A class without its methods, which count only when they are named."""
+@cache  # One class must always give the same node, so that it is followed only once.
+def _without_methods(node: ast.stmt) -> ast.stmt:
+    """A class without its methods, which count only when they are named. Anything else stays."""
     if not isinstance(node, ast.ClassDef):
         return node
-    header = ast.ClassDef(**{name: getattr(node, name) for name in (*node._fields, "lineno")})
-    header.body = [
-        member for member in node.body if not isinstance(member, definitions.Definition)
-    ] or [ast.Pass()]
-    return header
+    fields = {name: getattr(node, name) for name in (*node._fields, "lineno")}
+    copy = ast.ClassDef(**fields)
+    rest = [member for member in node.body if not isinstance(member, definitions.Definition)]
+    copy.body = rest or [ast.Pass()]
+    return copy
 
 
-def _bound(node: ast.stmt) -> list[str]:
+def _defined_name(node: ast.stmt) -> str:
+    return node.name if isinstance(node, definitions.Definition) else ""
+
+
+def _is_test(node: ast.stmt) -> bool:
+    return _defined_name(node).startswith("test")
+
+
+def _file_by_name(node: ast.stmt, index: dict[str, list[ast.stmt]]) -> None:
+    """Adds a statement to the index under each name that it defines or assigns."""
     if isinstance(node, definitions.Definition):
-        return [node.name]
-    targets = (
-        node.targets
-        if isinstance(node, ast.Assign)
-        else [node.target]
-        if isinstance(node, ast.AnnAssign)
-        else []
-    )
-    return [
-        name.id for target in targets for name in ast.walk(target) if isinstance(name, ast.Name)
-    ]
+        index[node.name].append(node)
+    elif isinstance(node, ast.Assign | ast.AnnAssign):
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        for target in targets:
+            for part in ast.walk(target):
+                if isinstance(part, ast.Name):
+                    index[part.id].append(node)
 
 
-def _words(node: ast.AST) -> set[str]:
-    words = set()
-    for inner in ast.walk(node):
-        if isinstance(inner, ast.Attribute):
-            words.add(f".{inner.attr}")
-        elif isinstance(inner, ast.Name | ast.arg):
-            words.add(inner.id if isinstance(inner, ast.Name) else inner.arg)
-    return words
+def _import_aliases(tree: ast.Module) -> dict[str, str]:
+    """The original of each name that was imported `as` another."""
+    aliases = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.alias) and node.asname:
+            aliases[node.asname] = node.name
+    return aliases
+
+
+def _mentions_in(node: ast.AST) -> set[_Mention]:
+    """The names in the code. A parameter counts as one, as it may name a fixture."""
+    mentions = set()
+    for part in ast.walk(node):
+        if isinstance(part, ast.Attribute):
+            mentions.add(_Mention(part.attr, is_attribute=True))
+        elif isinstance(part, ast.Name):
+            mentions.add(_Mention(part.id, is_attribute=False))
+        elif isinstance(part, ast.arg):
+            mentions.add(_Mention(part.arg, is_attribute=False))
+    return mentions
