@@ -1,5 +1,6 @@
 """The commands, grouped by task. Only the one that runs is imported."""
 
+import keyword
 import os
 import sys
 from importlib import import_module
@@ -10,38 +11,46 @@ import click
 from unwaive import __version__
 from unwaive.util.words import did_you_mean
 
-# Each command, and the module that holds it.
 _GROUPS = {
-    "Get started": {"init": "init"},
-    "Read the list": {"list": "list", "why": "why", "report": "report"},
-    "Change the list": {"add": "editing", "remove": "editing", "import": "editing"},
-    "Keep it true": {"check": "checking", "fmt": "checking"},
-    "Review a change": {"diff": "changes", "review": "review", "merge": "changes", "bot": "bot"},
-    "Know what runs where": {"stages": "stages", "plan": "plan"},
-    "Prove that waivers can go": {"sweep": "sweep", "ingest": "results", "prune": "results"},
-    "From a red pipeline to a fix": {"triage": "triage", "bisect": "mending", "repair": "mending"},
+    "Get started": ["init"],
+    "Read the list": ["list", "why", "report"],
+    "Change the list": ["add", "remove", "import"],
+    "Keep it true": ["check", "fmt"],
+    "Review a change": ["diff", "review", "merge", "bot"],
+    "Know what runs where": ["stages", "plan"],
+    "Prove that waivers can go": ["sweep", "ingest", "prune"],
+    "From a red pipeline to a fix": ["triage", "bisect", "repair"],
 }
-_MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
+_NAMES = [name for group in _GROUPS.values() for name in group]
+_NAME_WIDTH = max(map(len, _NAMES)) + 1  # so that the summaries line up from group to group
+_MAX_SUMMARY_LENGTH = 200
+
+
+def _load(name: str) -> click.Command:
+    """The `command` of the module that is named after it."""
+    module = f"{name}_" if keyword.iskeyword(name) else name
+    command: click.Command = import_module(f"unwaive.cli.{module}").command
+    return command
 
 
 class _Commands(click.Group):
+    """A group that imports each command when it is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_NAMES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            if not (ctx.resilient_parsing or cmd_name.startswith("-")):
-                ctx.fail(f"there is no command {cmd_name}{did_you_mean(cmd_name, _MODULES)}")
-            return None
-        members = vars(import_module(f"unwaive.cli.{_MODULES[cmd_name]}")).values()
-        return next(
-            member
-            for member in members
-            if isinstance(member, click.Command) and member.name == cmd_name
-        )
+        if cmd_name in _NAMES:
+            return _load(cmd_name)
+        if not ctx.resilient_parsing and not cmd_name.startswith("-"):
+            ctx.fail(f"there is no command {cmd_name}{did_you_mean(cmd_name, _NAMES)}")
+        return None
 
     def invoke(self, ctx: click.Context) -> Any:
-        """A reader such as `head` may leave early. Click would exit 1, which here means findings."""
+        """Runs the command, and lets a reader such as `head` leave early.
+
+        Click would then exit 1, which here means findings.
+        """
         try:
             status = super().invoke(ctx)
             sys.stdout.flush()
@@ -51,12 +60,13 @@ class _Commands(click.Group):
         return status
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, group in _GROUPS.items():
-            commands = filter(None, (self.get_command(ctx, name) for name in group))
+        for title, names in _GROUPS.items():
+            rows = []
+            for name in names:
+                summary = _load(name).get_short_help_str(_MAX_SUMMARY_LENGTH)
+                rows.append((name.ljust(_NAME_WIDTH), summary))
             with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{each.name:7}", each.get_short_help_str(200)) for each in commands]
-                )
+                formatter.write_dl(rows)
 
 
 @click.group(

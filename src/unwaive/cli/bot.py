@@ -1,18 +1,25 @@
 """`bot`."""
 
 from pathlib import Path
-
-import click
+from typing import TYPE_CHECKING
 
 from unwaive.cli import options, output
+from unwaive.cli.output import Format
 from unwaive.matrix.requests import labels_for
 from unwaive.project.project import Project
+from unwaive.render.terminal import paint
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count, join_truncated
 
+if TYPE_CHECKING:
+    from unwaive.bot.grammar import BotCommand
+    from unwaive.bot.selection import StageChoice
+
+_HARMLESS_STATUSES = ("SUCCESS", "IGNORED", "ABORTED")
+
 
 @options.command("bot", """--explain '/bot run --gpu-type "H100"'""")
-@click.option("--event", type=options.PATH, metavar="FILE", help="Handle this comment event.")
+@options.path("--event", "FILE", "Handle this comment event.")
 @options.text(
     "--explain", "COMMENT", "Instead, show what a comment would do. This needs no network."
 )
@@ -20,62 +27,73 @@ from unwaive.util.words import count, join_truncated
 @options.text("--platform", "NAME", "The platform that this machine is.")
 @options.formats()
 @options.in_project
-def bot(
+def command(
     project: Project,
     event: Path | None,
     explain: str | None,
     base: str | None,
     platform: str | None,
-    style: str,
+    style: Format,
 ) -> int:
     """Obey a /bot comment on a pull request."""
-    if (event is None) == (explain is None):
-        raise UnwaiveError("give either --event FILE or --explain COMMENT")
-    if event is None:
-        _explain(project, explain or "", base, style)
+    if event is not None and explain is None:
+        return _obey(project, event, platform, style)
+    if explain is not None and event is None:
+        _explain(project, explain, base, style)
         return 0
+    raise UnwaiveError("give either --event FILE or --explain COMMENT")
+
+
+def _obey(project: Project, event: Path, platform: str | None, style: Format) -> int:
     from unwaive.bot.event import read_event
     from unwaive.bot.handling import handle
 
     handled = handle(project, read_event(event), platform)
-    if style == "json":
+    if style is Format.JSON:
         output.say_json({"status": handled.status, "message": handled.message})
+    elif handled.status == "IGNORED":
+        output.say(paint(f"ignored: {handled.message}"))
     else:
-        output.say(
-            output.paint(
-                f"ignored: {handled.message}" if handled.status == "IGNORED" else handled.message
-            )
-        )
-    return handled.status not in ("SUCCESS", "IGNORED", "ABORTED")
+        output.say(paint(handled.message))
+    return 0 if handled.status in _HARMLESS_STATUSES else 1
 
 
-def _explain(project: Project, comment: str, base: str | None, style: str) -> None:
-    from unwaive.bot import grammar, selection, verifying
+def _explain(project: Project, comment: str, base: str | None, style: Format) -> None:
+    from unwaive.bot import grammar
 
-    command = grammar.parse(comment, project)
-    stages, labels, _ = (
-        selection.select(project, command, base)
-        if command.verb == "run"
-        else selection.StageChoice([], [])
-    )
-    if command.verb == "verify" and base:
-        stages = verifying.stages_for(project, verifying.lacking(verifying.proofs(project, base)))
-        labels = labels_for(stages, project.settings.bot)
-    if style == "json":
-        found = {
-            "stages": [stage.as_json() for stage in stages],
-            "partial": command.is_partial,
-            "labels_needed": labels,
+    asked = grammar.parse(comment, project)
+    choice = _choose_stages(project, asked, base)
+    if style is Format.JSON:
+        explanation = {
+            "command": asked.verb,
+            "stages": [stage.as_json() for stage in choice.stages],
+            "partial": asked.is_partial,
+            "labels_needed": choice.labels,
+            "flags": asked.passed_on,
         }
-        output.say_json({"command": command.verb, **found, "flags": command.passed_on})
-        return
-    if command.verb == "help":
+        output.say_json(explanation)
+    elif asked.verb == "help":
         output.say(grammar.manual(project).rstrip())
-        return
-    for stage in stages:
-        output.say(output.paint(stage.name))
-    check = "leaves the merge check alone" if command.is_partial else "sets the merge check"
-    output.say(
-        f"{command.verb}: {count(len(stages), 'stage')}; it {check}"
-        + f"; it needs {join_truncated(labels)}" * bool(labels)
-    )
+    else:
+        output.say_lines(paint(stage.name) for stage in choice.stages)
+        output.say(_summary(asked, choice))
+
+
+def _choose_stages(project: Project, asked: "BotCommand", base: str | None) -> "StageChoice":
+    from unwaive.bot import selection, verifying
+
+    if asked.verb == "run":
+        return selection.select(project, asked, base)
+    if asked.verb == "verify" and base:
+        unproven = verifying.lacking(verifying.proofs(project, base))
+        stages = verifying.stages_for(project, unproven)
+        return selection.StageChoice(stages, labels_for(stages, project.settings.bot))
+    return selection.StageChoice(stages=[], labels=[])
+
+
+def _summary(asked: "BotCommand", choice: "StageChoice") -> str:
+    effect = "leaves the merge check alone" if asked.is_partial else "sets the merge check"
+    summary = f"{asked.verb}: {count(len(choice.stages), 'stage')}; it {effect}"
+    if choice.labels:
+        summary += f"; it needs {join_truncated(choice.labels)}"
+    return summary

@@ -1,4 +1,7 @@
-"""The command line. Commands import what they need when they run, so that each starts quickly."""
+"""The start and the end of the program.
+
+Here and in the commands, modules are imported when they are needed, so that each starts quickly.
+"""
 
 import gc
 import io
@@ -9,49 +12,60 @@ from collections.abc import Sequence
 from unwaive.util.errors import UnwaiveError
 
 _WITH_PYTEST_ARGUMENTS = ("sweep", "bisect", "repair")
+_ERROR_STATUS = 2
+_INTERRUPTED_STATUS = 130
+# Commands make many small objects and few cycles, so the collector's usual pace only costs time.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main() -> None:
+    """Prepares the process, runs the command line and exits."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     # A CI system cancels with SIGTERM; that should clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Commands make many small objects and few cycles, so the collector's usual pace only costs time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = run(sys.argv[1:])
-    gc.freeze()  # Nor need it walk them all once more on the way out.
+    gc.freeze()  # The collector need not walk every object once more on the way out.
     sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
-    """The one place where exceptions become exit statuses. A command returns its own, or None for 0."""
+    """Runs one command line. This is the one place where exceptions become exit statuses.
+
+    A command returns its own status, or None for 0.
+    """
     import click
 
-    from unwaive.cli import output
     from unwaive.cli.app import app
 
-    arguments = list(arguments)
-    cut = (
-        arguments.index("--")
-        if "--" in arguments and arguments[0] in _WITH_PYTEST_ARGUMENTS
-        else len(arguments)
-    )
+    own_arguments = list(arguments)
+    pytest_arguments = []
+    runs_pytest = bool(arguments) and arguments[0] in _WITH_PYTEST_ARGUMENTS
+    if runs_pytest and "--" in arguments:
+        separator = arguments.index("--")
+        pytest_arguments = own_arguments[separator + 1 :]
+        own_arguments = own_arguments[:separator]
     try:
-        return int(
-            app.main(arguments[:cut], "unwaive", standalone_mode=False, obj=arguments[cut + 1 :])
-            or 0
-        )
+        status = app.main(own_arguments, "unwaive", standalone_mode=False, obj=pytest_arguments)
+        return int(status or 0)
     except click.ClickException as error:
         error.show()
-        if isinstance(error, click.NoSuchOption) and arguments[0] in _WITH_PYTEST_ARGUMENTS:
-            output.tell("note", "if it is for pytest, put it after --")
+        if runs_pytest and isinstance(error, click.NoSuchOption):
+            _tell("note", "if it is for pytest, put it after --")
     except SystemExit as ending:
         return int(ending.code or 0)
     except (KeyboardInterrupt, click.Abort):
-        return 130
+        return _INTERRUPTED_STATUS
     except UnwaiveError as error:
-        output.tell("error", str(error))
+        _tell("error", str(error))
     except OSError as error:
-        output.tell("error", f"{error}; mend that and run this again")
-    return 2
+        _tell("error", f"{error}; mend that and run this again")
+    return _ERROR_STATUS
+
+
+def _tell(severity: str, message: str) -> None:
+    from unwaive.cli import output
+
+    output.tell(severity, message)

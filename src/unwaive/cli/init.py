@@ -7,10 +7,18 @@ from pathlib import Path
 import click
 
 from unwaive.cli import options, output
+from unwaive.cli.output import Format
 from unwaive.commands import merge
 from unwaive.project.project import Project
 from unwaive.util.files import display_path
-from unwaive.util.git import Repository
+
+_DRIVER_QUESTION = "Let git merge the list by entry, so that it seldom conflicts?"
+_DRIVER_ADVICE = (
+    "`unwaive init --merge-driver` lets git merge the list by entry, so that it seldom conflicts"
+)
+_NEXT_STEPS = (
+    "Next, `unwaive check` finds lines that match nothing, and `unwaive sweep` those that can go."
+)
 
 
 @options.command("init", "--waivers ci/xfails.txt")
@@ -22,39 +30,40 @@ from unwaive.util.git import Repository
 @options.formats()
 @options.waivers_option
 @options.test_root_option
-def init(
-    waivers: Path | None, test_root: Path | None, merge_driver: bool, workflows: bool, style: str
+def command(
+    waivers: Path | None, test_root: Path | None, merge_driver: bool, workflows: bool, style: Format
 ) -> None:
     """Find the project's list and platforms, and write unwaive.toml."""
     from unwaive.commands.init import initialise, write_workflows
 
-    setup = initialise(Path.cwd(), waivers, test_root)
+    result = initialise(Path.cwd(), waivers, test_root)
     project = Project.find(Path.cwd(), waivers, test_root)
-    setup.notes += _offer_driver(project, merge_driver, style == "text")
-    setup.notes += write_workflows(project) if workflows else []
-    if style == "json":
-        output.say_json(
-            {"path": display_path(setup.path), "written": setup.written, "notes": setup.notes}
-        )
+    notes = list(result.notes)
+    if merge_driver:
+        notes.append(_install_driver(project))
+    elif merge.lacks_driver(project):
+        notes.append(_offer_driver(project, style))
+    if workflows:
+        notes += write_workflows(project)
+
+    path = display_path(result.path)
+    if style is Format.JSON:
+        output.say_json({"path": path, "written": result.written, "notes": notes})
         return
-    if setup.written:
-        output.say(f"wrote {display_path(setup.path)}:\n{textwrap.indent(setup.text, '    ')}")
-    for note in setup.notes:
-        output.say(note)
-    output.say(
-        "Next, `unwaive check` finds lines that match nothing, and `unwaive sweep` those that can go."
-    )
+    if result.written:
+        output.say(f"wrote {path}:\n{textwrap.indent(result.text, '    ')}")
+    output.say_lines(notes)
+    output.say(_NEXT_STEPS)
 
 
-def _offer_driver(project: Project, is_wanted: bool, may_ask: bool) -> list[str]:
-    if not is_wanted:
-        if not Repository.around(project.list_path.parent) or merge.has_driver(project):
-            return []
-        question = "Let git merge the list by entry, so that it seldom conflicts?"
-        if not (may_ask and sys.stdin.isatty() and sys.stdout.isatty() and click.confirm(question)):
-            return [
-                "`unwaive init --merge-driver` lets git merge the list by entry, so that it seldom conflicts"
-            ]
-    return [
-        f"git now merges the list by entry; commit {display_path(merge.install_driver(project))}"
-    ]
+def _offer_driver(project: Project, style: Format) -> str:
+    """Installs the merge driver if somebody is there to agree. Gives a note either way."""
+    may_ask = style is Format.TEXT and sys.stdin.isatty() and sys.stdout.isatty()
+    if may_ask and click.confirm(_DRIVER_QUESTION):
+        return _install_driver(project)
+    return _DRIVER_ADVICE
+
+
+def _install_driver(project: Project) -> str:
+    attributes = merge.install_driver(project)
+    return f"git now merges the list by entry; commit {display_path(attributes)}"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from unwaive.cli import output
+from unwaive.cli.output import Format
 from unwaive.inventory.load import load_waivers
 from unwaive.lists.in_force import Waivers
 from unwaive.project.project import Project
@@ -17,37 +18,23 @@ from unwaive.settings.reading import parse_duration
 if TYPE_CHECKING:
     from unwaive.bot.proposing import Proposer
 
+# A command returns its exit status: 1 for findings, and else 0 or None.
 Command = Callable[..., int | None]
 Decorator = Callable[[Command], Command]
 
 PATH = click.Path(path_type=Path)
-waivers_option = click.option(
-    "--waivers",
-    type=PATH,
-    metavar="FILE",
-    help="The list. Default: the settings' own, or waives.txt.",
-)
-test_root_option = click.option(
-    "--test-root", type=PATH, metavar="DIR", help="The folder that ids start from."
-)
-platform_filter = click.option(
-    "--platform", metavar="NAME", help="Only lines that apply on this platform or stage."
-)
-reports = click.argument("paths", nargs=-1, type=PATH, metavar="FILE...", required=True)
-open_pr = click.option(
-    "--open-pr", is_flag=True, help="Push the change as a branch, and open its pull request."
-)
-bug_filter = click.option(
-    "--bug", metavar="BUG", help="Only lines that cite this link or bug number."
-)
 
 
 def command(name: str, example: str) -> Callable[[Command], click.Command]:
-    return click.command(name, epilog=f"\b\nExample:\n  unwaive {name} {example}".rstrip())
+    """Makes a command whose help ends with an example of its arguments."""
+    epilog = f"\b\nExample:\n  unwaive {name} {example}"
+    return click.command(name, epilog=epilog.rstrip())
 
 
-def flag(name: str, meaning: str, parameter: str = "") -> Decorator:
-    return click.option(name, *filter(None, [parameter]), is_flag=True, help=meaning)
+def flag(name: str, meaning: str, *, parameter: str = "") -> Decorator:
+    """An option with no value. `parameter` replaces the name under which it is passed."""
+    names = [name, parameter] if parameter else [name]
+    return click.option(*names, is_flag=True, help=meaning)
 
 
 def text(name: str, metavar: str, meaning: str, *, required: bool = False) -> Decorator:
@@ -55,24 +42,42 @@ def text(name: str, metavar: str, meaning: str, *, required: bool = False) -> De
 
 
 def duration(name: str, metavar: str, meaning: str, *, required: bool = False) -> Decorator:
+    """An option such as `30m`, which is passed in seconds."""
     return click.option(name, metavar=metavar, type=parse_duration, help=meaning, required=required)
 
 
-def formats(*others: str) -> Decorator:
-    choices = click.Choice(["text", "json", *others])
+def path(name: str, metavar: str, meaning: str, *, required: bool = False) -> Decorator:
+    return click.option(name, metavar=metavar, type=PATH, help=meaning, required=required)
+
+
+def formats(*others: Format) -> Decorator:
+    """Adds --format, with text, JSON and these. It is passed as `style`."""
+    choices = [style.value for style in (Format.TEXT, Format.JSON, *others)]
     return click.option(
-        "--format", "style", type=choices, default="text", help="How to print the result."
+        "--format",
+        "style",
+        type=click.Choice(choices),
+        default=Format.TEXT.value,
+        callback=lambda _context, _option, value: Format(value),
+        help="How to print the result.",
     )
+
+
+waivers_option = path("--waivers", "FILE", "The list. Default: the settings' own, or waives.txt.")
+test_root_option = path("--test-root", "DIR", "The folder that ids start from.")
+platform_filter = text("--platform", "NAME", "Only lines that apply on this platform or stage.")
+bug_filter = text("--bug", "BUG", "Only lines that cite this link or bug number.")
+open_pr = flag("--open-pr", "Push the change as a branch, and open its pull request.")
+reports = click.argument("paths", nargs=-1, type=PATH, metavar="FILE...", required=True)
 
 
 def in_project(function: Command) -> Command:
     """Adds --waivers and --test-root, and passes the project that they describe."""
 
     @wraps(function)
-    def with_project(waivers: Path | None, test_root: Path | None, **options: Any) -> int | None:
+    def with_project(waivers: Path | None, test_root: Path | None, **others: Any) -> int | None:
         project = Project.find(Path.cwd(), waivers, test_root)
-        click.get_current_context().meta[output.LIST_PATH] = project.list_path
-        status = function(project, **options)
+        status = function(project, **others)
         _warn_of_unread(project)
         return status
 
@@ -81,16 +86,16 @@ def in_project(function: Command) -> Command:
 
 def _warn_of_unread(project: Project) -> None:
     """Names the stage tables and test lists that the command had to do without."""
-    has_needed_them = "matrix" in vars(project)
-    is_said = click.get_current_context().command.name == "check"  # As findings.
-    if has_needed_them and not is_said:
-        for unread in project.matrix.unread:
-            output.tell("warning", str(unread))
+    if click.get_current_context().command.name == "check":
+        return  # They are among its findings.
+    has_loaded_matrix = "matrix" in vars(project)
+    if has_loaded_matrix:
+        output.tell_all("warning", map(str, project.matrix.unread))
 
 
 @contextmanager
 def proposing(project: Project, is_wanted: bool) -> Iterator["Proposer | None"]:
-    """For --open-pr. What it opened is said on stderr, after the command's own result."""
+    """Connects to the forge for --open-pr, and afterwards says on stderr what was opened."""
     if not is_wanted:
         yield None
         return
@@ -100,17 +105,18 @@ def proposing(project: Project, is_wanted: bool) -> Iterator["Proposer | None"]:
     with connected(project) as forge:
         proposer = Proposer(project, forge)
         yield proposer
-    for note in (*(f"the pull request is {url}" for url in proposer.opened), *proposer.notes):
-        output.tell("note", note)
+    for url in proposer.opened:
+        output.tell("note", f"the pull request is {url}")
+    output.tell_all("note", proposer.notes)
 
 
 def pytest_arguments() -> list[str]:
+    """What stood after `--` on the command line."""
     return list(click.get_current_context().obj)
 
 
 def read_waivers(project: Project) -> Waivers:
     """The waivers in force, after reporting the list's bad lines."""
     waivers = load_waivers(project)
-    for problem in waivers.list_file.problems:
-        output.tell_problem(problem)
+    output.tell_problems(waivers.list_file.problems)
     return waivers

@@ -13,27 +13,35 @@ _SECONDS_BETWEEN_LINES = 20
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[Progress], None]]:
-    if not sys.stderr.isatty():
-        yield _logger()
-        return
+    """Gives the function to which a command reports its progress."""
+    if sys.stderr.isatty():
+        with _live_bar() as update:
+            yield update
+    else:
+        yield _ProgressLog().update
+
+
+@contextmanager
+def _live_bar() -> Iterator[Callable[[Progress], None]]:
     from rich import progress as bars
     from rich.console import Console
     from rich.markup import escape
 
-    columns = (
+    bar = bars.Progress(
         bars.SpinnerColumn(),
         "{task.description}",
         bars.BarColumn(),
         bars.MofNCompleteColumn(),
-    )
-    bar = bars.Progress(
-        *columns, bars.TimeElapsedColumn(), console=Console(stderr=True), transient=True
+        bars.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
     )
     task = bar.add_task("starting", total=None)
 
-    def update(now: Progress) -> None:
+    def update(progress: Progress) -> None:
         bar.start()  # Only now, as a question may come first.
-        bar.update(task, description=escape(now.stage), completed=now.done, total=now.total)
+        stage = escape(progress.stage)
+        bar.update(task, description=stage, completed=progress.done, total=progress.total)
         bar.tasks[0].finished_time = None  # The clock runs on from round to round.
 
     try:
@@ -42,17 +50,20 @@ def showing_progress() -> Iterator[Callable[[Progress], None]]:
         bar.stop()
 
 
-def _logger() -> Callable[[Progress], None]:
-    seen: dict[str, float] = {}
+class _ProgressLog:
+    """Prints a line when a stage starts, and now and then while it lasts."""
 
-    def log(now: Progress) -> None:
-        if now.stage not in seen:
-            seen[now.stage] = time.monotonic()
-            print(
-                now.stage + (f": {count(now.total, 'test')}" if now.total else ""), file=sys.stderr
-            )
-        elif time.monotonic() - seen[now.stage] > _SECONDS_BETWEEN_LINES:
-            seen[now.stage] = time.monotonic()
-            print(f"{now.stage}: {now.done} of {now.total} done", file=sys.stderr)
+    def __init__(self) -> None:
+        self._last_printed: dict[str, float] = {}  # by stage
 
-    return log
+    def update(self, progress: Progress) -> None:
+        stage = progress.stage
+        if stage not in self._last_printed:
+            size = f": {count(progress.total, 'test')}" if progress.total else ""
+            self._print(stage, size)
+        elif time.monotonic() - self._last_printed[stage] > _SECONDS_BETWEEN_LINES:
+            self._print(stage, f": {progress.done} of {progress.total} done")
+
+    def _print(self, stage: str, detail: str) -> None:
+        self._last_printed[stage] = time.monotonic()
+        print(stage + detail, file=sys.stderr)

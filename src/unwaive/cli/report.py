@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from unwaive.cli import options, output
+from unwaive.cli.output import Format
 from unwaive.project.project import Project
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
@@ -22,20 +23,20 @@ from unwaive.util.words import count
 )
 @options.formats()
 @options.in_project
-def report(project: Project, destination: Path, style: str) -> None:
+def command(project: Project, destination: Path, style: Format) -> None:
     """Write one HTML page that shows the whole debt."""
     from unwaive.commands.report import overview
     from unwaive.render.page.html import render
 
-    if destination.resolve() in (project.list_path.resolve(), project.settings_file):
+    own_files = (project.list_path.resolve(), project.settings_file)
+    if destination.resolve() in own_files:
         raise UnwaiveError(
             f"--output {destination} is the project's own file; name another, such as waivers.html"
         )
-    found = overview(project, options.read_waivers(project))
-    files.overwrite(destination, render(project, found).encode())
-    if style == "json":
-        output.say_json(
-            {"path": str(destination), "waivers": len(found.rows), "notes": found.notes}
-        )
+    result = overview(project, options.read_waivers(project))
+    files.overwrite(destination, render(project, result).encode())
+    total = len(result.rows)
+    if style is Format.JSON:
+        output.say_json({"path": str(destination), "waivers": total, "notes": result.notes})
     else:
-        output.say(f"wrote {destination}, with {count(len(found.rows), 'waiver')}")
+        output.say(f"wrote {destination}, with {count(total, 'waiver')}")

@@ -3,18 +3,25 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import click
 
-from unwaive.cli import options, output, sweep_report
+from unwaive.cli import options, output
+from unwaive.cli.output import Format
 from unwaive.cli.progress import showing_progress
 from unwaive.commands.edit import complete_name, read_name
 from unwaive.commands.sweep.request import SweepRequest
+from unwaive.commands.sweep.result import SweepResult
+from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
+from unwaive.render import sweep as render
+from unwaive.render.terminal import paint
+from unwaive.render.waivers import place_of
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count
+
+_INTERRUPTED = "interrupted; the finished results are kept, and the next sweep continues from them"
 
 
 @options.command("sweep", "--platform H100 --budget 30m --apply -- --my-pytest-flag")
@@ -33,69 +40,79 @@ from unwaive.util.words import count
 @options.duration("--budget", "TIME", "Stop after this long, such as 30m.")
 @options.flag("--yes", "Run the tests that marks in the code skip, without asking.")
 @options.flag("--no-run", "Judge by the results on record alone.")
-@click.option(
-    "--export",
-    type=options.PATH,
-    metavar="FILE.json",
-    help="Write the outcomes here, for `unwaive ingest`.",
-)
+@options.path("--export", "FILE.json", "Write the outcomes here, for `unwaive ingest`.")
 @options.formats()
 @options.in_project
-def sweep(
+def command(
     project: Project,
     tests: tuple[str, ...],
-    no_run: bool,
-    yes: bool,
+    apply: bool,
     open_pr: bool,
     per_bug: bool,
+    platform: str | None,
+    bug: str | None,
+    fixed_by: str | None,
+    timeout: float | None,
+    budget: float | None,
+    yes: bool,
+    no_run: bool,
     export: Path | None,
-    style: str,
-    **wishes: Any,
+    style: Format,
 ) -> None:
     """Run the waived tests, and prove which waivers can go."""
-    from unwaive.commands.sweep import command as workflow
+    from unwaive.commands.sweep.command import require_persistent_store
 
     if export and export.suffix != ".json":
         raise click.BadParameter("the name must end with .json", param_hint="--export")
     waivers = options.read_waivers(project)
-    names = [complete_name(read_name(test, None)[0], waivers) for test in tests]
     request = SweepRequest(
-        names, pytest_arguments=options.pytest_arguments(), run=not no_run, export=export, **wishes
+        tests=[complete_name(read_name(test).test, waivers) for test in tests],
+        platform=platform,
+        timeout=timeout,
+        budget=budget,
+        pytest_arguments=options.pytest_arguments(),
+        apply=apply,
+        run=not no_run,
+        export=export,
+        bug=bug,
+        fixed_by=fixed_by,
     )
-    request = request if yes else replace(request, confirm=_ask)
+    if not yes:
+        request = replace(request, confirm=_confirm_lifting)
     with options.proposing(project, open_pr) as proposer:
         if proposer:
-            workflow.require_persistent_store(project)
-        try:
-            with showing_progress() as progress:
-                result = workflow.sweep(project, waivers, request, progress)
-        except KeyboardInterrupt:
-            output.tell(
-                "note",
-                "interrupted; the finished results are kept, and the next sweep continues from them",
-            )
-            raise
+            require_persistent_store(project)
+        result = _sweep_with_progress(project, waivers, request)
         if proposer:
             proposer.propose_sweep(waivers, result, per_bug=per_bug)
-        if style == "json":
-            output.say_json(
-                sweep_report.as_json(project, result)
-                | {"pull_requests": proposer.opened if proposer else []}
-            )
-            for note in result.notes:
-                output.tell("note", note)
+        if style is Format.JSON:
+            pull_requests = proposer.opened if proposer else []
+            output.say_json(render.as_json(result, project, pull_requests))
+            output.tell_all("note", result.notes)
         else:
-            sweep_report.say(project, result, suggest=not proposer)
+            output.say_lines(render.as_text(result, project, suggest_apply=not proposer))
 
 
-def _ask(marks: list[Waiver]) -> None:
-    for waiver in marks:
-        click.echo(
-            output.paint(
-                f"{output.place_of(waiver)}: {waiver.test}: {waiver.reason or 'no reason'}"
-            ),
-            err=True,
-        )
-    risk = f"this would lift {count(len(marks), 'mark')}, and a skipped test may be destructive or need a network"
-    if not (sys.stdin.isatty() and click.confirm(f"{risk.capitalize()}. Run them?", err=True)):
-        raise UnwaiveError(f"{risk}; pin any that must not run with `# keep`, then give --yes")
+def _sweep_with_progress(project: Project, waivers: Waivers, request: SweepRequest) -> SweepResult:
+    from unwaive.commands.sweep.command import sweep
+
+    try:
+        with showing_progress() as progress:
+            return sweep(project, waivers, request, progress)
+    except KeyboardInterrupt:
+        output.tell("note", _INTERRUPTED)
+        raise
+
+
+def _confirm_lifting(marks: list[Waiver]) -> None:
+    """Shows the marks, and raises unless somebody agrees that their tests may run."""
+    for mark in marks:
+        reason = mark.reason or "no reason"
+        click.echo(paint(f"{place_of(mark)}: {mark.test}: {reason}"), err=True)
+    risk = (
+        f"this would lift {count(len(marks), 'mark')}, "
+        "and a skipped test may be destructive or need a network"
+    )
+    if sys.stdin.isatty() and click.confirm(f"{risk.capitalize()}. Run them?", err=True):
+        return
+    raise UnwaiveError(f"{risk}; pin any that must not run with `# keep`, then give --yes")

@@ -1,22 +1,22 @@
 """`triage`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from unwaive.cli import options, output
-from unwaive.cli.output import paint
-from unwaive.commands.triage.result import Failure, FailureLabel, Triage
+from unwaive.cli.output import Format
+from unwaive.commands.triage.result import Triage
+from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import links_in
-from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
-from unwaive.render.triage import headline, render
+from unwaive.render.triage import as_json, as_text, render
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import display_path
 from unwaive.util.words import count
 
-_MAX_SHOWN = 3
+if TYPE_CHECKING:
+    from unwaive.bot.proposing import Proposer
 
 
 @options.command("triage", "results/ --apply --group 1 --bug https://example.com/bug/7")
@@ -36,9 +36,9 @@ _MAX_SHOWN = 3
     metavar="TEST",
     help="Waive only this test, or those within it.",
 )
-@options.formats("markdown")
+@options.formats(Format.MARKDOWN)
 @options.in_project
-def triage(
+def command(
     project: Project,
     paths: tuple[Path, ...],
     platform: str | None,
@@ -48,80 +48,40 @@ def triage(
     bug: str | None,
     groups: tuple[int, ...],
     tests: tuple[str, ...],
-    style: str,
+    style: Format,
 ) -> None:
     """Explain a failed run: its failures by cause, and which of them are new."""
-    from unwaive.commands.triage.command import triage as explain
+    from unwaive.commands.triage.command import triage
     from unwaive.commands.triage.waiving import waive
 
-    if (apply or open_pr) and not links_in(bug or ""):
+    should_waive = apply or open_pr
+    if should_waive and not links_in(bug or ""):
         raise UnwaiveError("a waiver needs its bug; add --bug URL")
     original = project.list_file.read(missing_ok=True)
     with options.proposing(project, open_pr) as proposer:
-        result = explain(project, paths, platform, base)
-        edited = waive(project, result, bug, groups, tests) if bug and (apply or proposer) else None
-        if edited and result.added and proposer:
-            title = project.titles.make(
-                f"Waive {count(len({waiver.test for waiver in result.added}), 'failed test')}",
-                "infra",
-                bug,
-            )
-            account = "\n".join(map(edited.text_of, result.added))
-            contents = {edited.path: edited.to_bytes()}
-            proposer.propose_files(
-                proposer.branch_for("unwaive/waive", bug), contents, title, render(result), account
-            )
-        if edited and result.added and apply:
-            project.list_file.save(edited, original)
-    if style == "json":
-        output.say_json(_as_json(result) | {"pull_requests": proposer.opened if proposer else []})
-    elif style == "markdown":
+        result = triage(project, paths, platform, base)
+        if should_waive and bug:
+            edited = waive(project, result, bug, groups, tests)
+            if result.added and proposer:
+                _propose(project, proposer, result, edited, bug)
+            if result.added and apply:
+                project.list_file.save(edited, original)
+    if style is Format.JSON:
+        pull_requests = proposer.opened if proposer else []
+        output.say_json(as_json(result, project.list_path, pull_requests))
+    elif style is Format.MARKDOWN:
         output.say(render(result).rstrip())
     else:
-        _say(project, result)
+        output.say_lines(as_text(result, project.list_path))
 
 
-def _failure_json(failure: Failure) -> dict[str, Any]:
-    return {
-        "test": failure.test,
-        "platform": failure.platform,
-        "status": failure.status,
-        "label": failure.label,
-        "evidence": failure.evidence,
-    }
-
-
-def _as_json(result: Triage) -> dict[str, Any]:
-    groups = [
-        {
-            "number": number,
-            "label": group.label,
-            "signature": group.signature,
-            "message": group.message,
-        }
-        | {
-            "evidence": group.evidence,
-            "failures": list(map(_failure_json, group.failures)),
-        }
-        for number, group in enumerate(result.groups, 1)
-    ]
-    added = list(map(output.waiver_json, result.added))
-    return {"cases": result.cases, "groups": groups, "added": added, "notes": result.notes}
-
-
-def _say(project: Project, result: Triage) -> None:
-    for number, group in enumerate(result.groups, 1):
-        label = paint(
-            group.label, "red" if group.label is FailureLabel.NEW else "yellow", bold=True
-        )
-        output.say(f"{number}. {label}: {paint(group.message)}")
-        for failure in group.failures[:_MAX_SHOWN]:
-            where = "" if failure.platform == UNNAMED else f" on {failure.platform}"
-            output.say(f"    {paint(failure.test + where)}: {paint(failure.evidence, 'dim')}")
-        if len(group.failures) > _MAX_SHOWN:
-            output.say(f"    and {len(group.failures) - _MAX_SHOWN:,} more")
-    output.say(headline(result))
-    for waiver in result.added:
-        output.say(paint(f"{display_path(project.list_path)}:{waiver.line}: added {waiver.name}"))
-    for note in result.notes:
-        output.say(paint(f"note: {note}"))
+def _propose(
+    project: Project, proposer: "Proposer", result: Triage, edited: ListFile, bug: str
+) -> None:
+    """Opens the pull request that adds the new waivers."""
+    tests = {waiver.test for waiver in result.added}
+    title = project.titles.make(f"Waive {count(len(tests), 'failed test')}", "infra", bug)
+    new_lines = "\n".join(map(edited.text_of, result.added))
+    contents = {edited.path: edited.to_bytes()}
+    branch = proposer.branch_for("unwaive/waive", bug)
+    proposer.propose_files(branch, contents, title, render(result), new_lines)

@@ -1,4 +1,4 @@
-"""`check` and `fmt`."""
+"""Finds the faults of the waivers and the test lists, without importing the tests."""
 
 import re
 from collections import Counter
@@ -24,9 +24,14 @@ from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean
 
+UNVERIFIED = "unverified-test"
+_OFF = "off"  # in the settings, in place of a severity
+
 
 @dataclass(frozen=True)
 class CheckResult:
+    """What a check found, and how much it looked at."""
+
     diagnostics: list[Diagnostic]
     waivers: int
     fixed: int = 0
@@ -34,140 +39,169 @@ class CheckResult:
     entries: int = 0  # of test lists
     advice: Sequence[str] = ()
 
+    @property
+    def has_errors(self) -> bool:
+        return any(diagnostic.severity is Severity.ERROR for diagnostic in self.diagnostics)
+
 
 def check(
     project: Project, *, base: str | None = None, strict: bool = False, fix: bool = False
 ) -> CheckResult:
+    """Runs every lint. With `base`, only what is new since then is reported."""
     project.tests.require_root()
     severities = _severities(project, strict)
     waivers = load_waivers(project)
-    document = waivers.list_file
-    found = _graded(_lint(project, waivers), severities)
+    diagnostics = _grade(_lint(project, waivers), severities)
+
     fixed = 0
-    if fix and (fixable := [diagnostic for diagnostic in found if diagnostic.fixable]):
-        edited = _fixed(document, {diagnostic.code for diagnostic in fixable})
-        project.list_file.save(edited, document)
-        document = edited
-        found = _graded(_lint(project, waivers.with_list(edited)), severities)
-        fixed = len(fixable) - sum(diagnostic.fixable for diagnostic in found)
-    new = _introduced(project, project.at_base(base), found) if base else found
+    if fix and (fixable := _fixable(diagnostics)):
+        edited = _apply_fixes(waivers.list_file, fixable)
+        project.list_file.save(edited, waivers.list_file)
+        waivers = waivers.with_list(edited)
+        diagnostics = _grade(_lint(project, waivers), severities)
+        fixed = len(fixable) - len(_fixable(diagnostics))
+
+    reported = _new_since(project, base, diagnostics) if base else diagnostics
+    return CheckResult(
+        diagnostics=reported,
+        waivers=len(waivers.all),
+        fixed=fixed,
+        older=len(diagnostics) - len(reported),
+        entries=len(_listed_tests(project)),
+        advice=_advice(project, waivers.list_file),
+    )
+
+
+def _advice(project: Project, document: ListFile) -> list[str]:
     advice = root_advice(project, document)
     if project.list_file.counts_marks and not project.settings_file:
         advice.append(
             "with no list, the marks in the code were checked; `unwaive init` looks for a list"
         )
-    listed = sum(len(block.entries) for each in project.matrix.lists for block in each.blocks)
-    return CheckResult(
-        new,
-        len(waivers.with_list(document).all),
-        fixed,
-        len(found) - len(new),
-        listed,
-        advice,
-    )
+    return advice
 
 
 def _severities(project: Project, strict: bool) -> dict[str, str]:
-    chosen: dict[str, str] = dict(project.settings.check.severity)
-    for code in chosen.keys() - LINTS.keys():
-        advice = did_you_mean(code, LINTS) or "; docs/lints.md has the names"
-        raise UnwaiveError(
-            f"{display_path(project.settings_file or project.root)}: check.severity.{code}: no such lint{advice}"
-        )
-    return chosen | ({"unverified-test": "error"} if strict else {})
+    """The severities that replace the lints' own, by code."""
+    severities: dict[str, str] = dict(project.settings.check.severity)
+    for code in severities:
+        if code not in LINTS:
+            file = display_path(project.settings_file or project.root)
+            advice = did_you_mean(code, LINTS) or "; docs/lints.md has the names"
+            raise UnwaiveError(f"{file}: check.severity.{code}: no such lint{advice}")
+    if strict:
+        severities[UNVERIFIED] = Severity.ERROR
+    return severities
 
 
-def _graded(diagnostics: Iterator[Diagnostic], severities: dict[str, str]) -> list[Diagnostic]:
-    kept = (found for found in diagnostics if severities.get(found.code) != "off")
-    graded = (
-        replace(d, severity=Severity(severities[d.code])) if d.code in severities else d
-        for d in kept
-    )
-    return sorted(graded, key=lambda found: (found.path, found.line, found.column))
+def _grade(diagnostics: Iterator[Diagnostic], severities: dict[str, str]) -> list[Diagnostic]:
+    """Applies the chosen severities, and sorts by place."""
+    graded = []
+    for diagnostic in diagnostics:
+        severity = severities.get(diagnostic.code)
+        if severity is None:
+            graded.append(diagnostic)
+        elif severity != _OFF:
+            graded.append(replace(diagnostic, severity=Severity(severity)))
+    graded.sort(key=lambda diagnostic: (diagnostic.path, diagnostic.line, diagnostic.column))
+    return graded
 
 
 def _lint(
     project: Project,
-    everything: Waivers,
-    only: set[str | None] | None = None,
-    today: Project | None = None,
+    waivers: Waivers,
+    *,
+    only: set[str] | None = None,
+    present: Project | None = None,
 ) -> Iterator[Diagnostic]:
-    """`only` spares looking up the tests that are not in it. A past version's bugs are looked up as of `today`."""
+    """Every finding, with its lint's own severity.
+
+    `only` spares looking up the tests that are not in it. For a past version, `present` is the
+    project in which its ages and bugs are looked up.
+    """
     rules = project.tests.rules
-    document = everything.list_file
-    asked = [
-        w
-        for w in document.waivers
-        if not entries.annotation_in(w.test) and (only is None or w.test in only)
-    ]
-    matrix = project.matrix
-    listed = {
-        entry.test for each in matrix.lists for block in each.blocks for entry in block.entries
-    }
-    listed = {
-        test
-        for test in listed
-        if (only is None or test in only) and not project.tests.layout.made_at_run_time(test)
-    }
-    answers = look_up(
-        project, {Name(w.test, w.scope) for w in asked} | {Name(test) for test in listed}
-    )
-    absent = list(
-        existence(
-            document, {waiver: answers[Name(waiver.test, waiver.scope)] for waiver in asked}, rules
-        )
-    )
+    document = waivers.list_file
+    present = present or project
     yield from document.problems
-    yield from absent
-    if matrix.is_declared:
-        yield from ListLinter(matrix, project.tree.read_text).lint(
-            {test: answers[Name(test)] for test in listed}
-        )
-    if matrix.is_declared:
-        reported = {found.line for found in absent if found.code != "unverified-test"}
-        yield from misplaced(
-            document, (waiver for waiver in asked if waiver.line not in reported), matrix
-        )
+    yield from _lint_names(project, document, only)
     yield from entries.annotations(document)
     yield from entries.duplicates(document, rules)
     yield from entries.shadowed(document, rules, project.platforms)
     yield from scopes.scopes(document, project.platforms)
-    yield from entries.without_bugs(everything)
-    yield from too_old(today or project, everything)
-    yield from _of_bugs(today or project, everything)
+    yield from entries.without_bugs(waivers)
+    yield from too_old(present, waivers)
+    yield from _lint_bugs(present, waivers)
     yield from project.preset.customs.lint(document)
-    if _sorts(project):
+    if _keeps_list_sorted(project):
         yield from entries.unsorted(document)
 
 
-def _of_bugs(project: Project, in_force: Waivers) -> Iterator[Diagnostic]:
+def _lint_names(
+    project: Project, document: ListFile, only: set[str] | None
+) -> Iterator[Diagnostic]:
+    """Whether the waived and the listed tests exist, and whether each waiver has a stage."""
+    waivers = [waiver for waiver in document.waivers if not entries.annotation_in(waiver.test)]
+    if only is not None:
+        waivers = [waiver for waiver in waivers if waiver.test in only]
+    waiver_names = {waiver: Name(waiver.test, waiver.scope) for waiver in waivers}
+    listed_names = _listed_names(project, only)
+    answers = look_up(project, listed_names.union(waiver_names.values()))
+
+    waiver_answers = {waiver: answers[name] for waiver, name in waiver_names.items()}
+    absent = list(existence(document, waiver_answers, project.tests.rules))
+    yield from absent
+    matrix = project.matrix
+    if not matrix.is_declared:
+        return
+    listed_answers = {name.test: answers[name] for name in listed_names}
+    yield from ListLinter(matrix, project.tree.read_text).lint(listed_answers)
+    reported_lines = {diagnostic.line for diagnostic in absent if diagnostic.code != UNVERIFIED}
+    unreported = (waiver for waiver in waivers if waiver.line not in reported_lines)
+    yield from misplaced(document, unreported, matrix)
+
+
+def _listed_names(project: Project, only: set[str] | None) -> set[Name]:
+    """The listed tests that are worth looking up in the source."""
+    tests = set(_listed_tests(project))
+    if only is not None:
+        tests &= only
+    return {Name(test) for test in tests if not project.tests.layout.made_at_run_time(test)}
+
+
+def _listed_tests(project: Project) -> list[str]:
+    """The name in each entry of each test list."""
+    tests = []
+    for test_list in project.matrix.lists:
+        for block in test_list.blocks:
+            tests += [entry.test for entry in block.entries]
+    return tests
+
+
+def _lint_bugs(project: Project, in_force: Waivers) -> Iterator[Diagnostic]:
+    """The waivers whose bug is closed, or could not be looked up."""
     document = in_force.list_file
     waivers = [waiver for waiver in in_force.all if not waiver.is_pinned]
-    known = bug_hints.states(project, waivers)
-    for waiver, hint in bug_hints.hints(project, waivers, known=known).items():
-        yield diagnostic_for(
-            "closed-bug", document, waiver, f"{hint}; `unwaive sweep` shows whether the line can go"
-        )
-    for waiver in waivers if known else ():
+    bugs = bug_hints.states(project, waivers)
+    for waiver, hint in bug_hints.hints(project, waivers, known=bugs).items():
+        message = f"{hint}; `unwaive sweep` shows whether the line can go"
+        yield diagnostic_for("closed-bug", document, waiver, message)
+    if not bugs:
+        return  # This spares searching every waiver for links.
+    for waiver in waivers:
         for link in waiver.bugs:
-            if (bug := known.get(project.bugs.key(link))) and bug.problem:
-                yield diagnostic_for(
-                    "unknown-bug",
-                    document,
-                    waiver,
-                    f"the bug's state is unknown: {bug.problem}",
-                    link,
-                )
+            bug = bugs.get(project.bugs.key(link))
+            if bug and bug.problem:
+                message = f"the bug's state is unknown: {bug.problem}"
+                yield diagnostic_for("unknown-bug", document, waiver, message, link)
 
 
-def _sorts(project: Project) -> bool:
-    """By the setting, or else by a pre-commit hook that sorts the list."""
+def _keeps_list_sorted(project: Project) -> bool:
+    """Whether the setting says so, or else a pre-commit hook sorts the list."""
     if project.settings.check.sorted is not None:
         return project.settings.check.sorted
-    config = (project.tree.read(project.root / ".pre-commit-config.yaml") or b"").decode(
-        errors="replace"
-    )
-    hooks = re.split(r"(?m)^\s*-\s+id:\s*", re.sub(r"(?m)^\s*#.*", "", config))[1:]
+    config = project.tree.read(project.root / ".pre-commit-config.yaml") or b""
+    uncommented = re.sub(r"(?m)^\s*#.*", "", config.decode(errors="replace"))
+    hooks = re.split(r"(?m)^\s*-\s+id:\s*", uncommented)[1:]
     stem = project.list_path.stem
     return any(
         hook.startswith("unwaive-fmt") or (hook.startswith("file-contents-sorter") and stem in hook)
@@ -175,42 +209,55 @@ def _sorts(project: Project) -> bool:
     )
 
 
-def _fixed(document: ListFile, codes: set[str]) -> ListFile:
-    """Safe means that the same tests stay off in the same way, and that no reason or comment is lost."""
+def _fixable(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    return [diagnostic for diagnostic in diagnostics if diagnostic.fixable]
+
+
+def _apply_fixes(document: ListFile, fixable: list[Diagnostic]) -> ListFile:
+    """Makes the safe fixes: the same tests stay off in the same way, and no words are lost."""
+    codes = {diagnostic.code for diagnostic in fixable}
     if "duplicate" in codes:
-        document = edit.rewrite(document, dict.fromkeys(entries.redundant_copies(document), ()))
+        copies = entries.redundant_copies(document)
+        document = edit.rewrite(document, dict.fromkeys(copies, ()))
+    if "unsorted" not in codes:
+        return document
     try:
-        return tidy.in_order(document) if "unsorted" in codes else document
-    except UnwaiveError:
+        return tidy.in_order(document)
+    except UnwaiveError:  # It cannot be sorted safely.
         return document
 
 
-def _introduced(project: Project, before: Project, found: list[Diagnostic]) -> list[Diagnostic]:
-    """The base is checked with its own tests, so a rename that orphans an untouched line counts as new."""
+def _new_since(project: Project, base: str, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    """The diagnostics that the base did not have.
 
-    def identity(diagnostic: Diagnostic) -> tuple[object, ...]:
-        subject = (
-            (diagnostic.test, diagnostic.scope) if diagnostic.test else diagnostic.source.strip()
-        )
-        return diagnostic.code, diagnostic.path, None if diagnostic.code == "unsorted" else subject
-
-    document = load_waivers(before, missing_ok=True)
-    looked_up = {diagnostic.test for diagnostic in found if diagnostic.code != "no-bug"}
-    old = Counter(map(identity, _lint(before, document, looked_up, project)))
+    The base is checked with its own tests, so a rename that orphans an untouched line is new.
+    """
+    before = project.at_base(base)
+    old_waivers = load_waivers(before, missing_ok=True)
+    tests_in_question = {
+        diagnostic.test
+        for diagnostic in diagnostics
+        if diagnostic.test is not None and diagnostic.code != "no-bug"
+    }
+    old_diagnostics = _lint(before, old_waivers, only=tests_in_question, present=project)
+    unmatched = Counter(map(_identity, old_diagnostics))
     new = []
-    for diagnostic in found:
-        old[identity(diagnostic)] -= 1
-        if old[identity(diagnostic)] < 0:
+    for diagnostic in diagnostics:
+        identity = _identity(diagnostic)
+        if unmatched[identity]:
+            unmatched[identity] -= 1
+        else:
             new.append(diagnostic)
     return new
 
 
-def format_list(project: Project, *, write: bool) -> bool:
-    """Whether the list needed it."""
-    document = project.list_file.read()
-    edited = tidy.in_order(tidy.respelled(document))
-    if edited.lines and not edited.lines[-1].endswith(("\n", "\r")):
-        edited = replace(edited, lines=[*edited.lines[:-1], edited.lines[-1] + document.newline])
-    if write and edited.lines != document.lines:
-        project.list_file.save(edited, document)
-    return edited.lines != document.lines
+def _identity(diagnostic: Diagnostic) -> object:
+    """What stays the same about a finding when lines move."""
+    subject: object
+    if diagnostic.code == "unsorted":
+        subject = None  # It is about the whole list, whichever line shows it.
+    elif diagnostic.test:
+        subject = Name(diagnostic.test, diagnostic.scope)
+    else:
+        subject = diagnostic.source.strip()
+    return diagnostic.code, diagnostic.path, subject

@@ -1,12 +1,13 @@
 """Add and remove waivers by hand."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from unwaive import ids
 from unwaive.inventory.bug_hints import last_gone
 from unwaive.inventory.load import load_waivers
 from unwaive.lists import edit
+from unwaive.lists.document import ListFile
 from unwaive.lists.grammar import BadLine, split_scope
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.match import Matcher
@@ -20,145 +21,182 @@ from unwaive.util.words import did_you_mean, join_truncated
 
 @dataclass(frozen=True)
 class EditResult:
+    """The lines that were added or removed; or, if nothing changed, the one that was there."""
+
     waivers: list[Waiver]
     changed: bool
     warnings: list[str]
     notes: Sequence[str] = ()
 
 
-def read_name(name: str, platform: str | None) -> tuple[str, str | None]:
+def read_name(typed: str, platform: str | None = None) -> Name:
     """The test and scope of a name as typed, which may carry its own `full:SCOPE/`."""
     try:
-        scope, test = split_scope(name.strip())
+        scope, test = split_scope(typed.strip())
     except BadLine as bad:
-        raise UnwaiveError(f"{name}: {bad.problem.message}") from None
+        raise UnwaiveError(f"{typed}: {bad.problem.message}") from None
     if scope and platform and scope != platform:
         raise UnwaiveError(
-            f"{name} is scoped to {scope} but --platform says {platform}; give only one"
+            f"{typed} is scoped to {scope} but --platform says {platform}; give only one"
         )
-    return test, scope or platform
+    return Name(test, scope or platform)
 
 
 def complete_name(name: str, waivers: Waivers) -> str:
-    """A waived test may be named without its file, if only one fits."""
-    if (
-        "/" in name
-        or ".py" in name
-        or any(ids.contains(name, waiver.test) for waiver in waivers.all)
-    ):
+    """The whole id of a waived test that is named without its file, if only one fits."""
+    if "/" in name or ".py" in name:
         return name
-    endings = {
-        wider: wider.partition("::")[2]
-        for waiver in waivers.all
-        for wider in ids.enclosing(waiver.test)
-    }
-    fitting = [wider for wider, ending in endings.items() if f"::{ending}".endswith(f"::{name}")]
+    if any(ids.contains(name, waiver.test) for waiver in waivers.all):
+        return name
+    endings = _endings_by_id(waivers)
+    fitting = [test for test, ending in endings.items() if f"::{ending}".endswith(f"::{name}")]
     if len(fitting) > 1:
         raise UnwaiveError(f"{name} could be {join_truncated(fitting)}; give the whole id")
-    if not fitting and (advice := did_you_mean(name, filter(None, endings.values()))):
+    if fitting:
+        return fitting[0]
+    if advice := did_you_mean(name, filter(None, endings.values())):
         raise UnwaiveError(f"{name} is neither a whole id nor the end of a waived one{advice}")
-    return fitting[0] if fitting else name
+    return name
+
+
+def _endings_by_id(waivers: Waivers) -> dict[str, str]:
+    """What follows the file in each waived id, and in each name that encloses one."""
+    endings = {}
+    for waiver in waivers.all:
+        for test in ids.enclosing(waiver.test):
+            _file, _, ending = test.partition("::")
+            endings[test] = ending
+    return endings
 
 
 def add(
     project: Project,
-    name: str,
+    typed: str,
     platform: str | None,
     marker: Marker | None,
     reason: str | None,
     *,
     force: bool = False,
 ) -> EditResult:
-    test, scope = read_name(name, platform)
+    """Adds a line, unless the test has one in that scope. Without `force`, the test must exist."""
+    name = read_name(typed, platform)
     reason = " ".join((reason or "").split()) or None
-    waivers = original = project.list_file.read(missing_ok=True)
-    if same := [
-        waiver for waiver in waivers.waivers if (waiver.test, waiver.scope) == (test, scope)
-    ]:
-        differs = all(
-            reason not in (None, w.reason) or marker not in (None, w.marker) for w in same
-        )
-        warning = (
-            f"line {same[-1].line} keeps its own marker and reason; to change them, remove it first"
-        )
-        return EditResult(same[-1:], False, [warning] if differs else [])
-    edited = edit.add(waivers, [Name(test, scope)], marker, reason)
+    original = project.list_file.read(missing_ok=True)
+    if existing := _lines_for(original, name):
+        return _leave_alone(existing, marker, reason)
+    edited = edit.add(original, [name], marker, reason)
     if not force:
         from unwaive.inventory.existence import refuse_if_missing
 
-        refuse_if_missing(project, Name(test, scope))
+        refuse_if_missing(project, name)
     project.list_file.save(edited, original)
-    added = next(
-        waiver for waiver in edited.waivers if (waiver.test, waiver.scope) == (test, scope)
+    added = _lines_for(edited, name)[0]
+    return EditResult([added], changed=True, warnings=list(_doubts(project, edited, added)))
+
+
+def _lines_for(document: ListFile, name: Name) -> list[Waiver]:
+    return [
+        waiver
+        for waiver in document.waivers
+        if waiver.test == name.test and waiver.scope == name.scope
+    ]
+
+
+def _leave_alone(existing: list[Waiver], marker: Marker | None, reason: str | None) -> EditResult:
+    """The result of adding what is there, with a warning if something else was asked for."""
+    last = existing[-1]
+    is_as_asked = any(
+        reason in (None, waiver.reason) and marker in (None, waiver.marker) for waiver in existing
     )
-    warnings = [
-        f"line {other.line} already covers it: {edited.text_of(other)}"
-        for other in Matcher(edited.entries, project.tests.rules).covering(test)
-        if other != added and other.applies and other.scope in (None, scope)
-    ]
-    declared = project.platforms.declared
-    if (
-        scope
-        and declared
-        and not is_trait_scope(scope)
-        and project.platforms.resolve(scope).name not in declared
-    ):
-        warnings.append(f"{scope} is not a declared platform{did_you_mean(scope, declared)}")
-    return EditResult([added], True, warnings)
-
-
-def remove(project: Project, name: str | None, platform: str | None, bug: str | None) -> EditResult:
-    """Removes the lines that meet every condition given. A name with no line of its own means the lines within it."""
-    test, scope = read_name(name, platform) if name else (None, platform)
-    if not (test or scope or bug):
-        raise UnwaiveError("say which waivers to remove: give a test, --bug or --platform")
-    in_force = load_waivers(project, missing_ok=project.list_file.counts_marks)
-    waivers = in_force.list_file
-    going = [
-        w
-        for w in waivers.waivers
-        if scope in (None, w.scope) and (not bug or project.bugs.cites(w, bug))
-    ]
-    if test:
-        going = [w for w in going if w.test == test] or [
-            w for w in going if ids.contains(test, w.test)
-        ]
-    if not going:
-        advice = did_you_mean(test, {w.test for w in waivers.waivers} - {test}) if test else ""
-        covering = _still_off(project, in_force, test, scope) if test else []
-        return EditResult(
-            [],
-            False,
-            [
-                f"no line of {display_path(waivers.path)} matches{'' if covering else advice}",
-                *covering,
-            ],
+    warnings = []
+    if not is_as_asked:
+        warnings.append(
+            f"line {last.line} keeps its own marker and reason; to change them, remove it first"
         )
-    edited = edit.rewrite(waivers, dict.fromkeys(going, ()))
-    project.list_file.save(edited, waivers)
-    warnings = [
-        warning
-        for w in going
-        for warning in _still_off(project, in_force.with_list(edited), w.test, w.scope)
-    ]
+    return EditResult([last], changed=False, warnings=warnings)
+
+
+def _doubts(project: Project, document: ListFile, added: Waiver) -> Iterator[str]:
+    """The reasons why a new line may have no effect."""
+    scope = added.scope
+    for other in Matcher(document.entries, project.tests.rules).covering(added.test):
+        if other != added and other.applies and other.scope in (None, scope):
+            yield f"line {other.line} already covers it: {document.text_of(other)}"
+    declared = project.platforms.declared
+    if not scope or not declared or is_trait_scope(scope):
+        return
+    if project.platforms.resolve(scope).name not in declared:
+        yield f"{scope} is not a declared platform{did_you_mean(scope, declared)}"
+
+
+def remove(
+    project: Project, typed: str | None, platform: str | None, bug: str | None
+) -> EditResult:
+    """Removes the lines that meet every condition given.
+
+    A name with no line of its own means the lines within it.
+    """
+    name = read_name(typed, platform) if typed else Name("", platform)
+    if not (name.test or name.scope or bug):
+        raise UnwaiveError("say which waivers to remove: give a test, --bug or --platform")
+    before = load_waivers(project, missing_ok=project.list_file.counts_marks)
+    original = before.list_file
+    removed = _choose_lines(project, original, name, bug)
+    if not removed:
+        return EditResult([], changed=False, warnings=_explain_no_match(project, before, name))
+
+    edited = edit.rewrite(original, dict.fromkeys(removed, ()))
+    project.list_file.save(edited, original)
+    after = before.with_list(edited)
+    still_off: list[str] = []
+    for waiver in removed:
+        still_off += _still_off(project, after, Name(waiver.test, waiver.scope))
     return EditResult(
-        going,
-        True,
-        [*dict.fromkeys(warnings), *edit.orphan_notes(waivers, edited)],
-        last_gone(project, going, in_force.with_list(edited).all),
+        removed,
+        changed=True,
+        warnings=[*dict.fromkeys(still_off), *edit.orphan_notes(original, edited)],
+        notes=last_gone(project, removed, after.all),
     )
 
 
-def place_of(waiver: Waiver) -> str:
+def _choose_lines(
+    project: Project, document: ListFile, name: Name, bug: str | None
+) -> list[Waiver]:
+    """The lines to remove. A name with an empty test stands for every test."""
+    lines = [waiver for waiver in document.waivers if name.scope in (None, waiver.scope)]
+    if bug:
+        lines = [waiver for waiver in lines if project.bugs.cites(waiver, bug)]
+    if not name.test:
+        return lines
+    if own_lines := [waiver for waiver in lines if waiver.test == name.test]:
+        return own_lines
+    return [waiver for waiver in lines if ids.contains(name.test, waiver.test)]
+
+
+def _explain_no_match(project: Project, waivers: Waivers, name: Name) -> list[str]:
+    document = waivers.list_file
+    no_match = f"no line of {display_path(document.path)} matches"
+    if not name.test:
+        return [no_match]
+    if still_off := list(_still_off(project, waivers, name)):
+        return [no_match, *still_off]
+    other_tests = {waiver.test for waiver in document.waivers} - {name.test}
+    return [no_match + did_you_mean(name.test, other_tests)]
+
+
+def _still_off(project: Project, waivers: Waivers, name: Name) -> Iterator[str]:
+    """A warning for each line or mark that switches off the test, or a part of it."""
+    test = name.test
+    for other in waivers.overlapping(test):
+        if not project.platforms.may_overlap(name.scope, other.scope):
+            continue
+        is_partial = other.test != test and ids.contains(test, other.test)
+        what = f"part of {test}" if is_partial else test
+        where = f" on {other.scope}" if other.scope else ""
+        yield f"{_refer_to(other)} still switches {what} off{where}: {waivers.text_of(other)}"
+
+
+def _refer_to(waiver: Waiver) -> str:
     if waiver.mark:
         return f"the mark at {display_path(waiver.mark.path)}:{waiver.line}"
     return f"line {waiver.line}"
-
-
-def _still_off(project: Project, waivers: Waivers, test: str, scope: str | None) -> list[str]:
-    return [
-        f"{place_of(other)} still switches {'part of ' * (other.test != test and ids.contains(test, other.test))}"
-        f"{test} off{f' on {other.scope}' if other.scope else ''}: {waivers.text_of(other)}"
-        for other in waivers.overlapping(test)
-        if project.platforms.may_overlap(scope, other.scope)
-    ]

@@ -1,7 +1,6 @@
 """Moves marks into the list."""
 
 import ast
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,8 +8,8 @@ from pathlib import Path
 
 from unwaive import ids
 from unwaive.discovery.answer import Answer, Existence
-from unwaive.inventory import marks
 from unwaive.inventory.existence import look_up
+from unwaive.inventory.marks import marks_of, plan_removal
 from unwaive.lists import edit
 from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Marker, MarkPlace, Name, Waiver
@@ -21,120 +20,175 @@ from unwaive.source.imports import EVERY_NAME
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
-_HARMLESS = ("strict=False", "run=True", "raises=None")
+_NOT_STRICT = "strict=False"
+_HARMLESS_EXTRAS = (_NOT_STRICT, "run=True", "raises=None")
+_STRICTNESS_SETTINGS = ("xfail_strict", "strict_xfail", "strict")
+_SHARED_PLACES = (MarkPlace.VARIABLE, MarkPlace.LOOSE_PARAM)
 
 
 @dataclass
-class Imported:
-    moved: list[Waiver] = field(default_factory=list)
-    declined: dict[Waiver, str] = field(default_factory=dict)
+class ImportResult:
+    """The marks that became lines, and those that stay in the code."""
+
+    moved: list[Waiver]
+    declined: dict[Waiver, str]  # each with the reason
     notes: list[str] = field(default_factory=list)
 
 
-def import_marks(project: Project, tests: Sequence[str], bug: str | None) -> Imported:
-    found = marks.marks_of(project, project.tests.sources)
-    chosen = [
-        w
-        for w in found
-        if (not tests or any(ids.contains(t, w.test) for t in tests))
-        and (not bug or project.bugs.cites(w, bug))
-    ]
-    if not chosen:
+def import_marks(project: Project, tests: Sequence[str], bug: str | None) -> ImportResult:
+    """Moves the marks within `tests` that cite `bug`, where a line can mean the same."""
+    chosen = _choose_marks(project, tests, bug)
+    original = project.list_file.read(missing_ok=True)
+    answers = look_up(project, {Name(waiver.test) for waiver in chosen})
+    declined = {}
+    for waiver in chosen:
+        if obstacle := _obstacle(project, original, waiver, answers[Name(waiver.test)]):
+            declined[waiver] = obstacle
+    removal = plan_removal(project, [waiver for waiver in chosen if waiver not in declined])
+    for waiver in removal.stuck:
+        declined[waiver] = "it cannot be taken out without changing more"
+    moved = [waiver for waiver in chosen if waiver not in declined]
+    if not moved:
+        return ImportResult(moved, declined)
+
+    notes = _prepare_settings(project)
+    # The list comes first: cut short here, a test is waived twice rather than not at all.
+    project.list_file.save(_add_lines(original, moved), original)
+    for path, rewrite in removal.rewrites.items():
+        files.replace(path, rewrite.new, rewrite.old)
+    return ImportResult(moved, declined, notes)
+
+
+def _choose_marks(project: Project, tests: Sequence[str], bug: str | None) -> list[Waiver]:
+    marks = marks_of(project, project.tests.sources)
+    if tests:
+        marks = [mark for mark in marks if any(ids.contains(test, mark.test) for test in tests)]
+    if bug:
+        marks = [mark for mark in marks if project.bugs.cites(mark, bug)]
+    if not marks:
         raise UnwaiveError(
             "no mark matches; `unwaive list` shows them, where `marks = true` or there is no list"
         )
-    original, result = project.list_file.read(missing_ok=True), Imported()
-    answers = look_up(project, {Name(waiver.test) for waiver in chosen})
-    for waiver in chosen:
-        assert waiver.mark
-        if why := _obstacle(project, original, waiver, answers[Name(waiver.test)]):
-            result.declined[waiver] = why
-    contents, left = marks.plan_removal(
-        project, [waiver for waiver in chosen if waiver not in result.declined]
-    )
-    result.declined |= dict.fromkeys(left, "it cannot be taken out without changing more")
-    result.moved = [waiver for waiver in chosen if waiver not in result.declined]
-    if not result.moved:
-        return result
+    return marks
+
+
+def _prepare_settings(project: Project) -> list[str]:
+    """Writes settings if there are none. Gives notes on what having a list will change."""
     if not project.settings_file:
         files.replace(project.root / FILE_NAME, b"marks = true\n", None)
-        result.notes.append(
-            f"wrote {FILE_NAME}, so that pytest applies the list; unwaive must be installed beside pytest"
-        )
-    elif project.list_file.counts_marks and project.settings.marks is None:
-        result.notes.append(
-            "now that there is a list, the other marks count only with `marks = true` in the settings"
-        )
-    # The list comes first: cut short here, a test is waived twice rather than not at all.
-    project.list_file.save(_with_lines(original, result.moved), original)
-    for path, (old, new) in contents.items():
-        files.replace(path, new, old)
-    return result
+        return [
+            f"wrote {FILE_NAME}, so that pytest applies the list; "
+            "unwaive must be installed beside pytest"
+        ]
+    if project.list_file.counts_marks and project.settings.marks is None:
+        return [
+            "now that there is a list, "
+            "the other marks count only with `marks = true` in the settings"
+        ]
+    return []
 
 
-def _with_lines(document: ListFile, waivers: list[Waiver]) -> ListFile:
-    present, groups = (
-        {(w.test, w.marker) for w in document.waivers if not w.scope},
-        defaultdict(list),
-    )
+def _add_lines(document: ListFile, marks: list[Waiver]) -> ListFile:
+    """The list with a line for each mark whose test it does not yet waive in that way."""
+    markers_of: dict[str, set[Marker | None]] = defaultdict(set)
+    for waiver in document.waivers:
+        if not waiver.scope:
+            markers_of[waiver.test].add(waiver.marker)
+    groups = defaultdict(list)
     # Of a skip and an xfail on one test the skip decides, so it is the one that is kept.
-    for waiver in sorted(waivers, key=lambda each: each.marker != Marker.SKIP):
-        if not present & {(waiver.test, waiver.marker), (waiver.test, Marker.SKIP)}:
-            present.add((waiver.test, waiver.marker))
-            links = [link for link in waiver.bugs if link not in (waiver.reason or "")]
-            reason = " ".join([waiver.reason or "", *links]).strip()
-            is_balanced = reason.count("(") == reason.count(")")
-            groups[waiver.marker, reason if is_balanced else re.sub(r"[()]", "", reason)].append(
-                Name(waiver.test)
-            )
+    skips_first = sorted(marks, key=lambda mark: mark.marker is not Marker.SKIP)
+    for mark in skips_first:
+        markers = markers_of[mark.test]
+        if mark.marker in markers or Marker.SKIP in markers:
+            continue
+        markers.add(mark.marker)
+        groups[mark.marker, _reason_for_line(mark)].append(Name(mark.test))
     for (marker, reason), names in groups.items():
         document = edit.add(document, names, marker, reason or None)
     return document
 
 
-def _is_reused(project: Project, path: Path, parts: ids.Parts) -> bool:
-    """Whether another file imports the test or its class, or a class of this file inherits it."""
-    if not parts.names:
-        return False
-    outermost = parts.names[0]
-    if project.tests.imports.names_taken_from(path) & {outermost, EVERY_NAME}:
-        return True
-    syntax = definitions.parse(project.tree.read(path) or b"") or ast.Module([], [])
-    bases = (
-        base for node in ast.walk(syntax) if isinstance(node, ast.ClassDef) for base in node.bases
-    )
-    return any(
-        definitions.last_name(node) == outermost for base in bases for node in ast.walk(base)
+def _reason_for_line(mark: Waiver) -> str:
+    """The mark's reason and its comment's links, without parentheses that a line cannot hold."""
+    reason = mark.reason or ""
+    other_links = [link for link in mark.bugs if link not in reason]
+    reason = " ".join([reason, *other_links]).strip()
+    if reason.count("(") != reason.count(")"):
+        return reason.replace("(", "").replace(")", "")
+    return reason
+
+
+def _obstacle(project: Project, document: ListFile, waiver: Waiver, answer: Answer) -> str | None:
+    """Why no line would mean the same as this mark, if so. `answer` is about its test."""
+    return (
+        _lost_meaning(project, waiver)
+        or _naming_obstacle(project, waiver, answer)
+        or _format_obstacle(document, waiver)
     )
 
 
-def _obstacle(project: Project, document: ListFile, waiver: Waiver, answer: Answer) -> str:
+def _lost_meaning(project: Project, waiver: Waiver) -> str | None:
+    """What the mark does that a line cannot."""
     mark = waiver.mark
     assert mark
-    parts = ids.split(waiver.test)
-    ini = project.tests.pytest_settings.nearest(mark.path.parent)
-    is_strict = any(
-        ini.words(key)[:1] in (["true"], ["True"])
-        for key in ("xfail_strict", "strict_xfail", "strict")
-    )
     if mark.condition:
         return f"a list cannot keep its condition, {mark.condition}"
-    if extras := [each for each in mark.extras if each not in _HARMLESS]:
-        return f"a list cannot keep {extras[0]}"
-    if waiver.marker is Marker.XFAIL and is_strict and "strict=False" not in mark.extras:
+    for extra in mark.extras:
+        if extra not in _HARMLESS_EXTRAS:
+            return f"a list cannot keep {extra}"
+    follows_settings = waiver.marker is Marker.XFAIL and _NOT_STRICT not in mark.extras
+    if follows_settings and _is_strict_by_default(project, mark.path):
         return "pytest's settings make it strict, which a list cannot keep"
     if waiver.is_pinned:
         return "it is pinned by `# keep`"
-    if mark.place in (MarkPlace.VARIABLE, MarkPlace.LOOSE_PARAM) or _is_reused(
-        project, mark.path, parts
-    ):
+    if mark.place in _SHARED_PLACES or _is_reused(project, mark.path, waiver.test):
         return "other tests may share it, and a line would not cover them"
-    if answer.existence == Existence.MISSING or (
-        parts.case is not None and answer.existence != Existence.EXISTS
-    ):
+    return None
+
+
+def _naming_obstacle(project: Project, waiver: Waiver, answer: Answer) -> str | None:
+    is_one_case = ids.split(waiver.test).case is not None
+    is_unconfirmed_case = is_one_case and answer.existence != Existence.EXISTS
+    if answer.existence == Existence.MISSING or is_unconfirmed_case:
         return "its test's id is not known without running pytest"
     if answer.is_group and not project.tests.rules.may_be_group(waiver.test):
         return "here a line must name one whole id"
-    if not document.can_mark(waiver.marker):
-        return f"this {document.format.name} list can only {document.default_marker.lower()}"
-    return ""
+    return None
+
+
+def _format_obstacle(document: ListFile, waiver: Waiver) -> str | None:
+    if document.can_mark(waiver.marker):
+        return None
+    return f"this {document.format.name} list can only {document.default_marker.lower()}"
+
+
+def _is_strict_by_default(project: Project, path: Path) -> bool:
+    """Whether pytest's settings make the xfail marks of this file strict."""
+    settings = project.tests.pytest_settings.nearest(path.parent)
+    for key in _STRICTNESS_SETTINGS:
+        words = settings.words(key)
+        if words and words[0] in ("true", "True"):
+            return True
+    return False
+
+
+def _is_reused(project: Project, path: Path, test: str) -> bool:
+    """Whether another file imports the test or its class, or a class of this file inherits it."""
+    names = ids.split(test).names
+    if not names:
+        return False
+    outermost = names[0]
+    imported = project.tests.imports.names_taken_from(path)
+    if outermost in imported or EVERY_NAME in imported:
+        return True
+    module = definitions.parse(project.tree.read(path) or b"")
+    return module is not None and _is_inherited(module, outermost)
+
+
+def _is_inherited(module: ast.AST, name: str) -> bool:
+    """Whether the name appears among the bases of any class."""
+    bases = []
+    for node in ast.walk(module):
+        if isinstance(node, ast.ClassDef):
+            bases += node.bases
+    return any(definitions.last_name(node) == name for base in bases for node in ast.walk(base))

@@ -1,10 +1,11 @@
-"""Works out a project's settings from what is in its folder."""
+"""Works out a project's settings from what is in its folder, and writes its workflows."""
 
 import json
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from string import Template
 
 from unwaive.inventory.existence import likely_root
 from unwaive.lists import document
@@ -17,107 +18,181 @@ from unwaive.project.project import Project
 from unwaive.settings.reading import FILE_NAME, find_settings
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import display_path
 from unwaive.util.git import Repository
 from unwaive.util.words import count, join_truncated
 
 _LIST_NAME = re.compile(
-    r".*(waive|skip|xfail|fail|flak|quarantin|broken|disable|deselect|exclu|ignore|block).*\.(txt|tbl|lst|list)",
-    re.I,
+    r".*(waive|skip|xfail|fail|flak|quarantin|broken|disable|deselect|exclu|ignore|block)"
+    r".*\.(txt|tbl|lst|list)",
+    re.IGNORECASE,
+)
+_TEMPLATES = Path(__file__).with_name("templates")
+_AFTER_WORKFLOWS = (
+    "next, set the repository variable UNWAIVE_SOURCE, "
+    'and ref = "refs/unwaive/results" under [results], and check `runs-on` in each'
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class InitResult:
+    """The settings file, and what the user should know about it."""
+
     path: Path
-    text: str = ""
+    notes: list[str]
     written: bool = False
-    notes: list[str] = field(default_factory=list)
+    text: str = ""  # only if it was written
 
 
 def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> InitResult:
+    """Writes the folder's settings, unless it has some. The paths overrule what would be found."""
     folder = folder.resolve()
-    if (found := find_settings(folder)) and found[0].parent == folder:
-        return InitResult(
-            found[0],
-            notes=[
-                f"{files.display_path(found[0])} already holds the settings, and was left alone"
-            ],
-        )
-    setup = InitResult(folder / FILE_NAME)
-    preset = next(
-        (name for name, preset in PRESETS.items() if preset.layout.recognises(folder)), None
-    )
-    settings: dict[str, object] = {"preset": preset} if preset else {}
-    hint = ""
-    if list_path or not preset:
-        waivers = _choose_list(folder, list_path and list_path.absolute(), setup.notes)
-        settings |= {"waivers": _relative(waivers.path, folder), "format": waivers.format.name}
-        if not waivers.entries:
-            settings["marks"] = True
-        if not waivers.format.holds_markers:
-            settings["plain_marker"] = "xfail" if "fail" in waivers.path.name.lower() else "skip"
-    if not preset:
-        test_root = test_root or _find_test_root(folder, waivers, setup.notes)
-        scopes = list(
-            dict.fromkeys(
-                w.scope for w in waivers.waivers if w.scope and not is_trait_scope(w.scope)
+    if existing := _own_settings_file(folder):
+        note = f"{display_path(existing)} already holds the settings, and was left alone"
+        return InitResult(existing, [note])
+
+    draft = _SettingsDraft(folder)
+    if preset := _recognise_preset(folder):
+        draft.values["preset"] = preset
+        if list_path:
+            draft.choose_list(list_path)
+    else:
+        waivers = draft.choose_list(list_path)
+        test_root = test_root or draft.find_test_root(waivers)
+        draft.choose_platforms(waivers)
+    if test_root and test_root.resolve() != folder:
+        draft.values["test_root"] = _relative_name(test_root.resolve(), folder)
+
+    path = folder / FILE_NAME
+    text = draft.as_toml()
+    files.replace(path, text.encode(), None)
+    return InitResult(path, draft.notes, written=True, text=text)
+
+
+def _own_settings_file(folder: Path) -> Path | None:
+    """The file that holds settings in this very folder, and not above it."""
+    nearest = find_settings(folder)
+    if not nearest:
+        return None
+    file, _settings = nearest
+    return file if file.parent == folder else None
+
+
+def _recognise_preset(folder: Path) -> str | None:
+    for name, preset in PRESETS.items():
+        if preset.layout.recognises(folder):
+            return name
+    return None
+
+
+class _SettingsDraft:
+    """Settings while they are worked out, with notes on how that went."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._closing_comment = ""
+        self.values: dict[str, object] = {}
+        self.notes: list[str] = []
+
+    def choose_list(self, named: Path | None) -> ListFile:
+        """Settles on the named list, or else the likeliest one, or else starts one."""
+        others: list[Path] = []
+        if named:
+            path = named.absolute()
+        elif candidates := _find_lists(self._folder):
+            path, *others = (candidate.path for candidate in candidates)
+        else:
+            path = self._folder / Layout.waivers
+        waivers = self._read_or_start(path)
+        if others:
+            names = join_truncated([display_path(other) for other in others])
+            self.notes.append(
+                f"other lists: {names}; to use one, change `waivers` or give --waivers"
             )
-        )
-        platforms = ci_platforms(folder)
-        if platforms:
-            settings["platforms"] = platforms + [
-                scope for scope in scopes if scope not in platforms
-            ]
-            setup.notes.append(
+
+        self.values["waivers"] = _relative_name(path, self._folder)
+        self.values["format"] = waivers.format.name
+        if not waivers.entries:
+            self.values["marks"] = True
+        if not waivers.format.holds_markers:
+            self.values["plain_marker"] = "xfail" if "fail" in path.name.lower() else "skip"
+        return waivers
+
+    def _read_or_start(self, path: Path) -> ListFile:
+        if not path.exists():
+            files.replace(path, b"", None)
+            self.notes.append(
+                f"no list was found, so {display_path(path)} was started; "
+                "`unwaive add TEST` fills it"
+            )
+        waivers = document.parse(files.read_bytes(path), path)
+        if waivers.waivers:
+            self.notes.append(f"{display_path(path)} holds {count(len(waivers.waivers), 'waiver')}")
+        return waivers
+
+    def find_test_root(self, waivers: ListFile) -> Path | None:
+        """The folder from which the list's ids seem to start."""
+        root = likely_root(self._folder, waivers)
+        if not root and waivers.waivers:
+            example = waivers.waivers[0].test
+            self.notes.append(
+                "no file that the list names is here yet; "
+                f"set `test_root` to where {example} starts"
+            )
+        elif not any(path.suffix == ".py" for path in files.walk(self._folder)):
+            self.notes.append("there is no Python file in this folder; is it the project's?")
+        return root
+
+    def choose_platforms(self, waivers: ListFile) -> None:
+        """Takes the platforms from CI. Those that only the list names may not be all of them."""
+        scopes = _platforms_named_in(waivers)
+        if platforms := ci_platforms(self._folder):
+            others = [scope for scope in scopes if scope not in platforms]
+            self.values["platforms"] = platforms + others
+            self.notes.append(
                 "the platforms come from the GitHub Actions matrix; a waiver needs proof on each"
             )
         elif scopes:
-            hint = f"# Complete this with every platform that runs the tests.\n# platforms = {json.dumps(scopes)}\n"
-            setup.notes.append(
-                f"the list names platforms ({join_truncated(scopes)}); complete `platforms` in {FILE_NAME}"
+            self._closing_comment = (
+                "# Complete this with every platform that runs the tests.\n"
+                f"# platforms = {json.dumps(scopes)}\n"
             )
-    if test_root and test_root.resolve() != folder:
-        settings["test_root"] = _relative(test_root.resolve(), folder)
-    setup.text = (
-        "".join(
-            f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items()
-        )
-        + hint
-    )
-    files.replace(setup.path, setup.text.encode(), None)
-    setup.written = True
-    return setup
+            self.notes.append(
+                f"the list names platforms ({join_truncated(scopes)}); "
+                f"complete `platforms` in {FILE_NAME}"
+            )
+
+    def as_toml(self) -> str:
+        lines = []
+        for key, value in self.values.items():
+            # TOML spells these kinds of value as JSON does.
+            lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}\n")
+        return "".join(lines) + self._closing_comment
 
 
-def write_workflows(project: Project) -> list[str]:
-    """One that is there already is left alone."""
-    platforms = [name for name in project.matrix.platform_names if name != UNNAMED]
-    notes = []
-    for template in sorted(Path(__file__).with_name("templates").glob("*.yml")):
-        path = project.repository.root / ".github/workflows" / template.name
-        text = template.read_text(encoding="utf-8").replace(
-            "[H100, B200]", json.dumps(platforms or [UNNAMED])
-        )
-        text = (
-            text
-            if platforms
-            else text.replace('[self-hosted, "${{ matrix.platform }}"]', "self-hosted")
-        )
-        text = text.replace("'/bot'", f"'{project.settings.bot.word}'")
-        is_new = not path.exists()
-        if is_new:
-            files.replace(path, text.encode(), None)
-        notes.append(
-            f"wrote {files.display_path(path)}"
-            if is_new
-            else f"{files.display_path(path)} is there, and was left alone"
-        )
-    advice = 'set the repository variable UNWAIVE_SOURCE, and ref = "refs/unwaive/results" under [results]'
-    return [*notes, f"next, {advice}, and check `runs-on` in each"]
+def _platforms_named_in(waivers: ListFile) -> list[str]:
+    scopes = dict.fromkeys(waiver.scope for waiver in waivers.waivers)
+    return [scope for scope in scopes if scope and not is_trait_scope(scope)]
 
 
-def _relative(path: Path, folder: Path) -> str:
+def _relative_name(path: Path, folder: Path) -> str:
     return Path(os.path.relpath(path, folder)).as_posix()
+
+
+def _find_lists(folder: Path) -> list[ListFile]:
+    """The files that look like lists: those named waives.txt first, then the longest."""
+    lists = []
+    for path in _project_files(folder):
+        if not _is_named_like_list(path, folder):
+            continue
+        try:
+            candidate = document.parse(files.read_bytes(path), path)
+        except UnwaiveError:
+            continue
+        if path.name == Layout.waivers or _mostly_names_tests(candidate):
+            lists.append(candidate)
+    lists.sort(key=lambda waivers: (waivers.path.name != Layout.waivers, -len(waivers.waivers)))
+    return lists
 
 
 def _project_files(folder: Path) -> list[Path]:
@@ -126,48 +201,38 @@ def _project_files(folder: Path) -> list[Path]:
     return list(files.walk(folder))
 
 
-def _choose_list(folder: Path, named: Path | None, notes: list[str]) -> ListFile:
-    found = [] if named else _lists_in(folder)
-    path = found[0].path if found else named or folder / Layout.waivers
-    if not path.exists():
-        files.replace(path, b"", None)
-        notes.append(
-            f"no list was found, so {files.display_path(path)} was started; `unwaive add TEST` fills it"
-        )
-    waivers = document.parse(files.read_bytes(path), path)
-    if waivers.waivers:
-        notes.append(f"{files.display_path(path)} holds {count(len(waivers.waivers), 'waiver')}")
-    if others := [files.display_path(other.path) for other in found[1:]]:
-        notes.append(
-            f"other lists: {join_truncated(others)}; to use one, change `waivers` or give --waivers"
-        )
-    return waivers
+def _is_named_like_list(path: Path, top: Path) -> bool:
+    """Goes by the file's name, and by its folder's unless that is the project's own."""
+    folder_name = "" if path.parent == top else path.parent.name
+    return _LIST_NAME.fullmatch(f"{folder_name}/{path.name}") is not None
 
 
-def _lists_in(folder: Path) -> list[ListFile]:
-    """Those named waives.txt first, then the longest."""
-    found = []
-    for path in _project_files(folder):
-        if _LIST_NAME.fullmatch(f"{path.parent.name * (path.parent != folder)}/{path.name}"):
-            try:
-                waivers = document.parse(files.read_bytes(path), path)
-            except UnwaiveError:
-                continue
-            if path.name == Layout.waivers or 2 * sum(
-                ".py" in w.test for w in waivers.waivers
-            ) > len(waivers.entries):
-                found.append(waivers)
-    return sorted(
-        found, key=lambda waivers: (waivers.path.name != Layout.waivers, -len(waivers.waivers))
-    )
+def _mostly_names_tests(candidate: ListFile) -> bool:
+    tests = [waiver for waiver in candidate.waivers if ".py" in waiver.test]
+    return len(tests) > len(candidate.entries) / 2
 
 
-def _find_test_root(folder: Path, waivers: ListFile, notes: list[str]) -> Path | None:
-    best = likely_root(folder, waivers)
-    if not best and waivers.waivers:
-        notes.append(
-            f"no file that the list names is here yet; set `test_root` to where {waivers.waivers[0].test} starts"
-        )
-    elif not any(path.suffix == ".py" for path in files.walk(folder)):
-        notes.append("there is no Python file in this folder; is it the project's?")
-    return best
+class _WorkflowTemplate(Template):
+    """A workflow with gaps such as `fill:{platforms}`. The shell and GitHub both need `$`."""
+
+    delimiter = "fill:"
+
+
+def write_workflows(project: Project) -> list[str]:
+    """Writes the GitHub Actions workflows that are not there yet, and gives notes for the user."""
+    platforms = [name for name in project.matrix.platform_names if name != UNNAMED]
+    values = {
+        "platforms": json.dumps(platforms or [UNNAMED]),
+        "runner": '[self-hosted, "${{ matrix.platform }}"]' if platforms else "self-hosted",
+        "bot_word": project.settings.bot.word,
+    }
+    notes = []
+    for source in sorted(_TEMPLATES.glob("*.yml")):
+        path = project.repository.root / ".github/workflows" / source.name
+        if path.exists():
+            notes.append(f"{display_path(path)} is there, and was left alone")
+            continue
+        template = _WorkflowTemplate(source.read_text(encoding="utf-8"))
+        files.replace(path, template.substitute(values).encode(), None)
+        notes.append(f"wrote {display_path(path)}")
+    return [*notes, _AFTER_WORKFLOWS]

@@ -11,55 +11,70 @@ from unwaive.lists.formats.registry import FORMATS
 from unwaive.lists.merge import merge
 from unwaive.project.project import Project
 from unwaive.util import files
+from unwaive.util.git import Repository
+
+_DRIVER_SETTING = "merge.unwaive.driver"
 
 
 def merge_files(project: Project, base: Path, ours: Path, theirs: Path, width: int) -> list[str]:
-    """Writes `ours`, and gives the names that conflict."""
-    contents = [files.read_bytes(path) for path in (base, ours, theirs)]
-    merged, conflicts = merge(*_in_one_format(project, contents, ours), width=width)
-    files.replace(ours, merged.to_bytes(), contents[1])
-    return conflicts
+    """Merges into `ours`, with conflict markers of this width. Gives the names that conflict."""
+    base_data = files.read_bytes(base)
+    our_data = files.read_bytes(ours)
+    their_data = files.read_bytes(theirs)
+    versions = _parse_in_one_format(project, [base_data, our_data, their_data], ours)
+    merged = merge(*versions, width=width)
+    files.replace(ours, merged.document.to_bytes(), our_data)
+    return merged.conflicts
 
 
 def list_for_run(project: Project, target: str) -> ListFile:
     """This branch's list, with all that the target has added and removed since they parted."""
-    repository = project.repository
-    trees = [
-        project.at_base(target).tree,
-        project.tree,
-        project.at_commit(repository.commit_of(target)).tree,
-    ]
-    contents = [tree.read(project.list_path) or b"" for tree in trees]
-    return merge(*_in_one_format(project, contents, project.list_path), settle=True).document
+    base = project.at_base(target)
+    theirs = project.at_commit(project.repository.commit_of(target))
+    contents = [side.tree.read(project.list_path) or b"" for side in (base, project, theirs)]
+    versions = _parse_in_one_format(project, contents, project.list_path)
+    return merge(*versions, settle=True).document
 
 
-def _in_one_format(project: Project, contents: list[bytes], path: Path) -> list[ListFile]:
+def _parse_in_one_format(project: Project, contents: list[bytes], path: Path) -> list[ListFile]:
     """The versions, all in the format that holds the most. An empty one cannot show its format."""
     versions = [project.list_file.parse(data, path) for data in contents]
     shown = {version.format.name for version in versions if version.entries}
-    name = next((name for name in FORMATS if name in shown), PlainFormat.name)
-    return [document.parse(data, path, name) for data in contents]
+    richest = next((name for name in FORMATS if name in shown), PlainFormat.name)
+    return [document.parse(data, path, richest) for data in contents]
 
 
-def has_driver(project: Project) -> bool:
-    return bool(project.repository.ask("config", "merge.unwaive.driver"))
+def lacks_driver(project: Project) -> bool:
+    """Whether the list is in a git clone that has no merge driver for it yet."""
+    if not Repository.around(project.list_path.parent):
+        return False
+    return not project.repository.ask("config", _DRIVER_SETTING)
 
 
 def install_driver(project: Project) -> Path:
-    """The attribute is for all to share. The command is this clone's own, as git takes none from a checkout."""
+    """Lets git merge the list by entry, and gives the attributes file that is to be committed.
+
+    The attribute is for all to share. The command is this clone's own, as git takes none from a
+    checkout.
+    """
     repository = project.repository
-    command = (
-        f"{shlex.quote(Path(sys.executable).as_posix())} -m unwaive merge %O %A %B --marker-size %L"
-    )
+    python = shlex.quote(Path(sys.executable).as_posix())
+    command = f"{python} -m unwaive merge %O %A %B --marker-size %L"
     repository.run("config", "merge.unwaive.name", "unwaive: merge waivers by entry")
-    repository.run("config", "merge.unwaive.driver", command)
-    path = repository.root / ".gitattributes"
-    if not (repository.ask("check-attr", "merge", "--", str(project.list_path)) or "").endswith(
-        ": unwaive"
-    ):
-        old = files.read_bytes(path) if path.exists() else None
+    repository.run("config", _DRIVER_SETTING, command)
+
+    attributes = repository.root / ".gitattributes"
+    present = repository.ask("check-attr", "merge", "--", str(project.list_path)) or ""
+    if not present.endswith(": unwaive"):
         name = project.list_path.relative_to(repository.root).as_posix()
         pattern = name.replace("[", "\\[").replace(" ", "[[:space:]]")
-        start = old + b"\n" * (not old.endswith(b"\n")) if old else b""
-        files.replace(path, start + f"/{pattern} merge=unwaive\n".encode(), old)
-    return path
+        _append_line(attributes, f"/{pattern} merge=unwaive")
+    return attributes
+
+
+def _append_line(path: Path, line: str) -> None:
+    old = files.read_bytes(path) if path.exists() else None
+    start = old or b""
+    if start and not start.endswith(b"\n"):
+        start += b"\n"
+    files.replace(path, start + f"{line}\n".encode(), old)

@@ -7,29 +7,51 @@ from unwaive import ids
 from unwaive.evidence.history import ResultHistory
 from unwaive.inventory.load import load_waivers
 from unwaive.inventory.marks import files_reached_from
+from unwaive.lists.in_force import Waivers
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
 
 
 def prune(project: Project, older_than: float) -> int:
-    """Those of waived tests stay: the proof rule must remember how they failed."""
+    """Deletes the results that are older than so many seconds, and gives their number.
+
+    Those of waived tests stay: the proof rule must remember how they failed.
+    """
     waivers = load_waivers(project)
     matcher = waivers.matcher
-    # A mark's tests may have any id within its enclosing name, or within a file that inherits it.
-    groups = {mark.enclosing_id for mark in waivers.marks}
-    for path in {waivers.path_of(mark) for mark in waivers.marks}:
-        heirs = set(files_reached_from(project, path)) - {path}
-        groups.update(filter(None, map(project.tests.id_of, heirs)))
-    for waiver in waivers.list_file.waivers:
-        if "::" not in waiver.test:  # It may be a pytest command line.
-            groups.update(project.tests.query_for(waiver.test).paths)
-    with closing(ResultHistory(project)) as evidence:
-        if evidence.troubles:
-            raise UnwaiveError(f"{evidence.troubles[0]}\nNothing was pruned.")
-        deleted = evidence.store.prune(
-            time.time() - older_than,
-            lambda test: bool(matcher.covering(test)) or not groups.isdisjoint(ids.enclosing(test)),
-        )
-        if evidence.shared:
-            evidence.shared.replace(evidence.shared_tip)
+    groups = _groups_of_marks(project, waivers) | _groups_of_command_lines(project, waivers)
+
+    def may_be_waived(test: str) -> bool:
+        return bool(matcher.covering(test)) or not groups.isdisjoint(ids.enclosing(test))
+
+    with closing(ResultHistory(project)) as history:
+        if history.troubles:
+            raise UnwaiveError(f"{history.troubles[0]}\nNothing was pruned.")
+        deleted = history.store.prune(time.time() - older_than, may_be_waived)
+        if history.shared:
+            history.shared.replace(history.shared_tip)
     return deleted
+
+
+def _groups_of_marks(project: Project, waivers: Waivers) -> set[str]:
+    """Names that take in every test that a mark may reach.
+
+    Its tests may have any id within its enclosing name, or within a file that inherits it.
+    """
+    groups = {mark.enclosing_id for mark in waivers.marks}
+    marked_files = {waivers.path_of(mark) for mark in waivers.marks}
+    for path in marked_files:
+        for heir in files_reached_from(project, path):
+            if heir != path and (name := project.tests.id_of(heir)):
+                groups.add(name)
+    return groups
+
+
+def _groups_of_command_lines(project: Project, waivers: Waivers) -> set[str]:
+    """The paths that the list's pytest command lines name."""
+    groups: set[str] = set()
+    for waiver in waivers.list_file.waivers:
+        may_be_command_line = "::" not in waiver.test
+        if may_be_command_line:
+            groups.update(project.tests.query_for(waiver.test).paths)
+    return groups

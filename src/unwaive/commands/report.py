@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,121 +18,200 @@ from unwaive.inventory.ages import history_of, origins
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED, Platform
+from unwaive.matrix.table import Matrix
 from unwaive.project.project import Project
 from unwaive.proof.state import State
 from unwaive.proof.verdict import Verdict, worst
 from unwaive.results.outcome import Outcome
 
-RECENT = 20
+_RECENT_RESULTS = 20
+_MAX_BUG_PROBLEMS = 3
+_SECONDS_IN_A_DAY = 86400
+# What more runs could still change.
+_OPEN_VERDICTS = (Verdict.NOT_RUN, Verdict.UNPROVEN, Verdict.NARROW)
+_OPEN_STATES = (State.NOT_RUN, State.UNPROVEN)
 
 
 class WaiverRow(NamedTuple):
+    """One waiver, with its age and its evidence."""
+
     judgement: Judgement
     origin: Origin
-    hint: str
+    hint: str  # why its bug seems to be fixed
     is_pinned: bool
-    waits_for: list[str]
+    waits_for: list[str]  # the platforms on which more runs could prove it
     results: dict[str, list[Outcome]]  # by platform, oldest first
 
 
 class CoverageLoss(NamedTuple):
+    """How much of one platform's tests is switched off."""
+
     platform: str
     waived: int
     listed: int | None  # None where no list says what the platform runs; `waived` then counts lines
     proven: int = 0  # of the waived
 
+    @property
+    def share(self) -> float:
+        """The waived part of what is listed; with nothing listed, simply the number."""
+        return self.waived / (self.listed or 1)
+
+
+class TimelinePoint(NamedTuple):
+    """How many waivers the list held at one time."""
+
+    time: int
+    waivers: int
+
 
 @dataclass
 class Overview:
+    """All that the report shows."""
+
     rows: list[WaiverRow]
     bugs: dict[str, Bug]
     losses: list[CoverageLoss]
-    timeline: list[tuple[int, int]]  # time, and waivers in the list
+    timeline: list[TimelinePoint]
     commit: str
     notes: list[str]
 
 
 def overview(project: Project, waivers: Waivers) -> Overview:
-    known = bug_hints.states(project, waivers.all)
-    hints, ages = (
-        bug_hints.hints(project, waivers.all, known=known),
-        origins(project, waivers.all),
-    )
-    with closing(ResultHistory(project)) as evidence:
-        evidence.load(waiver.test for waiver in waivers.all)
-        judge = WaiverJudge(PlatformResolver(project, waivers, Platform(UNNAMED)), evidence)
+    """Judges every waiver by the results on record, and sums up what they cost."""
+    bugs = bug_hints.states(project, waivers.all)
+    hints = bug_hints.hints(project, waivers.all, known=bugs)
+    origin_of = origins(project, waivers.all)
+    with closing(ResultHistory(project)) as history:
+        history.load(waiver.test for waiver in waivers.all)
+        judge = WaiverJudge(PlatformResolver(project, waivers, Platform(UNNAMED)), history)
         rows = [
-            _debt(project, judge, waiver, ages[waiver], hints.get(waiver, ""))
+            _row(project, judge, waiver, origin_of[waiver], hints.get(waiver, ""))
             for waiver in waivers.all
         ]
-    problems = dict.fromkeys(
-        f"a bug's state is unknown: {bug.problem}" for bug in known.values() if bug.problem
-    )
-    notes = [*evidence.troubles, *list(problems)[:3]]
     return Overview(
-        rows, known, _losses(project, rows), _timeline(project), evidence.revision.commit, notes
+        rows=rows,
+        bugs=bugs,
+        losses=_losses(project, [row.judgement for row in rows]),
+        timeline=_timeline(project),
+        commit=history.revision.commit,
+        notes=[*history.troubles, *_bug_problems(bugs.values())],
     )
 
 
-def _debt(
+def _bug_problems(bugs: Iterable[Bug]) -> list[str]:
+    problems = list(dict.fromkeys(bug.problem for bug in bugs if bug.problem))
+    return [f"a bug's state is unknown: {problem}" for problem in problems[:_MAX_BUG_PROBLEMS]]
+
+
+def _row(
     project: Project, judge: WaiverJudge, waiver: Waiver, origin: Origin, hint: str
 ) -> WaiverRow:
     if pin := candidates.pin_of(project, waiver, asked_by_name=False):
-        return WaiverRow(Judgement(waiver, Verdict.NOT_RUN, [pin]), origin, hint, True, [], {})
-    judgement, results, waits_for = judge.judge(waiver), {}, []
-    for platform, cases in judgement.proof_states.items():
-        outcomes = (
-            each for test in cases for each in judge.evidence.history(test, platform)[-RECENT:]
-        )
-        results[platform] = sorted(outcomes, key=lambda outcome: outcome.time)[-RECENT:]
-        waits_for += [platform] * (worst(cases.values()) in (State.NOT_RUN, State.UNPROVEN))
-    is_hopeful = judgement.verdict in (Verdict.NOT_RUN, Verdict.UNPROVEN, Verdict.NARROW)
-    return WaiverRow(judgement, origin, hint, False, waits_for * is_hopeful, results)
+        judgement = Judgement(waiver, Verdict.NOT_RUN, [pin])
+        return WaiverRow(judgement, origin, hint, is_pinned=True, waits_for=[], results={})
+    judgement = judge.judge(waiver)
+    results = {}
+    waits_for = []
+    for platform, states in judgement.proof_states.items():
+        results[platform] = _recent_results(judge.evidence, states, platform)
+        if judgement.verdict in _OPEN_VERDICTS and worst(states.values()) in _OPEN_STATES:
+            waits_for.append(platform)
+    return WaiverRow(judgement, origin, hint, is_pinned=False, waits_for=waits_for, results=results)
 
 
-def _losses(project: Project, rows: list[WaiverRow]) -> list[CoverageLoss]:
-    matrix, fleet = project.matrix, project.platforms
-    scopes = sorted({scope for row in rows if (scope := row.judgement.waiver.scope)})
-    names = matrix.platform_names if matrix.lists else list(fleet.declared) or [*scopes, UNNAMED]
-    platforms = {name: fleet.resolve(name) for name in names}
-    # By platform, then by entry or line: whether every waiver of it is proven there.
-    off: dict[str, dict[object, bool]] = {name: {} for name in names}
-    for judgement in (row.judgement for row in rows):
-        waiver = judgement.waiver
-        placed = (
-            (name, each.entry.test)
-            for each in matrix.waived_by(waiver.enclosing_id)
-            for name in each.platforms
-        )
-        for name, what in placed if matrix.lists else ((name, waiver) for name in names):
-            if not waiver.scope or platforms[name].in_scope(waiver.scope):
-                is_proven = (
-                    judgement.replacement is not None
-                    and worst(judgement.proof_states.get(name, {}).values()) is State.PROVEN
-                )
-                off[name][what] = off[name].get(what, True) and is_proven
-    listed = Counter(
-        name
-        for name, _ in {(name, p.entry.test) for p in matrix.everything() for name in p.platforms}
-    )
-    rest = "elsewhere" if len(names) > 1 else "everywhere"
+def _recent_results(history: ResultHistory, tests: Iterable[str], platform: str) -> list[Outcome]:
+    """The last results of all these tests together, oldest first."""
+    outcomes: list[Outcome] = []
+    for test in tests:
+        outcomes += history.history(test, platform)[-_RECENT_RESULTS:]
+    outcomes.sort(key=lambda outcome: outcome.time)
+    return outcomes[-_RECENT_RESULTS:]
+
+
+class _Waived(NamedTuple):
+    """Something that is switched off on a platform: an entry, or with no test lists a line."""
+
+    platform: str
+    subject: str | Waiver
+
+
+def _losses(project: Project, judgements: list[Judgement]) -> list[CoverageLoss]:
+    """What each platform loses, the worst first."""
+    platforms = {name: project.platforms.resolve(name) for name in _platforms(project, judgements)}
+    waived = set()
+    unproven = set()  # by at least one of the waivers that cover it
+    for judgement in judgements:
+        scope = judgement.waiver.scope
+        for item in _named_by(project.matrix, judgement.waiver, platforms):
+            if scope and not platforms[item.platform].in_scope(scope):
+                continue
+            waived.add(item)
+            if not _is_proven_on(judgement, item.platform):
+                unproven.add(item)
+
+    waived_on = Counter(item.platform for item in waived)
+    proven_on = Counter(item.platform for item in waived - unproven)
+    listed_on = _count_entries(project.matrix)
+    unnamed_title = "elsewhere" if len(platforms) > 1 else "everywhere"
     losses = [
         CoverageLoss(
-            rest if name == UNNAMED else name,
-            len(found),
-            listed[name] if matrix.lists else None,
-            sum(found.values()),
+            platform=unnamed_title if name == UNNAMED else name,
+            waived=waived_on[name],
+            listed=listed_on[name] if project.matrix.lists else None,
+            proven=proven_on[name],
         )
-        for name, found in off.items()
+        for name in platforms
     ]
-    return sorted(losses, key=lambda loss: (-loss.waived / (loss.listed or 1), loss.platform))
+    return sorted(losses, key=lambda loss: (-loss.share, loss.platform))
 
 
-def _timeline(project: Project) -> list[tuple[int, int]]:
-    """One point for each day on which the list changed. Authors' dates may run backwards, and time may not."""
-    history, now = history_of(project), int(time.time())
-    by_day, latest = {}, 0
-    for commit in history.commits if history else ():
+def _platforms(project: Project, judgements: list[Judgement]) -> list[str]:
+    """The platforms of the test lists, or else of the settings, or else of the waivers."""
+    if project.matrix.lists:
+        return list(project.matrix.platform_names)
+    if project.platforms.declared:
+        return list(project.platforms.declared)
+    scopes = {judgement.waiver.scope for judgement in judgements}
+    return [*sorted(filter(None, scopes)), UNNAMED]
+
+
+def _named_by(matrix: Matrix, waiver: Waiver, platforms: Iterable[str]) -> Iterator[_Waived]:
+    """What the waiver would switch off if it had no scope."""
+    if not matrix.lists:
+        for platform in platforms:
+            yield _Waived(platform, waiver)
+        return
+    for placement in matrix.waived_by(waiver.enclosing_id):
+        for platform in placement.platforms:
+            yield _Waived(platform, placement.entry.test)
+
+
+def _is_proven_on(judgement: Judgement, platform: str) -> bool:
+    if judgement.replacement is None:
+        return False
+    states = judgement.proof_states.get(platform, {})
+    return worst(states.values()) is State.PROVEN
+
+
+def _count_entries(matrix: Matrix) -> Counter[str]:
+    """How many different entries each platform runs."""
+    entries = set()
+    for placement in matrix.everything():
+        for platform in placement.platforms:
+            entries.add((platform, placement.entry.test))
+    return Counter(platform for platform, _test in entries)
+
+
+def _timeline(project: Project) -> list[TimelinePoint]:
+    """One point for each day on which the list changed."""
+    history = history_of(project)
+    if not history:
+        return []
+    now = int(time.time())
+    by_day = {}
+    latest = 0
+    for commit in history.commits:
+        # Authors' dates may run backwards or lie ahead, and the timeline may not.
         latest = min(max(latest, commit.time), now)
-        by_day[latest // 86400] = latest, commit.waivers
+        by_day[latest // _SECONDS_IN_A_DAY] = TimelinePoint(latest, commit.waivers)
     return list(by_day.values())

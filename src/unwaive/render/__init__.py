@@ -1,1 +1,4 @@
-"""Results as Markdown and HTML."""
+"""Results as text, JSON, Markdown and HTML. Nothing here prints.
+
+Every JSON key is spelled out, as scripts depend on it.
+"""

@@ -1,51 +1,74 @@
-"""Markdown in which users' text stays text: it breaks no table, makes no link and mentions nobody."""
+"""Markdown in which users' text stays text: it breaks no table, makes no link, mentions nobody."""
 
 import re
 from collections.abc import Iterable, Sequence
 
 MAX_ROWS = 40
 _MAX_CHARACTERS = 500
+_MIN_BLOCK_FENCE = 3
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+# An underscore between two letters or digits starts no emphasis, so it can stay as it is.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
-
-
-def _flat(value: object, most: int = _MAX_CHARACTERS) -> str:
-    flat = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value)).split())
-    return flat if len(flat) <= most else flat[:most] + "…"
+_MENTION = re.compile(r"[@#](?=\w)")
+_BAR = re.compile(r"\\*\|")
+_ZERO_WIDTH_SPACE = "&#8203;"
 
 
 def text(value: object, most: int = _MAX_CHARACTERS) -> str:
-    escaped = (
-        _SPECIAL.sub(r"\\\g<0>", _flat(value, most)).replace("&", "&amp;").replace("<", "&lt;")
-    )
-    return re.sub(r"[@#](?=\w)", r"\g<0>&#8203;", escaped)
+    """The value as plain words on one line, cut after `most` characters."""
+    escaped = _SPECIAL.sub(r"\\\g<0>", _one_line(value, most))
+    escaped = escaped.replace("&", "&amp;").replace("<", "&lt;")
+    return _MENTION.sub(r"\g<0>" + _ZERO_WIDTH_SPACE, escaped)
 
 
 def code(value: object) -> str:
-    flat = _flat(value)
-    fence = "`" * (max(map(len, re.findall("`+", flat)), default=0) + 1)
-    return f"{fence} {flat} {fence}" if "`" in flat else f"`{flat}`"
+    """The value as inline code."""
+    line = _one_line(value, _MAX_CHARACTERS)
+    if "`" not in line:
+        return f"`{line}`"
+    fence = _fence_for(line)
+    return f"{fence} {line} {fence}"
 
 
 def block(lines: Iterable[str], language: str = "text", indent: str = "") -> str:
+    """The lines as a fenced block of code."""
     body = "\n".join(lines).splitlines()
-    fence = "`" * max(3, max(map(len, re.findall("`+", "".join(body))), default=0) + 1)
+    fence = _fence_for("".join(body)).ljust(_MIN_BLOCK_FENCE, "`")
     return "\n".join(indent + line for line in (fence + language, *body, fence))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Cells come from `text` or `code`. In a table even a bar within code must be escaped."""
-    cells = [[re.sub(r"\\*\|", r"\\|", cell) for cell in row] for row in rows[:MAX_ROWS]]
-    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *cells)]
-    return "\n".join(lines) + _more(len(rows))
+    """A table of the first rows. Their cells must come from `text` or `code`."""
+    lines = [_table_line(header), _table_line(["---"] * len(header))]
+    for row in rows[:MAX_ROWS]:
+        # In a table, even a bar within code must be escaped.
+        lines.append(_table_line(_BAR.sub(r"\\|", cell) for cell in row))
+    return "\n".join(lines) + _mention_rest(len(rows))
 
 
 def bullets(items: Sequence[str]) -> str:
-    return "\n".join(f"- {item}" for item in items[:MAX_ROWS]) + _more(len(items))
+    """A list of the first items."""
+    lines = [f"- {item}" for item in items[:MAX_ROWS]]
+    return "\n".join(lines) + _mention_rest(len(items))
 
 
-def _more(total: int) -> str:
-    return (
-        f"\n\nAnd {total - MAX_ROWS:,} more; `--format json` has them all."
-        if total > MAX_ROWS
-        else ""
-    )
+def _one_line(value: object, most: int) -> str:
+    words = _CONTROL.sub(" ", str(value)).split()
+    line = " ".join(words)
+    return line if len(line) <= most else line[:most] + "…"
+
+
+def _fence_for(content: str) -> str:
+    """A run of backticks that is longer than any in the content."""
+    longest: str = max(re.findall("`+", content), key=len, default="")
+    return longest + "`"
+
+
+def _table_line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _mention_rest(total: int) -> str:
+    if total <= MAX_ROWS:
+        return ""
+    return f"\n\nAnd {total - MAX_ROWS:,} more; `--format json` has them all."

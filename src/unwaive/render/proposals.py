@@ -5,40 +5,54 @@ from collections.abc import Sequence
 from unwaive.commands.repair.result import RepairResult
 from unwaive.commands.sweep.result import SweepResult
 from unwaive.evidence.judgement import Judgement
+from unwaive.lists.waiver import Name
 from unwaive.render.markdown import code, table, text
 
-
-def evidence_table(judgements: Sequence[Judgement]) -> str:
-    rows = [
-        (
-            code(judgement.waiver.name),
-            "narrowed to " + ", ".join(code(str(name)) for name in judgement.replacement[:8])
-            if judgement.replacement
-            else "removed",
-            text(judgement.waiver.reason or ""),
-            "<br>".join(map(text, judgement.evidence)),
-        )
-        for judgement in judgements
-        if judgement.replacement is not None
-    ]
-    return table(("Waiver", "Change", "Reason", "Evidence"), rows)
+_MAX_NAMES = 8
+_MAX_PARAGRAPH_LENGTH = 5000
 
 
 def describe_sweep(result: SweepResult) -> str:
     lead = f"These tests pass again at {result.revision}, often enough to rule out luck."
-    return f"## Description\n\n{lead}\n\n## Evidence\n\n{evidence_table(result.judgements)}\n"
+    return _sections({"Description": lead, "Evidence": _evidence_table(result.judgements)})
 
 
 def describe_repair(repair: RepairResult) -> str:
+    """The description of a repair that was proven."""
     assert repair.account and repair.proof
-    sections = {
+    evidence = f"{_evidence_table(repair.proof.judgements)}\n\n{text(repair.related_tests)}"
+    bodies = {
         "Root cause": _paragraphs(repair.account.root_cause),
         "Fix": _paragraphs(repair.account.fix),
-        "Evidence": f"{evidence_table(repair.proof.judgements)}\n\n{text(repair.related_tests)}".strip(),
+        "Evidence": evidence.strip(),
         "Bug": text(repair.bug),
     }
-    return "\n\n".join(f"## {title}\n\n{body}" for title, body in sections.items()) + "\n"
+    return _sections(bodies)
+
+
+def _sections(bodies: dict[str, str]) -> str:
+    return "\n".join(f"## {title}\n\n{body}\n" for title, body in bodies.items())
+
+
+def _evidence_table(judgements: Sequence[Judgement]) -> str:
+    """A row for each waiver that is removed or narrowed."""
+    rows = []
+    for judgement in judgements:
+        if judgement.replacement is None:
+            continue
+        waiver = judgement.waiver
+        change = _describe_change(judgement.replacement)
+        evidence = "<br>".join(map(text, judgement.evidence))
+        rows.append((code(waiver.name), change, text(waiver.reason or ""), evidence))
+    return table(("Waiver", "Change", "Reason", "Evidence"), rows)
+
+
+def _describe_change(replacement: Sequence[Name]) -> str:
+    if not replacement:
+        return "removed"
+    return "narrowed to " + ", ".join(map(code, replacement[:_MAX_NAMES]))
 
 
 def _paragraphs(words: str) -> str:
-    return "\n\n".join(text(paragraph, 5000) for paragraph in words.split("\n\n"))
+    paragraphs = words.split("\n\n")
+    return "\n\n".join(text(paragraph, _MAX_PARAGRAPH_LENGTH) for paragraph in paragraphs)

@@ -1,44 +1,42 @@
-"""A review as Markdown."""
+"""A review, as Markdown and as JSON."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
-from unwaive.commands.review.result import RemovalProof, Review, ReviewFinding
+from unwaive.commands.review.result import UNPROVEN, RemovalProof, Review, ReviewFinding
+from unwaive.inventory.comparison import ComparedChange
 from unwaive.matrix.platforms import UNNAMED
+from unwaive.render.diff import change_json, tally
 from unwaive.render.markdown import block, bullets, code, table, text
+from unwaive.render.plan import as_json as plan_json
 from unwaive.selection.plan import Plan
 from unwaive.util.files import display_path
 from unwaive.util.words import count, format_duration
 
 
 def render(review: Review) -> str:
-    return "\n\n".join(_parts(review)) + "\n"
+    """The review as Markdown."""
+    return "\n\n".join(_paragraphs(review)) + "\n"
 
 
-def _parts(review: Review) -> Iterator[str]:
-    tally = Counter(each.change.kind for each in review.changes)
+def _paragraphs(review: Review) -> Iterator[str]:
     yield f"## Waiver review: {review.verdict}"
-    yield (
-        f"Waivers: {', '.join(f'{number} {kind}' for kind, number in tally.items())}."
-        if tally
-        else "No waiver changed."
-    )
     if review.changes:
-        rows = [
-            (kind, code(waiver.name), text(waiver.reason or ""), text(each.outcome))
-            for each in review.changes
-            for kind, waiver in [(each.change.kind, each.change.waiver)]
-        ]
-        yield table(("Change", "Waiver", "Reason", "Effect"), rows)
+        yield f"Waivers: {tally(review.changes)}."
+        yield _change_table(review.changes)
+    else:
+        yield "No waiver changed."
     if review.proofs:
         yield "### Evidence"
-        yield table(
-            ("Test", "Platform", "Evidence", "Still needed"), list(map(_proof, review.proofs))
-        )
-    if findings := [finding for finding in review.findings if finding.code != "unproven"]:
+        yield _proof_table(review.proofs)
+    # The table of evidence has shown what is unproven.
+    if findings := [finding for finding in review.findings if finding.code != UNPROVEN]:
         yield "### Findings"
-        yield bullets(list(map(_remark, findings)))
-    yield from _plan(review.plan)
+        yield bullets([_finding_item(finding) for finding in findings])
+    if review.plan.command or review.plan.out_of_reach:
+        yield "### CI"
+        yield from _plan_paragraphs(review.plan)
     if review.related:
         yield "### Earlier changes"
         yield bullets([f"{commit.id[:7]} {text(commit.subject)}" for commit in review.related])
@@ -46,46 +44,92 @@ def _parts(review: Review) -> Iterator[str]:
         yield f"Suggested reviewers: {', '.join(map(code, review.reviewers))}"
 
 
-def _proof(proof: RemovalProof) -> tuple[str, ...]:
-    cost = (
-        ""
-        if proof.gpu_seconds is None
-        else f", about {format_duration(proof.gpu_seconds)} of GPU time"
-    )
-    needed = count(proof.passes_needed, "pass", "passes") + cost if proof.passes_needed else ""
-    return (
-        code(proof.waiver.test),
-        text("any" if proof.platform == UNNAMED else proof.platform),
-        text(proof.evidence),
-        needed,
-    )
+def _change_table(changes: Sequence[ComparedChange]) -> str:
+    rows = []
+    for compared in changes:
+        waiver = compared.change.waiver
+        reason = text(waiver.reason or "")
+        rows.append((compared.change.kind, code(waiver.name), reason, text(compared.outcome)))
+    return table(("Change", "Waiver", "Reason", "Effect"), rows)
 
 
-def _remark(finding: ReviewFinding) -> str:
-    place = [code(f"{display_path(finding.path)}:{finding.line}")] if finding.path else []
-    about = " ".join([*place, *([code(finding.test)] if finding.test else [])])
-    line = f"**{finding.severity}** ({finding.code}){f' {about}' if about else ''}: {text(finding.message)}"
-    if not finding.lines:
-        return line
-    changed = [
-        f"{sign} {each}"
-        for sign, side in zip("-+", finding.lines, strict=True)
-        for each in side.splitlines()
-    ]
-    return f"{line}\n{block(changed, 'diff', '  ')}"
+def _proof_table(proofs: Sequence[RemovalProof]) -> str:
+    rows = []
+    for proof in proofs:
+        platform = "any" if proof.platform == UNNAMED else proof.platform
+        needed = ""
+        if proof.passes_needed:
+            needed = count(proof.passes_needed, "pass", "passes") + _cost(proof.gpu_seconds)
+        rows.append((code(proof.waiver.test), text(platform), text(proof.evidence), needed))
+    return table(("Test", "Platform", "Evidence", "Still needed"), rows)
 
 
-def _plan(plan: Plan) -> Iterator[str]:
-    if not (plan.command or plan.out_of_reach):
-        return
-    yield "### CI"
-    if notes := [f"full run: {doubt}" for doubt in plan.doubts[:1]] + plan.out_of_reach:
-        yield bullets(list(map(text, notes)))
+def _finding_item(finding: ReviewFinding) -> str:
+    item = f"**{finding.severity}** ({finding.code})"
+    if finding.path:
+        item += " " + code(f"{display_path(finding.path)}:{finding.line}")
+    if finding.test:
+        item += " " + code(finding.test)
+    item += f": {text(finding.message)}"
+    if finding.lines:
+        before, after = finding.lines
+        removed = [f"- {line}" for line in before.splitlines()]
+        added = [f"+ {line}" for line in after.splitlines()]
+        item += "\n" + block(removed + added, "diff", indent="  ")
+    return item
+
+
+def _plan_paragraphs(plan: Plan) -> Iterator[str]:
+    notes = list(plan.out_of_reach)
+    if plan.doubts:
+        notes.insert(0, f"full run: {plan.doubts[0]}")
+    if notes:
+        yield bullets([text(note) for note in notes])
     if plan.command:
-        cost = (
-            ""
-            if plan.gpu_seconds is None
-            else f", about {format_duration(plan.gpu_seconds)} of GPU time"
-        )
-        labels = f"; needs the label {', '.join(map(code, plan.labels))}" if plan.labels else ""
-        yield f"{count(len(plan.stages), 'stage')}{cost}{labels}:\n{block([plan.command])}"
+        lead = count(len(plan.stages), "stage") + _cost(plan.gpu_seconds)
+        if plan.labels:
+            lead += f"; needs the label {', '.join(map(code, plan.labels))}"
+        yield f"{lead}:\n{block([plan.command])}"
+
+
+def _cost(gpu_seconds: float | None) -> str:
+    """A clause to append, or nothing if the cost is unknown."""
+    if gpu_seconds is None:
+        return ""
+    return f", about {format_duration(gpu_seconds)} of GPU time"
+
+
+def as_json(review: Review, list_path: Path) -> dict[str, Any]:
+    return {
+        "verdict": review.verdict,
+        "findings": [_finding_json(finding) for finding in review.findings],
+        "changes": [change_json(change, list_path) for change in review.changes],
+        "evidence": [_proof_json(proof) for proof in review.proofs],
+        "plan": plan_json(review.plan),
+        "related": [{"commit": commit.id, "subject": commit.subject} for commit in review.related],
+        "reviewers": review.reviewers,
+    }
+
+
+def _finding_json(finding: ReviewFinding) -> dict[str, Any]:
+    return {
+        "code": finding.code,
+        "severity": finding.severity,
+        "message": finding.message,
+        "test": finding.test,
+        "path": display_path(finding.path) if finding.path else None,
+        "line": finding.line,
+        "lines": finding.lines,
+    }
+
+
+def _proof_json(proof: RemovalProof) -> dict[str, Any]:
+    return {
+        "test": proof.waiver.test,
+        "scope": proof.waiver.scope,
+        "platform": proof.platform,
+        "state": proof.state,
+        "evidence": proof.evidence,
+        "passes_needed": proof.passes_needed,
+        "gpu_seconds": proof.gpu_seconds,
+    }

@@ -5,7 +5,7 @@ on:
 permissions: {}
 jobs:
   bot:
-    if: github.event.issue.pull_request && contains(github.event.comment.body, '/bot')
+    if: github.event.issue.pull_request && contains(github.event.comment.body, 'fill:{bot_word}')
     runs-on: self-hosted  # where the tests, Slurm or your pipeline can be reached
     permissions:
       contents: write  # for the results ref; with a database, read is enough

@@ -10,8 +10,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        platform: [H100, B200]
-    runs-on: [self-hosted, "${{ matrix.platform }}"]  # with the tests' environment ready
+        platform: fill:{platforms}
+    runs-on: fill:{runner}  # with the tests' environment ready
     continue-on-error: true
     permissions:
       contents: read

@@ -17,59 +17,81 @@ from unwaive.util.files import display_path
 
 
 def render(project: Project, overview: Overview) -> str:
-    now = time.time()
-    links = {
-        project.bugs.key(link): link for row in overview.rows for link in row.judgement.waiver.bugs
-    }
-    data = {
-        "now": now,
-        "source": " and ".join(
-            [display_path(project.list_path)] * project.list_path.exists()
-            + ["marks in the code"] * project.list_file.counts_marks
-        ),
-        "commit": overview.commit[:7],
-        "notes": overview.notes,
-        "timeline": overview.timeline,
-        "losses": [
-            [loss.platform, loss.waived, loss.listed, loss.proven] for loss in overview.losses
-        ],
-        "bugs": {key: _bug(link, overview.bugs.get(key, Bug())) for key, link in links.items()},
-        "waivers": [_row(project, row, now) for row in overview.rows],
-    }
-    page, style, script = (
-        Path(__file__).with_name(f"page.{kind}").read_text("utf-8")
-        for kind in ("html", "css", "js")
+    """The page, with its style, script and data inside it."""
+    style = _read_asset("page.css")
+    script = _read_asset("page.js")
+    data = json.dumps(_page_data(project, overview), separators=(",", ":"))
+    return _read_asset("page.html").format(
+        TITLE=html.escape(project.root.name),
+        POLICY=f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'",
+        STYLE=style,
+        SCRIPT=script,
+        DATA=data.replace("<", "\\u003c"),  # Nothing in the data may end its element.
     )
-    parts = {
-        "TITLE": html.escape(project.root.name),
-        "POLICY": f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'",
-        "STYLE": style,
-        "SCRIPT": script,
-        "DATA": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
-    }
-    return page.format_map(parts)
+
+
+def _read_asset(name: str) -> str:
+    return Path(__file__).with_name(name).read_text("utf-8")
 
 
 def _hash(text: str) -> str:
-    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+    """The name by which a content security policy allows this inline text."""
+    digest = hashlib.sha256(text.encode()).digest()
+    return "sha256-" + base64.b64encode(digest).decode()
 
 
-def _bug(link: str, bug: Bug) -> dict[str, Any]:
+def _page_data(project: Project, overview: Overview) -> dict[str, Any]:
+    """All that page.js shows."""
+    now = time.time()
+    losses = [[loss.platform, loss.waived, loss.listed, loss.proven] for loss in overview.losses]
     return {
-        "link": link,
-        "state": bug.state,
-        "title": bug.title,
-        "duplicate_of": bug.duplicate_of,
-        "problem": bug.problem,
+        "now": now,
+        "source": _describe_source(project),
+        "commit": overview.commit[:7],
+        "notes": overview.notes,
+        "timeline": [[point.time, point.waivers] for point in overview.timeline],
+        "losses": losses,
+        "bugs": _bugs_by_key(project, overview),
+        "waivers": [_waiver_data(project, row, now) for row in overview.rows],
     }
 
 
-def _row(project: Project, row: WaiverRow, now: float) -> dict[str, Any]:
-    judgement, waiver = row.judgement, row.judgement.waiver
+def _describe_source(project: Project) -> str:
+    sources = []
+    if project.list_path.exists():
+        sources.append(display_path(project.list_path))
+    if project.list_file.counts_marks:
+        sources.append("marks in the code")
+    return " and ".join(sources)
+
+
+def _bugs_by_key(project: Project, overview: Overview) -> dict[str, dict[str, Any]]:
+    bugs = {}
+    for row in overview.rows:
+        for link in row.judgement.waiver.bugs:
+            key = project.bugs.key(link)
+            bug = overview.bugs.get(key, Bug())
+            bugs[key] = {
+                "link": link,
+                "state": bug.state,
+                "title": bug.title,
+                "duplicate_of": bug.duplicate_of,
+                "problem": bug.problem,
+            }
+    return bugs
+
+
+def _waiver_data(project: Project, row: WaiverRow, now: float) -> dict[str, Any]:
+    judgement = row.judgement
+    waiver = judgement.waiver
+    file = display_path(waiver.mark.path) if waiver.mark else project.list_path.name
+    results = {}
+    for platform, outcomes in row.results.items():
+        results[_platform_title(project, platform)] = "".join(map(_letter_for, outcomes))
     return {
         "test": waiver.test,
         "scope": waiver.scope,
-        "place": f"{display_path(waiver.mark.path) if waiver.mark else project.list_path.name}:{waiver.line}",
+        "place": f"{file}:{waiver.line}",
         "reason": waiver.reason or waiver.comment,
         "bug": next(map(project.bugs.key, waiver.bugs), ""),
         "age": row.origin.days(now),
@@ -77,24 +99,20 @@ def _row(project: Project, row: WaiverRow, now: float) -> dict[str, Any]:
         "verdict": "pinned" if row.is_pinned else judgement.verdict,
         "evidence": judgement.evidence,
         "canGo": judgement.replacement is not None,
-        "waits": [_named(project, platform) for platform in row.waits_for],
+        "waits": [_platform_title(project, platform) for platform in row.waits_for],
         "hint": row.hint,
-        "results": {
-            _named(project, platform): "".join(map(_letter, found))
-            for platform, found in row.results.items()
-        },
+        "results": results,
     }
 
 
-def _named(project: Project, platform: str) -> str:
-    return (
-        platform
-        if platform != UNNAMED
-        else "unknown platforms"
-        if project.matrix.is_declared
-        else "any machine"
-    )
+def _platform_title(project: Project, platform: str) -> str:
+    if platform != UNNAMED:
+        return platform
+    return "unknown platforms" if project.matrix.is_declared else "any machine"
 
 
-def _letter(outcome: Outcome) -> str:
-    return "p" if outcome.status is Status.PASSED else "f" if outcome.counts_against else "s"
+def _letter_for(outcome: Outcome) -> str:
+    """`p` for a pass, `f` for a failure, and `s` for a result that counts as neither."""
+    if outcome.status is Status.PASSED:
+        return "p"
+    return "f" if outcome.counts_against else "s"

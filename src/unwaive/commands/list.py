@@ -1,0 +1,80 @@
+"""The waivers that meet some conditions, with their ages."""
+
+import time
+from typing import NamedTuple
+
+from unwaive.history import Origin
+from unwaive.inventory.ages import origins
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.waiver import Waiver
+from unwaive.project.project import Project
+from unwaive.util.words import count
+
+
+class ListedWaiver(NamedTuple):
+    """One row of a listing."""
+
+    waiver: Waiver
+    origin: Origin
+    stale_hint: str | None  # why its bug seems to be fixed, if that was asked
+
+    def added_at(self, now: float) -> float:
+        """When it was committed. With no known commit, it counts as added `now`."""
+        return self.origin.commit.time if self.origin.commit else now
+
+
+class Listing(NamedTuple):
+    """The waivers that were asked for."""
+
+    rows: list[ListedWaiver]
+    total: int  # of all the project's waivers
+    time: float  # at which the ages were taken
+    warnings: list[str]
+
+
+def list_waivers(
+    project: Project,
+    waivers: Waivers,
+    *,
+    platform: str | None = None,
+    bug: str | None = None,
+    older_than: float | None = None,
+    only_stale: bool = False,
+    oldest_first: bool = False,
+) -> Listing:
+    """Selects the waivers that meet every condition given. `older_than` is in seconds."""
+    now = time.time()
+    warnings: list[str] = []
+    chosen = project.platforms.applying(waivers.all, platform)
+    if bug:
+        chosen = [waiver for waiver in chosen if project.bugs.cites(waiver, bug)]
+    hints: dict[Waiver, str] = {}
+    if only_stale:
+        hints = _stale_hints(project, chosen, warnings)
+        chosen = [waiver for waiver in chosen if waiver in hints]
+
+    origin_of = origins(project, chosen)
+    rows = [ListedWaiver(waiver, origin_of[waiver], hints.get(waiver)) for waiver in chosen]
+    if older_than or oldest_first:
+        _warn_of_unknown_ages(rows, warnings)
+    if older_than:
+        rows = [row for row in rows if now - row.added_at(now) > older_than]
+    if oldest_first:
+        rows.sort(key=lambda row: row.added_at(now))
+    return Listing(rows=rows, total=len(waivers.all), time=now, warnings=warnings)
+
+
+def _stale_hints(project: Project, waivers: list[Waiver], warnings: list[str]) -> dict[Waiver, str]:
+    """Why some of these waivers' bugs seem to be fixed. A tracker's trouble joins the warnings."""
+    from unwaive.inventory import bug_hints
+
+    bugs = bug_hints.states(project, waivers)
+    problems = dict.fromkeys(bug.problem for bug in bugs.values() if bug.problem)
+    warnings.extend(f"a bug's state is unknown: {problem}" for problem in problems)
+    return bug_hints.hints(project, waivers, known=bugs)
+
+
+def _warn_of_unknown_ages(rows: list[ListedWaiver], warnings: list[str]) -> None:
+    if unknown := [row for row in rows if not row.origin.is_known]:
+        waivers = count(len(unknown), "waiver")
+        warnings.append(f"the age of {waivers} is unknown; that needs a full clone of the list")

@@ -1,0 +1,70 @@
+"""The waivers that switch a test off, and the stages in which they do."""
+
+from dataclasses import dataclass
+
+from unwaive import ids
+from unwaive.history import Origin
+from unwaive.inventory.ages import origins
+from unwaive.inventory.placements import runs_of
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.waiver import Waiver
+from unwaive.matrix.stages import Stage
+from unwaive.matrix.table import Placement
+from unwaive.project.project import Project
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """All that bears on whether one test, or a group of tests, runs."""
+
+    test: str
+    platform: str | None
+    covering: list[Waiver]  # those that are about all of it
+    within: list[Waiver]  # those that are about a part of it
+    origins: dict[Waiver, Origin]
+    placements: list[Placement]
+    runs_in: list[Stage]
+    waived_in: list[Stage]  # the stages that list it, and run none of it
+    is_unlisted: bool  # there are test lists, and none has it
+
+
+def explain(project: Project, waivers: Waivers, test: str, platform: str | None) -> Explanation:
+    """Gathers what bears on the test. `platform` may also name a stage."""
+    covering = project.platforms.applying(waivers.matcher.covering(test), platform)
+    overlapping = project.platforms.applying(waivers.overlapping(test), platform)
+    within = [waiver for waiver in overlapping if waiver not in covering]
+    covering += [mark for mark in _parameter_marks(waivers, test) if mark not in within]
+
+    matrix = project.matrix
+    placements = matrix.placements(test) if matrix.is_declared else []
+    stages = {}
+    running = {}
+    for run in runs_of(project, waivers, placements):
+        stage = run.stage
+        if platform in (None, stage.platform, stage.name):
+            stages[stage.name] = stage
+            if not run.waiver:
+                running[stage.name] = stage
+    return Explanation(
+        test=test,
+        platform=platform,
+        covering=covering,
+        within=within,
+        origins=origins(project, covering + within),
+        placements=placements,
+        runs_in=list(running.values()),
+        waived_in=[stage for name, stage in stages.items() if name not in running],
+        is_unlisted=matrix.is_declared and not placements,
+    )
+
+
+def _parameter_marks(waivers: Waivers, test: str) -> list[Waiver]:
+    """The marks of parameters whose ids are known only in part, as `f[*part*]`, and fit."""
+    opening = f"{ids.split(test).function}[*"
+    fitting = []
+    for mark in waivers.marks:
+        if mark.test.startswith(opening):
+            known_part = mark.test[len(opening) : -len("*]")]
+            if known_part in test:
+                fitting.append(mark)
+    return fitting

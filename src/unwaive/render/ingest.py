@@ -1,0 +1,48 @@
+"""What was read and stored, as text and as JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from unwaive.commands.ingest import Ingested
+from unwaive.render.terminal import paint
+from unwaive.util.words import count, join_truncated
+
+_ENDINGS = ("passed", "failed", "errored", "skipped")
+_MAX_EXAMPLES = 3
+
+
+def as_json(result: Ingested) -> dict[str, Any]:
+    counts = result.counts
+    return {
+        "cases": counts.total(),
+        "passed": counts["passed"],
+        "failed": counts["failed"],
+        "errored": counts["errored"],
+        "skipped": counts["skipped"],
+        "reports": result.reports,
+        "repeated": result.repeated,
+        "stored": result.stored,
+        "unmapped": result.unmapped,
+        "unmapped_names": result.unmapped_names,
+        "notes": result.notes,
+        "platforms": sorted(result.platforms),
+    }
+
+
+def as_text(result: Ingested) -> Iterator[str]:
+    cases = count(result.counts.total(), "case")
+    tally = ", ".join(f"{result.counts[ending]:,} {ending}" for ending in _ENDINGS)
+    yield f"{cases} in {count(result.reports, 'report')}: {tally}"
+
+    stored = f"{count(result.stored, 'result')} stored"
+    if result.platforms:
+        stored += f" for {join_truncated(sorted(result.platforms))}"
+    if result.repeated:
+        stored += f"; {count(result.repeated, 'report')} had been read before"
+    yield paint(stored)
+
+
+def unmapped_warning(result: Ingested) -> str:
+    cases = count(result.unmapped, "case")
+    examples = join_truncated(result.unmapped_names[:_MAX_EXAMPLES])
+    return f"no known test fits {cases}, such as {examples}; check `test_root`"

@@ -1,0 +1,61 @@
+"""One waiver, as several commands show it."""
+
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from unwaive.lists.waiver import Waiver
+from unwaive.util.files import display_path
+from unwaive.util.words import count
+
+if TYPE_CHECKING:
+    from unwaive.history import Origin
+
+
+def place_of(waiver: Waiver) -> str:
+    """Where a waiver stands. A line of the list needs only its number."""
+    if waiver.mark:
+        return f"{display_path(waiver.mark.path)}:{waiver.line}"
+    return str(waiver.line)
+
+
+def waiver_json(waiver: Waiver, list_path: Path) -> dict[str, Any]:
+    path = waiver.mark.path if waiver.mark else list_path
+    fields: dict[str, Any] = {
+        "path": display_path(path),
+        "line": waiver.line,
+        "test": waiver.test,
+        "scope": waiver.scope,
+        "marker": waiver.marker,
+        "reason": waiver.reason,
+        "bugs": list(waiver.bugs),
+    }
+    if waiver.mark:
+        fields["condition"] = waiver.mark.condition or None
+    return fields
+
+
+def origin_json(origin: "Origin") -> dict[str, Any]:
+    commit = origin.commit
+    return {
+        "added": datetime.fromtimestamp(commit.time, UTC).isoformat() if commit else None,
+        "commit": commit.id if commit else None,
+        "age_days": origin.days(time.time()),
+        "times_before": origin.times_before,
+    }
+
+
+def origin_text(origin: "Origin") -> str:
+    """Since when a waiver has been there, and by which commit."""
+    if commit := origin.commit:
+        day = datetime.fromtimestamp(commit.time, UTC).date()
+        age = count(origin.days(time.time()) or 0, "day")
+        text = f"since {day} ({age}), {commit.id[:7]}: {commit.subject}"
+    elif origin.is_known:
+        text = "not committed yet"
+    else:
+        return "age unknown: that needs a full clone"
+    if origin.times_before:
+        text += f"; waived {count(origin.times_before, 'time')} before"
+    return text

@@ -1,0 +1,81 @@
+"""Why a test is off, as text and as JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from unwaive.commands.why import Explanation
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.waiver import Marker, Waiver
+from unwaive.matrix.stages import Stage
+from unwaive.project.project import Project
+from unwaive.render.stages import qa_as_json, qa_as_text
+from unwaive.render.terminal import DIM, paint
+from unwaive.render.waivers import origin_json, origin_text, waiver_json
+from unwaive.util.files import display_path
+from unwaive.util.words import did_you_mean
+
+_EFFECTS: dict[Marker | None, str] = {Marker.SKIP: "skips", Marker.XFAIL: "xfails"}
+
+
+def as_json(explanation: Explanation, project: Project) -> dict[str, Any]:
+    def rows(waivers: list[Waiver]) -> list[dict[str, Any]]:
+        return [
+            waiver_json(waiver, project.list_path) | origin_json(explanation.origins[waiver])
+            for waiver in waivers
+            if waiver.applies
+        ]
+
+    running = [stage.as_json() | {"waived": False} for stage in explanation.runs_in]
+    waived = [stage.as_json() | {"waived": True} for stage in explanation.waived_in]
+    return {
+        "test": explanation.test,
+        "waivers": rows(explanation.covering),
+        "within": rows(explanation.within),
+        "stages": running + waived,
+        "qa": qa_as_json(explanation.placements),
+        "unread": list(map(str, project.matrix.unread)),
+    }
+
+
+def as_text(explanation: Explanation, waivers: Waivers) -> Iterator[str]:
+    entries = explanation.covering + explanation.within
+    for entry in entries:
+        yield from _entry_lines(entry, explanation, waivers)
+    if not entries:
+        yield paint(_nothing_covers(explanation, waivers))
+    if explanation.runs_in:
+        yield paint(f"runs in: {_families(explanation.runs_in)}")
+    if explanation.waived_in:
+        yield paint(f"waived in: {_families(explanation.waived_in)}")
+    yield from qa_as_text(explanation.placements)
+    if explanation.is_unlisted:
+        yield "it is in no test list"
+
+
+def _entry_lines(entry: Waiver, explanation: Explanation, waivers: Waivers) -> Iterator[str]:
+    place = paint(f"{display_path(waivers.path_of(entry))}:{entry.line}", bold=True)
+    effect = _EFFECTS.get(entry.marker, "cancels the lines below for")
+    what = "part of it" if entry in explanation.within else "it"
+    yield f"{place}: {effect} {what} {paint(_where(entry))}"
+    yield "    " + paint(waivers.text_of(entry))
+    line_shows_reason = waivers.list_file.format.holds_reasons or entry.comment or entry.mark
+    if entry.reason and not line_shows_reason:
+        yield "    " + paint(f"# {entry.reason}")
+    yield "    " + paint(origin_text(explanation.origins[entry]), DIM)
+
+
+def _where(entry: Waiver) -> str:
+    if entry.mark and entry.mark.condition:
+        return f"if {entry.mark.condition}"
+    return f"on {entry.scope}" if entry.scope else "everywhere"
+
+
+def _nothing_covers(explanation: Explanation, waivers: Waivers) -> str:
+    test = explanation.test
+    where = f" on {explanation.platform}" if explanation.platform else ""
+    others = {waiver.test for waiver in waivers.all} - {test}
+    return f"no line covers {test}{where}{did_you_mean(test, others)}"
+
+
+def _families(stages: list[Stage]) -> str:
+    return ", ".join(dict.fromkeys(stage.family for stage in stages))
