@@ -14,6 +14,7 @@ _MAX_TABLES = 1000
 _MAX_BYTES = 4 << 20
 _CONSTANTS_REACH = 10_000  # how many characters before the first table a number may be named
 _ADVICE = "write them as plain rows, or declare them as [[stage]] in the settings"
+_UNKNOWN_FORM = "it is made by code of an unknown form"
 
 _STRING_OR_COMMENT = re.compile(
     r"""(?P<string>"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
@@ -32,6 +33,8 @@ _ROW = re.compile(
 _LOOP = re.compile(
     r"\(\s*(?P<first>\w+)\s*\.\.\s*(?P<last>\w+)\s*\)\.collectEntries\s*\{\s*(?P<variable>\w+)\s*->"
 )
+_OTHER_TABLE = r"\w+Configs\b(?!\s*\()"
+_MORE_ROWS = re.compile(rf"(?:[ \t]*\+\s*{_OTHER_TABLE})*+[ \t]*\+")
 _CONSTANT = re.compile(r"\b(?P<name>\w+) *= *(?P<digits>\d+)")
 _VALUE = re.compile(r"""["'](?P<quoted>[^"'\n]*)["']|(?P<bare>[^\s,]+)""")
 _BRACKET = re.compile(r"[][(){}]")
@@ -117,9 +120,10 @@ class _Table:
             return list(self._rows_of_loop(loop))
         if self.code.startswith("[", self.value_start):
             return list(self._rows_in(self._inside("[")))
-        if self._adds_no_rows():
+        if known_rows := self._match_known_rows():
+            self._require_no_more_rows(known_rows.end())
             return []
-        raise ValueError("it is made by code of an unknown form")
+        raise ValueError(_UNKNOWN_FORM)
 
     def _rows_of_builder(self) -> Iterator[StageRow]:
         family, label, context, shards, *rest = _values(self._inside("("))
@@ -134,12 +138,19 @@ class _Table:
         for shard in self._shard_range(loop["first"], loop["last"]):
             yield from self._rows_in(use_of_variable.sub(str(shard), body))
 
-    def _adds_no_rows(self) -> bool:
-        """Whether it is made from another table, or is itself once CBTS has resized its shards."""
-        other_table = r"\w+Configs\b(?!\s*\()"
+    def _match_known_rows(self) -> re.Match[str] | None:
+        """Matches a value that is another table, or this one once CBTS has resized its shards.
+
+        No other function passes, even with this table as its only argument. It could add stages,
+        and a sweep would then remove waivers with no evidence from their platforms.
+        """
         resized = rf"(?:\w+\.)*cbtsResizeSplits\(\s*(?:\w+\.)*{self.name}\s*\)"
-        known_rows = re.compile(f"{other_table}|{resized}")
-        return bool(known_rows.match(self.code, self.value_start))
+        return re.compile(f"{_OTHER_TABLE}|{resized}").match(self.code, self.value_start)
+
+    def _require_no_more_rows(self, end: int) -> None:
+        """Refuses a value that goes on with `+`, unless only other tables are added."""
+        if _MORE_ROWS.match(self.code, end):
+            raise ValueError(_UNKNOWN_FORM)
 
     def _rows_in(self, body: str) -> Iterator[StageRow]:
         has_nodes = self._is_multi_node or "Slurm" in self.name
@@ -157,6 +168,8 @@ class _Table:
 
     def _row(self, name: str, values: list[str], *, has_nodes: bool) -> StageRow:
         given = dict(zip(_COLUMNS, values, strict=False))
+        if "context" not in given:
+            raise ValueError(f"{name} names no test list")
         nodes = 1
         uses_sbatch = False
         if has_nodes:
@@ -165,7 +178,7 @@ class _Table:
             uses_sbatch = nodes > 1 or given.get("uses_sbatch") == "true"
         return StageRow(
             name=name,
-            context=values[1],
+            context=given["context"],
             shard=self._number(given.get("shard", "1")),
             shards=self._number(given.get("shards", "1")),
             gpus=self._number(given.get("gpus", "1")),
@@ -193,6 +206,7 @@ class _Table:
         for bracket in _BRACKET.finditer(self.code, start):
             depth += 1 if bracket[0] in "[({" else -1
             if depth == 0:
+                self._require_no_more_rows(bracket.end())
                 return self.code[start + 1 : bracket.start()]
         raise ValueError("a bracket is never closed")
 

@@ -1,0 +1,56 @@
+"""Forms of stage tables and test lists that TensorRT-LLM has had since 2026."""
+
+from pathlib import Path
+
+import pytest
+
+from unwaive.presets.tensorrt_llm.groovy import from_groovy
+
+from support.miniature import LISTS
+
+TABLE = 'x86TestConfigs = ["A10-PyTorch-1": ["a10", "l0_a10", 1, 1]]\n'
+ROWS = '["L40S-PyTorch-1": ["l40s", "l0_l40s", 1, 1]]'
+
+
+def read_reassigned(value):
+    table = from_groovy(f"{TABLE}x86TestConfigs = {value}\n", Path("L0_Test.groovy"))
+    assert [row.name for row in table.rows] == ["A10-PyTorch-1"]
+    return table
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "cbtsResizeSplits(x86TestConfigs)",
+        "cbts.cbtsResizeSplits( x86TestConfigs ) // by duration",
+        "x86TestConfigs + SBSATestConfigs",
+        "[:] + SBSATestConfigs",
+    ],
+)
+def test_a_table_made_of_known_rows_is_read(value):
+    assert read_reassigned(value).unread == []
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "addNightlyStages(x86TestConfigs)",
+        "cbtsResizeSplits(loadStages())",
+        f"cbtsResizeSplits(x86TestConfigs) + {ROWS}",
+        f"x86TestConfigs + SBSATestConfigs + {ROWS}",
+        "[:] + loadStages()",
+        '["L40S-PyTorch-1": ["l40s"]]',
+    ],
+)
+def test_a_table_that_may_have_other_rows_is_unread(value):
+    [unread] = read_reassigned(value).unread
+    assert unread.line == 2
+
+
+def test_a_yaml_list_may_be_names_alone(trt):
+    names = "# names only\n- test_e2e.py::test_chat[int4-fast]\n- case: test_e2e.py::test_late\n"
+    trt.write({f"{LISTS}/qa/names.yml": names})
+    answer = trt.json("stages", "test_e2e.py::test_chat[int4-fast]")
+    assert answer["unread"] == []
+    assert "names.yml" in str(answer["qa"])
+    assert "11 list entries" in trt.run("check").expect(0).out
