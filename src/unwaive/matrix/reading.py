@@ -13,6 +13,7 @@ from unwaive.util.tree import Tree
 
 _YAML_SUFFIXES = (".yml", ".yaml")
 SUFFIXES = (".txt", *_YAML_SUFFIXES)
+CANNOT_OPEN = "this file cannot be opened; check its permissions, or where its link leads"
 
 _Record = dict[str, Any]  # something as the cache holds it
 
@@ -41,7 +42,10 @@ def read_lists(tree: Tree, paths: Iterable[Path], cache_folder: Path | None) -> 
     is_stale = False
     lists = []
     for path in paths:
-        data = tree.read(path) or b""
+        data = tree.read(path)
+        if data is None:
+            lists.append(TestList.unreadable(path, CANNOT_OPEN))
+            continue
         key = f"{cache.digest(data)}{path.suffix}"
         if key not in records:
             records[key] = _list_record(parse_list(data, path))

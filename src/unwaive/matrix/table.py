@@ -86,6 +86,9 @@ class Matrix:
             return stages
         if pattern in self.families:
             return self.families[pattern]
+        if self.unread_tables:
+            unread = self.unread_tables[0]
+            raise UnwaiveError(f"the stages that could be read do not include {pattern}; {unread}")
         names = [stage.name for stage in self.stages]
         advice = did_you_mean(pattern, names) or "; `unwaive stages` lists them"
         raise UnwaiveError(f"there is no stage {pattern}{advice}")

@@ -73,7 +73,7 @@ def _files_in_test_lists(project: "Project") -> Iterator[Path]:
         if _is_folder(project, path):
             files = tree.files_below(path)
             yield from (file for file in files if file.suffix.lower() in reading.SUFFIXES)
-        elif tree.read(path) is not None:
+        elif path.name in (tree.names(path.parent) or ()):
             yield path
         elif stated and not project.is_past:
             problem = f"test_lists: there is no {name}; give a file or a folder"

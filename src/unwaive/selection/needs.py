@@ -152,6 +152,8 @@ class Needs:
         """Notes where only QA runs the entry. Stages run it on the `served` platforms."""
         if not placement.group.is_qa:
             return
+        if self._matrix.unread:  # A stage may run it there, too.
+            return
         only_qa = set()
         for name in placement.qa_platforms:
             platform = self._matrix.platforms.resolve(name)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from unwaive.matrix.reading import read_json
+from unwaive.matrix.reading import CANNOT_OPEN, read_json
 from unwaive.matrix.stages import Unread
 from unwaive.presets.tensorrt_llm.groovy import from_groovy
 from unwaive.presets.tensorrt_llm.stage_rows import MAX_SHARDS, MAX_STAGES, StageRow, StageRows
@@ -21,6 +21,8 @@ def read_tables(root: Path, tree: Tree) -> StageRows:
     unread: list[Unread] = []
     for path in (root / _JSON_TABLE, root / _GROOVY_SCRIPT):
         data = tree.read(path)
+        if data is None and path.name in (tree.names(path.parent) or ()):
+            unread.append(Unread(path, line=1, column=1, message=CANNOT_OPEN))
         if not data:
             continue
         try:
