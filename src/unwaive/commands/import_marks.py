@@ -1,6 +1,5 @@
 """Moves marks into the list."""
 
-import ast
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,8 +14,8 @@ from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Marker, MarkPlace, Name, Waiver
 from unwaive.project.project import Project
 from unwaive.settings.reading import FILE_NAME
-from unwaive.source import definitions
 from unwaive.source.imports import EVERY_NAME
+from unwaive.source.inheritance import names_in_bases
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
@@ -181,14 +180,4 @@ def _is_reused(project: Project, path: Path, test: str) -> bool:
     imported = project.tests.imports.names_taken_from(path)
     if outermost in imported or EVERY_NAME in imported:
         return True
-    module = definitions.parse(project.tree.read(path) or b"")
-    return module is not None and _is_inherited(module, outermost)
-
-
-def _is_inherited(module: ast.AST, name: str) -> bool:
-    """Whether the name appears among the bases of any class."""
-    bases = []
-    for node in ast.walk(module):
-        if isinstance(node, ast.ClassDef):
-            bases += node.bases
-    return any(definitions.last_name(node) == name for base in bases for node in ast.walk(base))
+    return outermost in names_in_bases(project.tree.read(path) or b"")

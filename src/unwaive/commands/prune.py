@@ -1,7 +1,9 @@
 """Drop old results."""
 
 import time
+from collections import defaultdict
 from contextlib import closing
+from pathlib import Path
 
 from unwaive import ids
 from unwaive.evidence.history import ResultHistory
@@ -9,6 +11,7 @@ from unwaive.inventory.load import load_waivers
 from unwaive.inventory.marks import files_reached_from
 from unwaive.lists.in_force import Waivers
 from unwaive.project.project import Project
+from unwaive.source.inheritance import names_in_bases
 from unwaive.util.errors import UnwaiveError
 
 
@@ -38,13 +41,23 @@ def _groups_of_marks(project: Project, waivers: Waivers) -> set[str]:
 
     Its tests may have any id within its enclosing name, or within a file that inherits it.
     """
-    groups = {mark.enclosing_id for mark in waivers.marks}
-    marked_files = {waivers.path_of(mark) for mark in waivers.marks}
-    for path in marked_files:
-        for heir in files_reached_from(project, path):
-            if heir != path and (name := project.tests.id_of(heir)):
-                groups.add(name)
+    groups = set()
+    marked_names: dict[Path, set[str]] = defaultdict(set)  # of classes and functions, by file
+    for mark in waivers.marks:
+        groups.add(mark.enclosing_id)
+        marked_names[waivers.path_of(mark)].update(ids.split(mark.enclosing_id).names)
+    for path, names in marked_names.items():
+        heirs = _files_with_heirs(project, path, names)
+        groups.update(filter(None, map(project.tests.id_of, heirs)))
     return groups
+
+
+def _files_with_heirs(project: Project, path: Path, names: set[str]) -> set[Path]:
+    """The files in which other tests may get the marks of these names. One may be their own."""
+    files = set(files_reached_from(project, path)) - {path}
+    if names & names_in_bases(project.tree.read(path) or b""):
+        files.add(path)
+    return files
 
 
 def _groups_of_command_lines(project: Project, waivers: Waivers) -> set[str]:
