@@ -1,4 +1,7 @@
-"""TensorRT-LLM's pytest flags, for a project that deletes its own copies. Load it with `-p unwaive.compat`."""
+"""TensorRT-LLM's pytest flags, for a project that deletes its own copies.
+
+Load it with `-p unwaive.compat`.
+"""
 
 from collections.abc import Generator
 from dataclasses import replace
@@ -7,10 +10,12 @@ from typing import Any
 
 import pytest
 
+from unwaive import ids
 from unwaive.matrix import machine
 from unwaive.matrix.reading import parse_list
 from unwaive.matrix.testlists import Entry
 from unwaive.plugin.listing import Listing
+from unwaive.plugin.nodes import Node
 from unwaive.plugin.waiving import Waiving
 from unwaive.project.project import Project
 from unwaive.settings.reading import find_settings
@@ -19,6 +24,7 @@ from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
 __all__: list[str] = []
+# The prefix of an inner pytest, which a wrapper starts, ends with the folder of its tests.
 _INNER = "unittest"
 
 
@@ -34,9 +40,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if config.option.help:
+        return
     try:
-        if not config.option.help:
-            _register(config)
+        _register(config)
     except UnwaiveError as error:
         raise pytest.UsageError(f"unwaive: {error}") from None
 
@@ -45,14 +52,15 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collection_modifyitems(
     config: pytest.Config, items: list[pytest.Item]
 ) -> Generator[None, None, None]:
-    """The prefix comes last, so that `-k` and pytest-split see plain ids."""
+    """Puts the prefix on each id. That comes last, so that `-k` and pytest-split see plain ids."""
     yield
-    for item in items if config.option.test_prefix else ():
-        _rename(item, f"{config.option.test_prefix}/{item.nodeid}")
+    if prefix := config.option.test_prefix:
+        for item in items:
+            _rename(item, f"{prefix}/{item.nodeid}")
 
 
 def _rename(node: Any, nodeid: str) -> None:
-    """pytest has no public way to do this, and changed the private one in 9.2."""
+    """Sets a node's id. pytest has no public way to do this, and changed the private one in 9.2."""
     if hasattr(node, "_id"):
         node._id = node._id.parse(nodeid)
     else:
@@ -60,47 +68,55 @@ def _rename(node: Any, nodeid: str) -> None:
 
 
 def _register(config: pytest.Config) -> None:
-    options, start = config.option, config.invocation_params.dir
-    head, _, last = (options.test_prefix or "").rpartition("/")
-    is_inner = last == _INNER
-    stage = (head if is_inner else options.test_prefix) or getattr(
-        options, "unwaive_platform", None
-    )
-    file, settings = find_settings(start) or (None, Settings())
-    waivers = start / options.waives_file if options.waives_file else None
-    project = Project.at(
-        start,
-        replace(settings, preset="tensorrt-llm", format="waives"),
-        file,
-        waivers,
-        config.rootpath,
-    )
+    options = config.option
+    plugins = config.pluginmanager
+    prefix = options.test_prefix or ""
+    outer_prefix, _, last_part = prefix.rpartition("/")
+    if last_part == _INNER:
+        stage = outer_prefix
+        path_of = _inner_path_of
+    else:
+        stage = prefix
+        path_of = _outer_path_of
+    # unwaive's own options are missing where its plugin is switched off.
+    stage = stage or getattr(options, "unwaive_platform", None)
+    is_ignored = getattr(options, "unwaive_ignore", False) or plugins.has_plugin("unwaive_probe")
+    only_waived = getattr(options, "unwaive_only", False)
 
-    def path_of(node: pytest.Item | pytest.Collector) -> str:
-        path = node.nodeid.partition("::")[0]
-        return f"{_INNER}/{path.removeprefix(f'{_INNER}/')}" if is_inner else path
-
-    def id_of(item: pytest.Item) -> str:
-        return path_of(item) + "".join(item.nodeid.partition("::")[1:])
-
+    project = _project_of(config)
     if options.test_list:
-        entries = _entries(project, start / options.test_list, stage)
-        config.pluginmanager.register(
-            Listing(entries, project.preset.layout, id_of, options.test_list)
-        )
-    if waivers and not (
-        getattr(options, "unwaive_ignore", False)
-        or config.pluginmanager.has_plugin("unwaive_probe")
-    ):
-        config.pluginmanager.register(
-            Waiving(project, stage, getattr(options, "unwaive_only", False), path_of)
-        )
+        entries = _read_entries(project, config.invocation_params.dir / options.test_list, stage)
+        plugins.register(Listing(entries, project.preset.layout, path_of, options.test_list))
+    if options.waives_file and not is_ignored:
+        plugins.register(Waiving(project, stage, only_waived, path_of))
 
 
-def _entries(project: Project, path: Path, stage: str | None) -> list[Entry]:
-    listed = parse_list(files.read_bytes(path), path)
-    for flaw in listed.flaws:
+def _outer_path_of(node: Node) -> str:
+    return ids.path_of(node.nodeid)
+
+
+def _inner_path_of(node: Node) -> str:
+    """The path with the inner tests' folder in front, whether or not pytest's id has it."""
+    path = ids.path_of(node.nodeid).removeprefix(f"{_INNER}/")
+    return f"{_INNER}/{path}"
+
+
+def _project_of(config: pytest.Config) -> Project:
+    """The project with TensorRT-LLM's conventions, whatever its settings say of those."""
+    start = config.invocation_params.dir
+    settings_file, settings = find_settings(start) or (None, Settings())
+    settings = replace(settings, preset="tensorrt-llm", format="waives")
+    waives_file = config.option.waives_file
+    list_path = start / waives_file if waives_file else None
+    return Project.at(start, settings, settings_file, list_path, config.rootpath)
+
+
+def _read_entries(project: Project, path: Path, stage: str | None) -> list[Entry]:
+    """The entries of a test list that apply in this stage."""
+    test_list = parse_list(files.read_bytes(path), path)
+    if test_list.flaws:
+        flaw = test_list.flaws[0]
         raise UnwaiveError(f"{files.display_path(path)}:{flaw.line}:{flaw.column}: {flaw.message}")
-    entries = [entry for block in listed.blocks for entry in block.entries]
+    entries = [entry for block in test_list.blocks for entry in block.entries]
     platform = machine.identify(project.platforms, stage, entries)
     return [entry for entry in entries if not entry.scope or platform.in_scope(entry.scope)]

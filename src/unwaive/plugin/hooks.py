@@ -1,4 +1,7 @@
-"""The pytest plugin. It loads in every run of every project, so it only declares options until one asks for it."""
+"""The hooks of the pytest plugin.
+
+It loads in every run of every project, so it only declares options until one asks for it.
+"""
 
 import sys
 from pathlib import Path
@@ -38,6 +41,39 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    _refuse_conflicting_flags(config)
+    options = config.option
+    # Under the probe, unwaive itself is running the tests, and wants none of them waived.
+    if options.help or config.pluginmanager.has_plugin("unwaive_probe"):
+        return
+    asked_by_flag = bool(
+        options.unwaive_waivers
+        or options.unwaive_only
+        or options.unwaive_record
+        or options.unwaive_stage
+    )
+    if not asked_by_flag and (options.unwaive_ignore or not _may_have_settings(config)):
+        return
+
+    # Only now, so that a project that does not use unwaive pays nothing for the import.
+    from unwaive.plugin.registration import register
+
+    try:
+        register(config, asked_by_flag)
+    except UnwaiveError as error:
+        raise pytest.UsageError(f"unwaive: {error}") from None
+
+
+def pytest_runtest_teardown(item: pytest.Item) -> None:
+    """Makes a score from `unwaive.testing` a property of the test, so that JUnit reports get it."""
+    # It is not imported here: if no test has done so, there is no score.
+    accuracy = sys.modules.get("unwaive.testing.accuracy")
+    if scores := getattr(accuracy, "pending", None):
+        item.user_properties.append(("unwaive.scores", ", ".join(scores)))
+        scores.clear()
+
+
+def _refuse_conflicting_flags(config: pytest.Config) -> None:
     options = config.option
     if options.unwaive_ignore and options.unwaive_only:
         raise pytest.UsageError(
@@ -47,39 +83,19 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(
             "unwaive: --lf collects only some tests, so it cannot be recorded; drop it"
         )
-    if options.help or config.pluginmanager.has_plugin("unwaive_probe"):
-        return
-    start = config.invocation_params.dir
-    by_flag = bool(
-        options.unwaive_waivers
-        or options.unwaive_only
-        or options.unwaive_record
-        or options.unwaive_stage
-    )
-    if not by_flag and (options.unwaive_ignore or not _may_have_settings(start, config.rootpath)):
-        return
-    from unwaive.plugin.waiving import register
 
+
+def _may_have_settings(config: pytest.Config) -> bool:
+    """A cheap look for settings, which parses nothing and may say yes wrongly."""
+    starts = (config.invocation_params.dir, config.rootpath)
+    folders = {folder for start in starts for folder in (start, *start.parents)}
+    return any(map(_may_hold_settings, folders))
+
+
+def _may_hold_settings(folder: Path) -> bool:
     try:
-        register(config, by_flag)
-    except UnwaiveError as error:
-        raise pytest.UsageError(f"unwaive: {error}") from None
-
-
-def pytest_runtest_teardown(item: pytest.Item) -> None:
-    """A score from `unwaive.testing` becomes a property of the test, and so reaches JUnit reports."""
-    if scores := getattr(sys.modules.get("unwaive.testing.accuracy"), "pending", None):
-        item.user_properties.append(("unwaive.scores", ", ".join(scores)))
-        scores.clear()
-
-
-def _may_have_settings(*starts: Path) -> bool:
-    for folder in {folder for start in starts for folder in (start, *start.parents)}:
-        try:
-            if (folder / "unwaive.toml").exists() or b"unwaive" in (
-                folder / "pyproject.toml"
-            ).read_bytes():
-                return True
-        except OSError:
-            continue
-    return False
+        if (folder / "unwaive.toml").exists():
+            return True
+        return b"unwaive" in (folder / "pyproject.toml").read_bytes()
+    except OSError:
+        return False

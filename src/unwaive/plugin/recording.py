@@ -2,121 +2,154 @@
 
 import os
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
+from unwaive import ids
 from unwaive.discovery import records
+from unwaive.plugin.nodes import PathOf, id_after_path
 from unwaive.project.project import Project
 from unwaive.source import ini
 from unwaive.source.imports import ImportGraph
 from unwaive.util import cache, files
 from unwaive.util.tree import Tree
 
+_READING_EVENTS = ("open", "os.scandir", "os.listdir")
+_FOREIGN_FOLDERS = ("site-packages", "__pycache__")
+_FIRST_WORKER = "gw0"
+
+
+class _CollectedFile(NamedTuple):
+    """The tests of one file."""
+
+    path: str  # as lists spell it
+    ids: list[str]  # each without that path
+
 
 class Recording:
-    def __init__(self, project: Project, platform: str, path_of: Callable[[Any], str]) -> None:
-        self._project, self._platform, self._path_of = project, platform, path_of
-        self._found: dict[Path, tuple[str, list[str]]] = {}
+    """The plugin that writes the record of this platform's collection."""
+
+    def __init__(self, project: Project, platform: str, path_of: PathOf) -> None:
+        self._project = project
+        self._platform = platform
+        self._path_of = path_of
+        self._collected: dict[Path, _CollectedFile] = {}
         self._incomplete: set[Path] = set()
-        self._touched: set[str] = set()
+        # Keys of stamps: what test files have read, and with a final slash what they have listed.
+        self._read: set[str] = set()
+        # How many collectors within test files are at work.
         self._depth = 0
         sys.addaudithook(self._audit)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Test files read data files and list folders to make their parameters."""
-        if (
-            self._depth
-            and event in ("open", "os.scandir", "os.listdir")
-            and isinstance(arguments[0], str | os.PathLike)
-        ):
-            caller = sys._getframe(1).f_code.co_filename
-            if "importlib" not in caller and "_pytest" not in caller:
-                self._touched.add(f"{Path(arguments[0]).absolute()}{'/' * (event != 'open')}")
+        """Notes the data files and folders that test files read to make their parameters."""
+        if not self._depth or event not in _READING_EVENTS:
+            return
+        target = arguments[0]
+        if not isinstance(target, str | os.PathLike):
+            return
+        caller = sys._getframe(1).f_code.co_filename
+        if "importlib" not in caller and "_pytest" not in caller:
+            path = Path(target).absolute()
+            self._read.add(str(path) if event == "open" else f"{path}/")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        is_in_file = any(isinstance(node, pytest.File) for node in collector.listchain())
-        self._depth += is_in_file
+        outer_depth = self._depth
+        if any(isinstance(node, pytest.File) for node in collector.listchain()):
+            self._depth += 1
         try:
             report = yield
         finally:
-            self._depth -= is_in_file
+            self._depth = outer_depth
         if not report.passed:
             self._incomplete.add(collector.path)
         return report
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if item.path not in self._found:
-            self._found[item.path] = (self._path_of(item), [])
-        self._found[item.path][1].append("".join(item.nodeid.partition("::")[1:]))
+        if item.path not in self._collected:
+            self._collected[item.path] = _CollectedFile(self._path_of(item), [])
+        self._collected[item.path].ids.append(id_after_path(item))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        config, root = session.config, self._project.root
-        if getattr(config, "workerinput", {}).get("workerid", "gw0") != "gw0":
+        config = session.config
+        # Under xdist every worker collects the same tests.
+        worker = getattr(config, "workerinput", {}).get("workerid", _FIRST_WORKER)
+        if worker != _FIRST_WORKER:
             return
-        partly = {
-            config.invocation_params.dir / argument.partition("::")[0]
-            for argument in config.args
-            if "::" in argument
-        }
-        left_out = {path.resolve() for path in partly | self._incomplete}
-        whole = {
-            path.resolve(): found
-            for path, found in self._found.items()
-            if path.resolve() not in left_out
-        }
-
-        def named(key: str) -> str:
-            return Path(os.path.relpath(key, root)).as_posix() + "/" * key.endswith("/")
-
-        record = records.RecordedCollection(
-            {named(key): cache.stamp(Tree(), key) for key in self._shared(set(whole))},
-            {
-                path: (named(str(file)), cache.stamp(Tree(), str(file)), ids)
-                for file, (path, ids) in whole.items()
-            },
-        )
-        written = records.write(
-            self._project.state.folder() / "collected", self._platform, record, root
-        )
+        whole = self._whole_files(config)
+        record = self._record_of(whole)
+        folder = self._project.state.folder() / "collected"
+        written = records.write(folder, self._platform, record, self._project.root)
         if reporter := config.pluginmanager.get_plugin("terminalreporter"):
+            place = files.display_path(written)
             reporter.write_line(
-                f"unwaive: recorded the tests of {len(whole)} of the files in {files.display_path(written)}"
+                f"unwaive: recorded the tests of {len(whole)} of the files in {place}"
             )
 
-    def _shared(self, tests: set[Path]) -> set[str]:
-        roots = (self._project.root, self._project.test_root)
+    def _whole_files(self, config: pytest.Config) -> dict[Path, _CollectedFile]:
+        """By real path: the files of which every test was collected."""
+        left_out = {path.resolve() for path in self._incomplete}
+        for argument in config.args:
+            if "::" in argument:
+                partly_asked = config.invocation_params.dir / ids.path_of(argument)
+                left_out.add(partly_asked.resolve())
+        resolved = {path.resolve(): collected for path, collected in self._collected.items()}
+        return {path: collected for path, collected in resolved.items() if path not in left_out}
 
-        def is_own(path: Path) -> bool:
-            parts = next(
-                (path.relative_to(root).parts for root in roots if path.is_relative_to(root)),
-                ("..",),
+    def _record_of(self, whole: dict[Path, _CollectedFile]) -> records.RecordedCollection:
+        record = records.RecordedCollection(shared={}, files={})
+        for key in self._shared_inputs(set(whole)):
+            record.shared[self._relative_key(key)] = cache.stamp(Tree(), key)
+        for file, collected in whole.items():
+            record.files[collected.path] = records.RecordedFile(
+                location=self._relative_key(str(file)),
+                stamp=cache.stamp(Tree(), str(file)),
+                ids=collected.ids,
             )
-            return not any(
-                part[:1] == "." or part in ("site-packages", "__pycache__") for part in parts
-            )
+        return record
 
-        loaded = (
-            getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
-        )
-        modules = {
-            path
-            for name in loaded
-            if isinstance(name, str) and is_own(path := Path(name).resolve())
-        }
+    def _relative_key(self, key: str) -> str:
+        """A stamp's key from the project's root. A listing keeps its final slash."""
+        path = Path(os.path.relpath(key, self._project.root)).as_posix()
+        return f"{path}/" if key.endswith("/") else path
+
+    def _shared_inputs(self, test_files: set[Path]) -> set[str]:
+        """The keys of all that any test file's collection may depend on, apart from itself."""
+        keys = set()
+        modules = self._own_modules()
         imports = ImportGraph(Tree(), lambda: modules)
-        folders = {folder for test in tests for folder in test.parents if is_own(folder)}
-        return {
-            *(str(path) for path in modules if path not in tests or imports.importers(path)),
-            *(str(folder / name) for folder in folders for name in ("conftest.py", *ini.FILES)),
-            *(
-                key
-                for key in self._touched
-                if is_own(Path(key).resolve()) and Path(key).resolve() not in tests
-            ),
-        }
+        for module in modules:
+            if module not in test_files or imports.importers(module):
+                keys.add(str(module))
+        folders = {folder for file in test_files for folder in file.parents}
+        for folder in filter(self._is_own, folders):
+            keys.update(str(folder / name) for name in ("conftest.py", *ini.FILES))
+        for key in self._read:
+            path = Path(key).resolve()
+            if self._is_own(path) and path not in test_files:
+                keys.add(key)
+        return keys
+
+    def _own_modules(self) -> set[Path]:
+        """The files of the project's modules that have been imported."""
+        paths = set()
+        for module in list(sys.modules.values()):
+            # Asking a lazy module for the attribute could make it load.
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if isinstance(file, str):
+                paths.add(Path(file).resolve())
+        return set(filter(self._is_own, paths))
+
+    def _is_own(self, path: Path) -> bool:
+        """Whether it is part of the project, and not hidden, installed or generated there."""
+        for root in (self._project.root, self._project.test_root):
+            if path.is_relative_to(root):
+                parts = path.relative_to(root).parts
+                return not any(part.startswith(".") or part in _FOREIGN_FOLDERS for part in parts)
+        return False
