@@ -1,7 +1,10 @@
 """Signs that a waiver's bug is over. They decide what is tried first, and never remove a line."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 from unwaive.hosts.bug import Bug, BugState
 from unwaive.inventory.ages import origins
@@ -11,35 +14,72 @@ from unwaive.project.project import Project
 from unwaive.util import cache
 from unwaive.util.errors import UnwaiveError
 
+# By waiver: a sentence that says why its bug seems to be over.
 Hints = dict[Waiver, str]
 _FRESH_SECONDS = 3600
+_OVER = (BugState.FIXED, BugState.CLOSED)
+
+
+class _TrackerAnswer(NamedTuple):
+    """What a tracker said, and when. The cache holds it as a list, in this order."""
+
+    time: float
+    bug: Bug
+
+
+class _FixClaim(NamedTuple):
+    """A commit that says that it fixes a bug. The cache holds it as a list, in this order."""
+
+    bug: str
+    commit: str
+    subject: str
 
 
 def states(project: Project, waivers: Iterable[Waiver]) -> dict[str, Bug]:
-    """By key, for the bugs that a tracker in the settings is asked about."""
-    settings, key_of = project.settings.tracker, project.bugs.key
-    links = {key_of(link): link for waiver in waivers for link in waiver.bugs}
+    """By key: the state of each cited bug that a tracker in the settings is asked about.
+
+    Answers are kept for an hour. Offline, only those are given.
+    """
+    links = {project.bugs.key(link): link for waiver in waivers for link in waiver.bugs}
+    settings = project.settings.tracker
     if not (settings and links):
         return {}
-    folder, now = project.state.cache_folder(), time.time()
-    file = folder and folder / "bugs"
-    kept = {
-        key: row
-        for key, row in (cache.load(file, settings) or {}).items()
-        if 0 <= now - row[0] < _FRESH_SECONDS
-    }
-    found = {key: Bug(BugState(kept[key][1][0]), *kept[key][1][1:]) for key in links if key in kept}
-    if project.is_online and (asked := [link for key, link in links.items() if key not in kept]):
-        from unwaive.hosts.trackers import Tracker, look_up
+    cache_file = _cache_file(project, "bugs")
+    now = time.time()
+    kept = _load_fresh_answers(cache_file, settings, now)
+    bugs = {key: kept[key].bug for key in links if key in kept}
+    unknown = [link for key, link in links.items() if key not in kept]
+    if project.is_online and unknown:
+        bugs |= _ask_trackers(project, unknown)
+        answers = {key: _TrackerAnswer(now, bug) for key, bug in bugs.items() if not bug.problem}
+        cache.save(cache_file, settings, answers | kept)
+    return bugs
 
-        answers = look_up(asked, [Tracker(each, project.root) for each in settings], key_of)
-        found |= {key_of(link): bug for link, bug in answers.items()}
-        cache.save(
-            file,
-            settings,
-            {key: (now, bug) for key, bug in found.items() if not bug.problem} | kept,
-        )
-    return found
+
+def _cache_file(project: Project, name: str) -> Path | None:
+    folder = project.state.cache_folder()
+    return folder / name if folder else None
+
+
+def _load_fresh_answers(
+    file: Path | None, settings: object, now: float
+) -> dict[str, _TrackerAnswer]:
+    stored = cache.load(file, settings) or {}
+    answers = {}
+    for key, (asked_at, fields) in stored.items():
+        if 0 <= now - asked_at < _FRESH_SECONDS:
+            state, *details = fields
+            answers[key] = _TrackerAnswer(asked_at, Bug(BugState(state), *details))
+    return answers
+
+
+def _ask_trackers(project: Project, links: list[str]) -> dict[str, Bug]:
+    # Only now, since the HTTP client is slow to import.
+    from unwaive.hosts.trackers import Tracker, look_up
+
+    trackers = [Tracker(settings, project.root) for settings in project.settings.tracker]
+    by_link = look_up(links, trackers, project.bugs.key)
+    return {project.bugs.key(link): bug for link, bug in by_link.items()}
 
 
 def hints(
@@ -48,104 +88,142 @@ def hints(
     fixed_by: str | None = None,
     known: dict[str, Bug] | None = None,
 ) -> Hints:
-    """A waiver with several bugs has one only when they are all over."""
-    known = states(project, waivers) if known is None else known
-    found = {}
-    untracked = []
+    """The hints from trackers, from commit messages, and from the commit `fixed_by`.
+
+    A waiver with several bugs has one from a tracker only when they are all over. `known` is the
+    answer of `states`, for a caller that has it already.
+    """
+    if known is None:
+        known = states(project, waivers)
+    by_waiver = {}
+    undecided = []
     for waiver in waivers:
         bugs = {link: known.get(project.bugs.key(link), Bug()) for link in waiver.bugs}
-        if bugs and all(bug.state in (BugState.FIXED, BugState.CLOSED) for bug in bugs.values()):
-            found[waiver] = "; ".join(_closed(link, bug) for link, bug in bugs.items())
-        elif bugs and all(bug.state is not BugState.OPEN for bug in bugs.values()):
-            untracked.append(waiver)
-    return (
-        found
-        | _from_git(project, untracked)
-        | (_named(project, waivers, fixed_by) if fixed_by else {})
-    )
+        bug_states = {bug.state for bug in bugs.values()}
+        if not bugs or BugState.OPEN in bug_states:
+            continue
+        if bug_states.issubset(_OVER):
+            by_waiver[waiver] = "; ".join(_describe_closed(link, bug) for link, bug in bugs.items())
+        else:
+            undecided.append(waiver)
+    by_waiver |= _hints_from_log(project, undecided)
+    if fixed_by:
+        by_waiver |= _hints_from_named_fix(project, waivers, fixed_by)
+    return by_waiver
 
 
-def _closed(link: str, bug: Bug) -> str:
+def _describe_closed(link: str, bug: Bug) -> str:
     subject = f"{link} duplicates {bug.duplicate_of}, which" if bug.duplicate_of else link
-    return f"{subject} is closed {'as fixed' if bug.state is BugState.FIXED else 'without a fix'}"
+    manner = "as fixed" if bug.state is BugState.FIXED else "without a fix"
+    return f"{subject} is closed {manner}"
 
 
-def _from_git(project: Project, waivers: list[Waiver]) -> Hints:
-    born = {
+def _hints_from_log(project: Project, waivers: list[Waiver]) -> Hints:
+    """Hints from commits that came after a waiver, and say that they fix its bug."""
+    added_by = {
         waiver: origin.commit
         for waiver, origin in origins(project, waivers).items()
         if origin.commit
     }
-    if not born:
+    if not added_by:
         return {}
-    repository, folder = project.repository, project.state.cache_folder()
-    key = repository.head(), min(commit.time for commit in born.values())
-    claims = cache.load(folder and folder / "fixes", key)
-    if claims is None:
-        search = "-E", "-i", "--grep=fix|close|resolve", f"--since=@{key[1]}", "--format=%H %B"
-        messages = (record.partition(" ") for record in repository.names("log", *search))
-        claims = [
-            (bug, commit, text.partition("\n")[0])
-            for commit, _, text in messages
-            for bug in bugs_fixed_by(text)
-        ]
-        cache.save(folder and folder / "fixes", key, claims)
-    by_ending: dict[str, list[tuple[str, str, str]]] = {}
-    for claim in claims:
-        by_ending.setdefault(_ending(project, claim[0]), []).append(claim)
-    found = {}
-    for waiver, start in born.items():
-        for bug, commit, subject in (
-            c for link in waiver.bugs for c in by_ending.get(_ending(project, link), ())
-        ):
-            if _means(project, bug, waiver) and not repository.is_ancestor(commit, start.id):
-                found[waiver] = f"commit {commit[:7]} ({subject}) says that it fixes {bug}"
-                break
-    return found
+    earliest = min(commit.time for commit in added_by.values())
+    claims_by_number = defaultdict(list)
+    for claim in _claims_since(project, earliest):
+        claims_by_number[_number_of(project, claim.bug)].append(claim)
+    by_waiver = {}
+    for waiver, commit in added_by.items():
+        if fix := _later_claim(project, waiver, commit.id, claims_by_number):
+            by_waiver[waiver] = (
+                f"commit {fix.commit[:7]} ({fix.subject}) says that it fixes {fix.bug}"
+            )
+    return by_waiver
 
 
-def _ending(project: Project, bug: str) -> str:
-    return project.bugs.key(bug.lstrip("#")).replace("=", "/").rpartition("/")[2]
+def _claims_since(project: Project, start_time: float) -> list[_FixClaim]:
+    repository = project.repository
+    cache_file = _cache_file(project, "fixes")
+    key = (repository.head(), start_time)
+    rows = cache.load(cache_file, key)
+    if rows is not None:
+        return [_FixClaim(*row) for row in rows]
+    search = ("-E", "-i", "--grep=fix|close|resolve", f"--since=@{start_time}")
+    claims = []
+    for record in repository.names("log", *search, "--format=%H %B"):
+        commit, _, message = record.partition(" ")
+        subject = message.partition("\n")[0]
+        claims += [_FixClaim(bug, commit, subject) for bug in bugs_fixed_by(message)]
+    cache.save(cache_file, key, claims)
+    return claims
 
 
-def _means(project: Project, bug: str, waiver: Waiver) -> bool:
-    """`#7` is this repository's issue, not another's."""
-    if bug.startswith("#") and (remote := project.repository.ask("remote", "get-url", "origin")):
-        own = "/".join(
-            remote.lower().removesuffix(".git").replace(":", "/").rstrip("/").split("/")[-2:]
-        )
-        bug = f"{own}/issues/{bug[1:]}" if "://" in remote or "@" in remote else bug
+def _later_claim(
+    project: Project, waiver: Waiver, added_by: str, by_number: Mapping[str, list[_FixClaim]]
+) -> _FixClaim | None:
+    """A claim on one of the waiver's bugs that was not yet there when the waiver was added."""
+    for link in waiver.bugs:
+        for claim in by_number.get(_number_of(project, link), ()):
+            is_meant = _is_cited(project, claim.bug, waiver)
+            if is_meant and not project.repository.is_ancestor(claim.commit, added_by):
+                return claim
+    return None
+
+
+def _number_of(project: Project, bug: str) -> str:
+    """The bug's last part, which its link and its short forms have in common."""
+    key = project.bugs.key(bug.lstrip("#"))
+    return key.replace("=", "/").rpartition("/")[2]
+
+
+def _is_cited(project: Project, bug: str, waiver: Waiver) -> bool:
+    """Whether the waiver cites a bug that a commit names. `#7` is this repository's issue."""
+    if bug.startswith("#") and (repository := _name_on_forge(project)):
+        bug = f"{repository}/issues/{bug.removeprefix('#')}"
     return project.bugs.cites(waiver, bug)
 
 
-def _named(project: Project, waivers: Sequence[Waiver], ref: str) -> Hints:
-    """It is about the bugs that its message names; if it names none of theirs, about all these waivers."""
+def _name_on_forge(project: Project) -> str | None:
+    """The `owner/name` of the remote `origin`, unless there is none or it is a local path."""
+    remote = project.repository.ask("remote", "get-url", "origin") or ""
+    if "://" not in remote and "@" not in remote:
+        return None
+    address = remote.lower().removesuffix(".git").replace(":", "/")
+    parts = address.rstrip("/").split("/")
+    return "/".join(parts[-2:])
+
+
+def _hints_from_named_fix(project: Project, waivers: Sequence[Waiver], ref: str) -> Hints:
+    """Hints for the waivers whose bugs that commit names or, if it names none, for all."""
     repository = project.repository
     commit = repository.commit_of(ref)
     if commit not in repository.ancestors:
         raise UnwaiveError(
-            f"--fixed-by {ref} is not part of HEAD, so the tests would run without it; merge it first"
+            f"--fixed-by {ref} is not part of HEAD, so the tests would run without it; "
+            "merge it first"
         )
     message = repository.ask("log", "-1", "--format=%B", commit) or ""
-    named = [*links_in(message), *bugs_fixed_by(message)]
-    meant = [waiver for waiver in waivers if any(_means(project, bug, waiver) for bug in named)]
+    bugs = [*links_in(message), *bugs_fixed_by(message)]
+    meant = [waiver for waiver in waivers if any(_is_cited(project, bug, waiver) for bug in bugs)]
     subject = message.partition("\n")[0]
     return dict.fromkeys(meant or waivers, f"commit {commit[:7]} ({subject}) is named as the fix")
 
 
 def last_gone(project: Project, removed: Sequence[Waiver], after: Sequence[Waiver]) -> list[str]:
+    """A note for each bug that removed waivers cite, and no remaining one does."""
     key_of = project.bugs.key
-    staying = {key_of(link) for waiver in after for link in waiver.bugs}
-    gone = {
-        key_of(link): link
-        for waiver in removed
-        for link in waiver.bugs
-        if key_of(link) not in staying
-    }
-    known = states(project, removed) if gone else {}
-    advice = {"open": "; it is still open, and can be closed", "fixed": "", "closed": ""}
-    return [
-        f"the last waiver of {link} is gone"
-        + advice.get(known.get(key, Bug()).state, "; close it if it is open")
-        for key, link in gone.items()
-    ]
+    still_cited = {key_of(link) for waiver in after for link in waiver.bugs}
+    links = {key_of(link): link for waiver in removed for link in waiver.bugs}
+    gone = {key: link for key, link in links.items() if key not in still_cited}
+    if not gone:
+        return []
+    known = states(project, removed)
+    return [_last_gone_note(link, known.get(key, Bug())) for key, link in gone.items()]
+
+
+def _last_gone_note(link: str, bug: Bug) -> str:
+    note = f"the last waiver of {link} is gone"
+    if bug.state in _OVER:
+        return note
+    if bug.state is BugState.OPEN:
+        return f"{note}; it is still open, and can be closed"
+    return f"{note}; close it if it is open"

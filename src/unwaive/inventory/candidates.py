@@ -13,30 +13,34 @@ from unwaive.util.words import did_you_mean
 def choose_waivers(
     project: Project, waivers: Waivers, tests: Sequence[str], bug: str | None = None
 ) -> list[Waiver]:
-    found: set[Waiver] = set()
-    for test in tests:
-        if not (lines := waivers.overlapping(test)):
-            advice = (
-                did_you_mean(test, (waiver.test for waiver in waivers.all))
-                or "; see `unwaive list`"
-            )
+    """The waivers that overlap these tests and cite that bug; with neither, all.
+
+    A test or a bug that leads to no waiver is an error.
+    """
+    chosen = list(waivers.all)
+    if tests:
+        named = {waiver for test in tests for waiver in _waivers_of(project, waivers, test)}
+        chosen = [waiver for waiver in chosen if waiver in named]
+    if bug:
+        chosen = [waiver for waiver in chosen if project.bugs.cites(waiver, bug)]
+        if not chosen:
             raise UnwaiveError(
-                f"no line of {display_path(project.list_path)} waives {test}{advice}"
+                f"no such line of {display_path(project.list_path)} cites {bug}; "
+                "`unwaive list` shows the bugs"
             )
-        found.update(lines)
-    lines = [
-        w
-        for w in waivers.all
-        if (w in found or not tests) and (not bug or project.bugs.cites(w, bug))
-    ]
-    if bug and not lines:
-        raise UnwaiveError(
-            f"no such line of {display_path(project.list_path)} cites {bug}; `unwaive list` shows the bugs"
-        )
-    return lines
+    return chosen
+
+
+def _waivers_of(project: Project, waivers: Waivers, test: str) -> list[Waiver]:
+    if overlapping := waivers.overlapping(test):
+        return overlapping
+    waived_tests = (waiver.test for waiver in waivers.all)
+    advice = did_you_mean(test, waived_tests) or "; see `unwaive list`"
+    raise UnwaiveError(f"no line of {display_path(project.list_path)} waives {test}{advice}")
 
 
 def pin_of(project: Project, waiver: Waiver, asked_by_name: bool) -> str | None:
+    """Why a sweep must leave the waiver alone, if it must."""
     if waiver.is_pinned:
         return "pinned by `# keep`"
     for pattern in project.settings.sweep.keep_reasons:

@@ -14,7 +14,10 @@ from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import join_truncated
 
+# Stands for all the platforms that no scope names, where it is not known which there are.
 _ELSEWHERE = Platform("")
+_KINDS_WITH_EFFECT = (ChangeKind.REMOVED, ChangeKind.NARROWED, ChangeKind.ADDED, ChangeKind.WIDENED)
+_MAX_PLATFORMS_SHOWN = 8
 
 
 class Effect(NamedTuple):
@@ -24,7 +27,7 @@ class Effect(NamedTuple):
     platforms: list[str] | None  # None: everywhere but in the scopes of `others`
     others: list[Waiver]  # lines that cover the same test, on some of the platforms
     parts: list[Waiver]  # lines that cover some of its cases
-    unlisted: bool = False
+    unlisted: bool = False  # whether no test list has the test
 
     @property
     def is_none(self) -> bool:
@@ -32,47 +35,63 @@ class Effect(NamedTuple):
 
 
 class ComparedChange(NamedTuple):
+    """A change to the list, and its effect. One that only rewords a line has no `Effect`."""
+
     change: Change
     effect: Effect | None
 
     @property
     def outcome(self) -> str:
-        effect, (kind, old, new) = self.effect, self.change
-        if not effect:
-            was, now = (
-                w[0].marker if kind is ChangeKind.MARKER_CHANGED else w[0].reason or w[0].comment
-                for w in (old, new)
-            )
-            return f"{was or 'no reason'} becomes {now or 'no reason'}"
-        if effect.is_none:
-            nothing = "enables nothing" if effect.starts else "changes nothing"
-            if not effect.others:
-                return f"{nothing}: no stage runs it{'' if effect.unlisted else ' there'}"
-            lines = join_truncated([f"line {other.line}" for other in effect.others])
-            return (
-                f"{nothing}: {lines} still covers it"
-                if effect.starts
-                else f"{nothing}: it was waived already"
-            )
-        spared = join_truncated(list(dict.fromkeys(str(other.scope) for other in effect.others)))
-        where = (
-            f"on {join_truncated(effect.platforms, 8)}"
-            if effect.platforms
-            else "everywhere" + f" but on {spared}" * bool(spared)
-        )
-        verbs = (
-            ("stops running", "starts running")
-            if self.change.waiver.marker is Marker.SKIP
-            else ("may fail", "must pass")
-        )
-        return (
-            f"{verbs[effect.starts]} {where}"
-            + f", except {join_truncated([p.name for p in effect.parts])}" * bool(effect.parts)
-        )
+        """What comes of the change, as a phrase for people."""
+        if not self.effect:
+            return _describe_rewording(self.change)
+        if self.effect.is_none:
+            return _explain_no_effect(self.effect)
+        return _describe_effect(self.effect, self.change.waiver)
+
+
+def _describe_rewording(change: Change) -> str:
+    def wording(waiver: Waiver) -> str:
+        is_about_marker = change.kind is ChangeKind.MARKER_CHANGED
+        words = waiver.marker if is_about_marker else waiver.reason or waiver.comment
+        return words or "no reason"
+
+    return f"{wording(change.old[0])} becomes {wording(change.new[0])}"
+
+
+def _explain_no_effect(effect: Effect) -> str:
+    if not effect.others:
+        why = "no stage runs it" if effect.unlisted else "no stage runs it there"
+    elif effect.starts:
+        lines = join_truncated([f"line {other.line}" for other in effect.others])
+        why = f"{lines} still covers it"
+    else:
+        why = "it was waived already"
+    return f"enables nothing: {why}" if effect.starts else f"changes nothing: {why}"
+
+
+def _describe_effect(effect: Effect, waiver: Waiver) -> str:
+    if waiver.marker is Marker.SKIP:
+        phrase = "starts running" if effect.starts else "stops running"
+    else:
+        phrase = "must pass" if effect.starts else "may fail"
+    if effect.platforms:
+        phrase += f" on {join_truncated(effect.platforms, _MAX_PLATFORMS_SHOWN)}"
+    else:
+        phrase += " everywhere"
+        scopes = list(dict.fromkeys(str(other.scope) for other in effect.others))
+        if scopes:
+            phrase += f" but on {join_truncated(scopes)}"
+    if effect.parts:
+        phrase += f", except {join_truncated([part.name for part in effect.parts])}"
+    return phrase
 
 
 def read_versions(project: Project, old: str, new: str | None) -> tuple[Waivers, Waivers]:
-    """Each version is a file, a revision, or REVISION:PATH. With None, the new one is the present."""
+    """Reads two versions, each named as a file, a revision, or REVISION:PATH.
+
+    Without `new`, that one is the present.
+    """
     old_version = _read_version(project, old)
     new_version = _read_version(project, new) if new else None
     if isinstance(old_version, str) and not isinstance(new_version, ListFile):
@@ -108,7 +127,10 @@ def _without_marks(project: Project, version: ListFile | str | None) -> Waivers:
 
 
 def versions_since(project: Project, old: str, new: str | None = None) -> tuple[Waivers, Waivers]:
-    """The waivers at one commit, and at another or now. Of the marks, those in files that changed."""
+    """The waivers at one commit, and at another or now.
+
+    Of the marks, only those in files that changed are read.
+    """
     changed = []
     if project.list_file.counts_marks:
         changed = project.repository.changed_since(old, new)
@@ -121,71 +143,91 @@ def versions_since(project: Project, old: str, new: str | None = None) -> tuple[
 
 
 def compare(project: Project, before: Waivers, after: Waivers) -> list[ComparedChange]:
-    rules, fleet = project.tests.rules, project.platforms
-    found = changes(
-        before.all,
-        after.all,
-        rules,
-        project.bugs.key,
-        lambda part, whole: fleet.resolve(part).in_scope(whole),
-    )
-    parts = {True: parts_by_name(after.all, rules), False: parts_by_name(before.all, rules)}
+    """The changes from one version to the other, each with its effect."""
+    rules = project.tests.rules
+    parts_before = parts_by_name(before.all, rules)
+    parts_after = parts_by_name(after.all, rules)
 
-    def effect(change: Change) -> Effect | None:
-        if change.kind not in (
-            ChangeKind.REMOVED,
-            ChangeKind.NARROWED,
-            ChangeKind.ADDED,
-            ChangeKind.WIDENED,
-        ):
+    def is_within(part: str, whole: str) -> bool | None:
+        return project.platforms.resolve(part).in_scope(whole)
+
+    def effect_of(change: Change) -> Effect | None:
+        if change.kind not in _KINDS_WITH_EFFECT:
             return None
-        starts = change.frees
-        inside = parts[starts].get(rules.canonical(change.waiver.test), [])
-        return _effect(project, change.waiver, after if starts else before, inside, starts)
+        if change.frees:
+            return _effect_of_line(project, change.waiver, after, parts_after, starts=True)
+        return _effect_of_line(project, change.waiver, before, parts_before, starts=False)
 
-    return [ComparedChange(change, effect(change)) for change in found]
+    all_changes = changes(before.all, after.all, rules, project.bugs.key, is_within)
+    return [ComparedChange(change, effect_of(change)) for change in all_changes]
 
 
-def _effect(
-    project: Project, waiver: Waiver, other: Waivers, inside: list[Waiver], starts: bool
+def _effect_of_line(
+    project: Project,
+    waiver: Waiver,
+    other: Waivers,
+    other_parts: dict[str, list[Waiver]],
+    *,
+    starts: bool,
 ) -> Effect:
-    matcher = other.matcher
+    """What the line does that the `other` version, which lacks it, does not."""
     rivals = [
         line
-        for line in matcher.covering(waiver.test)
+        for line in other.matcher.covering(waiver.test)
         if line.applies and line.marker in (waiver.marker, Marker.SKIP)
     ]
-    platforms, unlisted = _platforms(project, waiver)
-    covering = {
-        p.name: next((r for r in rivals if not r.scope or p.in_scope(r.scope)), None)
-        for p in platforms
-    }
-    names = [name for name, rival in covering.items() if not rival]
+    inside = other_parts.get(project.tests.rules.canonical(waiver.test), [])
     parts = [part for part in inside if project.platforms.may_overlap(part.scope, waiver.scope)]
-    if _ELSEWHERE.name in names:
-        return Effect(starts, None, rivals, parts)
-    return Effect(
-        starts, names, list(dict.fromkeys(filter(None, covering.values()))), parts, unlisted
-    )
+
+    reach = _reach_of(project, waiver)
+    rival_on = {platform.name: _first_applying(rivals, platform) for platform in reach.platforms}
+    affected = [name for name, rival in rival_on.items() if not rival]
+    if _ELSEWHERE.name in affected:
+        return Effect(starts, platforms=None, others=rivals, parts=parts)
+    others = list(dict.fromkeys(rival for rival in rival_on.values() if rival))
+    return Effect(starts, affected, others, parts, reach.is_unlisted)
 
 
-def _platforms(project: Project, waiver: Waiver) -> tuple[list[Platform], bool]:
-    """Those on which the line applies and the test runs; and whether it is in no list."""
-    matrix, fleet, scope = project.matrix, project.platforms, waiver.scope
-    placements = matrix.waived_by(waiver.enclosing_id) if matrix.is_declared else []
-    is_named = scope and (scope in fleet.declared or not is_trait_scope(scope))
-    if any(each.group.gap for each in placements) or not (
-        matrix.is_declared or (fleet.declared and not is_named)
-    ):
-        return [fleet.resolve(scope) if scope else _ELSEWHERE], False
-    names = (
-        [name for each in placements for name in each.platforms]
-        if matrix.is_declared
-        else list(fleet.declared)
-    )
-    if scope and is_named:
-        return [fleet.resolve(scope)] * (fleet.resolve(scope).name in names), not placements
-    platforms = map(fleet.resolve, dict.fromkeys(names))
-    return [
-        each for each in platforms if not scope or each.in_scope(scope) is not False
-    ], not placements
+def _first_applying(waivers: list[Waiver], platform: Platform) -> Waiver | None:
+    for waiver in waivers:
+        if not waiver.scope or platform.in_scope(waiver.scope):
+            return waiver
+    return None
+
+
+class _Reach(NamedTuple):
+    """The platforms on which a line applies and its test runs."""
+
+    platforms: list[Platform]
+    is_unlisted: bool = False  # whether no test list has the test
+
+
+def _reach_of(project: Project, waiver: Waiver) -> _Reach:
+    platforms = project.platforms
+    scope = waiver.scope
+    if project.matrix.is_declared:
+        placements = project.matrix.waived_by(waiver.enclosing_id)
+        if not any(placement.group.gap for placement in placements):
+            names = [name for placement in placements for name in placement.platforms]
+            return _Reach(_within_scope(project, names, scope), is_unlisted=not placements)
+    elif platforms.declared and not (scope and _names_platform(project, scope)):
+        return _Reach(_within_scope(project, list(platforms.declared), scope), is_unlisted=True)
+    # It is not known where the test runs, so the scope is all that there is to go by.
+    return _Reach([platforms.resolve(scope) if scope else _ELSEWHERE])
+
+
+def _names_platform(project: Project, scope: str) -> bool:
+    """Whether the scope is one platform or stage, and not a trait that several may have."""
+    return scope in project.platforms.declared or not is_trait_scope(scope)
+
+
+def _within_scope(project: Project, names: list[str], scope: str | None) -> list[Platform]:
+    """Those of the named platforms that may lie in the scope."""
+    resolve = project.platforms.resolve
+    if scope and _names_platform(project, scope):
+        only = resolve(scope)
+        return [only] if only.name in names else []
+    platforms = [resolve(name) for name in dict.fromkeys(names)]
+    if not scope:
+        return platforms
+    return [platform for platform in platforms if platform.in_scope(scope) is not False]

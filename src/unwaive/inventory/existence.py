@@ -1,4 +1,7 @@
-"""Whether the tests that names stand for exist: from a recorded collection where one holds, else from the source."""
+"""Whether the tests that names stand for exist.
+
+The answer comes from a recorded collection where one holds, and else from the source.
+"""
 
 import os
 from collections import Counter, defaultdict
@@ -21,156 +24,203 @@ from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import walk
 from unwaive.util.git import Repository
 
+# Out of 100: how like a missing id a collected one must be, to be suggested for it.
+_MIN_SIMILARITY = 85
+
 
 def look_up(project: Project, names: Collection[Name]) -> dict[Name, Answer]:
-    static = _from_source(project, {test for test, _ in names})
-    recorded = _from_records(project, names)
+    """Whether each name's test exists, with suggestions where it does not."""
+    from_source = _from_source(project, {name.test for name in names})
+    from_records = _from_records(project, names)
     answers = {}
     for name in names:
-        answer, seen = static[name[0]], recorded.get(name)
-        answers[name] = seen if seen and seen.existence != answer.existence else answer
-    return _with_hints(project, answers)
+        answer = from_source[name.test]
+        recorded = from_records.get(name)
+        # Where both agree, the source can say more.
+        if recorded and recorded.existence != answer.existence:
+            answer = recorded
+        answers[name] = answer
+    return answers | _explain_missing_files(project, answers)
 
 
 def _from_source(project: Project, tests: Iterable[str]) -> dict[str, Answer]:
     layout = project.tests.layout
-    questions: dict[PytestRoot, dict[str, tuple[str, ...]]] = defaultdict(dict)
     answers = {}
+    # By pytest root and test: the ids that must exist for the test to do so.
+    questions: dict[PytestRoot, dict[str, tuple[str, ...]]] = defaultdict(dict)
     for test in tests:
-        selection = layout.query_for(test)
+        query = layout.query_for(test)
         if why := layout.made_at_run_time(test):
             answers[test] = unknown(why)
-        elif ids.has_arguments(test) and selection.arguments is None:
+        elif ids.has_arguments(test) and query.arguments is None:
             answers[test] = missing(
                 "a name is one test id, and this holds a second path or pytest arguments"
             )
         else:
-            asked = selection.paths if selection.arguments else (layout.rules.canonical(test),)
+            asked = query.paths if query.arguments else (layout.rules.canonical(test),)
             questions[project.tests.pytest_root_of(test)][test] = asked
-    for pytest_root, group in questions.items():
-        names = sorted(name for asked in group.values() for name in asked)
-        found = discover(
-            project.tree,
-            pytest_root.root,
-            pytest_root.pythonpath,
-            names,
-            project.state.cache_folder(),
-        )
-        for test, asked in group.items():
-            if asked == (layout.rules.canonical(test),):
-                answers[test] = found[asked[0]]
-            elif absent := next(
-                (found[path] for path in asked if found[path].existence == Existence.MISSING), None
-            ):
-                answers[test] = absent._replace(suggestions=())
-            else:
-                answers[test] = exists()
+    for pytest_root, asked_by_test in questions.items():
+        answers |= _discover_in(project, pytest_root, asked_by_test)
     return answers
+
+
+def _discover_in(
+    project: Project, pytest_root: PytestRoot, asked_by_test: Mapping[str, tuple[str, ...]]
+) -> dict[str, Answer]:
+    all_asked = sorted(name for asked in asked_by_test.values() for name in asked)
+    cache_folder = project.state.cache_folder()
+    discovered = discover(
+        project.tree, pytest_root.root, pytest_root.pythonpath, all_asked, cache_folder
+    )
+    rules = project.tests.layout.rules
+    answers = {}
+    for test, asked in asked_by_test.items():
+        canonical = rules.canonical(test)
+        if asked == (canonical,):
+            answers[test] = discovered[canonical]
+        else:
+            answers[test] = _answer_for_command_line(discovered[path] for path in asked)
+    return answers
+
+
+def _answer_for_command_line(of_paths: Iterable[Answer]) -> Answer:
+    """A name that is a pytest command line exists unless one of its paths is missing."""
+    for answer in of_paths:
+        if answer.existence == Existence.MISSING:
+            # A suggestion would stand for that path, and not for the whole name.
+            return answer._replace(suggestions=())
+    return exists()
 
 
 def _from_records(project: Project, names: Collection[Name]) -> dict[Name, Answer]:
+    """The answers for those names that recorded collections decide."""
     records = Records(project.root / ".unwaive" / "collected", project.root, project.tree)
     if not records.by_platform:
         return {}
-    fleet = project.platforms
-    named = {fleet.resolve(scope).name for _, scope in names if scope and not is_trait_scope(scope)}
-    everywhere = set(fleet.declared) or named | set(records.by_platform)
+    everywhere = set(project.platforms.declared)
+    if not everywhere:
+        named = {_platform_of(project, name) for name in names}
+        everywhere = set(filter(None, named)).union(records.by_platform)
     by_path = defaultdict(list)
-    for test, scope in names:
-        by_path[ids.path_of(test)].append(Waiver.skipping(test, scope))
+    for name in names:
+        by_path[ids.path_of(name.test)].append(name)
+
     answers = {}
-    for path, group in by_path.items():
-        collected, matcher = records.tests(path), Matcher(group, Rules())
-        seen = {
-            (w, platform): w.test != t
-            for platform, tests in collected.items()
-            for t in tests
-            for w in matcher.covering(t)
-        }
-        for waiver in group if collected else ():
-            scope = waiver.scope
-            wanted = (
-                {fleet.resolve(scope).name} if scope and not is_trait_scope(scope) else everywhere
-            )
-            if hits := [
-                seen[waiver, platform] for platform in wanted if (waiver, platform) in seen
-            ]:
-                answers[Name(waiver.test, scope)] = exists(is_group=all(hits))
-            elif wanted <= collected.keys():
-                close = suggest.closest(
-                    waiver.test, {test for platform in wanted for test in collected[platform]}, 85
-                )
-                reason = (
-                    f"pytest did not collect it when it was recorded on {', '.join(sorted(wanted))}"
-                )
-                answers[Name(waiver.test, scope)] = missing(reason, *close)
+    for path, names_in_file in by_path.items():
+        collected = records.tests(path)
+        if not collected:
+            continue
+        recorded = _RecordedTests(collected, names_in_file)
+        for name in names_in_file:
+            platform = _platform_of(project, name)
+            if answer := recorded.answer(name, {platform} if platform else everywhere):
+                answers[name] = answer
     return answers
 
 
-def _with_hints(project: Project, answers: Mapping[Name, Answer]) -> dict[Name, Answer]:
-    """For a file that is gone: where git saw it go, or a scope that lacks its `full:`."""
-    gone = {
-        name: project.tests.pytest_root_of(name[0]).root / ids.path_of(name[0])
+def _platform_of(project: Project, name: Name) -> str | None:
+    """The one platform that the name's scope stands for, if it does."""
+    if name.scope and not is_trait_scope(name.scope):
+        return project.platforms.resolve(name.scope).name
+    return None
+
+
+class _RecordedTests:
+    """The tests that were recorded for one path on each platform, matched against some names."""
+
+    def __init__(self, by_platform: Mapping[str, Collection[str]], names: list[Name]) -> None:
+        self._by_platform = by_platform
+        # By a name's test, and a platform on which it matches: whether it is a group there.
+        self._is_group: dict[tuple[str, str], bool] = {}
+        matcher = Matcher([Waiver.skipping(name.test, name.scope) for name in names], Rules())
+        for platform, tests in by_platform.items():
+            for test in tests:
+                for waiver in matcher.covering(test):
+                    self._is_group[waiver.test, platform] = waiver.test != test
+
+    def answer(self, name: Name, platforms: set[str]) -> Answer | None:
+        """Whether the test is on any of the platforms. None if one without a record may have it."""
+        keys = [(name.test, platform) for platform in platforms]
+        if matches := [self._is_group[key] for key in keys if key in self._is_group]:
+            return exists(is_group=all(matches))
+        if not platforms.issubset(self._by_platform):
+            return None
+        collected = {test for platform in platforms for test in self._by_platform[platform]}
+        suggestions = suggest.closest(name.test, collected, _MIN_SIMILARITY)
+        where = ", ".join(sorted(platforms))
+        return missing(f"pytest did not collect it when it was recorded on {where}", *suggestions)
+
+
+def _explain_missing_files(project: Project, answers: Mapping[Name, Answer]) -> dict[Name, Answer]:
+    """Better answers where a file is gone: where git saw it go, or a scope that lacks `full:`."""
+    missing_files = {
+        name: project.tests.pytest_root_of(name.test).root / ids.path_of(name.test)
         for name, answer in answers.items()
         if answer.is_file_missing
     }
-    repository = Repository.around(project.test_root) if gone else None
-    moves = repository.renames(set(gone.values())) if repository else {}
-    hinted = dict(answers)
-    for (test, scope), file in gone.items():
-        first, _, rest = test.partition("/")
-        answer = answers[Name(test, scope)]
-        if file in moves and (new := project.tests.id_of(moves[file])):
-            reason = f"{answer.reason}, which git saw renamed"
-            hinted[Name(test, scope)] = missing(reason, new + test[len(ids.path_of(test)) :])
-        elif not scope and (
-            first in project.platforms.declared
-            or project.platforms.is_known(first)
-            or is_trait_scope(first)
-        ):
-            hinted[Name(test, scope)] = missing(
-                f"{answer.reason}, and a scope starts with `full:`", str(Name(rest, first))
-            )
-    return hinted
+    if not missing_files:
+        return {}
+    repository = Repository.around(project.test_root)
+    renames = repository.renames(set(missing_files.values())) if repository else {}
+
+    better = {}
+    for name, file in missing_files.items():
+        reason = answers[name].reason
+        first_part, _, rest = name.test.partition("/")
+        if file in renames and (new_path := project.tests.id_of(renames[file])):
+            new_test = new_path + name.test.removeprefix(ids.path_of(name.test))
+            better[name] = missing(f"{reason}, which git saw renamed", new_test)
+        elif not name.scope and _looks_like_scope(project, first_part):
+            scoped = Name(rest, scope=first_part)
+            better[name] = missing(f"{reason}, and a scope starts with `full:`", str(scoped))
+    return better
+
+
+def _looks_like_scope(project: Project, word: str) -> bool:
+    platforms = project.platforms
+    return word in platforms.declared or platforms.is_known(word) or is_trait_scope(word)
 
 
 def refuse_if_missing(project: Project, name: Name) -> None:
-    """Where there are no tests at all, the list is being edited away from them, and nothing is known."""
+    """Raises if a waiver of this name would match nothing.
+
+    Where there are no tests at all, the list is being edited away from them, and nothing is known.
+    """
     answer = look_up(project, [name])[name]
-    if answer.existence == Existence.MISSING and any(
-        path.suffix == ".py" for path in walk(project.test_root)
-    ):
-        advice = explain_answer(answer, name[0]) if answer.suggestions else answer.reason
+    if answer.existence != Existence.MISSING:
+        return
+    if any(path.suffix == ".py" for path in walk(project.test_root)):
+        advice = explain_answer(answer, name.test) if answer.suggestions else answer.reason
         raise UnwaiveError(
-            f"{name[0]} would match nothing: {advice} (--force adds it all the same)"
+            f"{name.test} would match nothing: {advice} (--force adds it all the same)"
         )
 
 
 def likely_root(folder: Path, waivers: ListFile) -> Path | None:
-    """The folder from which most of the list's files exist. It may be a submodule, or ignored by git."""
+    """The folder from which most of the list's files exist; of equals, the outermost.
+
+    It may be a submodule, or ignored by git.
+    """
     paths = {ids.path_of(waiver.test) for waiver in waivers.waivers}
-    names = {path.rpartition("/")[2] for path in paths}
-    votes = Counter(
-        root
-        for file in walk(folder)
-        if file.name in names
-        for root in file.parents
-        if root.is_relative_to(folder) and file.relative_to(root).as_posix() in paths
-    )
+    file_names = {path.rpartition("/")[2] for path in paths}
+    votes: Counter[Path] = Counter()
+    for file in walk(folder):
+        if file.name not in file_names:
+            continue
+        for root in file.parents:
+            if root.is_relative_to(folder) and file.relative_to(root).as_posix() in paths:
+                votes[root] += 1
     return max(votes, key=lambda root: (votes[root], -len(root.parts)), default=None)
 
 
 def root_advice(project: Project, waivers: ListFile) -> list[str]:
-    """When no waived file is there, one setting is more likely wrong than every line."""
-    if not waivers.waivers or any(
-        os.path.exists(project.tests.file_of(waiver.test))  # noqa: PTH110
-        for waiver in waivers.waivers
-    ):
+    """A note if no waived file is there: one setting is more likely wrong than every line."""
+    waived_files = (project.tests.file_of(waiver.test) for waiver in waivers.waivers)
+    # Unlike `Path.exists`, this does not raise on a name that is too long for the system.
+    if not waivers.waivers or any(map(os.path.exists, waived_files)):
         return []
-    root = likely_root(project.root, waivers)
-    advice = (
-        f'test_root = "{root.relative_to(project.root).as_posix()}"'
-        if root
-        else "`test_root` to where the ids start"
-    )
+    if root := likely_root(project.root, waivers):
+        advice = f'test_root = "{root.relative_to(project.root).as_posix()}"'
+    else:
+        advice = "`test_root` to where the ids start"
     return [f"none of the list's files is below {project.test_root}; set {advice}"]

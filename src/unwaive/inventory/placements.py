@@ -10,27 +10,30 @@ from unwaive.project.project import Project
 
 
 class StageRun(NamedTuple):
+    """One stage that lists a test, and the waiver that applies to it there."""
+
     placement: Placement
     stage: Stage
     waiver: Waiver | None
 
 
 def placements_of(project: Project, test: str) -> list[Placement]:
-    """By its id, or by an entry that runs it; failing that, by words that an entry contains."""
-    matrix = project.matrix
-    is_path = project.tree.names(project.tests.file_of(test)) is not None or ".py" in test
-    return (matrix.known_placements(test) if is_path or " " in test else []) or matrix.containing(
-        test
-    )
+    """Finds a test by its id or by an entry that runs it; failing that, by words in an entry."""
+    is_folder = project.tree.names(project.tests.file_of(test)) is not None
+    may_be_entry = is_folder or ".py" in test or " " in test
+    if may_be_entry and (placements := project.matrix.known_placements(test)):
+        return placements
+    return project.matrix.containing(test)
 
 
 def runs_of(project: Project, waivers: Waivers, placements: list[Placement]) -> list[StageRun]:
-    matrix, matcher = project.matrix, waivers.list_matcher
+    """Each stage of each placement, with the list applied."""
+    matrix = project.matrix
+    matcher = waivers.list_matcher
     platforms = {stage.name: matrix.platform_of(stage) for stage in matrix.stages}
-    return [
-        StageRun(
-            placement, stage, matrix.waiver_of(placement, matcher, platforms[stage.name].in_scope)
-        )
-        for placement in placements
-        for stage in placement.stages
-    ]
+    runs = []
+    for placement in placements:
+        for stage in placement.stages:
+            waiver = matrix.waiver_of(placement, matcher, platforms[stage.name].in_scope)
+            runs.append(StageRun(placement, stage, waiver))
+    return runs
