@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from unwaive.commands.bisect import ends
+from unwaive.commands.bisect.ends import choose_ends
 from unwaive.commands.bisect.revisions import Commits, RevisionSource, Untestable, Versions
 from unwaive.execution import launchers
 from unwaive.execution.progress import Progress
 from unwaive.execution.scratch import scratch
 from unwaive.execution.session import Session
 from unwaive.project.project import Project
-from unwaive.proof.bisection import CulpritSearch, NotBisectable
+from unwaive.proof.bisection import CulpritSearch, NotBisectable, Tally
 from unwaive.results.outcome import Outcome, Status
 from unwaive.util.errors import BrokenEnvironment, UnwaiveError
 from unwaive.util.words import count, join_truncated
@@ -19,6 +19,8 @@ from unwaive.util.words import count, join_truncated
 
 @dataclass(frozen=True)
 class BisectRequest:
+    """What to bisect, and where. With a `package`, the ends are its versions and not commits."""
+
     test: str
     platform: str | None = None
     good: str | None = None
@@ -32,6 +34,8 @@ class BisectRequest:
 
 @dataclass
 class Culprit:
+    """The first bad revision, and what it took to find it."""
+
     platform: str
     # More than one only where the others could not be tested.
     candidates: list[str] = field(default_factory=list)
@@ -42,7 +46,7 @@ class Culprit:
     failure: str = ""
     runs: int = 0
     revisions: int = 0
-    skipped: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)  # by revision: why it is untestable
 
     def __str__(self) -> str:
         effort = f"{count(self.runs, 'run')} at {count(self.revisions, 'revision')}"
@@ -57,96 +61,131 @@ def bisect(
     request: BisectRequest,
     on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> Culprit:
+    """Finds where the test began to fail. The user's checkout and packages are left alone."""
     project.tests.require_root()
-    platform, good, bad = ends.choose(
-        project, request.test, request.platform, request.good, request.bad, request.package
+    platform, good, bad = choose_ends(
+        project,
+        request.test,
+        platform=request.platform,
+        good=request.good,
+        bad=request.bad,
+        package=request.package,
     )
+    bisection = _Bisection(project, request.test, Culprit(platform), on_progress)
     limits = launchers.limits_for(project, request.timeout, request.budget)
     with closing(launchers.launcher_for(project, platform, limits)) as launcher:
-        bisection = _Bisection(project, request.test, Culprit(platform), on_progress)
         session = Session(project, launcher, platform, request.pytest_arguments)
         if request.package:
             with closing(Versions(session, request.package)) as versions:
-                return bisection.along(versions, versions.between(good, bad, request.versions))
-        with scratch(project, bad) as copy:
-            commits = Commits(session, copy)
-            culprit = bisection.along(commits, commits.between(good, bad))
-            while len(culprit.candidates) == 1 and (
-                branch := commits.merged_by(culprit.candidates[0])
-            ):
-                culprit = bisection.along(commits, branch)
-            return culprit
+                bisection.search(versions, versions.between(good, bad, request.versions))
+        else:
+            with scratch(project, bad) as copy:
+                bisection.search_commits(Commits(session, copy), good, bad)
+    return bisection.culprit
 
 
 @dataclass
 class _Bisection:
+    """The searches for one test. Each one brings `culprit` up to date."""
+
     project: Project
     test: str
     culprit: Culprit
     on_progress: Callable[[Progress], None]
+    # Whether the fault is that the test cannot be collected. None until the bad end was tried.
     breaks_collection: bool | None = None
 
-    def along(self, track: RevisionSource, revisions: list[str]) -> Culprit:
-        culprit = self.culprit
+    def search_commits(self, commits: Commits, good: str, bad: str) -> None:
+        """Searches the first parents, and then inside each merge that turns out to be to blame."""
+        self.search(commits, commits.between(good, bad))
+        while len(self.culprit.candidates) == 1:
+            branch = commits.merged_by(self.culprit.candidates[0])
+            if not branch:
+                return
+            self.search(commits, branch)
 
-        def attempt(index: int, most: int) -> tuple[int, bool] | None:
-            self.on_progress(Progress(f"trying {track.describe(revisions[index])}"))
-            try:
-                return self._attempt(track.prepare(revisions[index]), most)
-            except (Untestable, BrokenEnvironment) as why:
-                culprit.skipped[revisions[index]] = str(why)
-                return None
+    def search(self, source: RevisionSource, revisions: list[str]) -> None:
+        """Searches revisions that run from a good one to a bad one."""
+
+        def attempt(index: int, max_runs: int) -> Tally | None:
+            return self._try_revision(source, revisions[index], max_runs)
 
         search = CulpritSearch(len(revisions), attempt, self.project.settings.proof.confidence)
         try:
-            found, culprit.certainty = search.first_bad()
+            indices, certainty = search.first_bad()
         except NotBisectable as error:
-            name, end = revisions[error.end], "bad" if error.end else "good"
-            why = f": {culprit.skipped[name]}" if name in culprit.skipped else ""
-            raise UnwaiveError(
-                f"the {end} end, {track.describe(name)}, {error.problem}{why}\nGive another with --{end}."
-            ) from None
-        if not found.start:
-            raise UnwaiveError(
-                f"the good end, {track.describe(revisions[0])}, seems bad too; give another with --good"
-            )
-        culprit.candidates, culprit.last_good = (
-            [revisions[index] for index in found],
-            revisions[found.start - 1],
-        )
-        named = join_truncated([track.describe(name) for name in culprit.candidates])
-        culprit.description = f"the first bad {track.noun} is {'one of ' * (len(found) > 1)}{named}"
+            raise UnwaiveError(self._explain_refusal(error, source, revisions)) from None
+        if indices.start == 0:
+            good = source.describe(revisions[0])
+            raise UnwaiveError(f"the good end, {good}, seems bad too; give another with --good")
+
+        culprit = self.culprit
+        culprit.candidates = [revisions[index] for index in indices]
+        culprit.last_good = revisions[indices.start - 1]
+        culprit.description = _describe(source, culprit.candidates)
+        culprit.certainty = certainty
+        culprit.failure_rate = search.failure_rate
         culprit.runs += search.runs
         culprit.revisions += search.visits
-        culprit.failure_rate = search.failure_rate
-        return culprit
 
-    def _attempt(self, session: Session, most: int) -> tuple[int, bool]:
+    def _explain_refusal(
+        self, error: NotBisectable, source: RevisionSource, revisions: list[str]
+    ) -> str:
+        revision = revisions[error.end]
+        end = "good" if error.end == 0 else "bad"
+        message = f"the {end} end, {source.describe(revision)}, {error.problem}"
+        if revision in self.culprit.skipped:
+            message += f": {self.culprit.skipped[revision]}"
+        return f"{message}\nGive another with --{end}."
+
+    def _try_revision(self, source: RevisionSource, revision: str, max_runs: int) -> Tally | None:
+        self.on_progress(Progress(f"trying {source.describe(revision)}"))
+        try:
+            return self._collect_and_run(source.prepare(revision), max_runs)
+        except (Untestable, BrokenEnvironment) as why:
+            self.culprit.skipped[revision] = str(why)
+            return None
+
+    def _collect_and_run(self, session: Session, max_runs: int) -> Tally:
         tests, broken = session.cases([self.test])
-        if (
-            self.breaks_collection is None
-        ):  # The bad end comes first, and shows what is being sought.
+        if self.breaks_collection is None:
+            # The bad end comes first, and shows what is being sought.
             self.breaks_collection = bool(broken)
         if broken and self.breaks_collection and broken[0].status is not Status.STOPPED:
             self.culprit.failure = broken[0].summary
-            return 0, True
-        for passes in range(most):
-            outcomes: list[Outcome] = broken or (session.once(tests) if tests else [])
-            if session.launcher.limits.remaining() <= 0:
-                raise UnwaiveError(
-                    "the budget ran out before the culprit was found; raise --budget"
-                )
-            if not broken and (
-                failure := next((outcome for outcome in outcomes if outcome.counts_against), None)
-            ):
-                self.culprit.failure = self.culprit.failure or failure.summary
-                return passes, True
+            return Tally(passes=0, has_failed=True)
+        if broken or not tests:
+            _require_budget(session)
+            raise Untestable(_why_untestable(broken))
+        return self._run_until_failure(session, tests, max_runs)
+
+    def _run_until_failure(self, session: Session, tests: list[str], max_runs: int) -> Tally:
+        for passes in range(max_runs):
+            outcomes = session.once(tests)
+            _require_budget(session)
+            if failures := [outcome for outcome in outcomes if outcome.counts_against]:
+                self.culprit.failure = self.culprit.failure or failures[0].summary
+                return Tally(passes, has_failed=True)
             if not any(outcome.status is Status.PASSED for outcome in outcomes):
-                if passes:
-                    return passes, False
-                raise Untestable(
-                    f"{outcomes[0].status}: {outcomes[0].summary}"
-                    if outcomes
-                    else "there is no such test"
-                )
-        return most, False
+                if not passes:
+                    raise Untestable(_why_untestable(outcomes))
+                return Tally(passes, has_failed=False)
+        return Tally(max_runs, has_failed=False)
+
+
+def _require_budget(session: Session) -> None:
+    if session.launcher.limits.remaining() <= 0:
+        raise UnwaiveError("the budget ran out before the culprit was found; raise --budget")
+
+
+def _why_untestable(outcomes: list[Outcome]) -> str:
+    if not outcomes:
+        return "there is no such test"
+    return f"{outcomes[0].status}: {outcomes[0].summary}"
+
+
+def _describe(source: RevisionSource, candidates: list[str]) -> str:
+    names = join_truncated([source.describe(revision) for revision in candidates])
+    if len(candidates) > 1:
+        names = f"one of {names}"
+    return f"the first bad {source.noun} is {names}"

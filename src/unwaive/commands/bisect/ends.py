@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from typing import NamedTuple
 
 from unwaive.evidence.history import ResultHistory
 from unwaive.execution import launchers
@@ -11,69 +12,96 @@ from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import join_truncated
 
 # Fewer passes in a row than this may be luck within a flaky stretch.
-_CALM = 14
+_MIN_PASSES_BEFORE_TROUBLE = 14
+_MAX_OUTCOMES = 1000
+_MAX_PLATFORMS_SHOWN = 12
 
 
-def choose(
+class Ends(NamedTuple):
+    """Two commits, or two versions of a package, and the platform on which they differ."""
+
+    platform: str
+    good: str
+    bad: str
+
+
+def choose_ends(
     project: Project,
     test: str,
+    *,
     platform: str | None,
     good: str | None,
     bad: str | None,
     package: str | None,
-) -> tuple[str, str, str]:
-    """What is not given comes from the store."""
-    names = [each.name for each in launchers.available_platforms(project, platform)]
-    with closing(ResultHistory(project)) as evidence:
-        records = {name: _record(evidence, test, name) for name in names}
-    failing = [name for name in names if any(outcome.counts_against for outcome in records[name])]
-    if len(names) > 1 and not failing:
-        raise UnwaiveError(
-            f"the store does not show where {test} fails; give --platform one of {join_truncated(names, 12)}"
-        )
-    name = max(failing, key=lambda each: records[each][-1].counts_against, default=names[0])
+) -> Ends:
+    """Completes what the user gave, from the store."""
+    names = [available.name for available in launchers.available_platforms(project, platform)]
+    with closing(ResultHistory(project)) as history:
+        records = {name: _record_of(history, test, name) for name in names}
+    platform = _choose_platform(test, records)
     if package:
         if not (good and bad):
             raise UnwaiveError("--package needs the versions --good and --bad")
-        return name, good, bad
-    last_good, first_bad = _turning_point(records[name])
-    if not (good := good or last_good):
+        return Ends(platform, good, bad)
+
+    last_good, first_bad = _turning_point(records[platform])
+    good = good or last_good
+    if not good:
         raise UnwaiveError(
-            f"the store has no pass of {test} on {name} from before it failed; give --good REF"
+            f"the store has no pass of {test} on {platform} from before it failed; give --good REF"
         )
     repository = project.repository
     good = repository.commit_of(good)
-    is_later = first_bad and first_bad != good and repository.is_ancestor(good, first_bad)
-    return (
-        name,
-        good,
-        repository.commit_of(bad or (first_bad if first_bad and is_later else "HEAD")),
-    )
+    if not bad and first_bad and first_bad != good and repository.is_ancestor(good, first_bad):
+        bad = first_bad
+    return Ends(platform, good, repository.commit_of(bad or "HEAD"))
 
 
-def _record(evidence: ResultHistory, test: str, platform: str) -> list[Outcome]:
-    tests = evidence.store.tests_within(test, platform)
-    evidence.load(tests, 1000)
-    outcomes = (outcome for each in tests for outcome in evidence.history(each, platform))
-    known = evidence.repository.ancestors if evidence.repository else ()
-    usable = (o for o in outcomes if o.run.revision.commit in known and not o.run.revision.changes)
-    return sorted(
-        (o for o in usable if o.counts_against or o.status is Status.PASSED),
-        key=lambda outcome: outcome.time,
-    )
+def _record_of(history: ResultHistory, test: str, platform: str) -> list[Outcome]:
+    """The passes and failures of the test's cases at unchanged ancestors of HEAD, oldest first."""
+    cases = history.store.tests_within(test, platform)
+    history.load(cases, _MAX_OUTCOMES)
+    ancestors = history.repository.ancestors if history.repository else ()
+    record = []
+    for case in cases:
+        for outcome in history.history(case, platform):
+            revision = outcome.run.revision
+            is_decisive = outcome.counts_against or outcome.status is Status.PASSED
+            if is_decisive and revision.commit in ancestors and not revision.changes:
+                record.append(outcome)
+    return sorted(record, key=lambda outcome: outcome.time)
+
+
+def _choose_platform(test: str, records: dict[str, list[Outcome]]) -> str:
+    """One on which the test failed last time, or else at any time, or else the only one."""
+    names = list(records)
+    failing = [name for name in names if any(outcome.counts_against for outcome in records[name])]
+    if failing:
+        still_failing = (name for name in failing if records[name][-1].counts_against)
+        return next(still_failing, failing[0])
+    if len(names) > 1:
+        choices = join_truncated(names, _MAX_PLATFORMS_SHOWN)
+        raise UnwaiveError(
+            f"the store does not show where {test} fails; give --platform one of {choices}"
+        )
+    return names[0]
 
 
 def _turning_point(record: Sequence[Outcome]) -> tuple[str | None, str | None]:
-    """The commits on either side of the start of the latest troubled stretch."""
+    """The commits just before and at the start of the latest troubled stretch."""
     failing = {outcome.run.revision.commit for outcome in record if outcome.counts_against}
-    good = bad = None
-    calm = 0
+    last_good = None
+    first_bad = None
+    passes = 0
     for outcome in reversed(record):
         commit = outcome.run.revision.commit
         if outcome.counts_against:
-            good, bad, calm = None, commit, 0
+            first_bad = commit
+            last_good = None
+            passes = 0
         elif commit not in failing:
-            good, calm = good or commit, calm + 1
-            if bad and calm >= _CALM:
+            last_good = last_good or commit
+            passes += 1
+            if first_bad and passes >= _MIN_PASSES_BEFORE_TROUBLE:
                 break
-    return good, bad
+    return last_good, first_bad

@@ -1,4 +1,4 @@
-"""What can be bisected: commits in a scratch checkout, or a package's versions in a folder of their own."""
+"""What can be bisected: commits in a scratch checkout, or a package's versions in own folders."""
 
 import re
 import sys
@@ -13,54 +13,69 @@ from packaging.version import InvalidVersion, Version
 from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch
 from unwaive.execution.session import Session
+from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
+
+_PACKAGE_NAME = re.compile(r"\w[\w.-]*")
+_AVAILABLE_VERSIONS = re.compile(r"Available versions: (.*)")
 
 
 class Untestable(Exception):
-    """The message says why."""
+    """A revision can be shown neither good nor bad. The message says why."""
 
 
 class RevisionSource(Protocol):
-    noun: str
+    """Makes any one of its revisions ready to be tested."""
 
-    def prepare(self, revision: str) -> Session: ...
+    noun: str  # what messages call a revision
 
-    def describe(self, revision: str) -> str: ...
+    def prepare(self, revision: str) -> Session:
+        """Gives a session that runs tests at that revision, or raises `Untestable`."""
+
+    def describe(self, revision: str) -> str:
+        """The revision as messages show it."""
 
 
 class Commits:
+    """The project's commits, each checked out and built in a scratch checkout."""
+
     noun = "commit"
 
     def __init__(self, session: Session, copy: Scratch) -> None:
-        self._session, self._copy = session, copy
+        self._session = session
+        self._copy = copy
         self._built: str | None = None
-        self._opened: str | None = None
+        self._opened_merge: str | None = None
 
     def between(self, good: str, bad: str) -> list[str]:
+        """Both ends and the first parents between them, oldest first."""
         if good == bad or not self._copy.git.is_ancestor(good, bad):
             raise UnwaiveError(
-                f"the good end, {self.describe(good)}, must come before the bad one, {self.describe(bad)}"
+                f"the good end, {self.describe(good)}, "
+                f"must come before the bad one, {self.describe(bad)}"
             )
-        return [good, *self._chain(good, bad)]
+        return [good, *self._first_parents(good, bad)]
 
     def merged_by(self, commit: str) -> list[str]:
-        """For a merge: its first parent, the commits that it brought, and itself."""
-        parents = (self._copy.git.ask("rev-parse", f"{commit}^@") or "").split()
-        if len(parents) < 2 or commit == self._opened:
-            return []
-        self._opened = commit
-        return [parents[0], *self._chain(parents[0], parents[1]), commit]
+        """For a merge: its first parent, the commits that it brought, and itself.
 
-    def _chain(self, good: str, bad: str) -> list[str]:
-        return (
-            self._copy.git.run("rev-list", "--first-parent", "--reverse", f"{good}..{bad}")
-            .decode()
-            .split()
-        )
+        Gives nothing when asked again, since a search of those may end at the merge itself.
+        """
+        answer = self._copy.git.ask("rev-parse", f"{commit}^@") or ""
+        parents = answer.split()
+        if len(parents) < 2 or commit == self._opened_merge:
+            return []
+        self._opened_merge = commit
+        mainline, branch, *_ = parents
+        return [mainline, *self._first_parents(mainline, branch), commit]
+
+    def _first_parents(self, after: str, last: str) -> list[str]:
+        output = self._copy.git.run("rev-list", "--first-parent", "--reverse", f"{after}..{last}")
+        return output.decode().split()
 
     def prepare(self, revision: str) -> Session:
         if self._built != revision:
-            self._built = None
+            self._built = None  # A build that fails spoils the last one too.
             self._copy.go_to(revision)
             if why := self._copy.build(self._session.launcher, self._session.platform):
                 raise Untestable(why)
@@ -68,74 +83,90 @@ class Commits:
         return replace(self._session, project=self._copy.project)
 
     def describe(self, revision: str) -> str:
-        return f"{revision[:7]} ({self._copy.git.ask('log', '-1', '--format=%s', revision)})"
+        subject = self._copy.git.ask("log", "-1", "--format=%s", revision)
+        return f"{revision[:7]} ({subject})"
 
 
 class Versions:
-    """Only the package itself changes. Its dependencies stay those that are installed."""
+    """A package's versions, each installed into a temporary folder.
+
+    Only the package itself changes. Its dependencies stay those that are installed.
+    """
 
     noun = "version"
 
     def __init__(self, session: Session, package: str) -> None:
-        if not re.fullmatch(r"\w[\w.-]*", package):
+        if not _PACKAGE_NAME.fullmatch(package):
             raise UnwaiveError(
-                f"--package takes a name alone, not {package!r}; give versions with --good and --bad"
+                f"--package takes a name alone, not {package!r}; "
+                "give versions with --good and --bad"
             )
-        self._session, self._package = session, package
+        self._session = session
+        self._package = package
         self._folder = tempfile.TemporaryDirectory(
             dir=session.project.state.folder(), ignore_cleanup_errors=True
         )
-        command = launchers.pytest_command(session.project)
-        self._python = command[:-2] if command[-2:] == ("-m", "pytest") else (sys.executable,)
+        self._python = _python_of_tests(session.project)
 
     def close(self) -> None:
         self._folder.cleanup()
 
     def between(self, good: str, bad: str, stated: Sequence[str]) -> list[str]:
+        """Both ends and the versions between them: the `stated` ones, or else all published.
+
+        The good end comes first, even if it is the newer one.
+        """
         try:
-            first, last = Version(good), Version(bad)
-            known = {
-                Version(name)
-                for name in stated or self._published(first.is_prerelease or last.is_prerelease)
-            }
+            first = Version(good)
+            last = Version(bad)
+            with_previews = first.is_prerelease or last.is_prerelease
+            names = stated or self._published(with_previews)
+            known = {Version(name) for name in names}
         except InvalidVersion as error:
             raise UnwaiveError(f"{error}; write a version like 0.6.9") from None
         if first == last:
             raise UnwaiveError("--good and --bad are the same version; give two")
-        inner = sorted(
-            (each for each in known if min(first, last) < each < max(first, last)),
-            reverse=last < first,
-        )
+        oldest, newest = sorted((first, last))
+        inner = [version for version in known if oldest < version < newest]
+        inner.sort(reverse=last < first)
         return [good, *map(str, inner), bad]
 
     def prepare(self, revision: str) -> Session:
         target = Path(self._folder.name, revision)
         if not target.exists():
-            is_done, said = self._pip(
-                "install",
-                "--quiet",
-                "--no-deps",
-                f"--target={target}",
-                f"{self._package}=={revision}",
-            )
-            if not is_done:
-                raise Untestable(f"pip {said}")
+            requirement = f"{self._package}=={revision}"
+            options = ("--quiet", "--no-deps", f"--target={target}")
+            has_succeeded, output = self._pip("install", *options, requirement)
+            if not has_succeeded:
+                raise Untestable(f"pip {output}")
         return replace(self._session, packages=target)
 
     def describe(self, revision: str) -> str:
         return f"{self._package} {revision}"
 
     def _published(self, with_previews: bool) -> list[str]:
-        _, said = self._pip("index", "versions", *["--pre"] * with_previews, self._package)
-        if not (found := re.search(r"Available versions: (.*)", said)):
+        options = ["--pre"] if with_previews else []
+        _, output = self._pip("index", "versions", *options, self._package)
+        match = _AVAILABLE_VERSIONS.search(output)
+        if not match:
             raise UnwaiveError(
-                f"pip cannot list the versions of {self._package}: {said}\nGive them with --versions."
+                f"pip cannot list the versions of {self._package}: {output}\n"
+                "Give them with --versions."
             )
-        return found[1].split(", ")
+        return match[1].split(", ")
 
     def _pip(self, *arguments: str) -> tuple[bool, str]:
+        """Runs pip where the tests run. Gives whether it succeeded, and its output."""
         project = self._session.project
+        settings = project.settings
         command = [*self._python, "-m", "pip", "--disable-pip-version-check", *arguments]
-        return self._session.launcher.execute(
-            command, project.root, project.settings.sweep.env, project.settings.build.timeout
-        )
+        launcher = self._session.launcher
+        return launcher.execute(command, project.root, settings.sweep.env, settings.build.timeout)
+
+
+def _python_of_tests(project: Project) -> Sequence[str]:
+    """The command for the Python that runs the tests, where pytest's command shows it."""
+    command = launchers.pytest_command(project)
+    if command[-2:] == ("-m", "pytest"):
+        return command[:-2]
+    return (sys.executable,)

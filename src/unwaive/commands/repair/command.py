@@ -1,13 +1,15 @@
 """The repair bot: reproduce, let the team's fixer try, prove it, and leave a branch."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from unwaive.commands.bisect.command import BisectRequest
-from unwaive.commands.repair import dossier, related
+from unwaive.commands.repair import related
+from unwaive.commands.repair.dossier import Dossier, failing_cases, gather_dossier
 from unwaive.commands.repair.fixer import FixerAccount, run_fixer
+from unwaive.commands.repair.rejection import Rejected, refuse_loosening
 from unwaive.commands.repair.result import RepairResult
 from unwaive.commands.sweep.command import require_persistent_store, sweep
 from unwaive.commands.sweep.request import SweepRequest
@@ -24,35 +26,44 @@ from unwaive.project.project import Project
 from unwaive.proof.state import State
 from unwaive.util.errors import BrokenEnvironment, UnwaiveError
 
+# An added line of a diff that names a hook with which a failure can be hidden.
 _RESULT_HOOK = re.compile(
-    r"^\+.*\b(pytest_(?:runtest_(?:makereport|call|protocol)|pyfunc_call|collection_modifyitems))\b",
+    r"^\+.*\b(pytest_(?:runtest_(?:makereport|call|protocol)"
+    r"|pyfunc_call|collection_modifyitems))\b",
     re.MULTILINE,
+)
+# A budget of 0 would mean no limit.
+_MIN_BUDGET = 0.001
+_MAX_BRANCHES = 999
+_NO_FIX_NEEDED = FixerAccount(
+    root_cause="Not known: the test passes again without a change.", fix="None is needed."
 )
 
 
 def repair(
     project: Project,
     bug: str,
-    question: BisectRequest,
+    request: BisectRequest,
     on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> RepairResult:
-    """Works on HEAD. `question` says where to run, and what to bisect."""
+    """Tries to end the waivers of one bug, in a scratch checkout of HEAD.
+
+    `request` says where to run, and what to bisect.
+    """
     require_persistent_store(project)
     start = project.repository.commit_of("HEAD")
     with scratch(project, start) as copy:
-        return _RepairRun(copy, bug, start, question, on_progress).run()
-
-
-class _Rejected(Exception):
-    """Why an attempt does not prove out."""
+        return _RepairRun(copy, bug, start, request, on_progress).run()
 
 
 @dataclass
 class _RepairRun:
+    """All the attempts at one bug. They share a checkout and a budget."""
+
     copy: Scratch
-    bug: str
-    start: str
-    question: BisectRequest
+    bug: str  # as the user named it
+    start: str  # the commit that each attempt begins from
+    request: BisectRequest
     on_progress: Callable[[Progress], None]
     rejections: list[str] = field(default_factory=list)
 
@@ -61,157 +72,170 @@ class _RepairRun:
         # The fixer may change any file but the list, so only its lines can be held to a proof.
         self._waivers = load_waivers(project, marks_in=())
         self._chosen = candidates.choose_waivers(project, self._waivers, (), self.bug)
-        self._link = next(
-            link for link in self._chosen[0].bugs if project.bugs.leads_to(link, self.bug)
-        )
-        self._limits = launchers.limits_for(
-            project, self.question.timeout, self.question.budget or project.settings.repair.budget
-        )
-        self._platforms = [
-            each.name for each in launchers.available_platforms(project, self.question.platform)
-        ]
+        links = self._chosen[0].bugs
+        self._link = next(link for link in links if project.bugs.leads_to(link, self.bug))
+        budget = self.request.budget or project.settings.repair.budget
+        self._limits = launchers.limits_for(project, self.request.timeout, budget)
+        platforms = launchers.available_platforms(project, self.request.platform)
+        self._platforms = [platform.name for platform in platforms]
 
     def run(self) -> RepairResult:
-        settings = self.copy.project.settings.repair
         try:
-            first = self._sweep()
-            if not dossier.failures(first):
-                self._refuse_loosening()
-                return self._finish(first, None, "")
-        except _Rejected as why:
+            reproduction = self._sweep()
+            if not failing_cases(reproduction):
+                return self._finish_without_fix(reproduction)
+        except Rejected as why:
             return RepairResult(self._link, [str(why)])
-        if not settings.command:
-            return RepairResult(
-                self._link,
-                [f"{self._still_fails(first)}; set `command` under [repair] to what should fix it"],
-            )
-        facts = dossier.gather(
-            self.copy.source,
-            self._link,
-            first,
-            replace(self.question, budget=self._limits.remaining() / 2),
-            self.on_progress,
-        )
-        for number in range(1, settings.attempts + 1):
-            self.on_progress(Progress(f"attempt {number} of {settings.attempts}"))
+        if not self.copy.project.settings.repair.command:
+            advice = "set `command` under [repair] to what should fix it"
+            return RepairResult(self._link, [f"{_describe_failure(reproduction)}; {advice}"])
+
+        # The other half of the time is kept for the fixer and the proof.
+        request = replace(self.request, budget=self._limits.remaining() / 2)
+        source = self.copy.source
+        dossier = gather_dossier(source, self._link, reproduction, request, self.on_progress)
+        return self._attempt_until_proven(dossier)
+
+    def _attempt_until_proven(self, dossier: Dossier) -> RepairResult:
+        attempts = self.copy.project.settings.repair.attempts
+        for number in range(1, attempts + 1):
+            self.on_progress(Progress(f"attempt {number} of {attempts}"))
             try:
-                return self._attempt(facts | {"earlier_attempts": self.rejections})
-            except (_Rejected, BrokenEnvironment) as why:
+                return self._attempt(dossier)
+            except (Rejected, BrokenEnvironment) as why:
                 self.rejections.append(f"attempt {number}: {why}")
             if self._limits.remaining() <= 0:
                 self.rejections.append("the budget ran out")
                 break
         return RepairResult(self._link, self.rejections)
 
-    def _attempt(self, facts: dict[str, object]) -> RepairResult:
-        copy, project = self.copy, self.copy.project
+    def _attempt(self, dossier: Dossier) -> RepairResult:
+        """Lets the fixer try once. Raises `Rejected` unless its change proves out."""
+        copy = self.copy
+        project = copy.project
         copy.go_to(self.start)
-        account = run_fixer(copy, facts, self._limits)
-        if account.failure:
-            raise _Rejected(f"the fixer {account.failure}")
+        account = run_fixer(copy, dossier.as_json(self.rejections), self._limits)
         copy.git.run("reset", "--quiet", self.start)  # It may have committed.
         copy.git.run("add", "--all")
-        changed = copy.git.changed_since(self.start)
-        if not changed:
-            raise _Rejected("the fixer changed nothing")
-        if any(path == project.list_path or path.name == "unwaive.toml" for path in changed):
-            raise _Rejected(
-                "the fixer changed the list or the settings, which are not its to change"
-            )
-        if hook := _RESULT_HOOK.search(copy.git.ask("diff", self.start) or ""):
-            raise _Rejected(
-                f"the fixer added the hook {hook[1]}, which can change what a test reports"
-            )
-        copy.commit(f"{account.title_for(project, self._link, self._chosen)}\n\n{account.fix}")
+        self._require_fair_change(project)
+        title = account.title_for(project, self._link, self._chosen)
+        copy.commit(f"{title}\n\n{account.fix}")
+
         self._refuse_loosening()
         proof = self._sweep()
-        if dossier.failures(proof):
-            raise _Rejected(self._still_fails(proof))
-        self._require_edits(proof)
-        checked = related.check(
-            copy, self.start, self._platforms, self._limits, self.question.pytest_arguments
-        )
-        if checked.problem:
-            raise _Rejected(checked.problem)
-        return self._finish(proof, account.completed(facts, copy, self.start), checked.summary)
+        if failing_cases(proof):
+            raise Rejected(_describe_failure(proof))
+        self._require_proven(proof)
+        arguments = self.request.pytest_arguments
+        related_tests = related.check(copy, self.start, self._platforms, self._limits, arguments)
+        account = account.fill_gaps(dossier, copy, self.start)
+        return self._finish(proof, account, title, related_tests)
+
+    def _require_fair_change(self, project: Project) -> None:
+        git = self.copy.git
+        changed = git.changed_since(self.start)
+        if not changed:
+            raise Rejected("the fixer changed nothing")
+        if any(path == project.list_path or path.name == "unwaive.toml" for path in changed):
+            raise Rejected(
+                "the fixer changed the list or the settings, which are not its to change"
+            )
+        diff = git.ask("diff", self.start) or ""
+        if hook := _RESULT_HOOK.search(diff):
+            raise Rejected(
+                f"the fixer added the hook {hook[1]}, which can change what a test reports"
+            )
 
     def _sweep(self) -> SweepResult:
-        project, question = self.copy.project, self.question
+        """Builds the checkout, and sweeps the bug's waivers in it."""
+        project = self.copy.project
         if project.settings.build.command:
-            with closing(
-                launchers.launcher_for(project, self._platforms[0], self._limits)
-            ) as launcher:
-                if why := self.copy.build(launcher, self._platforms[0]):
-                    raise _Rejected(why)
-        budget = max(self._limits.remaining(), 0.001)
+            platform = self._platforms[0]
+            with closing(launchers.launcher_for(project, platform, self._limits)) as launcher:
+                if why := self.copy.build(launcher, platform):
+                    raise Rejected(why)
         request = SweepRequest(
-            (), question.platform, question.timeout, budget, question.pytest_arguments, bug=self.bug
+            platform=self.request.platform,
+            timeout=self.request.timeout,
+            budget=max(self._limits.remaining(), _MIN_BUDGET),
+            pytest_arguments=self.request.pytest_arguments,
+            bug=self.bug,
         )
         return sweep(project, self._waivers, request, self.on_progress)
 
     def _refuse_loosening(self) -> None:
+        """Rejects if a waived test asks less than it did at the start, or when it was waived."""
         project = self.copy.project
-        watch, ages = LooseningDetector(project), origins(project, self._chosen)
-        for waiver, origin in ages.items():
-            for found in watch.since(
-                [self.start, *([origin.commit.id] if origin.commit else [])], waiver.test
-            ):
-                raise _Rejected(
-                    f"unwaived while loosened: {str(found).replace(f'{project.root}/', '')}"
-                )
+        detector = LooseningDetector(project)
+        for waiver, origin in origins(project, self._chosen).items():
+            commits = [self.start]
+            if origin.commit:
+                commits.append(origin.commit.id)
+            weakenings = detector.since(commits, waiver.test)
+            refuse_loosening(project, weakenings, "unwaived while loosened")
 
-    def _still_fails(self, result: SweepResult) -> str:
-        test, _, proof_state = dossier.failures(result)[0]
-        return f"{test} still fails: {proof_state.last.summary if proof_state.last else ''}"
+    def _require_proven(self, proof: SweepResult) -> None:
+        """Rejects unless the sweep frees some test, and leaves none undecided here."""
+        if proof.edits and not self._has_unproven_case(proof):
+            return
+        kept = (judgement for judgement in proof.judgements if judgement.replacement != [])
+        judgement = next(kept, proof.judgements[0])
+        raise Rejected(f"not proven: {'; '.join(judgement.evidence)}")
 
-    def _require_edits(self, proof: SweepResult) -> None:
-        here = (
-            cases
-            for f in proof.judgements
-            for name, cases in f.proof_states.items()
-            if name in self._platforms
-        )
-        is_open = any(
-            proof_state.state is State.UNPROVEN for cases in here for proof_state in cases.values()
-        )
-        if is_open or not proof.edits:
-            unproven = next(
-                (f for f in proof.judgements if f.replacement != []), proof.judgements[0]
-            )
-            raise _Rejected(f"not proven: {'; '.join(unproven.evidence)}")
+    def _has_unproven_case(self, proof: SweepResult) -> bool:
+        for judgement in proof.judgements:
+            for platform, cases in judgement.proof_states.items():
+                states = {proof_state.state for proof_state in cases.values()}
+                if platform in self._platforms and State.UNPROVEN in states:
+                    return True
+        return False
+
+    def _finish_without_fix(self, proof: SweepResult) -> RepairResult:
+        self._refuse_loosening()
+        self._require_proven(proof)
+        return self._finish(proof, _NO_FIX_NEEDED, self._title_of_removal(proof), "")
+
+    def _title_of_removal(self, proof: SweepResult) -> str:
+        return self.copy.project.titles.make(proof.headline().capitalize(), "test", self._link)
 
     def _finish(
-        self, proof: SweepResult, account: FixerAccount | None, related_tests: str
+        self, proof: SweepResult, account: FixerAccount, title: str, related_tests: str
     ) -> RepairResult:
-        self._require_edits(proof)
+        """Commits the edit of the list, and leaves all as a branch of the user's repository."""
         project = self.copy.project
         list_file = self._waivers.list_file
         project.list_file.save(edit.rewrite(list_file, proof.edits), list_file)
-        tidy = project.titles.make(proof.headline().capitalize(), "test", self._link)
-        title = account.title_for(project, self._link, self._chosen) if account else tidy
-        account = account or FixerAccount(
-            root_cause="Not known: the test passes again without a change.", fix="None is needed."
+        branch = _unused_branch(self.copy.source, self._link)
+        paragraphs = [
+            self._title_of_removal(proof),
+            f"Root cause: {account.root_cause}",
+            f"Fix: {account.fix}",
+            f"{proof.account()}\n{related_tests}",
+        ]
+        self.copy.commit("\n\n".join(paragraphs), project.list_path)
+        self.copy.hand_over(branch)
+        return RepairResult(
+            bug=self._link,
+            rejections=self.rejections,
+            branch=branch,
+            title=title,
+            account=account,
+            proof=proof,
+            related_tests=related_tests,
         )
-        result = RepairResult(
-            self._link,
-            self.rejections,
-            _branch_for(self.copy.source, self._link),
-            title,
-            account,
-            proof,
-            related_tests,
-        )
-        sections = f"Root cause: {account.root_cause}\n\nFix: {account.fix}\n\n{proof.account()}\n{related_tests}"
-        self.copy.commit(f"{tidy}\n\n{sections}", project.list_path)
-        self.copy.hand_over(result.branch or "")
-        return result
 
 
-def _branch_for(project: Project, link: str) -> str:
-    """An earlier repair may have been built on, so its branch is never replaced."""
+def _describe_failure(result: SweepResult) -> str:
+    case = failing_cases(result)[0]
+    summary = case.last.summary if case.last else ""
+    return f"{case.test} still fails: {summary}"
+
+
+def _unused_branch(project: Project, link: str) -> str:
+    """Names a new branch. An earlier repair may have been built on, so it is never replaced."""
     stem = "-".join(["unwaive/repair", *project.bugs.words_of(link)])
-    names: Sequence[str] = [stem, *(f"{stem}-{number}" for number in range(2, 1000))]
-    for name in names:
+    for number in range(1, _MAX_BRANCHES + 1):
+        name = stem if number == 1 else f"{stem}-{number}"
         if not project.repository.find_commit(f"refs/heads/{name}"):
             return name
     raise UnwaiveError(f"there are too many branches named {stem}; delete some")

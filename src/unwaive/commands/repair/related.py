@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from typing import NamedTuple
 
+from unwaive.commands.repair.rejection import Rejected, refuse_loosening
 from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch
 from unwaive.execution.session import Session
@@ -17,79 +17,89 @@ from unwaive.selection.plan import plan as make_plan
 from unwaive.util.words import count, join_truncated
 
 
-class RelatedResult(NamedTuple):
-    summary: str = ""
-    problem: str = ""
-
-
 def check(
     copy: Scratch, start: str, platforms: Sequence[str], limits: Limits, arguments: Sequence[str]
-) -> RelatedResult:
-    """A test that also fails without the fix is not held against it."""
-    project, fixed = copy.project, copy.git.commit_of("HEAD")
-    plan, watch = make_plan(project, start), LooseningDetector(project)
-    for path in (
-        path for path in copy.git.changed_since(start) if project.tests.is_test_file(path)
-    ):
-        for found in watch.since([start], project.tests.id_of(path) or ""):
-            return RelatedResult(
-                problem=f"a related test was loosened: {str(found).replace(f'{project.root}/', '')}"
-            )
+) -> str:
+    """Tests the change since `start`. Gives a summary, or raises `Rejected`.
+
+    A test that also fails without the fix is not held against it.
+    """
+    project = copy.project
+    plan = make_plan(project, start)
+    _refuse_loosened_files(copy, start)
     sentences = []
     for platform in platforms:
-        if not (names := _names(project, plan, platform)):
-            continue
-        with closing(launchers.launcher_for(project, platform, limits)) as launcher:
-            session = Session(project, launcher, platform, arguments)
-            outcomes = _run(session, names)
-            failed = {
-                outcome.test
-                for outcome in outcomes
-                if outcome.status.is_failure or outcome.status is Status.BLOCKED
-            }
-            old = set()
-            if failed:
-                copy.go_to(start)
-                copy.build(launcher, platform)
-                before = _run(session, sorted(failed))
-                old = {o.test for o in before if o.status is not Status.PASSED}
-                copy.go_to(fixed)
-                copy.build(launcher, platform)
-        if limits.remaining() <= 0:
-            return RelatedResult(problem="the budget ran out during the related tests")
-        if failed - old:
-            return RelatedResult(
-                problem=f"it breaks {join_truncated(sorted(failed - old))} on {platform}"
-            )
-        passed = sum(outcome.status is Status.PASSED for outcome in outcomes)
-        aside = f", and {len(failed)} failed with and without the fix" if failed else ""
-        sentences.append(f"{count(passed, 'related test')} passed on {platform}{aside}.")
+        if names := _related_tests(project, plan, platform):
+            with closing(launchers.launcher_for(project, platform, limits)) as launcher:
+                session = Session(project, launcher, platform, arguments)
+                sentences.append(_check_platform(copy, start, session, names, limits))
     elsewhere = sorted({stage.platform for stage in plan.stages} - set(platforms))
-    sentences += [f"Related tests on {join_truncated(elsewhere)} were not run."] * bool(elsewhere)
-    return RelatedResult(" ".join(sentences) or "The plan selects no other test.")
+    if elsewhere:
+        sentences.append(f"Related tests on {join_truncated(elsewhere)} were not run.")
+    return " ".join(sentences) or "The plan selects no other test."
 
 
-def _names(project: Project, plan: Plan, platform: str) -> list[str]:
+def _refuse_loosened_files(copy: Scratch, start: str) -> None:
+    project = copy.project
+    detector = LooseningDetector(project)
+    for path in copy.git.changed_since(start):
+        if project.tests.is_test_file(path):
+            weakenings = detector.since([start], project.tests.id_of(path) or "")
+            refuse_loosening(project, weakenings, "a related test was loosened")
+
+
+def _related_tests(project: Project, plan: Plan, platform: str) -> list[str]:
+    """The tests that the plan needs there; or, if it has doubts, all those of its stages."""
     stages = {stage.family: stage for stage in plan.stages if stage.platform == platform}
-    if plan.doubts:
-        return list(
-            dict.fromkeys(
-                each.subject
-                for stage in stages.values()
-                for each in project.matrix.entries_of(stage)
-            )
-        )
-    return list(dict.fromkeys(need.test for family in stages for need in plan.needs[family]))
+    names = []
+    for family, stage in stages.items():
+        if plan.doubts:
+            names += [placement.subject for placement in project.matrix.entries_of(stage)]
+        else:
+            names += [need.test for need in plan.needs[family]]
+    return list(dict.fromkeys(names))
 
 
-def _run(session: Session, names: Sequence[str]) -> list[Outcome]:
-    project = session.project
-    matcher, in_scope = (
-        load_waivers(project).list_matcher,
-        project.platforms.resolve(session.platform).in_scope,
-    )
-    tests, broken = session.cases([name for name in names if not matcher.deciding(name, in_scope)])
-    outcomes = broken + session.once(
-        [test for test in tests if not matcher.deciding(test, in_scope)]
-    )
+def _check_platform(
+    copy: Scratch, start: str, session: Session, names: list[str], limits: Limits
+) -> str:
+    outcomes = _run_unwaived(session, names)
+    failed = {
+        outcome.test
+        for outcome in outcomes
+        if outcome.status.is_failure or outcome.status is Status.BLOCKED
+    }
+    broken_by_fix = failed - _failing_at(start, copy, session, failed)
+    if limits.remaining() <= 0:
+        raise Rejected("the budget ran out during the related tests")
+    if broken_by_fix:
+        raise Rejected(f"it breaks {join_truncated(sorted(broken_by_fix))} on {session.platform}")
+    passed = [outcome for outcome in outcomes if outcome.status is Status.PASSED]
+    aside = f", and {len(failed)} failed with and without the fix" if failed else ""
+    return f"{count(len(passed), 'related test')} passed on {session.platform}{aside}."
+
+
+def _failing_at(commit: str, copy: Scratch, session: Session, tests: set[str]) -> set[str]:
+    """Those of the tests that do not pass at that commit. The checkout is then put back."""
+    if not tests:
+        return set()
+    head = copy.git.commit_of("HEAD")
+    copy.go_to(commit)
+    copy.build(session.launcher, session.platform)
+    outcomes = _run_unwaived(session, sorted(tests))
+    copy.go_to(head)
+    copy.build(session.launcher, session.platform)
+    return {outcome.test for outcome in outcomes if outcome.status is not Status.PASSED}
+
+
+def _run_unwaived(session: Session, names: Sequence[str]) -> list[Outcome]:
+    """Runs once each test that the list does not waive. Expected failures are left out."""
+    matcher = load_waivers(session.project).list_matcher
+    in_scope = session.project.platforms.resolve(session.platform).in_scope
+
+    def drop_waived(tests: Sequence[str]) -> list[str]:
+        return [test for test in tests if not matcher.deciding(test, in_scope)]
+
+    tests, broken = session.cases(drop_waived(names))
+    outcomes = broken + session.once(drop_waived(tests))
     return [outcome for outcome in outcomes if outcome.status is not Status.XFAILED]

@@ -8,6 +8,8 @@ from unwaive.commands.sweep.result import SweepResult
 
 @dataclass
 class RepairResult:
+    """Why attempts were turned down, and the branch of the one that was not."""
+
     bug: str
     rejections: list[str]
     # The rest only if it proved out.

@@ -18,84 +18,109 @@ from unwaive.results.signature import signature_of
 
 
 class Observation(NamedTuple):
+    """How one attempt at one test ended, in the run that is to be explained."""
+
     test: str
     platform: str
     status: Status
     detail: str = ""
     stage: str | None = None
-    is_mapped: bool = True
-    is_wrapper: bool = False
+    is_mapped: bool = True  # whether `test` is an id, and not just what the report calls it
+    is_wrapper: bool = False  # whether it only starts a pytest of other tests
     origin: str = ""  # what the key of its run starts with
+
+    @property
+    def has_passed(self) -> bool:
+        return self.status in (Status.PASSED, Status.RETRIED)
+
+
+class _FailureKey(NamedTuple):
+    """Attempts that agree in this are one failure."""
+
+    test: str
+    platform: str
+    may_be_echo: bool  # of an inner test's failure; a wrapper's timeout or crash is its own
 
 
 def triage(
     project: Project, paths: Iterable[Path], platform: str | None = None, base: str | None = None
 ) -> Triage:
+    """Explains the run whose reports are at `paths`."""
     return explain(project, observations_in(project, paths, platform), base)
 
 
 def observations_in(
     project: Project, paths: Iterable[Path], platform: str | None
 ) -> Iterator[Observation]:
-    interpreter = CaseReader(project, platform)
-    for _, report, digest, _, content in contents.pieces(paths):
-        for case in content.cases() if isinstance(content, junit.Batch) else ():
-            test, stage, status, detail, is_wrapper = interpreter.read(case, report)
-            name = test or f"{case.get('classname', '')} {case.get('name', '')}".strip()
+    """The cases of the JUnit reports at `paths`."""
+    reader = CaseReader(project, platform)
+    for piece in contents.pieces(paths):
+        if not isinstance(piece.content, junit.Batch):
+            continue
+        for case in piece.content.cases():
+            reported = reader.read(case, piece.report)
+            name = reported.test or f"{case.get('classname', '')} {case.get('name', '')}".strip()
             yield Observation(
-                name,
-                interpreter.platform_of(stage),
-                status,
-                detail,
-                stage,
-                bool(test),
-                is_wrapper,
-                digest,
+                test=name,
+                platform=reader.platform_of(reported.stage),
+                status=reported.status,
+                detail=reported.detail,
+                stage=reported.stage,
+                is_mapped=bool(reported.test),
+                is_wrapper=reported.is_wrapper,
+                origin=piece.digest,
             )
 
 
 def explain(project: Project, observations: Iterable[Observation], base: str | None) -> Triage:
-    result, digests = Triage(), set()
-    failures: dict[tuple[str, str, bool], Failure] = {}
-    for test, platform, status, detail, _, is_mapped, is_wrapper, origin in observations:
+    """Labels and groups the failures. `base` is the branch that the run's change is meant for."""
+    result = Triage()
+    own_runs = set()
+    by_key: dict[_FailureKey, Failure] = {}
+    for seen in observations:
         result.cases += 1
-        digests.add(origin)
-        if status in (Status.PASSED, Status.RETRIED) and not is_wrapper:
-            result.passed[test].add(platform)
-        if status.is_failure and status is not Status.XFAILED:
-            key = test, platform, is_wrapper and status in (Status.FAILED, Status.ERRORED)
-            failures.setdefault(key, Failure(test, platform, status, detail, is_mapped))
-    found = _without_wrappers(project, failures)
-    with closing(ResultHistory(project)) as evidence:
-        Labeller(project, evidence, base, digests, result.passed).label(found)
-    groups = defaultdict(list)
-    for failure in found:
-        groups[
-            signature_of(failure.detail, failure.test), failure.label is FailureLabel.INFRASTRUCTURE
-        ].append(failure)
-    order = list(FailureLabel)
-    result.groups = [FailureGroup(signature, members) for (signature, _), members in groups.items()]
-    result.groups.sort(
-        key=lambda group: (order.index(group.label), -len(group.failures), group.signature)
-    )
+        own_runs.add(seen.origin)
+        if seen.has_passed and not seen.is_wrapper:
+            result.passed[seen.test].add(seen.platform)
+        if seen.status.is_failure and seen.status is not Status.XFAILED:
+            may_be_echo = seen.is_wrapper and seen.status in (Status.FAILED, Status.ERRORED)
+            key = _FailureKey(seen.test, seen.platform, may_be_echo)
+            failure = Failure(seen.test, seen.platform, seen.status, seen.detail, seen.is_mapped)
+            by_key.setdefault(key, failure)
+
+    failures = _drop_echoes(project, by_key)
+    with closing(ResultHistory(project)) as history:
+        Labeller(project, history, base, own_runs, result.passed).label(failures)
+    result.groups = _group_by_cause(failures)
     return result
 
 
-def _without_wrappers(
-    project: Project, failures: dict[tuple[str, str, bool], Failure]
-) -> list[Failure]:
-    """A wrapper fails because its inner test did, and that is one fault."""
-    inner = {
-        (name, platform)
-        for test, platform, is_wrapper in failures
-        if not is_wrapper
-        for name in ids.enclosing(test)
-    }
-    return [
-        failure
-        for (test, platform, is_wrapper), failure in failures.items()
-        if not (
-            is_wrapper
-            and any((path, platform) in inner for path in project.tests.query_for(test).paths)
-        )
-    ]
+def _drop_echoes(project: Project, failures: dict[_FailureKey, Failure]) -> list[Failure]:
+    """Leaves out a wrapper that failed because its inner test did, since that is one fault."""
+    failing_inside: set[tuple[str, str]] = set()
+    for key in failures:
+        if not key.may_be_echo:
+            failing_inside.update((name, key.platform) for name in ids.enclosing(key.test))
+
+    def is_echo(key: _FailureKey) -> bool:
+        if not key.may_be_echo:
+            return False
+        paths = project.tests.query_for(key.test).paths
+        return any((path, key.platform) in failing_inside for path in paths)
+
+    return [failure for key, failure in failures.items() if not is_echo(key)]
+
+
+def _group_by_cause(failures: list[Failure]) -> list[FailureGroup]:
+    """Groups by signature: the most urgent first, and then the largest."""
+    by_cause = defaultdict(list)
+    for failure in failures:
+        signature = signature_of(failure.detail, failure.test)
+        is_infrastructure = failure.label is FailureLabel.INFRASTRUCTURE
+        by_cause[signature, is_infrastructure].append(failure)
+    groups = [FailureGroup(signature, members) for (signature, _), members in by_cause.items()]
+    labels = list(FailureLabel)
+    groups.sort(
+        key=lambda group: (labels.index(group.label), -len(group.failures), group.signature)
+    )
+    return groups

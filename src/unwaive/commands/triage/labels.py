@@ -1,10 +1,12 @@
 """What the list and the store know of a failure."""
 
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from unwaive.commands.triage.result import Failure, FailureLabel
 from unwaive.evidence.history import ResultHistory
 from unwaive.inventory.load import load_waivers
+from unwaive.lists.match import Matcher
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.proof import rule
@@ -16,98 +18,123 @@ from unwaive.util.words import count, join_truncated
 _USUAL_TARGETS = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "HEAD")
 
 
+class _Diagnosis(NamedTuple):
+    """A failure's label, and the sentence that supports it."""
+
+    label: FailureLabel
+    evidence: str
+
+
 class Labeller:
+    """Labels the failures of one run, against the branch that its change is meant for."""
+
     def __init__(
         self,
         project: Project,
-        evidence: ResultHistory,
+        history: ResultHistory,
         base: str | None,
         own_runs: Collection[str],
         passed: Mapping[str, set[str]],
     ) -> None:
-        self._project, self._history, self._own_runs, self._passed = (
-            project,
-            evidence,
-            own_runs,
-            passed,
-        )
-        self._matchers = {"": load_waivers(project, missing_ok=True).list_matcher}
-        self._target, self._on_target = "", set[str]()
-        if repository := evidence.repository:
-            self._target = base or next(filter(repository.find_commit, _USUAL_TARGETS), "")
-        elif base:
-            raise UnwaiveError(f"--base {base} needs a git repository; leave it out")
-        if repository and self._target:
+        self._project = project
+        self._history = history
+        self._own_runs = own_runs
+        self._passed = passed
+        # By the words that follow a line's number, to say which version of the list has it.
+        self._lists = {"": _matcher_of(project)}
+        self._target = ""
+        self._target_commits: set[str] = set()
+
+        repository = history.repository
+        if not repository:
+            if base:
+                raise UnwaiveError(f"--base {base} needs a git repository; leave it out")
+            return
+        self._target = base or next(filter(repository.find_commit, _USUAL_TARGETS), "")
+        if self._target:
             tip = repository.commit_of(self._target)
-            self._on_target = set((repository.ask("rev-list", tip) or "").split())
+            commits = repository.ask("rev-list", tip) or ""
+            self._target_commits = set(commits.split())
             if project.list_path.is_relative_to(repository.root):
-                self._matchers[f" of {self._target}"] = load_waivers(
-                    project.at_commit(tip), missing_ok=True
-                ).list_matcher
+                self._lists[f" of {self._target}"] = _matcher_of(project.at_commit(tip))
 
     def label(self, failures: list[Failure]) -> None:
+        """Sets the label and the evidence of each failure."""
         self._history.load(failure.test for failure in failures if failure.is_mapped)
         for failure in failures:
-            failure.label, failure.evidence = self._judge(failure)
+            failure.label, failure.evidence = self._diagnose(failure)
 
-    def _judge(self, failure: Failure) -> tuple[FailureLabel, str]:
+    def _diagnose(self, failure: Failure) -> _Diagnosis:
         if failure.status is Status.INFRASTRUCTURE:
-            matches = (
-                found
-                for p in self._project.settings.results.signatures
-                if (found := p.search(failure.detail))
-            )
-            return FailureLabel.INFRASTRUCTURE, next(
-                (f"it says {text!r}" for text in matches), "the attempt was superseded"
-            )
+            return _Diagnosis(FailureLabel.INFRASTRUCTURE, self._infrastructure_sign(failure))
         if not failure.is_mapped:
-            return FailureLabel.NEW, "it fits no known test, so it has no record"
-        for place, matcher in self._matchers.items():
-            for line in (line for line in matcher.covering(failure.test) if line.applies):
-                where = f"on {line.scope}" if line.scope else "everywhere"
-                return (
-                    FailureLabel.WAIVED_ELSEWHERE,
-                    f"line {line.line}{place} waives it {where}: {line.reason or 'no reason'}",
-                )
-        elsewhere = self._passed.get(failure.test, set())
-        if failure.platform in elsewhere:
-            return FailureLabel.FLAKY, "it passed on retry in this run"
-        record = [
-            outcome
-            for outcome in self._history.history(failure.test, failure.platform)
-            if (outcome.counts_against or outcome.status is Status.PASSED)
-            and outcome.run.key.partition("-")[0] not in self._own_runs
-        ]
-        return self._by_record(
-            failure, record, f"; it passed on {join_truncated(sorted(elsewhere))}" * bool(elsewhere)
-        )
+            return _Diagnosis(FailureLabel.NEW, "it fits no known test, so it has no record")
+        if evidence := self._describe_waiver(failure.test):
+            return _Diagnosis(FailureLabel.WAIVED_ELSEWHERE, evidence)
+        if failure.platform in self._passed.get(failure.test, ()):
+            return _Diagnosis(FailureLabel.FLAKY, "it passed on retry in this run")
+        return self._diagnose_by_record(failure)
 
-    def _by_record(
-        self, failure: Failure, record: list[Outcome], aside: str
-    ) -> tuple[FailureLabel, str]:
-        trusted = [
-            o for o in record if o.run.revision.commit in self._on_target or not self._target
-        ]
-        passes = [outcome.status is Status.PASSED for outcome in trusted]
-        settled = passes[: len(passes) - passes[::-1].index(True)] if True in passes else []
+    def _infrastructure_sign(self, failure: Failure) -> str:
+        for pattern in self._project.settings.results.signatures:
+            if text := pattern.search(failure.detail):
+                return f"it says {text!r}"
+        return "the attempt was superseded"
+
+    def _describe_waiver(self, test: str) -> str | None:
+        """Names the first line that waives the test in any scope, here or on the target."""
+        for place, matcher in self._lists.items():
+            for waiver in matcher.covering(test):
+                if waiver.applies:
+                    where = f"on {waiver.scope}" if waiver.scope else "everywhere"
+                    reason = waiver.reason or "no reason"
+                    return f"line {waiver.line}{place} waives it {where}: {reason}"
+        return None
+
+    def _diagnose_by_record(self, failure: Failure) -> _Diagnosis:
+        outcomes = self._history.history(failure.test, failure.platform)
+        record = [outcome for outcome in outcomes if self._is_earlier_on_target(outcome)]
         where = "" if failure.platform == UNNAMED else f" on {failure.platform}"
-        is_ongoing = len(passes) - len(settled) >= rule.OUTAGE
-        was_flaky = rule.required_passes(settled, self._project.settings.proof).flakes or any(
-            o.status is Status.RETRIED for o in trusted
-        )
-        if was_flaky and not is_ongoing:
-            return (
-                FailureLabel.FLAKY,
-                f"it failed {passes.count(False)} of its last {count(len(passes), 'run')}{where}",
-            )
-        if not trusted:
-            return FailureLabel.NEW, f"no earlier result{where} is on record{aside}"
-        last = trusted[-1]
-        at = f"{where} at {last.run.revision}" + f" of {self._target}" * bool(self._target)
-        if passes[-1]:
-            return FailureLabel.NEW, f"it passed{at}{aside}"
-        is_same = signature_of(last.detail, last.test) == signature_of(failure.detail, failure.test)
-        return (
-            FailureLabel.FAILING_ON_TARGET,
-            f"it also failed{at}{'' if is_same else ', though in another way'}",
-        )
+        if self._is_flaky(record):
+            failed = [outcome for outcome in record if outcome.status is not Status.PASSED]
+            evidence = f"it failed {len(failed)} of its last {count(len(record), 'run')}{where}"
+            return _Diagnosis(FailureLabel.FLAKY, evidence)
+
+        elsewhere = sorted(self._passed.get(failure.test, ()))
+        aside = f"; it passed on {join_truncated(elsewhere)}" if elsewhere else ""
+        if not record:
+            return _Diagnosis(FailureLabel.NEW, f"no earlier result{where} is on record{aside}")
+        last = record[-1]
+        where += f" at {last.run.revision}"
+        if self._target:
+            where += f" of {self._target}"
+        if last.status is Status.PASSED:
+            return _Diagnosis(FailureLabel.NEW, f"it passed{where}{aside}")
+        evidence = f"it also failed{where}"
+        if signature_of(last.detail, last.test) != signature_of(failure.detail, failure.test):
+            evidence += ", though in another way"
+        return _Diagnosis(FailureLabel.FAILING_ON_TARGET, evidence)
+
+    def _is_earlier_on_target(self, outcome: Outcome) -> bool:
+        """Whether it is a pass or a failure of another run, on the target if there is one."""
+        if not (outcome.counts_against or outcome.status is Status.PASSED):
+            return False
+        if outcome.run.key.partition("-")[0] in self._own_runs:
+            return False
+        return not self._target or outcome.run.revision.commit in self._target_commits
+
+    def _is_flaky(self, record: list[Outcome]) -> bool:
+        """Whether the test has failed on and off, and is not simply broken now."""
+        passes = [outcome.status is Status.PASSED for outcome in record]
+        up_to_last_pass = passes.copy()
+        while up_to_last_pass and not up_to_last_pass[-1]:
+            up_to_last_pass.pop()
+        if len(passes) - len(up_to_last_pass) >= rule.OUTAGE:
+            return False
+        if rule.required_passes(up_to_last_pass, self._project.settings.proof).flakes:
+            return True
+        return any(outcome.status is Status.RETRIED for outcome in record)
+
+
+def _matcher_of(project: Project) -> Matcher:
+    return load_waivers(project, missing_ok=True).list_matcher

@@ -10,7 +10,7 @@ from unwaive.results.signature import summary_of
 
 
 class FailureLabel(StrEnum):
-    """Most urgent first."""
+    """What is known of a failure. The most urgent comes first."""
 
     NEW = "new"
     FAILING_ON_TARGET = "failing-on-target"
@@ -21,22 +21,27 @@ class FailureLabel(StrEnum):
 
 @dataclass
 class Failure:
+    """One test that failed on one platform."""
+
     test: str
     platform: str
     status: Status
     detail: str
-    is_mapped: bool
+    is_mapped: bool  # whether `test` is an id, and not just what the report calls it
     label: FailureLabel = FailureLabel.NEW
     evidence: str = ""
 
 
 @dataclass
 class FailureGroup:
+    """Failures that seem to have one cause."""
+
     signature: str
     failures: list[Failure]
 
     @property
     def label(self) -> FailureLabel:
+        """The most urgent label among its failures."""
         labels = {failure.label for failure in self.failures}
         return next(label for label in FailureLabel if label in labels)
 
@@ -52,6 +57,8 @@ class FailureGroup:
 
 @dataclass
 class Triage:
+    """The explanation of one run, and the waivers that were added for it."""
+
     groups: list[FailureGroup] = field(default_factory=list)
     cases: int = 0
     # By test: the platforms on which it passed.

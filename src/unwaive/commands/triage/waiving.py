@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from unwaive import ids
 from unwaive.commands.triage.result import Failure, FailureLabel, Triage
-from unwaive.discovery.answer import Existence
+from unwaive.discovery.answer import Answer, Existence
 from unwaive.inventory.existence import look_up
 from unwaive.inventory.load import load_waivers
 from unwaive.lists import edit
@@ -20,68 +20,80 @@ from unwaive.util.words import count
 def waive(
     project: Project, result: Triage, bug: str, numbers: Collection[int], tests: Sequence[str]
 ) -> ListFile:
-    """The list with the new lines, which `result` then names. No groups or tests means all."""
-    for number in (number for number in numbers if not 1 <= number <= len(result.groups)):
-        raise UnwaiveError(
-            f"there is no group {number}; this run has {count(len(result.groups), 'group')}"
-        )
-    groups = [
-        group for number, group in enumerate(result.groups, 1) if number in numbers or not numbers
-    ]
-    chosen = [
-        f
-        for group in groups
-        for f in group.failures
-        if not tests or any(ids.contains(t, f.test) for t in tests)
-    ]
-    answers = look_up(project, {Name(failure.test) for failure in chosen if failure.is_mapped})
+    """Gives the list with lines for the chosen failures, and names those lines in `result`.
+
+    No group numbers, or no tests, means all.
+    """
+    failures = _choose_failures(result, numbers, tests)
+    answers = look_up(project, {Name(failure.test) for failure in failures if failure.is_mapped})
     waivers = load_waivers(project, missing_ok=True)
-    document = waivers.list_file
-    matcher = waivers.list_matcher
-    failing = defaultdict(set)
-    for failure in chosen:
+
+    failing_on = defaultdict(set)
+    for failure in failures:
         answer = answers.get(Name(failure.test))
-        is_real = answer and answer.existence != Existence.MISSING
-        is_whole = "::" in failure.test or project.tests.rules.may_be_group(failure.test)
-        if why := _excuse(failure, result, is_resolved=bool(is_real and is_whole)):
+        if why := _why_not_waived(project, result, failure, answer):
             result.notes.append(f"not waived: {failure.test}: {why}")
-        elif not matcher.deciding(
-            failure.test, project.platforms.resolve(failure.platform).in_scope
-        ):
-            failing[failure.test].add(failure.platform)
-    seen = {name for names in (*result.passed.values(), *failing.values()) for name in names}
-    names = [
-        Name(test, scope)
-        for test, where in sorted(failing.items())
-        for scope in _scopes(project, document, test, where, seen)
-    ]
-    document = edit.add(document, names, None, bug)
-    wanted = set(names)
-    result.added = [waiver for waiver in document.waivers if (waiver.test, waiver.scope) in wanted]
+            continue
+        platform = project.platforms.resolve(failure.platform)
+        if not waivers.list_matcher.deciding(failure.test, platform.in_scope):
+            failing_on[failure.test].add(failure.platform)
+
+    seen = set[str]().union(*result.passed.values(), *failing_on.values())
+    names = []
+    for test, platforms in sorted(failing_on.items()):
+        can_be_scoped = waivers.list_file.format.holds_scopes and UNNAMED not in platforms
+        if can_be_scoped and not _fails_everywhere(project, test, platforms, seen):
+            names += [Name(test, platform) for platform in sorted(platforms)]
+        else:
+            names.append(Name(test))
+
+    document = edit.add(waivers.list_file, names, None, bug)
+    added = set(names)
+    result.added = [line for line in document.waivers if Name(line.test, line.scope) in added]
     return document
 
 
-def _excuse(failure: Failure, result: Triage, *, is_resolved: bool) -> str:
+def _choose_failures(
+    result: Triage, numbers: Collection[int], tests: Sequence[str]
+) -> list[Failure]:
+    total = len(result.groups)
+    for number in numbers:
+        if not 1 <= number <= total:
+            raise UnwaiveError(f"there is no group {number}; this run has {count(total, 'group')}")
+    failures = []
+    for number, group in enumerate(result.groups, 1):
+        if not numbers or number in numbers:
+            failures += group.failures
+    if not tests:
+        return failures
+    return [
+        failure for failure in failures if any(ids.contains(test, failure.test) for test in tests)
+    ]
+
+
+def _why_not_waived(
+    project: Project, result: Triage, failure: Failure, answer: Answer | None
+) -> str | None:
     if failure.label is FailureLabel.INFRASTRUCTURE:
         return "an infrastructure fault is never waived"
-    if not is_resolved:
+    may_exist = answer is not None and answer.existence != Existence.MISSING
+    can_be_named = "::" in failure.test or project.tests.rules.may_be_group(failure.test)
+    if not (may_exist and can_be_named):
         return "its id could not be resolved"
-    return "it passed on retry" if failure.platform in result.passed.get(failure.test, ()) else ""
+    if failure.platform in result.passed.get(failure.test, ()):
+        return "it passed on retry"
+    return None
 
 
-def _scopes(
-    project: Project, document: ListFile, test: str, failing: set[str], seen: set[str]
-) -> list[str | None]:
-    """Unscoped only if it failed on every platform that runs it."""
+def _fails_everywhere(project: Project, test: str, failing: set[str], seen: set[str]) -> bool:
+    """Whether the test is known to have failed on every platform that runs it.
+
+    Where nothing declares the platforms, those `seen` in this run stand in, if there are several.
+    """
     placements = project.matrix.placements(test) if project.matrix.is_declared else []
-    running = {name for placement in placements for name in placement.platforms} or set(
-        project.platforms.declared
-    )
-    is_everywhere = (running or seen) <= failing and bool(running or len(seen) > 1)
-    if (
-        UNNAMED in failing
-        or not document.format.holds_scopes
-        or (is_everywhere and not any(p.group.gap for p in placements))
-    ):
-        return [None]
-    return [*sorted(failing)]
+    if any(placement.group.gap for placement in placements):
+        return False
+    listed = {platform for placement in placements for platform in placement.platforms}
+    if running := listed or set(project.platforms.declared):
+        return running <= failing
+    return len(seen) > 1 and seen <= failing
