@@ -1,17 +1,14 @@
 """Runs stages: through unwaive's own runners, or by handing them to the team's pipeline."""
 
-import json
-import math
-import tempfile
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
-from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
-from unwaive.commands.ingest import ingest
-from unwaive.commands.triage.command import Observation, observations_in
+from unwaive.bot.pipeline import Pipeline
+from unwaive.bot.stage_results import Executed, judge_stage
+from unwaive.bot.states import StageResult
+from unwaive.commands.triage.command import Observation
 from unwaive.evidence.history import ResultHistory
 from unwaive.execution import launchers
 from unwaive.execution.session import Session
@@ -25,185 +22,154 @@ from unwaive.pytest_driver.launch import Limits
 from unwaive.results.outcome import Outcome, RunMode, Status
 from unwaive.util.errors import BrokenEnvironment, NoMachine
 
-PASSED, FAILED = "passed", "failed"
-
-
-@dataclass
-class Executed:
-    # By stage: PASSED, FAILED, or why it is incomplete.
-    states: dict[str, str] = field(default_factory=dict)
-    observations: list[Observation] = field(default_factory=list)
-
-
-def _state_of(observations: Sequence[Observation]) -> str:
-    passed = {each.test for each in observations if each.status in (Status.PASSED, Status.RETRIED)}
-    statuses = {each.status for each in observations if each.test not in passed} - {
-        Status.XFAILED,
-        Status.SKIPPED,
-    }
-    if statuses - {Status.INFRASTRUCTURE, Status.STOPPED}:
-        return FAILED
-    return "it was cut short by the infrastructure" if statuses else PASSED
+# Gives the marker with which the list waives a test in some stage, if it does.
+_MarkerOf = Callable[[str], str | None]
 
 
 @dataclass
 class Executor:
+    """Runs the stages of one pull request."""
+
     project: Project  # over the pull request's files
     source: Project  # over the trusted checkout
     pull: PullRequest
     waivers: ListFile
-    platforms: Sequence[str]
+    platforms: Sequence[str]  # that have a runner here
     limits: Limits
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self.project, self.source, self.pull, self.waivers, self.limits)
 
     def run(
         self, stages: Sequence[Stage], *, fail_fast: bool, flags: Mapping[str, str | bool]
     ) -> Executed:
+        """Runs the stages and stores the results. Only a pipeline is given the `flags`."""
         if not stages:
             return Executed()
         if self.project.settings.bot.pipeline:
-            return self.hand_over(stages, {"fail_fast": fail_fast, "flags": flags})
-        done = Executed()
+            return self.pipeline.run(stages, fail_fast=fail_fast, flags=flags)
+
+        # One stage stands for all the shards of its family.
         families = {stage.family: stage for stage in stages}.values()
-        with closing(ResultHistory(self.project)) as evidence:
+        with closing(ResultHistory(self.project)) as history:
+            run = _OwnRun(self, history, fail_fast)
             # Stages with several GPUs are the dear ones, so they wait for the rest.
-            for is_dear in (False, True):
-                by_platform = defaultdict(list)
-                for stage in (stage for stage in families if (stage.gpus > 1) == is_dear):
-                    by_platform[stage.platform].append(stage)
-                groups = list(by_platform.values())
-                launchers.at_once(
-                    lambda own: self._on_platform(own, evidence, done, fail_fast),
-                    groups,
-                    self.limits,
-                )
-            evidence.share()
-        done.states = {stage.name: done.states[stage.family] for stage in stages}
-        return done
+            run.run_stages(stage for stage in families if stage.gpus <= 1)
+            run.run_stages(stage for stage in families if stage.gpus > 1)
+            history.share()
+        results = {stage.name: run.by_family[stage.family] for stage in stages}
+        return Executed(results, run.observations)
 
-    def _on_platform(
-        self, stages: list[Stage], evidence: ResultHistory, done: Executed, fail_fast: bool
-    ) -> None:
+
+@dataclass
+class _OwnRun:
+    """A run on unwaive's own runners. Its platforms work at the same time, a thread each."""
+
+    executor: Executor
+    history: ResultHistory
+    fail_fast: bool
+    by_family: dict[str, StageResult] = field(default_factory=dict)
+    observations: list[Observation] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._project = self.executor.project
+        self._limits = self.executor.limits
+
+    def run_stages(self, stages: Iterable[Stage]) -> None:
+        by_platform = defaultdict(list)
         for stage in stages:
-            if stage.platform not in self.platforms:
-                state = f"there is no runner for {stage.platform} here"
-            elif why := self.project.matrix.why_incomplete(stage):
-                state = why
-            elif stage.nodes > 1:
-                state = "it needs several nodes, which only a pipeline can give"
-            elif self.limits.remaining() <= 0 or (fail_fast and FAILED in done.states.values()):
-                state = "it was not started"
-            else:
-                try:
-                    state = self._stage(stage, evidence, done)
-                except (NoMachine, BrokenEnvironment) as error:
-                    state = str(error).partition("\n")[0]
-            done.states[stage.family] = state
+            by_platform[stage.platform].append(stage)
+        launchers.at_once(self._run_in_turn, list(by_platform.values()), self._limits)
 
-    def _stage(self, stage: Stage, evidence: ResultHistory, done: Executed) -> str:
-        project, matrix = self.project, self.project.matrix
-        matcher, in_scope = (
-            Matcher(self.waivers.entries, project.tests.rules),
-            matrix.platform_of(stage).in_scope,
-        )
+    def _run_in_turn(self, stages: list[Stage]) -> None:
+        for stage in stages:
+            self.by_family[stage.family] = self._run_stage(stage)
+
+    def _run_stage(self, stage: Stage) -> StageResult:
+        if why := self._obstacle(stage):
+            return StageResult.incomplete(why)
+        try:
+            observations = self._run_tests(stage)
+        except (NoMachine, BrokenEnvironment) as error:
+            return StageResult.incomplete(str(error).partition("\n")[0])
+        self.observations.extend(observations)
+
+        if {observation.status for observation in observations} == {Status.SKIPPED}:
+            return StageResult.incomplete("all of its tests skipped themselves")
+        result = judge_stage(observations)
+        if result.has_passed and self._limits.remaining() <= 0:
+            return StageResult.incomplete("it was cut short")
+        return result
+
+    def _obstacle(self, stage: Stage) -> str | None:
+        """Why the stage cannot be started, if it cannot."""
+        if stage.platform not in self.executor.platforms:
+            return f"there is no runner for {stage.platform} here"
+        if why := self._project.matrix.why_incomplete(stage):
+            return why
+        if stage.nodes > 1:
+            return "it needs several nodes, which only a pipeline can give"
+        # This is a copy, because other threads add to the results.
+        results = list(self.by_family.values())
+        gives_up = self.fail_fast and any(result.has_failed for result in results)
+        if gives_up or self._limits.remaining() <= 0:
+            return "it was not started"
+        return None
+
+    def _run_tests(self, stage: Stage) -> list[Observation]:
+        """Runs once each test of the stage that the list does not skip, and stores the results."""
+        project = self._project
+        marker_of = self._markers_in(stage)
+
+        def should_run(test: str) -> bool:
+            return marker_of(test) != Marker.SKIP
+
+        listed = [placement.entry for placement in project.matrix.entries_of(stage)]
+        entries = [entry for entry in listed if should_run(entry.test)]
+        minutes = max((entry.minutes or 0 for entry in entries), default=0)
+        limits = replace(self._limits, test=max(self._limits.test, 60 * minutes))
+        launcher = launchers.launcher_for(project, stage.platform, limits, stage.gpus)
+        with closing(launcher):
+            session = Session(project, launcher, stage.platform, revision=self.history.revision)
+            tests, outcomes = session.cases([entry.test for entry in entries])
+            outcomes += session.once([test for test in tests if should_run(test)])
+        outcomes = [outcome for outcome in outcomes if should_run(outcome.test)]
+        self._record(outcomes)
+
+        observations = [_observe(outcome, stage, marker_of) for outcome in outcomes]
+        return observations + [_observe_missing(name, stage) for name in session.missing]
+
+    def _markers_in(self, stage: Stage) -> _MarkerOf:
+        matcher = Matcher(self.executor.waivers.entries, self._project.tests.rules)
+        in_scope = self._project.matrix.platform_of(stage).in_scope
 
         def marker_of(test: str) -> str | None:
-            return waiver.marker if (waiver := matcher.deciding(test, in_scope)) else None
+            waiver = matcher.deciding(test, in_scope)
+            return waiver.marker if waiver else None
 
-        entries = [
-            each.entry
-            for each in matrix.entries_of(stage)
-            if marker_of(each.entry.test) != Marker.SKIP
-        ]
-        limits = replace(
-            self.limits,
-            test=max([self.limits.test, *(60 * (entry.minutes or 0) for entry in entries)]),
-        )
-        with closing(
-            launchers.launcher_for(project, stage.platform, limits, stage.gpus)
-        ) as launcher:
-            session = Session(project, launcher, stage.platform, revision=evidence.revision)
-            tests, outcomes = session.cases([entry.test for entry in entries])
-            outcomes += session.once([test for test in tests if marker_of(test) != Marker.SKIP])
-        outcomes = [outcome for outcome in outcomes if marker_of(outcome.test) != Marker.SKIP]
-        evidence.record(
-            [
-                _as_reported(each)
-                for each in outcomes
-                if each.status is not Status.SKIPPED and "::" in each.test
-            ]
-        )
-        observations = [
-            Observation(each.test, stage.platform, status, each.detail, origin=each.run.key)
-            for each in outcomes
-            for failed in [Status.ERRORED if each.status is Status.BLOCKED else each.status]
-            for status in [Status.XFAILED if failed.is_failure and marker_of(each.test) else failed]
-        ]
-        lost = "it is listed, but pytest finds no such test"
-        observations += [
-            Observation(name, stage.platform, Status.ERRORED, lost, is_mapped=False)
-            for name in session.missing
-        ]
-        done.observations += observations
-        if observations and all(each.status is Status.SKIPPED for each in observations):
-            return "all of its tests skipped themselves"
-        state = _state_of(observations)
-        return "it was cut short" if state == PASSED and self.limits.remaining() <= 0 else state
+        return marker_of
 
-    def hand_over(
-        self,
-        stages: Sequence[Stage],
-        wishes: Mapping[str, object],
-        tests: Mapping[str, list[str]] | None = None,
-    ) -> Executed:
-        """`tests`, by platform, narrows the stages to those."""
-        project, pull = self.project, self.pull
-        with tempfile.TemporaryDirectory() as name:
-            request, waivers, results = (
-                Path(name, each) for each in ("request.json", "waives.txt", "results")
-            )
-            results.mkdir()
-            waivers.write_bytes(self.waivers.to_bytes())
-            rows = [
-                stage.as_json() | {"tests": tests and tests[stage.platform]} for stage in stages
-            ]
-            about = {
-                "pull_request": pull.number,
-                "commit": pull.head,
-                "base": pull.base,
-                "is_fork": pull.is_fork,
-            }
-            request.write_text(
-                json.dumps({**about, **wishes, "waivers": str(waivers), "stages": rows}, indent=2)
-            )
-            env = {"UNWAIVE_REQUEST": str(request), "UNWAIVE_RESULTS": str(results)}
-            command = launchers.from_root(self.source, project.settings.bot.pipeline or ())
-            with closing(launchers.local_launcher(project, self.limits)) as launcher:
-                is_done, said = launcher.execute(command, self.source.root, env, math.inf)
-            only = stages[0].platform if len({stage.platform for stage in stages}) == 1 else None
-            observations = (
-                list(observations_in(project, [results], only)) if any(results.rglob("*.*")) else []
-            )
-            if observations:
-                ingest(project, [results], only, pull.head)
-        by_stage = defaultdict(list)
-        for each in observations:
-            by_stage[
-                (each.stage or "").removesuffix(NARROWED_STAGE_SUFFIX)
-                if each.stage or len(stages) > 1
-                else stages[0].name
-            ].append(each)
-        states = {
-            s.name: _state_of(by_stage[s.name])
-            if by_stage[s.name]
-            else "the pipeline left no report of it"
-            for s in stages
-        }
-        # Its output may hold anything, so only the way in which it ended is repeated.
-        if not is_done and FAILED not in states.values():
-            states = dict.fromkeys(states, f"the pipeline {said.splitlines()[0]}")
-        return Executed(states, observations)
+    def _record(self, outcomes: list[Outcome]) -> None:
+        """Stores the results. They count as CI's reports do, whatever a sweep's environment is."""
+        reported = []
+        for outcome in outcomes:
+            if outcome.status is not Status.SKIPPED and "::" in outcome.test:
+                run = replace(outcome.run, environment="", mode=RunMode.SUITE)
+                reported.append(outcome._replace(run=run))
+        self.history.record(reported)
 
 
-def _as_reported(outcome: Outcome) -> Outcome:
-    """A stage's result counts as CI's reports do, whatever a sweep's environment is."""
-    return outcome._replace(run=replace(outcome.run, environment="", mode=RunMode.SUITE))
+def _observe(outcome: Outcome, stage: Stage, marker_of: _MarkerOf) -> Observation:
+    """The outcome as CI would report it, with the list applied."""
+    status = outcome.status
+    if status is Status.BLOCKED:
+        status = Status.ERRORED
+    if status.is_failure and marker_of(outcome.test):
+        status = Status.XFAILED
+    return Observation(outcome.test, stage.platform, status, outcome.detail, origin=outcome.run.key)
+
+
+def _observe_missing(name: str, stage: Stage) -> Observation:
+    detail = "it is listed, but pytest finds no such test"
+    return Observation(name, stage.platform, Status.ERRORED, detail, is_mapped=False)

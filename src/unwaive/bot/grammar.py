@@ -6,11 +6,13 @@ import shlex
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+from unwaive.bot.states import Verb
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
 
 MAX_CHARACTERS = 20_000
-_LISTS = {
+_WHOLE_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_LIST_FLAGS = {
     "--stage-list": "exactly these stages; `*` is a wildcard",
     "--extra-stage": "the usual stages and these",
     "--gpu-type": "only stages on these platforms",
@@ -27,22 +29,24 @@ _SWITCHES = {
     "--disable-cbts": "do not leave out stages that the change cannot affect",
 }
 _VERBS = {
-    "run": "cancel what is running, and run the tests",
-    "verify": "run the tests that this change unwaives, until they are proven or fail",
-    "skip": "accept this commit without tests; needs `--comment WHY`",
-    "reuse-pipeline": "let the last full run stand for this commit",
-    "kill": "cancel what is running",
-    "help": "show this",
+    Verb.RUN: "cancel what is running, and run the tests",
+    Verb.VERIFY: "run the tests that this change unwaives, until they are proven or fail",
+    Verb.SKIP: "accept this commit without tests; needs `--comment WHY`",
+    Verb.REUSE_PIPELINE: "let the last full run stand for this commit",
+    Verb.KILL: "cancel what is running",
+    Verb.HELP: "show this",
 }
 
 
 class BadCommand(UnwaiveError):
-    pass
+    """A command that cannot be obeyed. The message is for its author."""
 
 
 @dataclass
 class BotCommand:
-    verb: str
+    """A verb and its flags. A list is None where its flag was not given."""
+
+    verb: Verb
     stage_list: list[str] | None = None
     extra_stage: list[str] | None = None
     gpu_type: list[str] | None = None
@@ -58,103 +62,123 @@ class BotCommand:
     reuse_test: int | None = None
     commit: str | None = None
     comment: str = ""
-    passed_on: dict[str, str | bool] = field(default_factory=dict)
+    passed_on: dict[str, str | bool] = field(default_factory=dict)  # flags for the pipeline
+
+    @property
+    def is_debugging(self) -> bool:
+        return "--debug" in self.passed_on
 
     @property
     def is_partial(self) -> bool:
         """Whether it leaves the merge check alone."""
-        narrowing = (
+        if self.verb not in (Verb.RUN, Verb.SKIP, Verb.REUSE_PIPELINE):
+            return True
+        filters = (self.stage_list, self.gpu_type, self.test_backend)
+        return (
             self.skip_test
             or self.only_multi_gpu_test
             or self.disable_multi_gpu_test
-            or "--debug" in self.passed_on
+            or self.is_debugging
+            or any(names is not None for names in filters)
         )
-        has_list = any(
-            each is not None for each in (self.stage_list, self.gpu_type, self.test_backend)
-        )
-        return self.verb not in ("run", "skip", "reuse-pipeline") or narrowing or has_list
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises, where argparse would print and exit."""
+
     def error(self, message: str) -> NoReturn:
         raise BadCommand(message)
 
 
 def is_addressed(text: str, word: str) -> bool:
+    """Whether the comment's first word is the bot's."""
     return text.split(maxsplit=1)[:1] == [word]
 
 
 def parse(text: str, project: Project) -> BotCommand:
-    """Only the first line counts, so that words for people may follow."""
-    word = project.settings.bot.word
+    """Reads a comment. Only its first line counts, so that words for people may follow."""
+    words = _words_after(project.settings.bot.word, text)
+    if not words or words[0] in (Verb.HELP, "-h", "--help"):
+        return BotCommand(Verb.HELP)
+    name, *arguments = words
+    if name not in _VERBS:
+        raise BadCommand(f"there is no command {name}; use {', '.join(_VERBS)}")
+    verb = Verb(name)
+
+    given = vars(_parser_for(verb, project).parse_args(arguments))
+    passed_on = {key: value for key, value in given.items() if key.startswith("--")}
+    own = {key: value for key, value in given.items() if key not in passed_on}
+    command = BotCommand(verb, **own, passed_on=passed_on)
+    if verb is Verb.SKIP and not command.comment.strip():
+        raise BadCommand('skip needs its reason: add --comment "why"')
+    return command
+
+
+def _words_after(word: str, text: str) -> list[str]:
+    """The words of the first line that follow the bot's own."""
     if not (is_addressed(text, word) and text.startswith(word)):
         raise BadCommand(f"a command starts with {word} at the comment's first character")
     line = text.partition("\n")[0]
     if len(line) > MAX_CHARACTERS:
         raise BadCommand(f"a command has at most {MAX_CHARACTERS:,} characters; use a pattern")
     try:
-        verb, *words = shlex.split(line)[1:] or ["help"]
+        return shlex.split(line)[1:]
     except ValueError as error:
         raise BadCommand(f"{str(error).lower()}; close each quote on the first line") from None
-    if verb in ("help", "-h", "--help"):
-        return BotCommand("help")
-    if verb not in _VERBS:
-        raise BadCommand(f"there is no command {verb}; use {', '.join(_VERBS)}")
-    parser, others = _parser(verb), _pipeline_flags(project) if verb == "run" else []
-    for flag in others:
+
+
+def _parser_for(verb: Verb, project: Project) -> _Parser:
+    parser = _Parser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
+    parser.add_argument("--commit", type=_commit)
+    if verb is Verb.SKIP:
+        parser.add_argument("--comment", default="")
+    if verb is Verb.RUN:
+        _add_run_flags(parser, project)
+    return parser
+
+
+def _add_run_flags(parser: _Parser, project: Project) -> None:
+    for flag in _LIST_FLAGS:
+        parser.add_argument(flag, type=_items)
+    for flag in _SWITCHES:
+        parser.add_argument(flag, action="store_true")
+    parser.add_argument("--reuse-test", nargs="?", type=int)
+    for flag in _pipeline_flags(project):
         name = flag.rstrip("=")
-        parser.add_argument(
-            name,
-            dest=name,
-            action="store" if name != flag else "store_true",
-            default=argparse.SUPPRESS,
-        )
-    given = vars(parser.parse_args(words))
-    passed_on = {name: given.pop(name) for name in list(given) if name.startswith("--")}
-    command = BotCommand(verb, **given, passed_on=passed_on)
-    if verb == "skip" and not command.comment.strip():
-        raise BadCommand('skip needs its reason: add --comment "why"')
-    return command
+        action = "store" if flag.endswith("=") else "store_true"
+        # The dashes stay in the key, which tells these flags from the bot's own.
+        parser.add_argument(name, dest=name, action=action, default=argparse.SUPPRESS)
 
 
 def _pipeline_flags(project: Project) -> list[str]:
+    """The flags that are only passed on. One that takes a value ends with `=`."""
     stated = project.settings.bot.pass_flags
     return list(project.preset.ci.pipeline_flags if stated is None else stated)
 
 
-def _parser(verb: str) -> _Parser:
-    parser = _Parser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
-    parser.add_argument("--commit", type=_commit)
-    if verb == "skip":
-        parser.add_argument("--comment", default="")
-    if verb == "run":
-        for flag in _LISTS:
-            parser.add_argument(flag, type=_items)
-        for flag in _SWITCHES:
-            parser.add_argument(flag, action="store_true")
-        parser.add_argument("--reuse-test", nargs="?", type=int)
-    return parser
-
-
 def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.replace("\\", "").split(",") if item.strip()]
+    items = text.replace("\\", "").split(",")
+    return [item.strip() for item in items if item.strip()]
 
 
 def _commit(text: str) -> str:
-    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", text.lower()):
+    commit = text.lower()
+    if not _WHOLE_HASH.fullmatch(commit):
         raise argparse.ArgumentTypeError("give the whole hash of the commit")
-    return text.lower()
+    return commit
 
 
 def manual(project: Project) -> str:
+    """The answer to `help`, in Markdown."""
     word = project.settings.bot.word
-    flags = {f'{flag} "A, B"': meaning for flag, meaning in _LISTS.items()} | _SWITCHES
-    flags |= {
-        "--reuse-test ID": "reuse only from that run",
-        "--commit HASH": "for any command: the commit that you mean",
-    }
+    verbs = {f"{word} {verb}": meaning for verb, meaning in _VERBS.items()}
+    flags = {f'{flag} "A, B"': meaning for flag, meaning in _LIST_FLAGS.items()}
+    flags |= _SWITCHES
+    flags["--reuse-test ID"] = "reuse only from that run"
+    flags["--commit HASH"] = "for any command: the commit that you mean"
     flags |= dict.fromkeys(_pipeline_flags(project), "for the pipeline")
-    verbs = "".join(f"- `{word} {verb}`: {meaning}\n" for verb, meaning in _VERBS.items())
-    return f"{verbs}\nFlags of `run`:\n\n" + "".join(
-        f"- `{flag}`: {meaning}\n" for flag, meaning in flags.items()
-    )
+    return f"{_glossary(verbs)}\nFlags of `run`:\n\n{_glossary(flags)}"
+
+
+def _glossary(meanings: dict[str, str]) -> str:
+    return "".join(f"- `{term}`: {meaning}\n" for term, meaning in meanings.items())

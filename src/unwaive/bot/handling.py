@@ -2,101 +2,136 @@
 
 from typing import NamedTuple
 
-from unwaive.bot import gates, grammar, replies
-from unwaive.bot.connection import connected, fetch, fetch_pull, refuse_stored_token, trusted
+from unwaive.bot import connection, gates, grammar, replies
 from unwaive.bot.event import Event
+from unwaive.bot.grammar import BadCommand, BotCommand
 from unwaive.bot.job import Job, JobResult
 from unwaive.bot.journal import Journal, JournalEntry
+from unwaive.bot.states import JobStatus, Verb
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.project.project import Project
 from unwaive.render.markdown import text
 from unwaive.util.errors import UnwaiveError
 
-_STATES = {"SUCCESS": "success", "FAILURE": "failure", "UNSTABLE": "error"}
+# The state of the merge check after a full job. An aborted one leaves the check as it is.
+_CHECK_STATES = {
+    JobStatus.SUCCESS: "success",
+    JobStatus.FAILURE: "failure",
+    JobStatus.UNSTABLE: "error",
+}
+_MAX_ERROR_CHARACTERS = 2000
 
 
 class Handled(NamedTuple):
-    status: str  # "IGNORED", "REFUSED", or how the job ended
-    message: str
+    """What came of an event."""
+
+    status: JobStatus
+    message: str  # the last reply, or why the event was ignored
+
+
+_HANDLED_BEFORE = Handled(JobStatus.IGNORED, "this event was handled before")
 
 
 def handle(project: Project, event: Event, machine: str | None) -> Handled:
-    if not (event.number and event.is_new_comment) or event.is_by_app:
-        return Handled("IGNORED", "it is not a person's new comment on a pull request")
-    project = trusted(project, event.trusted_branch)
-    with connected(project) as forge:
-        if event.repository.lower() != forge.address.repository.lower():
+    """Obeys the event if it is an authorised command. `machine` is this machine's platform."""
+    if not event.number or not event.is_new_comment or event.is_by_app:
+        return Handled(JobStatus.IGNORED, "it is not a person's new comment on a pull request")
+    project = connection.trusted(project, event.trusted_branch)
+    with connection.connected(project) as forge:
+        repository = forge.address.repository
+        if event.repository.lower() != repository.lower():
             raise UnwaiveError(
-                f"the event is from {event.repository}, not {forge.address.repository}; check [forge]"
+                f"the event is from {event.repository}, not {repository}; check [forge]"
             )
         pull = forge.pull(event.number)
-        project = project.with_settings_of(fetch(project, forge, f"refs/heads/{pull.base}"))
-        settings = project.settings.bot
-        if (
-            not grammar.is_addressed(event.text, settings.word)
-            or event.author.lower() == forge.login.lower()
-        ):
-            return Handled("IGNORED", "it is not a command")
-        if not gates.may_command(forge, settings, event.author):
-            return Handled(
-                "IGNORED",
-                f"{event.author} has no write permission that could be confirmed, and is not in `allow`",
-            )
+        tip = connection.fetch_branch(project, forge, pull.base)
+        project = project.with_settings_of(tip)
+        if why := _why_ignored(project, forge, event):
+            return Handled(JobStatus.IGNORED, why)
         return _obey(project, forge, pull, event, machine)
+
+
+def _why_ignored(project: Project, forge: Forge, event: Event) -> str | None:
+    settings = project.settings.bot
+    author = event.author
+    if not grammar.is_addressed(event.text, settings.word) or author.lower() == forge.login.lower():
+        return "it is not a command"
+    if not gates.may_command(forge, settings, author):
+        return f"{author} has no write permission that could be confirmed, and is not in `allow`"
+    return None
 
 
 def _obey(
     project: Project, forge: Forge, pull: PullRequest, event: Event, machine: str | None
 ) -> Handled:
-    journal, repeated = (
-        Journal(forge, pull.number),
-        Handled("IGNORED", "this event was handled before"),
+    journal = Journal(forge, pull.number)
+    try:
+        command = _read_command(project, forge, pull, event)
+    except BadCommand as error:
+        refusal = f"Not done: {text(str(error))}.\n\n{grammar.manual(project)}"
+        return _answer(journal, event, pull, Handled(JobStatus.REFUSED, refusal))
+    if command.verb is Verb.HELP:
+        return _answer(journal, event, pull, Handled(JobStatus.SUCCESS, grammar.manual(project)))
+
+    connection.refuse_stored_token(project)
+    project, base = connection.fetch_pull(project, forge, pull)
+    entry = JournalEntry(event.comment, command.verb, pull.head, is_full=not command.is_partial)
+    if not journal.claim(entry, replies.acknowledgement(entry)):
+        return _HANDLED_BEFORE
+    job = Job(
+        project=project,
+        forge=forge,
+        pull=pull,
+        base=base,
+        command=command,
+        journal=journal,
+        author=event.author,
+        machine=machine,
     )
-    try:
-        command = grammar.parse(event.text, project)
-        if command.verb not in ("help", "kill"):
-            if not pull.is_open:
-                raise grammar.BadCommand("this pull request is closed; reopen it first")
-            gates.require_same_commit(forge, event, pull, command)
-        problem = ""
-    except grammar.BadCommand as error:
-        command, problem = grammar.BotCommand("help"), str(error)
-    note = JournalEntry(event.comment, command.verb, pull.head, is_full=not command.is_partial)
-    if command.verb == "help":
-        reply = f"Not done: {text(problem)}.\n\n" * bool(problem) + grammar.manual(project)
-        return (
-            Handled("REFUSED" if problem else "SUCCESS", reply)
-            if journal.claim(note, reply)
-            else repeated
-        )
-    refuse_stored_token(project)
-    project, base = fetch_pull(project, forge, pull)
-    if not journal.claim(note, replies.triggered(note)):
-        return repeated
-    return _finish(Job(project, forge, pull, base, command, journal, event.author, machine), note)
+    return _carry_out(job, entry)
 
 
-def _finish(job: Job, note: JournalEntry) -> Handled:
-    """However it ends, the pull request is told."""
-    settings, cancelled = job.project.settings.bot, job.limits.interrupted
-    ending = JobResult("ABORTED", [])
+def _read_command(project: Project, forge: Forge, pull: PullRequest, event: Event) -> BotCommand:
+    """Parses the comment, and raises if the pull request is in no state for it."""
+    command = grammar.parse(event.text, project)
+    if command.verb not in (Verb.HELP, Verb.KILL):
+        if not pull.is_open:
+            raise BadCommand("this pull request is closed; reopen it first")
+        gates.require_same_commit(forge, event, pull, command)
+    return command
+
+
+def _answer(journal: Journal, event: Event, pull: PullRequest, answer: Handled) -> Handled:
+    """Replies without starting a job, and only once for an event."""
+    entry = JournalEntry(event.comment, Verb.HELP, pull.head)
+    return answer if journal.claim(entry, answer.message) else _HANDLED_BEFORE
+
+
+def _carry_out(job: Job, entry: JournalEntry) -> Handled:
+    """Runs the job. However it ends, the pull request is told."""
+    settings = job.project.settings.bot
+    result = JobResult(JobStatus.ABORTED, [])
     try:
-        if note.is_full and note.verb == "run":
-            job.forge.set_status(note.commit, settings.check, "pending", "running")
-        with job.journal.watching(note.job, cancelled, settings.poll):
-            ending = job.carry_out()
+        if entry.is_full and entry.verb is Verb.RUN:
+            job.forge.set_status(entry.commit, settings.check, "pending", "running")
+        with job.journal.watching(entry.job, job.limits.interrupted, settings.poll):
+            result = job.carry_out()
     except UnwaiveError as error:
-        ending = JobResult("FAILURE", [f"Not done: {text(error, 2000)}"], "it could not run")
+        why = text(error, _MAX_ERROR_CHARACTERS)
+        result = JobResult(JobStatus.FAILURE, [f"Not done: {why}"], "it could not run")
     finally:
-        note = note._replace(
-            status="ABORTED" if cancelled.is_set() else ending.status,
-            passed=ending.passed,
-            failed=ending.failed,
-        )
-        reply = replies.completed(note, ending.parts)
-        job.journal.write(note, reply)
-        if note.is_full and note.status in _STATES:
-            job.forge.set_status(
-                note.commit, settings.check, _STATES[note.status], ending.description or note.status
-            )
-    return Handled(note.status, reply)
+        handled = _report(job, entry, result)
+    return handled
+
+
+def _report(job: Job, entry: JournalEntry, result: JobResult) -> Handled:
+    """Posts the last reply and, after a full job, sets the merge check."""
+    status = JobStatus.ABORTED if job.limits.interrupted.is_set() else result.status
+    entry = entry._replace(status=status, passed=result.passed, failed=result.failed)
+    reply = replies.conclusion(entry, result.paragraphs)
+    job.journal.write(entry, reply)
+    if entry.is_full and status in _CHECK_STATES:
+        check = job.project.settings.bot.check
+        description = result.description or status
+        job.forge.set_status(entry.commit, check, _CHECK_STATES[status], description)
+    return Handled(status, reply)

@@ -6,19 +6,21 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from unwaive.bot import gates, replies, verifying
-from unwaive.bot.execution import FAILED, PASSED, Executor
+from unwaive.bot.execution import Executor
 from unwaive.bot.grammar import BadCommand, BotCommand
 from unwaive.bot.journal import Journal, JournalEntry
 from unwaive.bot.posting import post_review
 from unwaive.bot.selection import select
+from unwaive.bot.states import JobStatus, StageResult, StageState, Verb
 from unwaive.commands import check, merge
-from unwaive.commands.review.result import RemovalState
+from unwaive.commands.review.result import RemovalProof, RemovalState
 from unwaive.commands.triage.command import explain
 from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch, scratch
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.matrix import requests
 from unwaive.matrix.machine import identify
+from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.pytest_driver.launch import Limits
 from unwaive.render import triage as triage_report
@@ -28,23 +30,27 @@ from unwaive.util.words import count
 
 
 class JobResult(NamedTuple):
-    status: str
-    parts: list[str]
-    description: str = ""
-    passed: tuple[str, ...] = ()
+    """How a job ended, and what is said of it."""
+
+    status: JobStatus
+    paragraphs: list[str]  # of the reply; empty ones are dropped
+    description: str = ""  # for the merge check
+    passed: tuple[str, ...] = ()  # stages
     failed: tuple[str, ...] = ()
 
 
 @dataclass
 class Job:
+    """One command on the head of one pull request."""
+
     project: Project  # with the base branch's settings
     forge: Forge
     pull: PullRequest
-    base: str
+    base: str  # the tip of the base branch
     command: BotCommand
     journal: Journal
     author: str
-    machine: str | None
+    machine: str | None  # this machine's platform, if it was stated
     limits: Limits = field(init=False)
 
     def __post_init__(self) -> None:
@@ -52,103 +58,70 @@ class Job:
         self.limits = launchers.limits_for(self.project, None, self._settings.budget)
 
     def carry_out(self) -> JobResult:
-        ways = {
-            "run": self._run,
-            "verify": self._verify,
-            "skip": self._skip,
-            "reuse-pipeline": self._reuse,
+        actions = {
+            Verb.RUN: self._run,
+            Verb.VERIFY: self._verify,
+            Verb.SKIP: self._skip,
+            Verb.REUSE_PIPELINE: self._reuse,
+            Verb.KILL: self._kill,
         }
-        return ways.get(self.command.verb, self._kill)()
-
-    @contextmanager
-    def _checkout(self, *, will_run: bool) -> Iterator[Scratch]:
-        if (
-            will_run
-            and self.pull.is_fork
-            and not (self._settings.run_forks or self._settings.pipeline)
-        ):
-            raise BadCommand(
-                "code from a fork is not run on these runners; push it to a branch here, or set `run_forks`"
-            )
-        is_run_here = will_run and not self._settings.pipeline
-        with scratch(self.project, self.pull.head, with_links=is_run_here) as copy, chdir(copy.top):
-            yield copy
-
-    def _executor(self, copy: Scratch) -> Executor:
-        project = copy.project
-        waivers = merge.list_for_run(project, self.base)
-        platforms = [
-            *launchers.remote_platforms(project),
-            identify(project.platforms, self.machine).name,
-        ]
-        return Executor(project, self.project, self.pull, waivers, platforms, self.limits)
-
-    def _build(self, copy: Scratch, executor: Executor, wanted: set[str]) -> str:
-        platform = next((name for name in executor.platforms if name in wanted), None)
-        if self._settings.pipeline or not (platform and self.project.settings.build.command):
-            return ""
-        with closing(launchers.launcher_for(copy.project, platform, self.limits)) as launcher:
-            return copy.build(launcher, platform)
-
-    def _missing(self, labels: list[str]) -> list[str]:
-        return [
-            label
-            for label in labels
-            if not gates.is_approved(self.forge, self._settings, self.pull, label)
-        ]
+        return actions[self.command.verb]()
 
     def _run(self) -> JobResult:
-        command, settings = self.command, self._settings
+        command = self.command
         with self._checkout(will_run=True) as copy:
-            project = copy.project
-            selection = select(project, command, self.base)
-            missing = self._missing(selection.labels)
-            demands = [replies.label_required(label, settings) for label in missing]
-            if settings.post_merge_label in missing:
-                return JobResult("UNSTABLE", demands)
-            reusable = self._reusable()
-            states = {stage.name: "reused" for stage in selection.stages if stage.name in reusable}
-            states |= {
-                s.name: "it needs the label"
-                for s in selection.stages
-                if missing and s.gpus > 1 and s.name not in states
-            }
-            stages, executor = (
-                [stage for stage in selection.stages if stage.name not in states],
-                self._executor(copy),
-            )
+            choice = select(copy.project, command, self.base)
+            missing = self._missing_labels(choice.labels)
+            paragraphs = [replies.label_demand(label, self._settings) for label in missing]
+            if self._settings.post_merge_label in missing:
+                return JobResult(JobStatus.UNSTABLE, paragraphs)
+
+            results = self._results_without_running(choice.stages, lacks_label=bool(missing))
+            stages = [stage for stage in choice.stages if stage.name not in results]
+            executor = self._executor(copy)
             if why := self._build(copy, executor, {stage.platform for stage in stages}):
-                return JobResult("FAILURE", [text(why)])
-            done = executor.run(
+                return JobResult(JobStatus.FAILURE, [text(why)])
+            executed = executor.run(
                 stages, fail_fast=not command.disable_fail_fast, flags=command.passed_on
             )
-            states |= done.states
-            triage = explain(project, done.observations, self.base)
-            unwaived = replies.of_unwaived(project, verifying.proofs(project, self.base), done)
-        passed = tuple(name for name, state in states.items() if state in (PASSED, "reused"))
-        failed = tuple(name for name, state in states.items() if state == FAILED)
-        status = "FAILURE" if failed else "SUCCESS" if len(passed) == len(states) else "UNSTABLE"
-        spared = f"The change cannot affect {count(selection.left_out, 'other stage')}." * bool(
-            selection.left_out
-        )
-        parts = [
-            *demands,
-            replies.of_stages(states),
-            spared,
-            triage_report.render(triage) if triage.groups else "",
-            unwaived,
-        ]
-        return JobResult(
-            status, parts, f"{len(passed)} of {count(len(states), 'stage')} passed", passed, failed
-        )
+            results |= executed.results
 
-    def _reusable(self) -> set[str]:
-        notes = [] if self.command.disable_reuse_test else self.journal.read().values()
+            triage = explain(copy.project, executed.observations, self.base)
+            proofs = verifying.proofs(copy.project, self.base)
+            unwaived = replies.unwaived_table(copy.project, proofs, executed.observations)
+        paragraphs.append(replies.stage_table(results))
+        if choice.left_out:
+            paragraphs.append(f"The change cannot affect {count(choice.left_out, 'other stage')}.")
+        if triage.groups:
+            paragraphs.append(triage_report.render(triage))
+        paragraphs.append(unwaived)
+        return _result_of_run(results, paragraphs)
+
+    def _results_without_running(
+        self, stages: list[Stage], *, lacks_label: bool
+    ) -> dict[str, StageResult]:
+        """By name: the stages that need not run, and then those that may not."""
+        reusable = self._reusable_stages()
+        results = {}
+        for stage in stages:
+            if stage.name in reusable:
+                results[stage.name] = StageResult(StageState.REUSED)
+        for stage in stages:
+            if lacks_label and stage.gpus > 1:
+                results.setdefault(stage.name, StageResult.incomplete("it needs the label"))
+        return results
+
+    def _reusable_stages(self) -> set[str]:
+        """The stages that have passed on this commit, and not failed on it since."""
         passed: set[str] = set()
-        for note in (note for note in notes if note.commit == self.pull.head):
-            passed = passed.union(
-                note.passed if self.command.reuse_test in (None, note.job) else ()
-            ).difference(note.failed)
+        if self.command.disable_reuse_test:
+            return passed
+        for entry in self.journal.read().values():
+            if entry.commit != self.pull.head:
+                continue
+            if self.command.reuse_test in (None, entry.job):
+                passed.update(entry.passed)
+            passed.difference_update(entry.failed)
         return passed
 
     def _verify(self) -> JobResult:
@@ -156,58 +129,123 @@ class Job:
             project = copy.project
             wanted = verifying.lacking(verifying.proofs(project, self.base))
             stages = verifying.stages_for(project, wanted)
-            if missing := self._missing(requests.labels_for(stages, self._settings)):
-                return JobResult("UNSTABLE", [replies.label_required(missing[0], self._settings)])
+            labels = requests.labels_for(stages, self._settings)
+            if missing := self._missing_labels(labels):
+                demand = replies.label_demand(missing[0], self._settings)
+                return JobResult(JobStatus.UNSTABLE, [demand])
             executor = self._executor(copy)
             if why := self._build(copy, executor, {proof.platform for proof in wanted}):
-                return JobResult("FAILURE", [text(why)])
+                return JobResult(JobStatus.FAILURE, [text(why)])
             notes = verifying.verify(executor, self.base, stages)
             proofs = verifying.proofs(project, self.base)
         post_review(self.project, self.forge, self.pull)
-        states = {proof.state for proof in proofs}
-        status = (
-            "FAILURE"
-            if RemovalState.FAILED in states
-            else "SUCCESS"
-            if all(state.is_enough for state in states)
-            else "UNSTABLE"
-        )
-        return JobResult(status, [replies.of_proofs(proofs), bullets(list(map(text, notes)))])
+        paragraphs = [replies.proof_table(proofs), bullets([text(note) for note in notes])]
+        return JobResult(_status_of_proofs(proofs), paragraphs)
 
     def _skip(self) -> JobResult:
-        with self._checkout(will_run=False) as copy:
-            has_list = copy.project.list_path.exists()
-            found = (
-                check.check(copy.project.offline(), base=self.base).diagnostics if has_list else []
-            )
-        if errors := [
-            text(f"{d.path.name}:{d.line}: {d.message}")
-            for d in found
-            if d.severity is Severity.ERROR
-        ]:
-            return JobResult(
-                "FAILURE",
-                ["The lists have new errors:", bullets(errors)],
-                "the lists have new errors",
-            )
+        if errors := self._new_list_errors():
+            paragraphs = ["The lists have new errors:", bullets(errors)]
+            return JobResult(JobStatus.FAILURE, paragraphs, "the lists have new errors")
         reason = f"{self.author}: {self.command.comment}"
-        return JobResult(
-            "SUCCESS",
-            [f"Skipping testing for commit `{self.pull.head[:7]}`", text(reason)],
-            f"skipped by {reason}",
-        )
+        paragraphs = [f"Skipping testing for commit `{self.pull.head[:7]}`", text(reason)]
+        return JobResult(JobStatus.SUCCESS, paragraphs, f"skipped by {reason}")
+
+    def _new_list_errors(self) -> list[str]:
+        with self._checkout(will_run=False) as copy:
+            if not copy.project.list_path.exists():
+                return []
+            diagnostics = check.check(copy.project.offline(), base=self.base).diagnostics
+        return [
+            text(f"{diagnostic.path.name}:{diagnostic.line}: {diagnostic.message}")
+            for diagnostic in diagnostics
+            if diagnostic.severity is Severity.ERROR
+        ]
 
     def _reuse(self) -> JobResult:
-        runs: list[JournalEntry] = [
-            note for note in self.journal.read().values() if note.verb == "run" and note.is_full
-        ]
-        last = next((note for note in reversed(runs) if note.status not in ("", "ABORTED")), None)
-        if not last or last.status != "SUCCESS":
+        last = self._last_full_run()
+        if not last or last.status is not JobStatus.SUCCESS:
             raise BadCommand(
                 "the last full run of this pull request did not succeed, so there is none to reuse"
             )
-        said = f"Reusing run `#{last.job}`, of commit `{last.commit[:7]}`, for commit `{self.pull.head[:7]}`"
-        return JobResult("SUCCESS", [said], f"{self.author} let the run of {last.commit[:7]} stand")
+        old = last.commit[:7]
+        new = self.pull.head[:7]
+        reply = f"Reusing run `#{last.job}`, of commit `{old}`, for commit `{new}`"
+        return JobResult(JobStatus.SUCCESS, [reply], f"{self.author} let the run of {old} stand")
+
+    def _last_full_run(self) -> JournalEntry | None:
+        """The latest full run that came to its own end."""
+        for entry in reversed(self.journal.read().values()):
+            has_ended = entry.status not in (None, JobStatus.ABORTED)
+            if entry.verb is Verb.RUN and entry.is_full and has_ended:
+                return entry
+        return None
 
     def _kill(self) -> JobResult:
-        return JobResult("SUCCESS", [f"Running jobs stop within {self._settings.poll:g} seconds."])
+        """Only replies: running jobs watch the journal, and stop when they see this one there."""
+        reply = f"Running jobs stop within {self._settings.poll:g} seconds."
+        return JobResult(JobStatus.SUCCESS, [reply])
+
+    @contextmanager
+    def _checkout(self, *, will_run: bool) -> Iterator[Scratch]:
+        """Works in a scratch checkout of the pull request for the length of the block."""
+        is_run_here = will_run and not self._settings.pipeline
+        if is_run_here and self.pull.is_fork and not self._settings.run_forks:
+            raise BadCommand(
+                "code from a fork is not run on these runners; "
+                "push it to a branch here, or set `run_forks`"
+            )
+        with scratch(self.project, self.pull.head, with_links=is_run_here) as copy, chdir(copy.top):
+            yield copy
+
+    def _executor(self, copy: Scratch) -> Executor:
+        project = copy.project
+        waivers = merge.list_for_run(project, self.base)
+        remote = launchers.remote_platforms(project)
+        local = identify(project.platforms, self.machine).name
+        return Executor(
+            project=project,
+            source=self.project,
+            pull=self.pull,
+            waivers=waivers,
+            platforms=[*remote, local],
+            limits=self.limits,
+        )
+
+    def _build(self, copy: Scratch, executor: Executor, wanted: set[str]) -> str:
+        """Builds on the first wanted platform that has a runner. Gives why it failed, if it did."""
+        if self._settings.pipeline or not self.project.settings.build.command:
+            return ""
+        platform = next((name for name in executor.platforms if name in wanted), None)
+        if not platform:
+            return ""
+        with closing(launchers.launcher_for(copy.project, platform, self.limits)) as launcher:
+            return copy.build(launcher, platform)
+
+    def _missing_labels(self, labels: list[str]) -> list[str]:
+        return [
+            label
+            for label in labels
+            if not gates.is_approved(self.forge, self._settings, self.pull, label)
+        ]
+
+
+def _result_of_run(results: dict[str, StageResult], paragraphs: list[str]) -> JobResult:
+    passed = tuple(name for name, result in results.items() if result.has_passed)
+    failed = tuple(name for name, result in results.items() if result.has_failed)
+    if failed:
+        status = JobStatus.FAILURE
+    elif len(passed) == len(results):
+        status = JobStatus.SUCCESS
+    else:
+        status = JobStatus.UNSTABLE
+    description = f"{len(passed)} of {count(len(results), 'stage')} passed"
+    return JobResult(status, paragraphs, description, passed, failed)
+
+
+def _status_of_proofs(proofs: list[RemovalProof]) -> JobStatus:
+    states = {proof.state for proof in proofs}
+    if RemovalState.FAILED in states:
+        return JobStatus.FAILURE
+    if all(state.is_enough for state in states):
+        return JobStatus.SUCCESS
+    return JobStatus.UNSTABLE

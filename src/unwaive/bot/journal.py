@@ -6,19 +6,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+from unwaive.bot.states import JobStatus, Verb
 from unwaive.hosts.forge import Forge
 from unwaive.util.errors import UnwaiveError
 
-_MARK = "<!-- unwaive:bot "
-_CANCELLING = ("run", "kill", "reuse-pipeline")
+_RECORD_START = "<!-- unwaive:bot "
+_RECORD_END = " -->"
+_CANCELLING_VERBS = (Verb.RUN, Verb.KILL, Verb.REUSE_PIPELINE)
 
 
 class JournalEntry(NamedTuple):
+    """The record of a job's start or end."""
+
     job: int  # the id of the comment that asked
-    verb: str
+    verb: Verb | None  # None if only another version knows it
     commit: str
-    status: str = ""  # "" until it has ended
-    is_full: bool = False
+    status: JobStatus | None = None  # None until it has ended
+    is_full: bool = False  # whether it sets the merge check
     passed: tuple[str, ...] = ()  # stages
     failed: tuple[str, ...] = ()
 
@@ -28,7 +32,7 @@ class JournalEntry(NamedTuple):
             "job": self.job,
             "verb": self.verb,
             "commit": self.commit,
-            "status": self.status,
+            "status": self.status or "",
             "is_full": self.is_full,
             "passed": self.passed,
             "failed": self.failed,
@@ -38,41 +42,69 @@ class JournalEntry(NamedTuple):
     def from_json(cls, stored: dict[str, Any]) -> "JournalEntry":
         return cls(
             job=stored["job"],
-            verb=stored["verb"],
+            verb=_read_verb(stored["verb"]),
             commit=stored["commit"],
-            status=stored.get("status", ""),
+            status=_read_status(stored.get("status", "")),
             is_full=stored.get("is_full", False),
             passed=tuple(stored.get("passed", ())),
             failed=tuple(stored.get("failed", ())),
         )
 
 
+def _read_verb(stored: str) -> Verb | None:
+    try:
+        return Verb(stored)
+    except ValueError:
+        return None
+
+
+def _read_status(stored: str) -> JobStatus | None:
+    if not stored:
+        return None
+    try:
+        return JobStatus(stored)
+    except ValueError:
+        # Another version wrote it. The job has ended, and is not known to have succeeded.
+        return JobStatus.UNSTABLE
+
+
 class Journal:
+    """The records of the jobs of one pull request."""
+
     def __init__(self, forge: Forge, number: int) -> None:
-        self._forge, self._number = forge, number
+        self._forge = forge
+        self._number = number
 
     def read(self) -> dict[int, JournalEntry]:
-        """By the id of the bot's comment, oldest first."""
-        notes = {}
-        for comment in self._forge.own_comments(self._number, _MARK):
+        """The entries by the id of the bot's comment, oldest first. Damaged ones are left out."""
+        entries = {}
+        for comment in self._forge.own_comments(self._number, _RECORD_START):
+            record = comment.body.removeprefix(_RECORD_START).partition(_RECORD_END)[0]
             with suppress(ValueError, TypeError, KeyError):
-                fields = json.loads(comment.body[len(_MARK) :].partition(" -->")[0])
-                notes[comment.id] = JournalEntry.from_json(fields)
-        return notes
+                entries[comment.id] = JournalEntry.from_json(json.loads(record))
+        return entries
 
-    def write(self, note: JournalEntry, text: str) -> int:
-        record = json.dumps(note.as_json()).replace(">", "\\u003e")
-        return self._forge.comment(self._number, f"{_MARK}{record} -->\n{text}")
+    def write(self, entry: JournalEntry, text: str) -> int:
+        """Posts a comment that holds the entry and shows the text. Gives its id."""
+        # A `>` in a stage's name could end the hidden part.
+        record = json.dumps(entry.as_json()).replace(">", "\\u003e")
+        return self._forge.comment(self._number, f"{_RECORD_START}{record}{_RECORD_END}\n{text}")
 
-    def claim(self, note: JournalEntry, text: str) -> bool:
-        """False if the same event has been taken up, even a moment ago by another job."""
-        if any(other.job == note.job for other in self.read().values()):
+    def claim(self, entry: JournalEntry, text: str) -> bool:
+        """Writes a job's first entry.
+
+        Gives False if the same event has been taken up, even a moment ago by another job.
+        """
+        if self._comments_of(entry.job):
             return False
-        own = self.write(note, text)
-        if any(other.job == note.job and comment < own for comment, other in self.read().items()):
+        own = self.write(entry, text)
+        if any(comment < own for comment in self._comments_of(entry.job)):
             self._forge.delete_comment(own)
             return False
         return True
+
+    def _comments_of(self, job: int) -> list[int]:
+        return [comment for comment, entry in self.read().items() if entry.job == job]
 
     @contextmanager
     def watching(self, job: int, cancelled: threading.Event, seconds: float) -> Iterator[None]:
@@ -82,9 +114,7 @@ class Journal:
         def watch() -> None:
             while not done.wait(seconds):
                 with suppress(UnwaiveError):
-                    if any(
-                        note.job > job and note.verb in _CANCELLING for note in self.read().values()
-                    ):
+                    if self._is_superseded(job):
                         cancelled.set()
 
         watcher = threading.Thread(target=watch, daemon=True)
@@ -94,3 +124,7 @@ class Journal:
         finally:
             done.set()
             watcher.join()
+
+    def _is_superseded(self, job: int) -> bool:
+        entries = self.read().values()
+        return any(entry.job > job and entry.verb in _CANCELLING_VERBS for entry in entries)

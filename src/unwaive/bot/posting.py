@@ -12,7 +12,7 @@ from unwaive.render.review import render
 
 CONTEXT = "unwaive/review"
 _MARK = "<!-- unwaive:review -->"
-_STATES = {
+_CHECK_STATES = {
     ReviewVerdict.READY: "success",
     ReviewVerdict.NEEDS_FOLLOW_UP: "pending",
     ReviewVerdict.BLOCKED: "failure",
@@ -20,21 +20,29 @@ _STATES = {
 
 
 def post_review(project: Project, forge: Forge, pull: PullRequest) -> tuple[Review, str]:
-    """The pull request's files are read, and never run."""
+    """Reviews a pull request and posts that. Gives the review and its text.
+
+    The pull request's files are read, and never run.
+    """
     project, tip = fetch_pull(project, forge, pull)
-    with (
-        scratch(project, pull.head, with_links=False) as copy,
-        chdir(copy.top),
-    ):  # Paths are shown from there.
+    # Paths are shown from the working directory.
+    with scratch(project, pull.head, with_links=False) as copy, chdir(copy.top):
         result = review(copy.project, tip, pull.title, pull.body)
         text = render(result)
+    _update_comment(forge, pull, text, is_worth_posting=bool(result.changes or result.findings))
+    forge.set_status(pull.head, CONTEXT, _CHECK_STATES[result.verdict], result.verdict)
+    return result, text
+
+
+def _update_comment(forge: Forge, pull: PullRequest, text: str, *, is_worth_posting: bool) -> None:
     body = f"{_MARK}\n{text}\nCommit: {pull.head[:7]}"
     earlier = forge.own_comments(pull.number, _MARK)
     # A slow review of an older commit must not replace that of a newer one.
-    if forge.pull(pull.number).head == pull.head:
-        if earlier and earlier[0].body != body:
-            forge.edit_comment(earlier[0].id, body)
-        elif not earlier and (result.changes or result.findings):
-            forge.comment(pull.number, body)
-    forge.set_status(pull.head, CONTEXT, _STATES[result.verdict], result.verdict)
-    return result, text
+    if forge.pull(pull.number).head != pull.head:
+        return
+    if earlier:
+        comment = earlier[0]
+        if comment.body != body:
+            forge.edit_comment(comment.id, body)
+    elif is_worth_posting:
+        forge.comment(pull.number, body)

@@ -1,11 +1,15 @@
-"""What the bot says. The first lines have the form that tools which read TensorRT-LLM's bot expect."""
+"""What the bot says.
 
-from collections.abc import Iterable, Sequence
+The first lines have the form that tools which read TensorRT-LLM's bot expect.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 
 from unwaive import ids
-from unwaive.bot.execution import Executed
 from unwaive.bot.journal import JournalEntry
-from unwaive.commands.review.result import RemovalProof
+from unwaive.bot.states import JobStatus, StageResult, Verb
+from unwaive.commands.review.result import ALL_PLATFORMS, RemovalProof
+from unwaive.commands.triage.command import Observation
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.render.markdown import code, table, text
@@ -13,84 +17,97 @@ from unwaive.results.outcome import Status
 from unwaive.settings.schema import BotSettings
 from unwaive.util.words import join_truncated
 
-
-def _job(note: JournalEntry) -> str:
-    return f"unwaive `#{note.job}` [ {note.verb} ]"
+_MAX_APPROVERS_SHOWN = 8
 
 
-def triggered(note: JournalEntry) -> str:
-    return f"{_job(note)} triggered by Bot. Commit: `{note.commit[:7]}`"
+def acknowledgement(entry: JournalEntry) -> str:
+    """The reply with which a job starts."""
+    return _headline(entry, "triggered by Bot")
 
 
-def completed(note: JournalEntry, parts: Iterable[str]) -> str:
-    if note.status == "ABORTED":
-        return f"{_job(note)} was aborted. Commit: `{note.commit[:7]}`"
-    state = "SUCCESS" if note.status == "SUCCESS" else "FAILURE"
-    lines = f"{_job(note)} completed with state `{state}`. Commit: `{note.commit[:7]}`"
-    if note.verb in ("run", "verify"):
-        lines += f"\npipeline `#{note.job}`{' (Partly Tested)' * (not note.is_full)} completed with status: '{note.status}'"
-    return "\n\n".join([lines, *filter(None, parts)])
+def conclusion(entry: JournalEntry, paragraphs: Iterable[str]) -> str:
+    """The reply with which a job ends."""
+    if entry.status is JobStatus.ABORTED:
+        return _headline(entry, "was aborted")
+    state = JobStatus.SUCCESS if entry.status is JobStatus.SUCCESS else JobStatus.FAILURE
+    heading = _headline(entry, f"completed with state `{state}`")
+    if entry.verb in (Verb.RUN, Verb.VERIFY):
+        extent = "" if entry.is_full else " (Partly Tested)"
+        heading += f"\npipeline `#{entry.job}`{extent} completed with status: '{entry.status}'"
+    return "\n\n".join([heading, *filter(None, paragraphs)])
 
 
-def label_required(label: str, settings: BotSettings) -> str:
+def _headline(entry: JournalEntry, news: str) -> str:
+    return f"unwaive `#{entry.job}` [ {entry.verb} ] {news}. Commit: `{entry.commit[:7]}`"
+
+
+def label_demand(label: str, settings: BotSettings) -> str:
     kind = "Multi-GPU" if label == settings.multi_gpu_label else "Post-Merge"
-    who = (
-        join_truncated([code(login) for login in settings.approvers], 8)
-        or "an administrator of this repository"
-    )
-    return f"**{kind} Label Required**: ask {who} to add the label {code(label)}, then repeat the command."
-
-
-def of_stages(states: dict[str, str]) -> str:
-    if not states:
-        return "No stage had to run."
-    rows = sorted(states.items(), key=lambda row: row[1] in ("passed", "reused"))
-    return table(("Stage", "Result"), [(code(name), text(state)) for name, state in rows])
-
-
-def of_unwaived(project: Project, proofs: Sequence[RemovalProof], done: Executed) -> str:
-    """A green run does not show that a test ran, so this says it of each."""
-    rows = []
-    for proof in (proof for proof in proofs if proof.platform != "all"):
-        paths = (
-            project.tests.query_for(proof.waiver.test).paths
-            if ids.has_arguments(proof.waiver.test)
-            else ()
-        )
-        names = paths or [project.tests.rules.canonical(proof.waiver.test)]
-        seen = {
-            each.status
-            for each in done.observations
-            if each.platform == proof.platform
-            and not each.is_wrapper
-            and any(ids.contains(n, each.test) for n in names)
-        }
-        fate = (
-            "ran and passed"
-            if Status.PASSED in seen
-            else "**skipped itself**"
-            if seen
-            else "**did not run**"
-        )
-        fate = "**ran and failed**" if any(status.is_failure for status in seen) else fate
-        rows.append((code(proof.waiver.test), _platform(proof), fate, text(proof.evidence)))
+    approvers = [code(login) for login in settings.approvers]
+    who = join_truncated(approvers, _MAX_APPROVERS_SHOWN) or "an administrator of this repository"
     return (
-        f"### Unwaived tests\n\n{table(('Test', 'Platform', 'In this run', 'Evidence'), rows)}"
-        if rows
-        else ""
+        f"**{kind} Label Required**: ask {who} to add the label {code(label)}, "
+        "then repeat the command."
     )
 
 
-def of_proofs(proofs: Sequence[RemovalProof]) -> str:
+def stage_table(results: Mapping[str, StageResult]) -> str:
+    """The result of each stage, with those that passed last."""
+    if not results:
+        return "No stage had to run."
+    names = sorted(results, key=lambda name: results[name].has_passed)
+    rows = [(code(name), text(str(results[name]))) for name in names]
+    return table(("Stage", "Result"), rows)
+
+
+def unwaived_table(
+    project: Project, proofs: Sequence[RemovalProof], observations: Sequence[Observation]
+) -> str:
+    """What became of each unwaived test, since a green run does not show that a test ran."""
+    rows = []
+    for proof in proofs:
+        if proof.platform != ALL_PLATFORMS:
+            fate = _fate(_statuses_of(project, proof, observations))
+            rows.append((code(proof.waiver.test), _platform(proof), fate, text(proof.evidence)))
+    if not rows:
+        return ""
+    return "### Unwaived tests\n\n" + table(("Test", "Platform", "In this run", "Evidence"), rows)
+
+
+def _statuses_of(
+    project: Project, proof: RemovalProof, observations: Sequence[Observation]
+) -> set[Status]:
+    """How the tests that the removed line covered ended on the proof's platform."""
+    test = proof.waiver.test
+    paths = project.tests.query_for(test).paths if ids.has_arguments(test) else ()
+    names = paths or [project.tests.rules.canonical(test)]
+    statuses = set()
+    for observation in observations:
+        if observation.platform != proof.platform or observation.is_wrapper:
+            continue
+        if any(ids.contains(name, observation.test) for name in names):
+            statuses.add(observation.status)
+    return statuses
+
+
+def _fate(statuses: set[Status]) -> str:
+    if not statuses:
+        return "**did not run**"
+    if any(status.is_failure for status in statuses):
+        return "**ran and failed**"
+    if Status.PASSED in statuses:
+        return "ran and passed"
+    return "**skipped itself**"
+
+
+def proof_table(proofs: Sequence[RemovalProof]) -> str:
+    if not proofs:
+        return "This change unwaives no test."
     rows = [
         (code(proof.waiver.test), _platform(proof), proof.state, text(proof.evidence))
         for proof in proofs
     ]
-    return (
-        table(("Test", "Platform", "State", "Evidence"), rows)
-        if rows
-        else "This change unwaives no test."
-    )
+    return table(("Test", "Platform", "State", "Evidence"), rows)
 
 
 def _platform(proof: RemovalProof) -> str:

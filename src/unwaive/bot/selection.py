@@ -1,4 +1,4 @@
-"""The stages that a `run` command asks for."""
+"""The stages that a `run` command asks for. The steps work on sets of stage names."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ from unwaive.ci_conventions import BROAD_STAGE_PATTERNS
 from unwaive.inventory.load import load_waivers
 from unwaive.matrix import requests
 from unwaive.matrix.stages import Stage
+from unwaive.matrix.table import Matrix
 from unwaive.project.project import Project
 from unwaive.selection.plan import plan as make_plan
 from unwaive.selection.set_cover import Costs, cheapest
@@ -17,114 +18,146 @@ from unwaive.util.words import did_you_mean
 
 
 class StageChoice(NamedTuple):
+    """The stages to run, and the labels that the pull request needs for them."""
+
     stages: list[Stage]
     labels: list[str]
     left_out: int = 0  # because the change cannot affect them
 
 
 def select(project: Project, command: BotCommand, base: str | None) -> StageChoice:
-    """The steps come in the reference's order. Without `base` the change is not known, and plays no part."""
-    matrix, settings = project.matrix, project.settings.bot
+    """Applies the command's flags, in the order in which TensorRT-LLM's Jenkins pipeline does.
+
+    Without `base` the change is not known, and plays no part.
+    """
+    matrix = project.matrix
     if matrix.unread_tables and command.stage_list is None:
         raise BadCommand(f"{matrix.unread_tables[0]}, so name the stages with --stage-list")
-    changed = _changed(project, base)
+    changed = _changed_paths(project, base)
 
-    def having(test: Callable[[Stage], object]) -> set[str]:
-        return {stage.name for stage in matrix.stages if test(stage)}
-
-    def named(patterns: Sequence[str] | None) -> set[str]:
-        return {stage.name for pattern in patterns or () for stage in matrix.named(pattern)}
-
-    several = having(lambda stage: stage.gpus > 1 and stage.when == "pre-merge")
-    later = having(lambda stage: stage.when == "post-merge")
-    chosen = having(lambda stage: stage.runs_by_default)
-    for pattern, stages in settings.triggers.items():
-        chosen |= (
-            named(stages) - later if any(fnmatchcase(path, pattern) for path in changed) else set()
-        )
-    if command.post_merge:
-        chosen |= several | later
-    if command.skip_test:
-        chosen &= having(lambda stage: stage.checks_package)
-    if command.add_multi_gpu_test:
-        chosen |= several
-    if command.only_multi_gpu_test:
-        chosen = (
-            later & having(lambda stage: stage.gpus > 1) if command.post_merge else set(several)
-        )
-    if command.disable_multi_gpu_test:
-        chosen -= several
-    if (platforms := command.gpu_type) is not None:
-        _require_known(platforms, {stage.platform for stage in matrix.stages}, "GPU type")
-        chosen &= having(lambda stage: stage.platform in platforms)
-    if command.test_backend is not None:
-        backends = [name.lower() for name in command.test_backend]
-        _require_known(
-            backends, {stage.backend for stage in matrix.stages if stage.backend}, "backend"
-        )
-        chosen &= having(lambda stage: stage.backend in (None, *backends))
-    for backend, patterns in settings.backend_paths.items():
-        if changed and all(
-            any(fnmatchcase(path, pattern) for pattern in patterns) for path in changed
-        ):
-            chosen -= {
-                stage.name for stage in matrix.stages if stage.backend not in (None, backend)
-            }
-    eligible = len(chosen)
+    chosen = _usual_stages(project, changed)
+    chosen = _apply_switches(matrix, command, chosen)
+    chosen = _apply_filters(matrix, command, chosen)
+    chosen -= _other_backends(project, changed)
+    left_out = 0
     if command.stage_list is not None:
-        chosen, eligible = named(command.stage_list), 0
+        chosen = _named(matrix, command.stage_list)
     elif base and not command.disable_cbts:
-        chosen = _affected(project, base, chosen)
-    left_out = max(eligible - len(chosen), 0)
-    chosen |= named(command.extra_stage)
-    if "--debug" in command.passed_on and (command.stage_list is None or len(chosen) != 1):
+        affected = _affected(project, base, chosen)
+        left_out = len(chosen - affected)
+        chosen = affected
+    chosen |= _named(matrix, command.extra_stage or ())
+    if command.is_debugging and (command.stage_list is None or len(chosen) != 1):
         raise BadCommand("--debug needs exactly one stage in --stage-list")
 
-    found = [stage for stage in matrix.stages if stage.name in chosen]
-    asked = [
-        re.sub(r"\*+", "*", each)
-        for each in (*(command.stage_list or ()), *(command.extra_stage or ()))
-    ]
-    is_broad = command.post_merge or any(pattern in BROAD_STAGE_PATTERNS for pattern in asked)
-    return StageChoice(
-        found, requests.labels_for(found, settings, all_post_merge=is_broad), left_out
-    )
+    stages = [stage for stage in matrix.stages if stage.name in chosen]
+    labels = requests.labels_for(stages, project.settings.bot, all_post_merge=_is_broad(command))
+    return StageChoice(stages, labels, left_out)
 
 
-def _changed(project: Project, base: str | None) -> list[str]:
+def _having(matrix: Matrix, condition: Callable[[Stage], object]) -> set[str]:
+    return {stage.name for stage in matrix.stages if condition(stage)}
+
+
+def _named(matrix: Matrix, patterns: Sequence[str]) -> set[str]:
+    return {stage.name for pattern in patterns for stage in matrix.named(pattern)}
+
+
+def _post_merge(matrix: Matrix) -> set[str]:
+    return _having(matrix, lambda stage: stage.when == "post-merge")
+
+
+def _changed_paths(project: Project, base: str | None) -> list[str]:
     if not base:
         return []
     repository = project.repository
-    return [
-        path.relative_to(repository.root).as_posix()
-        for path in repository.changed_since(repository.merge_base(base))
-    ]
+    paths = repository.changed_since(repository.merge_base(base))
+    return [path.relative_to(repository.root).as_posix() for path in paths]
+
+
+def _usual_stages(project: Project, changed: list[str]) -> set[str]:
+    """Those that run by default, and those that a changed file triggers."""
+    matrix = project.matrix
+    chosen = _having(matrix, lambda stage: stage.runs_by_default)
+    for pattern, stages in project.settings.bot.triggers.items():
+        if any(fnmatchcase(path, pattern) for path in changed):
+            chosen |= _named(matrix, stages) - _post_merge(matrix)
+    return chosen
+
+
+def _apply_switches(matrix: Matrix, command: BotCommand, usual: set[str]) -> set[str]:
+    multi_gpu = _having(matrix, lambda stage: stage.gpus > 1)
+    pre_merge_multi_gpu = multi_gpu & _having(matrix, lambda stage: stage.when == "pre-merge")
+    post_merge = _post_merge(matrix)
+    chosen = set(usual)
+    if command.post_merge:
+        chosen |= pre_merge_multi_gpu | post_merge
+    if command.skip_test:
+        chosen &= _having(matrix, lambda stage: stage.checks_package)
+    if command.add_multi_gpu_test:
+        chosen |= pre_merge_multi_gpu
+    if command.only_multi_gpu_test:
+        chosen = post_merge & multi_gpu if command.post_merge else pre_merge_multi_gpu
+    if command.disable_multi_gpu_test:
+        chosen = chosen - pre_merge_multi_gpu
+    return chosen
+
+
+def _apply_filters(matrix: Matrix, command: BotCommand, chosen: set[str]) -> set[str]:
+    """Keeps the stages with the GPU types and backends that were asked for."""
+    platforms = command.gpu_type
+    if platforms is not None:
+        _require_known(platforms, {stage.platform for stage in matrix.stages}, "GPU type")
+        chosen = chosen & _having(matrix, lambda stage: stage.platform in platforms)
+    if command.test_backend is not None:
+        backends = [name.lower() for name in command.test_backend]
+        known = {stage.backend for stage in matrix.stages if stage.backend}
+        _require_known(backends, known, "backend")
+        chosen = chosen & _having(matrix, lambda stage: stage.backend in (None, *backends))
+    return chosen
 
 
 def _require_known(names: Sequence[str], known: set[str], what: str) -> None:
-    for name in (name for name in names if name not in known):
-        raise BadCommand(
-            f"no stage has the {what} {name}"
-            + (did_you_mean(name, known) or f"; there are {sorted(known)}")
-        )
+    for name in names:
+        if name not in known:
+            advice = did_you_mean(name, known) or f"; there are {sorted(known)}"
+            raise BadCommand(f"no stage has the {what} {name}{advice}")
+
+
+def _other_backends(project: Project, changed: list[str]) -> set[str]:
+    """Where all changed files belong to one backend, the stages of the other backends."""
+    others: set[str] = set()
+    for backend, patterns in project.settings.bot.backend_paths.items():
+        if changed and all(_matches_any(path, patterns) for path in changed):
+            stages = project.matrix.stages
+            others.update(stage.name for stage in stages if stage.backend not in (None, backend))
+    return others
+
+
+def _matches_any(path: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(path, pattern) for pattern in patterns)
 
 
 def _affected(project: Project, base: str, eligible: set[str]) -> set[str]:
-    """Selection by change only ever subtracts."""
-    plan, matrix = make_plan(project, base), project.matrix
+    """The eligible stages that the change needs. Selection by change only ever subtracts."""
+    plan = make_plan(project, base)
     if plan.doubts:
         return eligible
-    families = {stage.family for stage in matrix.stages if stage.name in eligible}
-    needs = {
-        need._replace(families=need.families & families)
-        for each in plan.needs.values()
-        for need in each
-    }
-    kept = cheapest(
-        [need for need in needs if need.families],
-        Costs(matrix, load_waivers(project, missing_ok=True).list_matcher),
-        (),
-    )
-    return {
-        stage.name for stage in matrix.stages if stage.name in eligible and stage.family in kept
-    }
+    stages = [stage for stage in project.matrix.stages if stage.name in eligible]
+    families = {stage.family for stage in stages}
+    needs = set()
+    for family_needs in plan.needs.values():
+        for need in family_needs:
+            if options := need.families & families:
+                needs.add(need._replace(families=options))
+    matcher = load_waivers(project, missing_ok=True).list_matcher
+    kept = cheapest(list(needs), Costs(project.matrix, matcher), ())
+    return {stage.name for stage in stages if stage.family in kept}
+
+
+def _is_broad(command: BotCommand) -> bool:
+    """Whether it asks for the post-merge stages wholesale."""
+    if command.post_merge:
+        return True
+    patterns = (command.stage_list or []) + (command.extra_stage or [])
+    return any(re.sub(r"\*+", "*", pattern) in BROAD_STAGE_PATTERNS for pattern in patterns)

@@ -1,4 +1,4 @@
-"""`verify`: exactly the tests that a change unwaives, on the platforms that need it, until they are proven or fail."""
+"""`verify`: runs the tests that a change unwaives, where needed, until they are proven or fail."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,94 +7,103 @@ from dataclasses import replace
 
 from unwaive.bot.execution import Executor
 from unwaive.commands.review.proofs import proofs_of
-from unwaive.commands.review.result import RemovalProof
+from unwaive.commands.review.result import RemovalProof, RemovalState
 from unwaive.commands.sweep.command import sweep
 from unwaive.commands.sweep.request import SweepRequest
 from unwaive.evidence.history import ResultHistory
 from unwaive.inventory.comparison import compare, versions_since
 from unwaive.inventory.load import load_waivers
 from unwaive.lists.in_force import Waivers
+from unwaive.lists.waiver import Waiver
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.selection.needs import Need
 from unwaive.selection.set_cover import Costs, cheapest
 
+_UNDECIDED = (RemovalState.UNPROVEN, RemovalState.NOT_RUN)
+
 
 def proofs(project: Project, base: str) -> list[RemovalProof]:
+    """The stored evidence for each removal that was made since branching from `base`."""
     start = project.repository.merge_base(base)
-    changes = compare(project, *versions_since(project, start))
-    freed = [each for each in changes if each.change.frees]
-    with closing(ResultHistory(project)) as evidence:
-        return list(proofs_of(project, start, freed, evidence))
+    before, after = versions_since(project, start)
+    removals = [compared for compared in compare(project, before, after) if compared.change.frees]
+    with closing(ResultHistory(project)) as history:
+        return list(proofs_of(project, start, removals, history))
 
 
-def lacking(found: Iterable[RemovalProof]) -> list[RemovalProof]:
-    return [
-        proof for proof in found if proof.state in ("unproven", "not run") and proof.passes_needed
-    ]
+def lacking(proofs: Iterable[RemovalProof]) -> list[RemovalProof]:
+    """The proofs that more passes would complete."""
+    return [proof for proof in proofs if proof.state in _UNDECIDED and proof.passes_needed]
 
 
 def stages_for(project: Project, wanted: list[RemovalProof]) -> list[Stage]:
-    """The cheapest that run these tests, one shard of each."""
-    matrix, options = project.matrix, defaultdict(set)
+    """The cheapest stages that run these tests, one shard of each."""
+    matrix = project.matrix
+    options = defaultdict(set)
     for proof in wanted:
         for placement in matrix.placements(proof.waiver.test):
-            for stage in (stage for stage in placement.stages if stage.platform == proof.platform):
-                options[placement.subject, stage.platform].add(stage.family)
-    needs = [Need(*key, frozenset(families), "unwaived") for key, families in options.items()]
-    chosen = cheapest(needs, Costs(matrix, load_waivers(project, missing_ok=True).list_matcher), ())
+            for stage in placement.stages:
+                if stage.platform == proof.platform:
+                    options[placement.subject, stage.platform].add(stage.family)
+    needs = [
+        Need(test, platform, frozenset(families), "unwaived")
+        for (test, platform), families in options.items()
+    ]
+    matcher = load_waivers(project, missing_ok=True).list_matcher
+    chosen = cheapest(needs, Costs(matrix, matcher), ())
     return [stage for stage in matrix.stages if stage.family in chosen and stage.shard == 1]
 
 
 def verify(executor: Executor, base: str, stages: list[Stage]) -> list[str]:
-    """Gives notes; the results go to the store."""
-    project = executor.project
-    wanted = lacking(proofs(project, base))
-    if project.settings.bot.pipeline:
-        _through_pipeline(executor, base, stages, wanted)
+    """Runs what the proofs lack. Gives notes; the results go to the store."""
+    wanted = lacking(proofs(executor.project, base))
+    if executor.project.settings.bot.pipeline:
+        _verify_by_pipeline(executor, base, stages, wanted)
         return []
-    platforms = list(dict.fromkeys(proof.platform for proof in wanted))
-    notes = [
-        f"there is no runner for {name} here"
-        for name in platforms
-        if name not in executor.platforms
-    ]
-    if not (here := [name for name in platforms if name in executor.platforms]):
+    return _verify_by_sweep(executor, wanted)
+
+
+def _verify_by_sweep(executor: Executor, wanted: list[RemovalProof]) -> list[str]:
+    notes = []
+    platforms = []
+    for platform in dict.fromkeys(proof.platform for proof in wanted):
+        if platform in executor.platforms:
+            platforms.append(platform)
+        else:
+            notes.append(f"there is no runner for {platform} here")
+    if not platforms:
         return notes
-    # As a list of its own: the removed lines, and the remaining ones pinned, so that nothing still waived is run.
-    after, removed = (
-        project.list_file.read(missing_ok=True),
-        dict.fromkeys(proof.waiver for proof in wanted),
-    )
-    entries = [w._replace(reason=None, comment="") for w in removed] + [
-        w._replace(comment="keep") for w in after.waivers
-    ]
-    request = SweepRequest(
-        [waiver.test for waiver in removed], platforms=here, limits=executor.limits
-    )
-    return (
-        notes
-        + sweep(
-            project, Waivers(replace(after, entries=entries), project.tests.rules), request
-        ).notes
-    )
+    removed = list(dict.fromkeys(proof.waiver for proof in wanted))
+    tests = [waiver.test for waiver in removed]
+    request = SweepRequest(tests, platforms=platforms, limits=executor.limits)
+    result = sweep(executor.project, _list_to_sweep(executor.project, removed), request)
+    return notes + result.notes
 
 
-def _through_pipeline(
+def _list_to_sweep(project: Project, removed: list[Waiver]) -> Waivers:
+    """The removed lines, and the remaining ones pinned, so that nothing still waived is run."""
+    remaining = project.list_file.read(missing_ok=True)
+    unpinned = [waiver._replace(reason=None, comment="") for waiver in removed]
+    pinned = [waiver._replace(comment="keep") for waiver in remaining.waivers]
+    return Waivers(replace(remaining, entries=unpinned + pinned), project.tests.rules)
+
+
+def _verify_by_pipeline(
     executor: Executor, base: str, stages: list[Stage], wanted: list[RemovalProof]
 ) -> None:
-    """One run of each test a time, for as long as that brings a proof nearer."""
+    """Asks for one run of each test at a time, for as long as that brings a proof nearer."""
     while wanted and executor.limits.remaining() > 0:
         tests = defaultdict(list)
         for proof in wanted:
             tests[proof.platform].append(proof.waiver.test)
-        if not (chosen := [stage for stage in stages if stage.platform in tests]):
+        chosen = [stage for stage in stages if stage.platform in tests]
+        if not chosen:
             return
-        executor.hand_over(chosen, {"fail_fast": False, "flags": {}}, tests)
-        before = {(proof.waiver, proof.platform): proof.passes_needed for proof in wanted}
-        now = lacking(proofs(executor.project, base))
+        executor.pipeline.run(chosen, fail_fast=False, flags={}, tests=tests)
+        needed_before = {(proof.waiver, proof.platform): proof.passes_needed for proof in wanted}
         wanted = [
             proof
-            for proof in now
-            if proof.passes_needed < before.get((proof.waiver, proof.platform), 0)
+            for proof in lacking(proofs(executor.project, base))
+            if proof.passes_needed < needed_before.get((proof.waiver, proof.platform), 0)
         ]
