@@ -18,7 +18,7 @@ from unwaive.lists.match import Matcher
 from unwaive.lists.waiver import Marker
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
-from unwaive.pytest_driver.launch import Limits
+from unwaive.pytest_driver.suite import Limits
 from unwaive.results.outcome import Outcome, RunMode, Status
 from unwaive.util.errors import BrokenEnvironment, NoMachine
 

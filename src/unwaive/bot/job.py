@@ -22,7 +22,7 @@ from unwaive.matrix import requests
 from unwaive.matrix.machine import identify
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
-from unwaive.pytest_driver.launch import Limits
+from unwaive.pytest_driver.suite import Limits
 from unwaive.render import triage as triage_report
 from unwaive.render.markdown import bullets, text
 from unwaive.util.diagnostics import Severity

@@ -12,14 +12,14 @@ from pathlib import Path
 from unwaive.bot.stage_results import Executed, judge_stage
 from unwaive.bot.states import StageResult
 from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
-from unwaive.commands.ingest import ingest
+from unwaive.commands.ingest.command import ingest
 from unwaive.commands.triage.command import Observation, observations_in
 from unwaive.execution import launchers
 from unwaive.hosts.forge import PullRequest
 from unwaive.lists.document import ListFile
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
-from unwaive.pytest_driver.launch import Limits
+from unwaive.pytest_driver.suite import Limits
 
 
 @dataclass

@@ -23,7 +23,7 @@ def command(
     style: Format,
 ) -> None:
     """Store the results of CI runs: JUnit files, exports, archives, or folders of them."""
-    from unwaive.commands.ingest import ingest
+    from unwaive.commands.ingest.command import ingest
     from unwaive.render import ingest as render
 
     result = ingest(project, paths, platform, commit)

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 
 from unwaive.lists.waiver import Name, Waiver
-from unwaive.loosening.weakening import Weakening
 from unwaive.proof.verdict import ProofStates, Verdict
 
 
 @dataclass(frozen=True)
 class Judgement:
+    """What is known of a waiver, and what may be done with it."""
+
     waiver: Waiver
     verdict: Verdict
-    evidence: list[str]
+    evidence: list[str]  # sentences
     proof_states: ProofStates = field(default_factory=dict)
     # The lines that take its place: none to remove it; None to leave it as it is.
     replacement: list[Name] | None = None
-    loosened: list[Weakening] = field(default_factory=list)

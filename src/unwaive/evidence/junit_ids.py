@@ -1,11 +1,13 @@
 """From a report's class name and name to a test id.
 
-pytest turns a file's path into a dotted name, and that cannot be undone. So each known file is turned the same way, and
-the two are compared.
+pytest turns a file's path into a dotted name, and that cannot be undone. So each known file is
+turned the same way, and the two are compared.
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from unwaive import ids
@@ -16,78 +18,108 @@ from unwaive.util import files
 
 
 class ClassLocation(NamedTuple):
+    """What a class name says. TensorRT-LLM's CI puts the stage's name before it."""
+
     stage: str | None
     path: str | None  # None if it is no known file
     prefix: str = ""  # of its tests' ids
 
 
+class Identity(NamedTuple):
+    """The stage that a case names, and its test."""
+
+    stage: str | None
+    test: str | None
+
+
 class IdResolver:
+    """Finds the ids of reported cases among the project's files and lists."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
-        self.place = lru_cache(maxsize=100_000)(self._place)
-        matrix = project.matrix
-        listed = [entry.test for group in matrix.groups for entry in group.block.entries]
-        self._names = {
-            *listed,
-            *(waiver.test for waiver in project.list_file.read(missing_ok=True).waivers),
-        }
-        roots = project.tests.roots
-        found = [path for root in roots for path in files.walk(root)]
-        # A report's names start from pytest's rootdir, which is the folder of its settings.
-        starts = {path.parent for path in found if path.name in ini.FILES}
-        known = {path for path in found if path.suffix == ".py"} | set(
-            map(project.tests.file_of, self._names)
-        )
-        own: dict[str, set[str]] = defaultdict(set)
-        others: dict[str, set[str]] = defaultdict(set)
-        for path in known:
-            if path.suffix == ".py" and (name := project.tests.id_of(path)):
-                own[_dotted(name)].add(name)
-                for start in path.parents:
-                    if start in starts or (
-                        start in project.test_root.parents and start.is_relative_to(project.root)
-                    ):
-                        others[_dotted(path.relative_to(start).as_posix())].add(name)
-        self._paths = {
-            dotted: next(iter(names)) for dotted, names in (others | own).items() if len(names) == 1
-        }
+        self.locate = lru_cache(maxsize=100_000)(self._locate)
+        listed = [entry.test for group in project.matrix.groups for entry in group.block.entries]
+        waived = [waiver.test for waiver in project.list_file.read(missing_ok=True).waivers]
+        self._names = {*listed, *waived}
+        self._paths = _paths_by_dotted_name(project, self._names)
 
-    def _place(self, classname: str) -> ClassLocation:
+    def identify(self, case: Case) -> Identity:
+        classname = case.get("classname", "")
+        stage, path, prefix = self.locate(classname)
+        if classname in ("", stage):
+            by_name = self._by_name_alone(case)
+            return Identity(stage or by_name.stage, by_name.test)
+        name = case.get("name")
+        return Identity(stage, prefix + name if path and name else None)
+
+    def _locate(self, classname: str) -> ClassLocation:
         first, _, rest = classname.partition(".")
-        for stage, dotted in (
-            (None, classname),
-            *([(first, rest)] if self._may_be_stage(first) else []),
-        ):
-            parts = dotted.split(".")
-            for cut in range(len(parts), 0, -1):
-                if (path := self._paths.get(".".join(parts[:cut]))) and all(
-                    map(str.isidentifier, parts[cut:])
-                ):
-                    return ClassLocation(stage, path, "::".join([path, *parts[cut:], ""]))
-        return ClassLocation(first if self._may_be_stage(first) else None, None)
+        location = self._locate_dotted(classname)
+        if location.path or not self._may_be_stage(first):
+            return location
+        return self._locate_dotted(rest)._replace(stage=first)
+
+    def _locate_dotted(self, dotted: str) -> ClassLocation:
+        """The longest start of the name that is a file; the rest are classes."""
+        parts = dotted.split(".")
+        for cut in range(len(parts), 0, -1):
+            path = self._paths.get(".".join(parts[:cut]))
+            classes = parts[cut:]
+            if path and all(map(str.isidentifier, classes)):
+                return ClassLocation(None, path, "::".join([path, *classes, ""]))
+        return ClassLocation(None, None)
 
     def _may_be_stage(self, word: str) -> bool:
-        fleet = self._project.platforms
-        platform = fleet.resolve(word).name
-        return (
-            platform in fleet.declared
-            or fleet.is_known(platform)
-            or bool(self._project.preset.ci.platforms and "-" in word)
-        )
+        platforms = self._project.platforms
+        if platforms.is_named(platforms.resolve(word).name):
+            return True
+        return bool(self._project.preset.ci.platforms) and "-" in word
 
-    def without_class(self, case: Case) -> tuple[str | None, str | None]:
-        """The stage and id of a case whose name is a whole id, a file that failed to import, or a lone function."""
+    def _by_name_alone(self, case: Case) -> Identity:
+        """For a case whose name is a whole id, a file that failed to import, or a function."""
         name = case.get("name", "")
+        stage = None
         first, _, rest = name.partition("/")
-        stage, name = (first, rest) if self._may_be_stage(first) else (None, name)
+        if self._may_be_stage(first):
+            stage = first
+            name = rest
         path, colons, names = name.partition("::")
         if colons and _dotted(path) in self._paths:
-            return stage, f"{self._paths[_dotted(path)]}::{names}"
-        if (place := self.place(name)).path and place.prefix == f"{place.path}::":
-            return place.stage, place.path
-        fitting = [known for known in self._names if known == f"{ids.path_of(known)}::{name}"]
-        fitting = [known for known in fitting if ids.path_of(known).endswith(case.get("file", ""))]
-        return stage, fitting[0] if len(fitting) == 1 else None
+            return Identity(stage, f"{self._paths[_dotted(path)]}::{names}")
+        location = self.locate(name)
+        if location.path and location.prefix == f"{location.path}::":
+            return Identity(location.stage, location.path)
+        return Identity(stage, self._only_function(name, case.get("file", "")))
+
+    def _only_function(self, name: str, file: str) -> str | None:
+        """The listed or waived test of that name, if there is just one."""
+        fitting = [
+            test
+            for test in self._names
+            if test == f"{ids.path_of(test)}::{name}" and ids.path_of(test).endswith(file)
+        ]
+        return fitting[0] if len(fitting) == 1 else None
+
+
+def _paths_by_dotted_name(project: Project, names: Collection[str]) -> dict[str, str]:
+    """Each Python file as ids spell it, by every dotted name that can only mean that file."""
+    present = [path for root in project.tests.roots for path in files.walk(root)]
+    # A report's names start from pytest's rootdir, which is the folder of its settings.
+    rootdirs = {path.parent for path in present if path.name in ini.FILES}
+    rootdirs.update(_folders_above_test_root(project))
+    from_test_root: dict[str, set[str]] = defaultdict(set)
+    from_rootdirs: dict[str, set[str]] = defaultdict(set)
+    for path in {*present, *map(project.tests.file_of, names)}:
+        if path.suffix == ".py" and (name := project.tests.id_of(path)):
+            from_test_root[_dotted(name)].add(name)
+            for rootdir in rootdirs.intersection(path.parents):
+                from_rootdirs[_dotted(path.relative_to(rootdir).as_posix())].add(name)
+    meanings = from_rootdirs | from_test_root
+    return {dotted: paths.pop() for dotted, paths in meanings.items() if len(paths) == 1}
+
+
+def _folders_above_test_root(project: Project) -> list[Path]:
+    return [folder for folder in project.test_root.parents if folder.is_relative_to(project.root)]
 
 
 def _dotted(path: str) -> str:

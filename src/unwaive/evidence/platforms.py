@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
@@ -9,40 +10,48 @@ from unwaive.matrix.platforms import UNNAMED, Platform, is_trait_scope, traits_i
 from unwaive.project.project import Project
 from unwaive.util.words import join_truncated
 
+_IN_NO_LIST = (
+    "no stage or QA list runs it, so its platforms are not known; list it, or use `unwaive remove`"
+)
+
 
 @dataclass(frozen=True)
 class RequiredPlatforms:
+    """Where a waiver needs proof, and what that proof cannot achieve."""
+
     platforms: tuple[str, ...]
     keep_reason: str = ""  # why the line must stay even if all of these prove it
     no_split_reason: str = ""  # why it may be removed, but not split by platform
     unknown_reason: str = ""  # why the test may run on more platforms than these
 
 
+class _Running(NamedTuple):
+    """The platforms that run a test, by name."""
+
+    platforms: dict[str, Platform]
+    unknown_reason: str = ""
+
+
 @dataclass(frozen=True)
 class PlatformResolver:
+    """Works out the required platforms from a waiver's scope, the settings and the matrix."""
+
     project: Project
     waivers: Waivers
     machine: Platform
 
     def required_platforms(self, waiver: Waiver) -> RequiredPlatforms:
-        fleet, scope = self.project.platforms, waiver.scope
-        if scope and (scope in fleet.declared or not is_trait_scope(scope)):
-            return RequiredPlatforms((fleet.resolve(scope).name,))
-        platforms, gap = self._running(waiver.enclosing_id)
-        answers = {
-            name: platform.in_scope(scope) if scope else True
-            for name, platform in platforms.items()
-        }
-        covered = tuple(name for name, answer in answers.items() if answer is not False)
-        unsure = [name for name, answer in answers.items() if answer is None]
-        if scope and not self._is_declared and not answers[self.machine.name]:
-            return RequiredPlatforms((scope,))
-        no_split_reason = ""
-        if scope and unsure:
-            keys = " and ".join(f"`{kind}`" for kind in traits_in(scope))
-            no_split_reason = f"it is not known whether {scope} covers {join_truncated(unsure)}; set {keys} under [platform.{unsure[0]}]"
+        known = self.project.platforms
+        scope = waiver.scope
+        if scope and (scope in known.declared or not is_trait_scope(scope)):
+            return RequiredPlatforms((known.resolve(scope).name,))
+        running = self._running(waiver.enclosing_id)
+        if scope:
+            return self._for_trait_scope(scope, running)
         return RequiredPlatforms(
-            covered or (scope or self.machine.name,), self._hold(scope), no_split_reason, gap
+            tuple(running.platforms) or (self.machine.name,),
+            keep_reason=self._keep_reason(None),
+            unknown_reason=running.unknown_reason,
         )
 
     def is_needed(self, test: str, platform: str) -> bool:
@@ -51,53 +60,75 @@ class PlatformResolver:
             return True
         placements = self.project.matrix.placements(test)
         platforms = {name for placement in placements for name in placement.platforms}
-        return (
-            not platforms
-            or platform in platforms
-            or any(placement.group.gap for placement in placements)
-        )
+        may_run_anywhere = not platforms or any(placement.group.gap for placement in placements)
+        return may_run_anywhere or platform in platforms
 
     @property
-    def _is_declared(self) -> bool:
+    def is_declared(self) -> bool:
+        """Whether the project says where its tests run."""
         return bool(self.project.platforms.declared) or self.project.matrix.is_declared
 
-    def _running(self, name: str) -> tuple[dict[str, Platform], str]:
-        """The platforms that run the test, and why there may be more."""
-        matrix, here = self.project.matrix, {self.machine.name: self.machine}
-        if not matrix.is_declared:
-            declared = self.project.platforms.declared
-            return declared | (here if self.machine.name != UNNAMED or not declared else {}), ""
-        placements = matrix.waived_by(name)
-        names = [platform for placement in placements for platform in placement.platforms]
-        gaps = list(
-            dict.fromkeys(placement.group.gap for placement in placements if placement.group.gap)
+    def _for_trait_scope(self, scope: str, running: _Running) -> RequiredPlatforms:
+        """For a scope such as `sm90`, which describes machines instead of naming one."""
+        if not self.is_declared and not self.machine.in_scope(scope):
+            return RequiredPlatforms((scope,))
+        in_scope = {name: platform.in_scope(scope) for name, platform in running.platforms.items()}
+        covered = tuple(name for name, answer in in_scope.items() if answer is not False)
+        unsure = [name for name, answer in in_scope.items() if answer is None]
+        no_split_reason = ""
+        if unsure:
+            keys = " and ".join(f"`{kind}`" for kind in traits_in(scope))
+            no_split_reason = (
+                f"it is not known whether {scope} covers {join_truncated(unsure)}; "
+                f"set {keys} under [platform.{unsure[0]}]"
+            )
+        return RequiredPlatforms(
+            covered or (scope,), self._keep_reason(scope), no_split_reason, running.unknown_reason
         )
-        if not (names or gaps):
-            gaps = [
-                "no stage or QA list runs it, so its platforms are not known; list it, or use `unwaive remove`"
-            ]
-        names += [self.machine.name] * bool(gaps and self.machine.name != UNNAMED)
-        return {
-            name: here.get(name) or self.project.platforms.resolve(name) for name in names
-        }, "; ".join(gaps)
 
-    def _hold(self, scope: str | None) -> str:
-        if self._is_declared:
+    def _running(self, name: str) -> _Running:
+        if self.project.matrix.is_declared:
+            return self._running_by_matrix(name)
+        platforms = dict(self.project.platforms.declared)
+        if self.machine.name != UNNAMED or not platforms:
+            platforms[self.machine.name] = self.machine
+        return _Running(platforms)
+
+    def _running_by_matrix(self, name: str) -> _Running:
+        placements = self.project.matrix.waived_by(name)
+        names = [platform for placement in placements for platform in placement.platforms]
+        gaps = list(dict.fromkeys(filter(None, (placement.group.gap for placement in placements))))
+        if not (names or gaps):
+            gaps = [_IN_NO_LIST]
+        if gaps and self.machine.name != UNNAMED:
+            names.append(self.machine.name)
+        return _Running({name: self._platform_named(name) for name in names}, "; ".join(gaps))
+
+    def _platform_named(self, name: str) -> Platform:
+        return self.machine if name == self.machine.name else self.project.platforms.resolve(name)
+
+    def _keep_reason(self, scope: str | None) -> str:
+        """Where no platforms are declared: the signs that this machine is not the only one."""
+        if self.is_declared:
             return ""
-        others = [
-            name
-            for name in self._other_platforms
-            if scope is None
-            or (name != scope and Platform(name, traits_in(name)).in_scope(scope) is not False)
-        ]
+        others = [name for name in self._other_platforms if _may_lie_within(name, scope)]
         if not others:
             return ""
-        return f"the list's scopes or the CI matrix show other platforms ({join_truncated(others)}); declare `platforms` first"
+        return (
+            f"the list's scopes or the CI matrix show other platforms ({join_truncated(others)}); "
+            "declare `platforms` first"
+        )
 
     @cached_property
     def _other_platforms(self) -> list[str]:
-        """Any scope counts, even this machine's: a line is scoped because there is somewhere else."""
+        """Any scope counts, even this machine's: a line is scoped because there are others."""
         from unwaive.matrix.actions import ci_platforms
 
         scopes = [waiver.scope for waiver in self.waivers.list_file.waivers if waiver.scope]
         return list(dict.fromkeys([*scopes, *ci_platforms(self.project.root)]))
+
+
+def _may_lie_within(name: str, scope: str | None) -> bool:
+    if scope is None:
+        return True
+    return name != scope and Platform(name, traits_in(name)).in_scope(scope) is not False

@@ -1,89 +1,66 @@
 """The tests that stand behind each name, from real collections."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from unwaive import ids
 from unwaive.lists.match import Matcher, Rules
 from unwaive.lists.waiver import Waiver
-from unwaive.presets.general import PytestRoot
-from unwaive.project.project import Project
-from unwaive.pytest_driver import harness
-
-Collector = Callable[[PytestRoot, Sequence[str], Sequence[str]], harness.Collection]
+from unwaive.pytest_driver.collecting import Collection
+from unwaive.pytest_driver.transcript import Mishap
 
 
+@dataclass
 class CollectedTests:
-    """The tests behind each name on this machine, from real collections."""
+    """What pytest found on one machine, by the names that were asked for."""
 
-    def __init__(
-        self,
-        project: Project,
-        names: Collection[str],
-        collect: Collector,
-        users: Mapping[str, Sequence[str]] | None = None,
-    ) -> None:
-        """`users` gives, for each mark among the names, the files in which it may show."""
-        self._users = users = users or {}
-        self.cases: dict[str, list[str]] = {name: [] for name in names}
-        # Every test in the files that were collected, and the collection that it is in.
-        self.found_in: dict[str, harness.Collection] = {}
-        self.collections: list[harness.Collection] = []
-        groups: dict[tuple[PytestRoot, tuple[str, ...]], list[str]] = defaultdict(list)
-        for name in names:
-            groups[
-                project.tests.pytest_root_of(name), project.tests.query_for(name).arguments or ()
-            ].append(name)
-        for (pytest_root, arguments), group in groups.items():
-            selections = [project.tests.query_for(name) for name in group]
-            wanted = (
-                users.get(name, selection.paths)
-                for name, selection in zip(group, selections, strict=True)
-            )
-            paths = [path for each in wanted for path in each if _exists(pytest_root, path)]
-            if not paths:
-                continue
-            collection = collect(pytest_root, paths, arguments)
-            self.collections.append(collection)
-            if arguments:
-                self.cases |= {name: [*collection.tests, *collection.problems] for name in group}
-                self.found_in |= dict.fromkeys(self.cases[group[0]], collection)
-            else:
-                self._distribute(collection, group, selections[0].rules, pytest_root)
+    cases: dict[str, list[str]] = field(default_factory=dict)
+    # Every test in the files that were collected, in order, and the collection that it is in.
+    # What could not be collected stands in for its tests.
+    found_in: dict[str, Collection] = field(default_factory=dict)
+    collections: list[Collection] = field(default_factory=list)
 
-    def _distribute(
-        self,
-        collection: harness.Collection,
-        names: list[str],
-        rules: Rules,
-        pytest_root: PytestRoot,
-    ) -> None:
-        matcher = Matcher((Waiver.skipping(name) for name in names), rules)
+    @property
+    def runnable(self) -> dict[str, None]:
+        """Every test that pytest would run, in order."""
+        return dict.fromkeys(test for each in self.collections for test in each.tests)
+
+    @property
+    def problems(self) -> dict[str, Mishap]:
+        return {name: mishap for each in self.collections for name, mishap in each.problems.items()}
+
+    @property
+    def missing(self) -> list[str]:
+        """The names for which nothing was found."""
+        return [name for name, tests in self.cases.items() if not tests]
+
+    def add_whole(self, collection: Collection, names: Sequence[str]) -> None:
+        """Each of the names is a pytest command line, and stands for all that it collected."""
+        self.collections.append(collection)
+        tests = [*collection.tests, *collection.problems]
+        self.found_in |= dict.fromkeys(tests, collection)
+        self.cases |= {name: list(tests) for name in names}
+
+    def add_matching(self, collection: Collection, names: Sequence[str], rules: Rules) -> None:
+        """Each of the names stands for the tests that it covers."""
+        self.collections.append(collection)
+        matcher = Matcher(map(Waiver.skipping, names), rules)
         for test in dict.fromkeys(
             [*collection.tests, *collection.deselected, *collection.problems]
         ):
             self.found_in[test] = collection
             for waiver in matcher.covering(test):
                 self.cases[waiver.test].append(test)
-        for name in names:
-            if name in self._users:  # A file that could not be imported may hold more of its tests.
-                unread = [path for path in self._users[name] if collection.problem_of(path)]
-                self.cases[name] = list(dict.fromkeys([*collection.marked.get(name, ()), *unread]))
-                self.found_in |= dict.fromkeys(unread, collection)
-                continue
-            # Where collection failed, the name stands in for whatever it would have covered.
-            test = rules.canonical(name)
-            if (
-                not self.cases[name]
-                and collection.problem_of(test)
-                and _exists(pytest_root, ids.path_of(test))
-            ):
-                self.cases[name].append(test)
-                self.found_in[test] = collection
 
+    def add_marked(self, collection: Collection, files: Mapping[str, Sequence[str]]) -> None:
+        """`files` gives, by each mark's lookup key, the files in which it may show."""
+        for key, paths in files.items():
+            # A file that could not be imported may hold more of its tests.
+            unread = [path for path in paths if collection.problem_of(path)]
+            self.cases[key] = list(dict.fromkeys([*collection.marked.get(key, ()), *unread]))
+            self.found_in |= dict.fromkeys(unread, collection)
 
-def _exists(pytest_root: PytestRoot, path: str) -> bool:
-    try:
-        return not path.startswith(("-", "@")) and (pytest_root.root / path).exists()
-    except OSError:
-        return False
+    def add_stand_in(self, collection: Collection, name: str, test: str) -> None:
+        """Where collection failed, a name stands in for whatever it would have covered."""
+        if not self.cases[name] and collection.problem_of(test):
+            self.cases[name].append(test)
+            self.found_in[test] = collection

@@ -1,22 +1,21 @@
-"""Where and how a project's pytest is started."""
+"""The platforms on which tests can be started from here, and a launcher for each."""
 
 import math
 import os
-import shutil
-import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
+from unwaive.execution.suites import from_root as from_root
+from unwaive.execution.suites import pytest_command as pytest_command
 from unwaive.matrix.machine import PLATFORM_VARIABLE, identify
 from unwaive.matrix.platforms import UNNAMED, Platform
-from unwaive.presets.general import PytestRoot
 from unwaive.project import access
 from unwaive.project.project import Project
-from unwaive.pytest_driver.launch import Launcher, Limits, Suite
+from unwaive.pytest_driver.launch import Launcher
+from unwaive.pytest_driver.suite import Limits
 from unwaive.runners.base import Runner
 from unwaive.runners.local import LocalRunner
 from unwaive.runners.slurm import SlurmRunner
@@ -24,41 +23,47 @@ from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import did_you_mean, join_truncated
 
 T = TypeVar("T")
-
 _MIN_SECONDS_TO_IMPORT = 20
 
 
 def limits_for(project: Project, timeout: float | None, budget: float | None) -> Limits:
+    """The time limits by these flags, or else by the settings. The budget runs from now."""
     settings = project.settings.sweep
     timeout = timeout or settings.timeout or project.preset.ci.timeout
     collection = settings.collect_timeout or max(timeout, _MIN_SECONDS_TO_IMPORT)
-    return Limits(timeout, collection, time.monotonic() + (budget or math.inf))
+    return Limits(timeout, collection, deadline=time.monotonic() + (budget or math.inf))
 
 
 def remote_platforms(project: Project) -> list[str]:
+    """Those whose tests run on other machines, through a runner."""
     return [name for name, stated in project.settings.platform.items() if stated.slurm]
 
 
-def runner_for(project: Project, platform: str, limits: Limits, gpus: int = 0) -> Runner:
-    if (stated := project.settings.platform.get(platform)) and stated.slurm:
-        wishes = replace(stated.slurm, gpus=max(stated.slurm.gpus, gpus * (gpus > 1)))
-        return SlurmRunner(wishes, limits.remaining, access.secrets(project))
-    return LocalRunner(access.secrets(project))
-
-
 def launcher_for(project: Project, platform: str, limits: Limits, gpus: int = 0) -> Launcher:
-    return Launcher(
-        runner_for(project, platform, limits, gpus), project.state.folder() / "runs", limits
-    )
+    return _launcher(project, _runner_for(project, platform, limits, gpus), limits)
 
 
 def local_launcher(project: Project, limits: Limits) -> Launcher:
     """For the team's own commands, which run here whatever the platform."""
-    return Launcher(LocalRunner(access.secrets(project)), project.state.folder() / "runs", limits)
+    return _launcher(project, LocalRunner(access.secrets(project)), limits)
+
+
+def _launcher(project: Project, runner: Runner, limits: Limits) -> Launcher:
+    return Launcher(runner, project.state.runs_folder(), limits)
+
+
+def _runner_for(project: Project, platform: str, limits: Limits, gpus: int) -> Runner:
+    stated = project.settings.platform.get(platform)
+    if not (stated and stated.slurm):
+        return LocalRunner(access.secrets(project))
+    slurm = stated.slurm
+    if gpus > 1:  # One is only a stage's default, and the cluster may have none.
+        slurm = replace(slurm, gpus=max(slurm.gpus, gpus))
+    return SlurmRunner(slurm, limits.remaining, access.secrets(project))
 
 
 def at_once(work: Callable[[T], None], items: Sequence[T], limits: Limits) -> None:
-    """A thread for each. An error or a Ctrl-C ends the others' runs."""
+    """Does the work in a thread for each item. An error or a Ctrl-C ends the others' runs."""
     with ThreadPoolExecutor(len(items) or 1) as pool:
         try:
             list(pool.map(work, items))
@@ -68,75 +73,32 @@ def at_once(work: Callable[[T], None], items: Sequence[T], limits: Limits) -> No
 
 
 def available_platforms(project: Project, name: str | None) -> list[Platform]:
-    """The named one; or else this machine's, and all that have a runner."""
-    cluster = remote_platforms(project)
-    machine = replace(
-        identify(project.platforms, name, project.list_file.read(missing_ok=True).entries),
-        stage=None,
-    )
-    declared = list(project.platforms.declared)
-    is_known = machine.name in declared or not (declared or project.matrix.is_declared or cluster)
-    if not declared and not is_known:  # QA runs on platforms that no table names.
-        declared, is_known = project.matrix.platform_names, machine.name != UNNAMED
-    if cluster and not (name or os.environ.get(PLATFORM_VARIABLE)):
-        return [
-            *map(project.platforms.resolve, cluster),
-            *([machine] if is_known and machine.name not in cluster else []),
-        ]
+    """The named platform; or else this machine's, and all that have a runner."""
+    entries = project.list_file.read(missing_ok=True).entries
+    machine = replace(identify(project.platforms, name, entries), stage=None)
+    is_known = _is_known(project, machine.name)
+    remote = remote_platforms(project)
+    if remote and not (name or os.environ.get(PLATFORM_VARIABLE)):
+        platforms = list(map(project.platforms.resolve, remote))
+        if is_known and machine.name not in remote:
+            platforms.append(machine)
+        return platforms
     if not is_known:
-        is_unnamed = machine.name == UNNAMED
-        problem = (
-            "this machine's platform is not known"
-            if is_unnamed
-            else f"{machine.name} is not declared"
-        )
-        advice = "" if is_unnamed else did_you_mean(machine.name, declared)
-        raise UnwaiveError(
-            f"{problem}: give --platform or UNWAIVE_PLATFORM one of {join_truncated(declared, 12)}{advice}"
-        )
+        raise _unknown_platform(project, machine.name)
     return [machine]
 
 
-def suite_for(
-    project: Project, pytest_root: PytestRoot, platform: str, arguments: Sequence[str]
-) -> Suite:
-    env = {**project.settings.sweep.env, **project.platforms.environment_of(platform)}
-    if platform != UNNAMED:
-        env[PLATFORM_VARIABLE] = platform
-    # An editable install leads to the user's own checkout, so a scratch one must come before it.
-    own = [
-        folder
-        for folder in (project.root / "src", project.root)
-        if project.is_scratch and folder.is_dir()
-    ]
-    return Suite(
-        pytest_root.root,
-        pytest_command(project),
-        tuple(arguments),
-        env,
-        (*pytest_root.pythonpath, *own),
-        project.is_scratch,
-    )
+def _is_known(project: Project, name: str) -> bool:
+    """Whether results under this name mean something to the project."""
+    if project.platforms.declared:
+        return name in project.platforms.declared
+    # Any name will do, as QA runs on platforms that no table names.
+    return name != UNNAMED or not (project.matrix.is_declared or remote_platforms(project))
 
 
-def from_root(project: Project, command: Sequence[str]) -> tuple[str, ...]:
-    """A program that the settings give as a path starts from their folder."""
-    places = (
-        root / command[0]
-        for root in (project.root, project.home)
-        if root and Path(command[0]).name != command[0]
-    )
-    return (str(next((place for place in places if place.exists()), command[0])), *command[1:])
-
-
-def pytest_command(project: Project) -> tuple[str, ...]:
-    if command := project.settings.sweep.command:
-        return from_root(project, command)
-    # unwaive itself may live in an environment of its own, without the project's packages.
-    for environment in filter(None, [os.environ.get("VIRTUAL_ENV"), project.home / ".venv"]):
-        scripts = Path(environment, "Scripts" if os.name == "nt" else "bin")
-        if shutil.which("pytest", path=scripts) and (
-            python := shutil.which("python", path=scripts)
-        ):
-            return (python, "-m", "pytest")
-    return (sys.executable, "-m", "pytest")
+def _unknown_platform(project: Project, name: str) -> UnwaiveError:
+    choices = list(project.platforms.declared) or project.matrix.platform_names
+    advice = f"give --platform or UNWAIVE_PLATFORM one of {join_truncated(choices, 12)}"
+    if name == UNNAMED:
+        return UnwaiveError(f"this machine's platform is not known: {advice}")
+    return UnwaiveError(f"{name} is not declared: {advice}{did_you_mean(name, choices)}")

@@ -7,24 +7,26 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from unwaive.execution import launchers
+from unwaive.execution.launchers import remote_platforms
+from unwaive.execution.suites import from_root, variables_for
 from unwaive.project.project import Project
 from unwaive.pytest_driver.launch import Launcher
 from unwaive.util.git import Repository
 
 TRAILER = "Made-by: unwaive"
-_NOBODY = {"name": "unwaive", "email": "unwaive@example.invalid"}
+_DEFAULT_IDENTITY = {"user.name": "unwaive", "user.email": "unwaive@example.invalid"}
 
 
 @dataclass
 class Scratch:
-    """It borrows the repository's objects, but not its settings: so it has no remotes, hooks or credentials."""
+    """A checkout that borrows the repository's objects, but no remotes, hooks or credentials."""
 
     source: Project
     top: Path
 
     @property
     def project(self) -> Project:
+        """The project as the checkout is now. Ask again after a change, as a project caches."""
         return self.source.moved_to(self.top)
 
     @property
@@ -32,22 +34,16 @@ class Scratch:
         return Repository(self.top)
 
     def go_to(self, commit: str) -> None:
-        """Ignored files stay, so that a build can go on from the last one."""
+        """Checks the commit out. Ignored files stay, so a build can go on from the last one."""
         self.git.run("checkout", "--quiet", "--force", "--detach", commit)
         self.git.run("clean", "-ffdq")
 
     def commit(self, message: str, only: Path | None = None) -> str:
+        """Commits every change, or those to one file, and gives the commit."""
         message = f"{message.strip()}\n\n{TRAILER}\n"
-        self.git.run("add", "--all", *([f":(literal){only}"] if only else []))
-        self.git.run(
-            "commit",
-            "--quiet",
-            "--no-verify",
-            "--no-gpg-sign",
-            "--cleanup=whitespace",
-            "--file=-",
-            stdin=message.encode(),
-        )
+        self.git.run("add", "--all", f":(literal){only}" if only else ".")
+        flags = "--quiet", "--no-verify", "--no-gpg-sign", "--cleanup=whitespace"
+        self.git.run("commit", *flags, "--file=-", stdin=message.encode())
         return self.git.commit_of("HEAD")
 
     def hand_over(self, branch: str) -> None:
@@ -55,46 +51,42 @@ class Scratch:
         self.source.repository.fetch(str(self.top), f"+HEAD:refs/heads/{branch}")
 
     def build(self, launcher: Launcher, platform: str) -> str:
-        """Why it failed, if it did."""
+        """Runs the project's build, if it has one, and says why it failed, if it did."""
         project = self.project
-        if not (command := project.settings.build.command):
+        build = project.settings.build
+        if not build.command:
             return ""
-        env = launchers.suite_for(project, project.tests.pytest_root_of(""), platform, ()).env
-        is_done, said = launcher.execute(
-            launchers.from_root(project, command), project.root, env, project.settings.build.timeout
-        )
-        return "" if is_done else f"the build {said}"
+        command = from_root(project, build.command)
+        env = variables_for(project, platform)
+        result = launcher.execute(command, project.root, env, build.timeout)
+        return "" if result.succeeded else f"the build {result.output}"
 
 
 @contextmanager
 def scratch(project: Project, commit: str, *, with_links: bool = True) -> Iterator[Scratch]:
-    """Away from the project, whose pytest settings would be found from within it; but a cluster must see it."""
-    repository = project.repository
-    parent = project.state.folder() if launchers.remote_platforms(project) else None
-    with tempfile.TemporaryDirectory(
-        prefix="unwaive-", dir=parent, ignore_cleanup_errors=True
-    ) as folder:
-        copy = Scratch(project, Path(folder, repository.root.name).resolve())
+    """A checkout of the commit, for as long as the context lasts."""
+    # Within the project, pytest would find its settings; but a cluster can see no other place.
+    parent = project.state.folder() if remote_platforms(project) else None
+    with tempfile.TemporaryDirectory("", "unwaive-", parent, ignore_cleanup_errors=True) as folder:
+        copy = Scratch(project, Path(folder, project.repository.root.name).resolve())
         copy.top.mkdir()
-        copy.git.run(
-            "init",
-            "--quiet",
-            "--template=",
-            f"--object-format={repository.ask('rev-parse', '--show-object-format')}",
-        )
-        common = (
-            repository.root / (repository.ask("rev-parse", "--git-common-dir") or ".git")
-        ).resolve()
-        (copy.top / ".git/objects/info/alternates").write_bytes(bytes(common / "objects") + b"\n")
-        if repository.is_shallow:
-            shutil.copyfile(common / "shallow", copy.top / ".git/shallow")
-        (copy.top / ".git/info").mkdir()
-        (copy.top / ".git/info/exclude").write_text("__pycache__\n.pytest_cache\n.unwaive\n")
-        for key, default in _NOBODY.items():
-            copy.git.run(
-                "config", f"user.{key}", repository.ask("config", f"user.{key}") or default
-            )
+        _borrow_objects(project.repository, copy.git)
         if not with_links:  # A stranger's link could lead a reader to any file of this machine.
             copy.git.run("config", "core.symlinks", "false")
         copy.go_to(commit)
         yield copy
+
+
+def _borrow_objects(source: Repository, copy: Repository) -> None:
+    """Starts an empty repository that can read the source's commits."""
+    object_format = source.ask("rev-parse", "--show-object-format")
+    copy.run("init", "--quiet", "--template=", f"--object-format={object_format}")
+    theirs = (source.root / (source.ask("rev-parse", "--git-common-dir") or ".git")).resolve()
+    ours = copy.root / ".git"
+    (ours / "objects/info/alternates").write_bytes(bytes(theirs / "objects") + b"\n")
+    if source.is_shallow:
+        shutil.copyfile(theirs / "shallow", ours / "shallow")
+    (ours / "info").mkdir()
+    (ours / "info/exclude").write_text("__pycache__\n.pytest_cache\n.unwaive\n")
+    for key, default in _DEFAULT_IDENTITY.items():
+        copy.run("config", key, source.ask("config", key) or default)

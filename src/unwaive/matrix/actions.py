@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,63 +19,52 @@ _SYSTEMS = {"ubuntu": "linux", "macos": "macos", "windows": "windows"}
 _MAX_JOBS = 256  # GitHub's own limit for a matrix
 
 
+# One job of a matrix: its values by their keys.
+_Job = dict[str, Any]
+
+
 def ci_platforms(root: Path) -> list[str]:
-    """One name for each system, hardware and Python in the test jobs' matrices, from the parts that vary."""
-    jobs = [
-        job for path in sorted(root.glob(".github/workflows/*.y*ml")) for job in _test_jobs(path)
-    ]
-    varying = [
-        key
-        for key in dict.fromkeys(itertools.chain(*jobs))
-        if len({job[key] for job in jobs if key in job}) > 1
-    ]
-    varying.sort(key=lambda key: key == "python")
+    """One name for each system, hardware and Python of the test jobs, from the parts that vary."""
+    workflows = sorted(root.glob(".github/workflows/*.y*ml"))
+    jobs = [job for path in workflows for job in _test_jobs(path)]
+    values = defaultdict(set)
+    for job in jobs:
+        for key, value in job.items():
+            values[key].add(value)
+    varying = [key for key in values if len(values[key]) > 1]
+    varying.sort(key=lambda key: key == "python")  # It ends a name: `linux-py312`.
     names = ("-".join(job[key] for key in varying if key in job) for job in jobs)
     return list(dict.fromkeys(filter(None, names)))
 
 
 def _test_jobs(path: Path) -> Iterator[dict[str, str]]:
+    """The machine of each job in this workflow that runs tests."""
     try:
-        workflow = yamltext.load(files.read_text(path))
+        workflow = _mapping(yamltext.load(files.read_text(path)))
     except (yamltext.BadYaml, UnwaiveError):
         return  # GitHub does not run it either.
-    for name, job in _mapping(_mapping(workflow).get("jobs")).items():
+    for name, job in _mapping(workflow.get("jobs")).items():
         job = _mapping(job)
-        commands = [
-            name,
-            job.get("uses"),
-            *(step.get("run") for step in _mappings(job.get("steps"))),
-        ]
-        if not _RUNS_TESTS.search(" ".join(map(str, commands))):
+        scripts = [step.get("run") for step in _mappings(job.get("steps"))]
+        if not _RUNS_TESTS.search(" ".join(map(str, [name, job.get("uses"), *scripts]))):
             continue
-        for values in _combinations(_mapping(_mapping(job.get("strategy")).get("matrix"))):
-            runner = job.get("runs-on")
-            yield _describe(
-                ({"os": runner} if str(runner).startswith(tuple(_SYSTEMS)) else {}) | values
-            )
+        runner = job.get("runs-on")
+        system = {"os": runner} if str(runner).startswith(tuple(_SYSTEMS)) else {}
+        matrix = _mapping(job.get("strategy")).get("matrix")
+        for values in _combinations(_mapping(matrix)):
+            yield _describe(system | values)
 
 
-def _combinations(matrix: dict[str, Any]) -> list[dict[str, Any]]:
+def _combinations(matrix: dict[str, Any]) -> list[_Job]:
+    """The jobs of a matrix, after its `exclude` and `include`."""
     axes = {key: values for key, values in matrix.items() if isinstance(values, list)}
-    included, excluded = _mappings(axes.pop("include", None)), _mappings(axes.pop("exclude", None))
-    product = (
-        itertools.islice(itertools.product(*axes.values()), _MAX_JOBS)
-        if axes or not included
-        else ()
-    )
-    jobs = [dict(zip(axes, values, strict=True)) for values in product]
-    jobs = [
-        job
-        for job in jobs
-        if not any(all(job.get(k) == v for k, v in rule.items()) for rule in excluded)
-    ]
+    included = _mappings(axes.pop("include", None))
+    excluded = _mappings(axes.pop("exclude", None))
+    jobs = _product(axes, excluded) if axes or not included else []
     extra = []
     for addition in included:
-        fitting = [
-            job
-            for job in jobs
-            if all(job[key] == addition[key] for key in axes.keys() & addition.keys())
-        ]
+        shared = axes.keys() & addition.keys()
+        fitting = [job for job in jobs if all(job[key] == addition[key] for key in shared)]
         for job in fitting:
             job.update(addition)
         if not fitting:
@@ -82,22 +72,32 @@ def _combinations(matrix: dict[str, Any]) -> list[dict[str, Any]]:
     return jobs + extra
 
 
-def _describe(values: dict[str, Any]) -> dict[str, str]:
-    described: dict[str, str] = {}
-    for key, value in values.items():
+def _product(axes: dict[str, list[Any]], excluded: list[_Job]) -> list[_Job]:
+    rows = itertools.islice(itertools.product(*axes.values()), _MAX_JOBS)
+    jobs = (dict(zip(axes, row, strict=True)) for row in rows)
+    return [job for job in jobs if not any(rule.items() <= job.items() for rule in excluded)]
+
+
+def _describe(job: _Job) -> dict[str, str]:
+    """Those of a job's values that describe its machine, as words for a platform's name."""
+    words: dict[str, str] = {}
+    for key, value in job.items():
         if isinstance(value, dict):
-            described |= _describe(value)
-        elif not isinstance(value, str) or "${{" in value:
-            continue
-        elif _PYTHON_KEY.fullmatch(key.lower()):
-            if version := re.match(r"3\.(\d+)", value):
-                described["python"] = f"py3{version[1]}"
-        elif _HARDWARE_KEY.fullmatch(key.lower()):
-            if system := _SYSTEMS.get(value.lower().partition("-")[0]):
-                described["os"] = system + ("-arm" if value.endswith("-arm") else "")
-            else:
-                described[key] = re.sub(r"[^\w.-]+", "_", value)
-    return described
+            words |= _describe(value)
+        elif isinstance(value, str) and "${{" not in value:
+            words |= _describe_value(key, value)
+    return words
+
+
+def _describe_value(key: str, value: str) -> dict[str, str]:
+    if _PYTHON_KEY.fullmatch(key.lower()):
+        version = re.match(r"3\.(\d+)", value)
+        return {"python": f"py3{version[1]}"} if version else {}
+    if not _HARDWARE_KEY.fullmatch(key.lower()):
+        return {}
+    if system := _SYSTEMS.get(value.lower().partition("-")[0]):
+        return {"os": f"{system}-arm" if value.endswith("-arm") else system}
+    return {key: re.sub(r"[^\w.-]+", "_", value)}
 
 
 def _mapping(value: object) -> dict[str, Any]:

@@ -7,33 +7,33 @@ from dataclasses import dataclass, field, replace
 from unwaive.lists.waiver import Waiver
 from unwaive.settings.schema import PlatformSettings
 
+# The name of a machine that is none of the project's platforms.
 UNNAMED = "local"
 _TRAIT = re.compile(r"(?P<os>linux|macos|windows)|(?P<python>py3\d+)|(?P<sm>sm\d+)")
 
 
 def traits_in(name: str) -> dict[str, str]:
-    """What the words of a name say about a machine: `linux-py312` gives its system and its Python."""
-    return {
-        str(found.lastgroup): found[0]
-        for word in name.split("-")
-        if (found := _TRAIT.fullmatch(word))
-    }
+    """What the words of a name say of a machine: `linux-py312` gives its system and its Python."""
+    matches = filter(None, map(_TRAIT.fullmatch, name.split("-")))
+    return {str(match.lastgroup): match[0] for match in matches}
 
 
 def is_trait_scope(scope: str) -> bool:
-    """Whether the scope describes machines, as `linux` and `sm90` do, rather than naming a platform or stage."""
-    return len(traits_in(scope)) == scope.count("-") + 1
+    """Whether the scope describes machines, as `sm90` does, and names no platform or stage."""
+    return len(traits_in(scope)) == len(scope.split("-"))
 
 
 @dataclass(frozen=True)
 class Platform:
+    """A kind of machine that runs tests, perhaps as one stage of CI."""
+
     name: str
-    traits: Mapping[str, str] = field(default_factory=dict)
+    traits: Mapping[str, str] = field(default_factory=dict)  # as `traits_in` gives them
     gpu: str | None = None
     stage: str | None = None
 
     def in_scope(self, scope: str) -> bool | None:
-        """None when the scope asks about a trait that is not known of this platform."""
+        """Whether lines of this scope apply; None if that depends on an unknown trait."""
         if scope in (self.name, self.stage):
             return True
         if not is_trait_scope(scope):
@@ -44,12 +44,12 @@ class Platform:
         return wanted.keys() <= self.traits.keys() or None
 
     def with_traits(self, detected: Mapping[str, str]) -> "Platform":
-        """What was declared wins over what was detected."""
+        """The platform with these traits too. What was declared wins."""
         return replace(self, traits={**detected, **self.traits})
 
 
 class Platforms:
-    """The platforms that a project declares. `known` describes others, without saying that tests run on them."""
+    """The platforms that a project declares, and what is known of any other."""
 
     def __init__(
         self,
@@ -57,24 +57,18 @@ class Platforms:
         known: Mapping[str, PlatformSettings],
         stages: Mapping[str, str] | None = None,
     ) -> None:
-        self._known, self._stages = known, stages or {}
+        """`known` does not say that tests run on a platform. `stages` gives each one's platform."""
+        self._known = known
+        self._stages = stages or {}
         self.declared = {name: self._describe(name) for name in declared}
 
-    def _describe(self, name: str) -> Platform:
-        details = self._known.get(name, PlatformSettings())
-        stated = {
-            "os": details.os,
-            "python": details.python and "py" + details.python.replace(".", ""),
-            "sm": f"sm{details.sm}" if details.sm else None,
-        }
-        return Platform(
-            name,
-            traits_in(name) | {kind: value for kind, value in stated.items() if value},
-            details.gpu,
-        )
-
     def is_known(self, name: str) -> bool:
+        """Whether the settings or the preset describe the platform."""
         return name in self._known
+
+    def is_named(self, name: str) -> bool:
+        """Whether the platform is declared or described."""
+        return name in self.declared or name in self._known
 
     def known_names(self) -> list[str]:
         return list(self._known)
@@ -83,26 +77,37 @@ class Platforms:
         """The platform of that name, or else the platform of the stage of that name."""
         if name in self._stages:
             return replace(self._describe(self._stages[name]), stage=name)
-        if name in self.declared or name in self._known or is_trait_scope(name) or "-" not in name:
+        if self.is_named(name) or is_trait_scope(name) or "-" not in name:
             return self._describe(name)
-        owners = [known for known in (*self.declared, *self._known) if name.startswith(f"{known}-")]
-        return replace(
-            self._describe(max(owners, key=len, default=name.partition("-")[0])), stage=name
-        )
+        # A stage's name starts with that of its platform, which may hold a dash itself.
+        starts = [known for known in (*self.declared, *self._known) if name.startswith(f"{known}-")]
+        platform = max(starts, key=len, default=name.partition("-")[0])
+        return replace(self._describe(platform), stage=name)
 
     def applying(self, waivers: Iterable[Waiver], name: str | None) -> list[Waiver]:
-        """Those that are in scope on the named platform or stage; all of them if none is named."""
-        platform = self.resolve(name) if name else None
-        return [w for w in waivers if not platform or not w.scope or platform.in_scope(w.scope)]
+        """Those that are in scope on the named platform or stage; all if none is named."""
+        if not name:
+            return list(waivers)
+        platform = self.resolve(name)
+        return [waiver for waiver in waivers if not waiver.scope or platform.in_scope(waiver.scope)]
 
     def may_overlap(self, one: str | None, other: str | None) -> bool:
         """Whether some machine could be in both scopes."""
         if one is None or other is None:
             return True
-        return (
-            self.resolve(one).in_scope(other) is not False
-            or self.resolve(other).in_scope(one) is not False
-        )
+        answers = self.resolve(one).in_scope(other), self.resolve(other).in_scope(one)
+        return any(answer is not False for answer in answers)
 
     def environment_of(self, name: str) -> Mapping[str, str]:
         return self._known.get(name, PlatformSettings()).env
+
+    def _describe(self, name: str) -> Platform:
+        stated = self._known.get(name, PlatformSettings())
+        traits = traits_in(name)
+        if stated.os:
+            traits["os"] = stated.os
+        if stated.python:
+            traits["python"] = "py" + stated.python.replace(".", "")
+        if stated.sm:
+            traits["sm"] = f"sm{stated.sm}"
+        return Platform(name, traits, stated.gpu)

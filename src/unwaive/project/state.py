@@ -26,6 +26,10 @@ class StateFolder:
             ) from None
         return folder
 
+    def runs_folder(self) -> Path:
+        """Holds the files of each running sweep, and what a killed one has left."""
+        return self.folder() / "runs"
+
     def cache_folder(self) -> Path | None:
         """None where nothing is to be cached or can be written: a cache is never needed."""
         try:

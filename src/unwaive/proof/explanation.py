@@ -20,99 +20,105 @@ _FAILURES = {
 }
 
 
-def explain(proof_states: ProofStates, settings: ProofSettings) -> list[str]:
+def explain(by_platform: ProofStates, settings: ProofSettings) -> list[str]:
     """One sentence for each platform and state. Platforms with the same excuse share theirs."""
     sentences = []
     untried = defaultdict(list)
-    for platform, cases in proof_states.items():
-        if len({proof_state.note for proof_state in cases.values()}) == 1 and not any(
-            s.last for s in cases.values()
-        ):
-            untried[next(iter(cases.values())).note].append(platform)
+    for platform, cases in by_platform.items():
+        name = "this machine" if platform == UNNAMED else platform
+        notes = {proof.note for proof in cases.values()}
+        if len(notes) == 1 and not any(proof.last for proof in cases.values()):
+            untried[notes.pop()].append(name)
         else:
-            sentences += _of_platform(platform, cases, settings)
-    return sentences + [
-        f"{note or 'no result'} on {', '.join(map(_name, names))}"
-        for note, names in untried.items()
-    ]
-
-
-def _name(platform: str) -> str:
-    return "this machine" if platform == UNNAMED else platform
-
-
-def _of_platform(
-    platform: str, cases: Mapping[str, ProofState], settings: ProofSettings
-) -> list[str]:
-    groups = defaultdict(list)
-    for test, proof_state in cases.items():
-        groups[proof_state.state, proof_state.note].append(test)
-    sentences = []
-    for (state, _), tests in sorted(
-        groups.items(), key=lambda group: group[0][0] is not State.PROVEN
-    ):
-        weakest = min(tests, key=lambda test: cases[test].passes)
-        sentence = _sentence(cases[weakest], _name(platform), settings)
-        if len(cases) == 1:
-            sentences.append(sentence)
-        elif state is State.PROVEN:
-            share = "each" if len(tests) == len(cases) else f"{len(tests)}"
-            sentences.append(f"{share} of {len(cases)} cases: {sentence}")
-        else:
-            name = weakest.partition("::")[2] or weakest
-            sentences.append(
-                f"{len(tests)} of {len(cases)} cases ({'such as ' * (len(tests) > 1)}{name}): {sentence}"
-            )
+            sentences += _explain_platform(name, cases, settings)
+    for note, names in untried.items():
+        sentences.append(f"{note or 'no result'} on {', '.join(names)}")
     return sentences
 
 
-def _sentence(proof_state: ProofState, platform: str, settings: ProofSettings) -> str:
-    last = proof_state.last
+def _explain_platform(
+    platform: str, cases: Mapping[str, ProofState], settings: ProofSettings
+) -> list[str]:
+    """Of the cases that stand alike, the one with the fewest passes speaks for all."""
+    alike = defaultdict(list)
+    for test in sorted(cases, key=lambda test: cases[test].state is not State.PROVEN):
+        alike[cases[test].state, cases[test].note].append(test)
+    sentences = []
+    for tests in alike.values():
+        weakest = min(tests, key=lambda test: cases[test].passes)
+        sentence = _sentence(cases[weakest], platform, settings)
+        if len(cases) > 1:
+            sentence = f"{_which_cases(tests, weakest, cases)}: {sentence}"
+        sentences.append(sentence)
+    return sentences
+
+
+def _which_cases(tests: list[str], example: str, cases: Mapping[str, ProofState]) -> str:
+    share = f"{len(tests)} of {len(cases)} cases"
+    if cases[example].state is State.PROVEN:
+        return f"each of {len(cases)} cases" if len(tests) == len(cases) else share
+    name = example.partition("::")[2] or example
+    return f"{share} (such as {name})" if len(tests) > 1 else f"{share} ({name})"
+
+
+def _sentence(proof: ProofState, platform: str, settings: ProofSettings) -> str:
+    last = proof.last
     if not last:
-        return f"{proof_state.note or 'no result'} on {platform}"
-    where = f"on {platform}" + (f" at {last.run.revision}" if last.run.revision.commit else "")
+        return f"{proof.note or 'no result'} on {platform}"
     if last.status is Status.BLOCKED:
         return f"not run on {platform}: {last.summary}"
+    where = f"on {platform}"
+    if last.run.revision.commit:
+        where += f" at {last.run.revision}"
     if last.status is Status.INFRASTRUCTURE:
-        return f"its last run {where} met an infrastructure fault, which ended its streak: {last.summary}"
+        fault = "met an infrastructure fault, which ended its streak"
+        return f"its last run {where} {fault}: {last.summary}"
     if last.status is Status.SKIPPED:
-        excuse = ", so it needs no proof there" if proof_state.state is State.EXEMPT else ""
-        return f"skipped itself {where} ({last.summary or 'no reason given'}){excuse}"
+        skip = f"skipped itself {where} ({last.summary or 'no reason given'})"
+        return f"{skip}, so it needs no proof there" if proof.state is State.EXEMPT else skip
     if last.status.is_failure:
-        return _failure(proof_state, last, where)
-    if proof_state.shortfall:
-        return _shortfall(proof_state, where, settings)
-    rate = math.ceil(100 * rule.rate_ruled_out(proof_state.passes, proof_state.streak, settings))
-    company = (
-        "also passed among its neighbours"
-        if proof_state.confirmed
-        else "run apart from the rest of the suite"
+        return _failure(proof, last, where)
+    if proof.shortfall:
+        return _shortfall(proof, where, settings)
+    return _proof(proof, last, where, settings)
+
+
+def _proof(proof: ProofState, last: Outcome, where: str, settings: ProofSettings) -> str:
+    percent = math.ceil(100 * rule.rate_ruled_out(proof.passes, proof.streak, settings))
+    company = "run apart from the rest of the suite"
+    if proof.confirmed:
+        company = "also passed among its neighbours"
+    if last.run.flags:
+        company += f", with {last.run.flags}"
+    claim = (
+        f"{proof.passes} of {proof.passes} passed {where}: rules out a failure rate of "
+        f"{percent}% or more, at {100 * settings.confidence:g}% confidence"
     )
-    company += f", with {last.run.flags}" * bool(last.run.flags)
-    return (
-        f"{proof_state.passes} of {proof_state.passes} passed {where}: rules out a failure rate of {rate}% or more, "
-        f"at {100 * settings.confidence:g}% confidence; {company}"
-    ) + (f"; {last.summary}" if last.summary else "")
+    scores = last.summary
+    return "; ".join(filter(None, [claim, company, scores]))
 
 
-def _failure(proof_state: ProofState, last: Outcome, where: str) -> str:
+def _failure(proof: ProofState, last: Outcome, where: str) -> str:
     what = _FAILURES.get(last.status, "failed")
     if last.run.mode is RunMode.NEIGHBOURS:
         what = f"passed apart but {what} among its neighbours"
-    elif proof_state.passes:
-        what = f"passed {count(proof_state.passes, 'time')}, then {what}"
-    return f"{what} {where}" + (f": {last.summary}" if last.summary else "")
+    elif proof.passes:
+        what = f"passed {count(proof.passes, 'time')}, then {what}"
+    return f"{what} {where}: {last.summary}" if last.summary else f"{what} {where}"
 
 
-def _shortfall(proof_state: ProofState, where: str, settings: ProofSettings) -> str:
-    so_far = f"{proof_state.passes} of the {proof_state.needed} passes needed {where}"
-    match proof_state.shortfall:
+def _shortfall(proof: ProofState, where: str, settings: ProofSettings) -> str:
+    so_far = f"{proof.passes} of the {proof.needed} passes needed {where}"
+    passed = f"passed {count(proof.passes, 'time')} {where}"
+    match proof.shortfall:
         case Shortfall.HIGHER_LIMIT:
-            return f"{so_far}: its failures are too rare to rule out within max_passes = {settings.max_passes}"
+            limit = f"max_passes = {settings.max_passes}"
+            return f"{so_far}: its failures are too rare to rule out within {limit}"
         case Shortfall.FRESH_PASS:
-            return f"passed {count(proof_state.passes, 'time')} {where}; needs one more pass on the present code"
+            return f"{passed}; needs one more pass on the present code"
         case Shortfall.NEIGHBOURS:
-            return f"passed {count(proof_state.passes, 'time')} {where}; needs one run among its neighbours"
-    if not proof_state.passes:
-        return f"needs {proof_state.needed} passes {where}: the earlier ones were with other code, packages or flags"
+            return f"{passed}; needs one run among its neighbours"
+    if not proof.passes:
+        why = "the earlier ones were with other code, packages or flags"
+        return f"needs {proof.needed} passes {where}: {why}"
     return f"{so_far}; a sweep there continues from here"

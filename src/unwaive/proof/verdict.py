@@ -1,4 +1,4 @@
-"""The verdict on a waiver, from the standing of each of its tests on each of its platforms."""
+"""The verdict on a waiver, from the state of each of its tests on each of its platforms."""
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
@@ -10,6 +10,8 @@ ProofStates = Mapping[str, Mapping[str, ProofState]]
 
 
 class Verdict(StrEnum):
+    """What a sweep says of a waiver. The values are public."""
+
     FIXED = "fixed"
     NARROW = "narrow"
     UNPROVEN = "unproven"
@@ -18,22 +20,27 @@ class Verdict(StrEnum):
     MISSING = "missing"
     NOT_RUN = "not-run"
 
+    @property
+    def frees_tests(self) -> bool:
+        return self in (Verdict.FIXED, Verdict.NARROW)
 
-def worst(proof_states: Iterable[ProofState]) -> State:
-    states = {proof_state.state for proof_state in proof_states}
+    @property
+    def has_failures(self) -> bool:
+        return self in (Verdict.FAILING, Verdict.FLAKY)
+
+
+def worst(proofs: Iterable[ProofState]) -> State:
+    states = {proof.state for proof in proofs}
     return next((state for state in State if state in states), State.NOT_RUN)
 
 
-def verdict_of(proof_states: ProofStates) -> Verdict:
-    everything = [proof_state for cases in proof_states.values() for proof_state in cases.values()]
-    if any(proof_state.state is State.PROVEN for proof_state in everything):
-        is_whole = all(proof_states.values()) and all(
-            proof_state.is_cleared for proof_state in everything
-        )
+def verdict_of(by_platform: ProofStates) -> Verdict:
+    proofs = [proof for cases in by_platform.values() for proof in cases.values()]
+    if any(proof.state is State.PROVEN for proof in proofs):
+        is_whole = all(by_platform.values()) and all(proof.is_cleared for proof in proofs)
         return Verdict.FIXED if is_whole else Verdict.NARROW
-    state = worst(everything)
-    if state is State.EXEMPT or (
-        state is State.MISSING and any(proof_state.last for proof_state in everything)
-    ):
+    state = worst(proofs)
+    exists_somewhere = any(proof.last for proof in proofs)
+    if state is State.EXEMPT or (state is State.MISSING and exists_somewhere):
         return Verdict.NOT_RUN
     return Verdict(state)

@@ -1,7 +1,8 @@
-"""Loaded into the project's own pytest with `-p`. It reads `job.json` beside it and reports a JSON line at a time.
+"""Loaded into the project's own pytest with `-p`, it reports what happens, a JSON line at a time.
 
-It is copied, not imported, and must work where unwaive is not installed: nothing but the standard library and pytest,
-and nothing newer than Python 3.8 and pytest 7. PYTEST_DONT_REWRITE
+It takes its orders from `job.json` beside it. It is copied, not imported, and must work where
+unwaive is not installed: so it uses only the standard library and pytest, and nothing newer than
+Python 3.8 and pytest 7. PYTEST_DONT_REWRITE
 """
 
 from __future__ import annotations
@@ -19,70 +20,91 @@ from typing import Any
 
 import pytest
 
-_JOB = json.loads(Path(__file__).with_name("job.json").read_text(encoding="utf-8"))
-_ROOT = Path(__file__).parent.joinpath(_JOB["root"]).resolve()
-_EVENTS = os.open(
-    Path(__file__).with_name(_JOB["events"]), os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
-)
-_UNSKIPPER = (
-    importlib.import_module("unwaive_unskip").Unskipper(_ROOT, _JOB["marks"])
-    if _JOB["marks"]
-    else None
-)
+_FOLDER = Path(__file__).parent
+_JOB = json.loads((_FOLDER / "job.json").read_text(encoding="utf-8"))
+_ROOT = (_FOLDER / _JOB["root"]).resolve()
+_EVENTS = os.open(_FOLDER / _JOB["events"], os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0))
+_UNSKIPPER = None
+if _JOB["marks"]:  # Before any test file is imported, as it must see their marks being made.
+    _UNSKIPPER = importlib.import_module("unwaive_unskip").Unskipper(_ROOT, _JOB["marks"])
+
 _MISSING_IMPORT = re.compile(
-    r"^(?:E\s+)?(ModuleNotFoundError: .*|ImportError: .*(?:cannot open shared object|DLL load failed|not loaded).*)",
-    re.M,
+    r"(?:E\s+)?(?:ModuleNotFoundError: "
+    r"|ImportError: .*(?:cannot open shared object|DLL load failed|not loaded))"
 )
-_ABOUT_SCORES = re.compile(r"^.{0,200}(?:accuracy|Threshold|Task: ).{0,100}", re.M)
+_ERROR_LINE = re.compile(r"^E\s+([\w.]+(?:Error|Exception).*)", re.MULTILINE)
+_SCORE_LABEL = "Evaluated accuracy"
+_ABOUT_SCORES = re.compile(r"^.{0,200}(?:accuracy|Threshold|Task: ).{0,100}", re.MULTILINE)
+_PHASES = {"collect": "collection: ", "setup": "set-up: ", "teardown": "teardown: "}
+_MAX_SUMMARY = 300
 _MAX_DETAIL = 4000
-# Tests patch these, and a test that forks must not report twice.
-_write, _now, _clock, _getpid, _dumps, _PID = (
-    os.write,
-    time.time,
-    time.perf_counter,
-    os.getpid,
-    json.dumps,
-    os.getpid(),
-)
+_MAX_SCORE_LINES = 200
+# One test at a time, so that a crash has one owner.
+_ONE_PROCESS = {"numprocesses": 0, "dist": "no", "distload": False, "tx": []}
+# All of the tests, whatever the project's options say.
+_EVERY_TEST = {
+    "maxfail": 0,
+    "usepdb": False,
+    "lf": False,
+    "stepwise": False,
+    "stepwise_skip": False,
+    "continue_on_collection_errors": True,
+}
+
+# Tests patch these, so the real ones are kept.
+_write = os.write
+_getpid = os.getpid
+_now = time.time
+_clock = time.perf_counter
+_dumps = json.dumps
+_PID = os.getpid()
 
 
 def _emit(event: str, **fields: Any) -> None:
-    if _getpid() == _PID:
-        _write(_EVENTS, (_dumps({"event": event, "time": _now(), **fields}) + "\n").encode())
+    if _getpid() == _PID:  # A test that forks must not report twice.
+        line = _dumps({"event": event, "time": _now(), **fields})
+        _write(_EVENTS, f"{line}\n".encode())
 
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def _environment() -> str:
-    """Python, the machine's kind and the installed packages. One installed from a folder is code: git tracks that."""
+def _fingerprint() -> str:
+    """A hash of Python, the machine's kind and the installed packages."""
     packages = set()
     for folder in filter(os.path.isdir, sys.path):
         for info in Path(folder).glob("*.dist-info"):
             origin = info / "direct_url.json"
             is_editable = origin.is_file() and b'"editable"' in origin.read_bytes()
+            # An editable package is code that git tracks, so its version is left out.
             packages.add(info.name.partition("-")[0] if is_editable else info.name)
-    return _digest(
-        repr(
-            (sys.version, sys.platform, platform.machine(), sorted(packages), _JOB["salt"])
-        ).encode()
-    )
+    facts = sys.version, sys.platform, platform.machine(), sorted(packages), _JOB["salt"]
+    return _digest(repr(facts).encode())
 
 
 class Probe:
+    """The hooks that choose the job's tests, and report on each."""
+
     def __init__(self) -> None:
         self.paths: dict[Path, str] = {}
         self.sources: dict[Path, str] = {}
         self.ids: dict[Any, str] = {}
+        # Of the running test.
         self.reports: list[Any] = []
         self.failures: list[Any] = []
 
     def id_of(self, node: Any) -> str:
+        """The id from the job's root, whatever pytest's rootdir is."""
         if node.path not in self.paths:
             self.paths[node.path] = Path(os.path.relpath(node.path, _ROOT)).as_posix()
         _, colons, names = node.nodeid.partition("::")
         return f"{self.paths[node.path]}{colons}{names}"
+
+    def source_of(self, path: Path) -> str:
+        if path not in self.sources:
+            self.sources[path] = _digest(path.read_bytes()) if path.is_file() else ""
+        return self.sources[path]
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Any:
@@ -94,8 +116,7 @@ class Probe:
         if report.passed:
             _emit("collecting", name=None)
         else:
-            status, detail = _describe(report)
-            _emit("uncollected", name=self.id_of(collector), status=status, detail=detail)
+            _emit("uncollected", name=self.id_of(collector), **_describe(report))
 
     def pytest_itemcollected(self, item: Any) -> None:
         self.ids[item] = self.id_of(item)
@@ -108,36 +129,34 @@ class Probe:
         marked = _UNSKIPPER.lift(list(self.ids)) if _UNSKIPPER else {}
         selected = {self.ids.setdefault(item, self.id_of(item)): item for item in items}
         if _JOB["tests"] is None:
-            deselected = [test for test in self.ids.values() if test not in selected]
-            names = {
-                subject: [self.ids[item] for item in group] for subject, group in marked.items()
-            }
-            _emit("collected", tests=list(selected), deselected=deselected, marked=names)
-        items[:] = [selected[test] for test in _JOB["tests"] or () if test in selected]
-        if _JOB["tests"] is not None:
-            _emit("collected", tests=[self.ids[item] for item in items], deselected=[], marked={})
+            self.report_collection(selected, marked)
+            items.clear()
+        else:
+            wanted = [test for test in _JOB["tests"] if test in selected]
+            _emit("collected", tests=wanted, deselected=[], marked={})
+            items[:] = [selected[test] for test in wanted]
+
+    def report_collection(self, selected: dict[str, Any], marked: dict[str, list[Any]]) -> None:
+        deselected = [test for test in self.ids.values() if test not in selected]
+        by_mark = {key: [self.ids[item] for item in items] for key, items in marked.items()}
+        _emit("collected", tests=list(selected), deselected=deselected, marked=by_mark)
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        if any(collectors for _, collectors in getattr(session, "_notfound", ())):
+            _emit("unmatched")
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Any:
-        self.reports, self.failures = [], []
-        if item.path not in self.sources:
-            self.sources[item.path] = _digest(item.path.read_bytes()) if item.path.is_file() else ""
-        _emit("started", test=self.ids[item], source=self.sources[item.path])
+        self.reports = []
+        self.failures = []
+        _emit("started", test=self.ids[item], source=self.source_of(item.path))
         start = _clock()
         outcome = yield
-        if not outcome.excinfo:
-            status, detail = self.judge()
-            scores = [value for name, value in item.user_properties if name == "unwaive.scores"]
-            output = "\n".join(text for report in self.reports[-1:] for _, text in report.sections)
-            log = _ABOUT_SCORES.findall(output)[-200:] if "Evaluated accuracy" in output else []
-            _emit(
-                "ended",
-                status=status,
-                detail=detail,
-                duration=_clock() - start,
-                scores=scores,
-                log=log,
-            )
+        if outcome.excinfo:
+            return
+        duration = _clock() - start
+        scores = [value for name, value in item.user_properties if name == "unwaive.scores"]
+        _emit("ended", duration=duration, scores=scores, log=self.score_lines(), **self.result())
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Any:
@@ -151,64 +170,65 @@ class Probe:
         if report.failed or not is_subtest:
             self.reports.append(report)
 
-    def judge(self) -> tuple[str, str]:
-        for report in self.reports:
-            if report.failed:
-                return _describe(report)
-        retried = self.failures or [
-            report for report in self.reports if report.outcome not in ("passed", "skipped")
-        ]
-        if retried:
-            return "retried", _describe(retried[0])[1]
-        for report in self.reports:
-            if report.skipped:
-                return _describe(report)
+    def score_lines(self) -> list[str]:
+        """The lines of the running test's output that may hold an accuracy score."""
+        sections = self.reports[-1].sections if self.reports else []
+        output = "\n".join(text for _, text in sections)
+        return _ABOUT_SCORES.findall(output)[-_MAX_SCORE_LINES:] if _SCORE_LABEL in output else []
+
+    def result(self) -> dict[str, Any]:
+        """The status and detail of the test that has just ended."""
+        failed = [report for report in self.reports if report.failed]
+        reruns = [report for report in self.reports if report.outcome not in ("passed", "skipped")]
+        skipped = [report for report in self.reports if report.skipped]
+        if failed:
+            return _describe(failed[0])
+        if first_attempts := self.failures or reruns:
+            return _result("retried", _describe(first_attempts[0])["detail"])
+        if skipped:
+            return _describe(skipped[0])
         if any(report.when == "call" for report in self.reports):
-            return "passed", ""
-        return "blocked", "pytest did not call it; check the pytest arguments"
+            return _result("passed", "")
+        return _result("blocked", "pytest did not call it; check the pytest arguments")
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
         _emit("finished")
 
 
-def _describe(report: Any) -> tuple[str, str]:
+def _result(status: str, detail: str, *, lacks_import: bool = False) -> dict[str, Any]:
+    """`status` is a value of `results.outcome.Status`."""
+    return {"status": status, "detail": detail, "lacks_import": lacks_import}
+
+
+def _describe(report: Any) -> dict[str, Any]:
+    """The result for a report that is not a pass."""
     if report.skipped and hasattr(report, "wasxfail"):
-        return "xfailed", report.wasxfail
+        return _result("xfailed", report.wasxfail)
     if report.skipped:
-        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
-        return "skipped", re.sub("^Skipped:? ?", "", reason)
-    text = report.longreprtext
-    errors = (
-        re.findall(r"^E\s+([\w.]+(?:Error|Exception).*)", text, re.M)
-        or text.strip().splitlines()
-        or [""]
-    )
-    crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
-    summary = (crash or errors[-1]).partition("\n")[0][:300]
+        reason = report.longreprtext
+        if isinstance(report.longrepr, tuple):
+            _, _, reason = report.longrepr
+        return _result("skipped", re.sub("^Skipped:? ?", "", reason))
+    summary = _summary(report)
     if _MISSING_IMPORT.match(summary):
-        return "blocked", f"an import is missing ({summary})"
-    phase = {"collect": "collection: ", "setup": "set-up: ", "teardown": "teardown: "}.get(
-        report.when, ""
-    )
-    return "errored" if phase else "failed", f"{phase}{summary}\n{text[-_MAX_DETAIL:]}"
+        return _result("blocked", f"an import is missing ({summary})", lacks_import=True)
+    phase = _PHASES.get(report.when, "")
+    detail = f"{phase}{summary}\n{report.longreprtext[-_MAX_DETAIL:]}"
+    return _result("errored" if phase else "failed", detail)
+
+
+def _summary(report: Any) -> str:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    text = report.longreprtext
+    errors = _ERROR_LINE.findall(text) or text.strip().splitlines() or [""]
+    message: str = getattr(crash, "message", None) or errors[-1]
+    return message.partition("\n")[0][:_MAX_SUMMARY]
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: Any) -> Any:
-    """One test at a time, so that a crash has one owner; and all of them, whatever the project's options say."""
-    overrides = {
-        "numprocesses": 0,
-        "dist": "no",
-        "distload": False,
-        "tx": [],
-        "maxfail": 0,
-        "usepdb": False,
-    }
-    overrides.update(
-        lf=False, stepwise=False, stepwise_skip=False, continue_on_collection_errors=True
-    )
-    for name, value in overrides.items():
+    for name, value in {**_ONE_PROCESS, **_EVERY_TEST}.items():
         if hasattr(config.option, name):
             setattr(config.option, name, value)
     config.pluginmanager.register(Probe())
@@ -217,7 +237,7 @@ def pytest_cmdline_main(config: Any) -> Any:
 
 _emit(
     "loaded",
-    environment=f"{_environment()} {_JOB['flags']}".strip(),
+    environment=f"{_fingerprint()} {_JOB['flags']}".strip(),
     system=sys.platform,
     python=sys.version_info[:2],
 )

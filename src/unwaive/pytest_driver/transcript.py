@@ -13,39 +13,53 @@ from unwaive.results.scores import scores_in
 _UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
 
-class CollectionProblem(NamedTuple):
-    """Why a file, folder or class gave no tests."""
+class Mishap(NamedTuple):
+    """Why a test did not pass, or why a file, folder or class gave no tests."""
 
     status: Status
     detail: str
+    lacks_import: bool = False
+
+    def in_collection(self) -> "Mishap":
+        return self._replace(detail=f"collection: {self.detail}")
+
+
+class Interpreter(NamedTuple):
+    """The Python that runs the tests."""
+
+    system: str  # `sys.platform`
+    version: tuple[int, int]
 
 
 def printable(text: str) -> str:
+    """The text without colour codes, and without what a terminal or a database would refuse."""
     return _UNPRINTABLE.sub("", text)
 
 
 @dataclass
 class Transcript:
+    """What one pytest process has said so far."""
+
     path: Path
     run: Run
-    python: tuple[str, tuple[int, int]] | None = (
-        None  # `sys.platform` and version; None until the probe has loaded
-    )
+    interpreter: Interpreter | None = None  # None until the probe has loaded
     collecting: str | None = None
-    problems: dict[str, CollectionProblem] = field(default_factory=dict)
-    tests: list[str] | None = None
+    problems: dict[str, Mishap] = field(default_factory=dict)  # of collection
+    tests: list[str] | None = None  # None until collection has ended
     deselected: list[str] = field(default_factory=list)
-    marked: dict[str, list[str]] = field(default_factory=dict)
+    marked: dict[str, list[str]] = field(default_factory=dict)  # the tests of each lifted mark
+    has_unmatched_path: bool = False  # pytest was given a file that it has no way to collect
     running: str | None = None
     finished: bool = False
     last_heard: float = field(default_factory=time.monotonic)
-    _source: str = ""
+    _source: str = ""  # the hash of the running test's file
     _offset: int = 0
 
     @classmethod
     def begin(cls, path: Path, run: Run) -> "Transcript":
-        """The file names its run, so that it can be read after the sweep that began it has been killed."""
-        header = json.dumps([run.key, run.platform, run.revision, run.mode]).encode() + b"\n"
+        """Starts the file. It names its run, so that it can be read after a sweep is killed."""
+        revision = [run.revision.commit, run.revision.changes]
+        header = json.dumps([run.key, run.platform, revision, run.mode]).encode() + b"\n"
         path.write_bytes(header)
         return cls(path, run, _offset=len(header))
 
@@ -54,9 +68,8 @@ class Transcript:
         with path.open("rb") as file:
             header = file.readline()
         key, platform, revision, mode = json.loads(header)
-        return cls(
-            path, Run(key, platform, Revision(*revision), "", RunMode(mode)), _offset=len(header)
-        )
+        run = Run(key, platform, Revision(*revision), "", RunMode(mode))
+        return cls(path, run, _offset=len(header))
 
     def read(self) -> list[Outcome]:
         """The tests that have ended since the last call."""
@@ -64,53 +77,66 @@ class Transcript:
             return []
         with self.path.open("rb") as file:
             file.seek(self._offset)
-            whole_lines = b"".join(file.read().rpartition(b"\n")[:2])
+            unread = file.read()
+        whole_lines = unread[: unread.rfind(b"\n") + 1]
         self._offset += len(whole_lines)
         if whole_lines:
             self.last_heard = time.monotonic()
-        return [outcome for line in whole_lines.splitlines() if (outcome := self._hear(line))]
+        return list(filter(None, map(self._hear, whole_lines.splitlines())))
 
     def forget(self) -> None:
         self.path.unlink()
 
-    def outcome(self, test: str, status: Status, detail: str) -> Outcome:
+    def outcome(self, test: str, mishap: Mishap) -> Outcome:
         """An outcome that the probe could not report itself."""
-        duration = time.monotonic() - self.last_heard if test == self.running else 0
         return Outcome(
-            test, status, self.run, time.time(), duration, self._source, printable(detail)
+            test,
+            mishap.status,
+            self.run,
+            time.time(),
+            duration=time.monotonic() - self.last_heard if test == self.running else 0,
+            source=self._source,
+            detail=printable(mishap.detail),
+            lacks_import=mishap.lacks_import,
         )
 
     def _hear(self, line: bytes) -> Outcome | None:
         try:
-            event: Any = json.loads(line)
+            event = json.loads(line)
         except ValueError:
             return None  # A test wrote to a descriptor that was not its own.
         match event:
             case {"event": "loaded"}:
                 self.run = replace(self.run, environment=event["environment"])
-                self.python = event["system"], (event["python"][0], event["python"][1])
+                self.interpreter = Interpreter(event["system"], tuple(event["python"]))
             case {"event": "collecting"}:
                 self.collecting = event["name"]
             case {"event": "uncollected"}:
-                self.problems[event["name"]] = CollectionProblem(
-                    Status(event["status"]), printable(event["detail"])
-                )
+                self.problems[event["name"]] = _mishap_in(event)
                 self.collecting = None
+            case {"event": "unmatched"}:
+                self.has_unmatched_path = True
             case {"event": "collected"}:
-                self.tests, self.deselected, self.marked = (
-                    event["tests"],
-                    event["deselected"],
-                    event["marked"],
-                )
+                self.tests = event["tests"]
+                self.deselected = event["deselected"]
+                self.marked = event["marked"]
             case {"event": "started"}:
-                self.running, self._source = event["test"], event["source"]
+                self.running = event["test"]
+                self._source = event["source"]
             case {"event": "ended"} if self.running:
-                test, self.running = self.running, None
-                scores = ", ".join(event["scores"]) or scores_in("\n".join(event["log"]))
-                status, detail = Status(event["status"]), printable(event["detail"] or scores)
-                return Outcome(
-                    test, status, self.run, event["time"], event["duration"], self._source, detail
-                )
+                return self._end(self.running, event)
             case {"event": "finished"}:
                 self.finished = True
         return None
+
+    def _end(self, test: str, event: dict[str, Any]) -> Outcome:
+        self.running = None
+        outcome = self.outcome(test, _mishap_in(event))
+        scores = ", ".join(event["scores"]) or scores_in("\n".join(event["log"]))
+        detail = outcome.detail or printable(scores)
+        return outcome._replace(time=event["time"], duration=event["duration"], detail=detail)
+
+
+def _mishap_in(event: dict[str, Any]) -> Mishap:
+    lacks_import = event.get("lacks_import", False)
+    return Mishap(Status(event["status"]), printable(event["detail"]), lacks_import)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from unwaive.commands.ingest import Ingested
+from unwaive.commands.ingest.result import IngestResult
 from unwaive.render.terminal import paint
 from unwaive.util.words import count, join_truncated
 
@@ -11,7 +11,7 @@ _ENDINGS = ("passed", "failed", "errored", "skipped")
 _MAX_EXAMPLES = 3
 
 
-def as_json(result: Ingested) -> dict[str, Any]:
+def as_json(result: IngestResult) -> dict[str, Any]:
     counts = result.counts
     return {
         "cases": counts.total(),
@@ -29,7 +29,7 @@ def as_json(result: Ingested) -> dict[str, Any]:
     }
 
 
-def as_text(result: Ingested) -> Iterator[str]:
+def as_text(result: IngestResult) -> Iterator[str]:
     cases = count(result.counts.total(), "case")
     tally = ", ".join(f"{result.counts[ending]:,} {ending}" for ending in _ENDINGS)
     yield f"{cases} in {count(result.reports, 'report')}: {tally}"
@@ -42,7 +42,7 @@ def as_text(result: Ingested) -> Iterator[str]:
     yield paint(stored)
 
 
-def unmapped_warning(result: Ingested) -> str:
+def unmapped_warning(result: IngestResult) -> str:
     cases = count(result.unmapped, "case")
     examples = join_truncated(result.unmapped_names[:_MAX_EXAMPLES])
     return f"no known test fits {cases}, such as {examples}; check `test_root`"

@@ -9,6 +9,8 @@ from unwaive.util.patterns import Pattern
 
 
 class Status(StrEnum):
+    """How an attempt ended. The values are stored."""
+
     PASSED = "passed"
     FAILED = "failed"
     ERRORED = "errored"  # in collection, set-up or teardown
@@ -30,18 +32,18 @@ _NO_FAILURES = frozenset([Status.PASSED, Status.SKIPPED, Status.STOPPED, Status.
 
 
 class RunMode(StrEnum):
-    """The company that a test ran in."""
+    """The company that a test ran in. The values are stored."""
 
-    APART = "apart"
+    APART = "apart"  # with other waived tests only
     NEIGHBOURS = "neighbours"
     SUITE = "suite"  # known from a report
 
 
 class Revision(NamedTuple):
-    """The code that ran: a commit ("" outside git), and a hash of what differs from it ("" if nothing does)."""
+    """The code that ran."""
 
-    commit: str
-    changes: str
+    commit: str  # "" outside git
+    changes: str  # a hash of what differs from the commit; "" if nothing does
 
     def __str__(self) -> str:
         if not self.commit:
@@ -51,21 +53,27 @@ class Revision(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
-    """One pytest process. `key` is unique everywhere, so that a result delivered twice counts once."""
+    """One pytest process."""
 
-    key: str
+    key: str  # unique everywhere, so that a result that is delivered twice counts once
     platform: str
     revision: Revision
-    environment: str  # "" if it is not known
+    environment: str  # a fingerprint, then pytest's flags; "" if it is not known
     mode: RunMode = RunMode.APART
+
+    def is_like(self, other: "Run") -> bool:
+        """Whether both ran the same code in the same environment."""
+        return self.revision == other.revision and self.environment == other.environment
 
     @property
     def flags(self) -> str:
-        """pytest's, which follow the fingerprint. They can make a test much easier, so the evidence names them."""
+        """pytest's flags. They can make a test much easier, so the evidence names them."""
         return self.environment.partition(" ")[2]
 
 
 class Outcome(NamedTuple):
+    """How one attempt of one test ended."""
+
     test: str
     status: Status
     run: Run
@@ -73,18 +81,23 @@ class Outcome(NamedTuple):
     duration: float = 0.0
     source: str = ""  # a hash of the test's file
     detail: str = ""  # its first line is a summary
+    lacks_import: bool = False  # whether that is why it was blocked
 
     @property
     def summary(self) -> str:
         return self.detail.partition("\n")[0]
 
     @property
+    def is_pass(self) -> bool:
+        return self.status is Status.PASSED
+
+    @property
     def counts_against(self) -> bool:
+        """Whether it is a failure of the test's own."""
         return self.status.is_failure and self.status is not Status.INFRASTRUCTURE
 
     def excused(self, signatures: Sequence[Pattern]) -> "Outcome":
-        """As an infrastructure fault, if it looks like one."""
-        is_foreign = self.status.is_failure and any(
-            pattern.search(self.detail) for pattern in signatures
-        )
-        return self._replace(status=Status.INFRASTRUCTURE) if is_foreign else self
+        """The outcome as an infrastructure fault, if it looks like one."""
+        if self.status.is_failure and any(pattern.search(self.detail) for pattern in signatures):
+            return self._replace(status=Status.INFRASTRUCTURE)
+        return self

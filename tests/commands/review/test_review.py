@@ -207,7 +207,7 @@ def test_the_presets_title_rule(repo, title, is_valid):
 def test_description_checks():
     body = "# Change\n## Description\n<!-- why -->\n## Tests\n```\n# not a heading\n```\n- [ ] ran"
     body += "\n* [ ] ~~docs~~\n- [X] read"
-    assert [remark.message for remark in wording.of_description(body)] == [
+    assert [remark.message for remark in wording.check_description(body)] == [
         "left empty in the description: Description",
         "not ticked: ran",
     ]

@@ -15,7 +15,7 @@ from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
-from unwaive.pytest_driver.launch import Limits
+from unwaive.pytest_driver.suite import Limits
 from unwaive.util.words import join_truncated
 
 _MAX_SUMMARY_CHARACTERS = 72

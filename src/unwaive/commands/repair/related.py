@@ -10,7 +10,7 @@ from unwaive.execution.session import Session
 from unwaive.inventory.load import load_waivers
 from unwaive.loosening.detector import LooseningDetector
 from unwaive.project.project import Project
-from unwaive.pytest_driver.launch import Limits
+from unwaive.pytest_driver.suite import Limits
 from unwaive.results.outcome import Outcome, Status
 from unwaive.selection.plan import Plan
 from unwaive.selection.plan import plan as make_plan

@@ -3,65 +3,74 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from unwaive.history import Commit, History
+from unwaive.history import Commit, History, Span
 from unwaive.inventory.comparison import ComparedChange
-from unwaive.lists.waiver import links_in
+from unwaive.lists.waiver import Waiver, links_in
 from unwaive.project.project import Project
 
-_MOST = 5
+_MAX_COMMITS = 5
+_MAX_REVIEWERS = 10
+_CODEOWNERS_FOLDERS = (".github", ".gitea", "", "docs")
 
 
-def related(project: Project, changes: list[ComparedChange], history: History) -> list[Commit]:
+def related_commits(
+    project: Project, changes: list[ComparedChange], history: History
+) -> list[Commit]:
     """Those that added or removed a waiver of the same test or bug, latest first."""
-    waivers = [waiver for each in changes for waiver in (*each.change.old, *each.change.new)]
+    if not changes:
+        return []
+    waivers = _waivers_in(changes)
     tests = {waiver.test for waiver in waivers}
-    bugs = {project.bugs.key(bug) for waiver in waivers for bug in waiver.bugs}
-    numbers = {
-        number
-        for span in (history.spans if changes else ())
-        if span.test in tests
-        or not bugs.isdisjoint(map(project.bugs.key, links_in(" ".join(span.lines))))
-        for number in (span.start, span.end)
-        if number is not None and not history.commits[number].is_cut
-    }
-    return [history.commits[number] for number in sorted(numbers, reverse=True)[:_MOST]]
+    bugs = {project.bugs.key(link) for waiver in waivers for link in waiver.bugs}
+
+    def is_related(span: Span) -> bool:
+        cited = map(project.bugs.key, links_in(" ".join(span.lines)))
+        return span.test in tests or not bugs.isdisjoint(cited)
+
+    spans = list(filter(is_related, history.spans))
+    numbers = {span.start for span in spans} | {span.end for span in spans if span.end is not None}
+    commits = [history.commits[number] for number in sorted(numbers, reverse=True)]
+    return [commit for commit in commits if not commit.is_cut][:_MAX_COMMITS]
 
 
-def reviewers(
-    project: Project,
-    before: Project,
-    changes: list[ComparedChange],
-    commits: list[Commit],
-    start: str,
+def _waivers_in(changes: list[ComparedChange]) -> list[Waiver]:
+    return [waiver for each in changes for waiver in (*each.change.old, *each.change.new)]
+
+
+def suggest_reviewers(
+    project: Project, changes: list[ComparedChange], related: list[Commit], start: str
 ) -> list[str]:
-    own = set((project.repository.ask("log", "--format=%aE", f"{start}..HEAD") or "").split())
-    paths = [project.tests.file_of(each.change.waiver.test) for each in changes] + [
-        project.list_path
-    ] * bool(changes)
+    """The authors of the related commits, then the owners of the files; never its own authors."""
+    if not changes:
+        return []
+    own_emails = (project.repository.ask("log", "--format=%aE", f"{start}..HEAD") or "").split()
     authors = [
         commit.author
-        for commit in commits
-        if commit.email not in own and not commit.author.endswith("[bot]")
+        for commit in related
+        if commit.email not in own_emails and not commit.author.endswith("[bot]")
     ]
-    return list(dict.fromkeys([*authors, *_owners(before, project.repository.root, paths)]))[
-        : 2 * _MOST
-    ]
+    paths = [project.tests.file_of(compared.change.waiver.test) for compared in changes]
+    owners = _owners(project, start, [*paths, project.list_path])
+    return list(dict.fromkeys([*authors, *owners]))[:_MAX_REVIEWERS]
 
 
-def _owners(project: Project, top: Path, paths: list[Path]) -> Iterator[str]:
-    """By the last rule of CODEOWNERS that matches each."""
+def _owners(project: Project, commit: str, paths: list[Path]) -> Iterator[str]:
+    """Each file's owners, by the last rule that matches it in CODEOWNERS at that commit."""
     from pathspec import GitIgnoreSpec
 
-    places = (top / folder / "CODEOWNERS" for folder in (".github", ".gitea", "", "docs"))
-    text = next(filter(None, map(project.tree.read_text, places)), "")
-    rules = [words for line in text.splitlines() if (words := line.partition("#")[0].split())]
-    rules = [
-        words
-        for words in rules
-        if not words[0].startswith(("!", "[")) and not words[0].endswith("\\")
-    ]
-    spec = [(GitIgnoreSpec.from_lines(words[:1]), words[1:]) for words in reversed(rules)]
-    for path in dict.fromkeys(path for path in paths if path.is_relative_to(top)):
-        yield from next(
-            (owners for pattern, owners in spec if pattern.match_file(path.relative_to(top))), []
-        )
+    top = project.repository.root
+    places = (top / folder / "CODEOWNERS" for folder in _CODEOWNERS_FOLDERS)
+    text = next(filter(None, map(project.at_commit(commit).tree.read_text, places)), "")
+    rules = [(GitIgnoreSpec.from_lines([pattern]), owners) for pattern, owners in _rules_in(text)]
+    for path in dict.fromkeys(paths):
+        if path.is_relative_to(top):
+            matching = [owners for spec, owners in rules if spec.match_file(path.relative_to(top))]
+            yield from matching[-1] if matching else ()
+
+
+def _rules_in(codeowners: str) -> Iterator[tuple[str, list[str]]]:
+    """Each pattern with its owners, without negations, sections and escapes."""
+    for line in codeowners.splitlines():
+        pattern, *owners = line.partition("#")[0].split() or [""]
+        if pattern and not pattern.startswith(("!", "[")) and not pattern.endswith("\\"):
+            yield pattern, owners

@@ -1,7 +1,8 @@
 """The evidence for each removal, on each platform that it frees."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from unwaive.commands.review import vanished
 from unwaive.commands.review.result import (
@@ -21,172 +22,158 @@ from unwaive.project.project import Project
 from unwaive.proof import rule
 from unwaive.proof.explanation import explain
 from unwaive.proof.state import ProofState, State
-from unwaive.results.outcome import Status
+from unwaive.results.outcome import Outcome
 from unwaive.util.words import count
 
 
-def history_for(project: Project, start: str, freed: list[ComparedChange]) -> ResultHistory:
-    """A change that only takes marks out is judged by the code before it, which a sweep ran with them lifted."""
-    removed = [each.change.waiver for each in freed if each.change.waiver.mark]
+def commit_to_judge(project: Project, start: str, freed: list[ComparedChange]) -> str | None:
+    """`start`, if the change only takes marks out: a sweep ran that code with them lifted."""
+    removed = [compared.change.waiver for compared in freed if compared.change.waiver.mark]
     if not removed:
-        return ResultHistory(project)
+        return None
     from unwaive.marks.removal import without_marks
 
     past = project.at_commit(start).tree
     for path in set(project.repository.changed_since(start)) - {project.list_path}:
-        own = [waiver for waiver in removed if waiver.mark and waiver.mark.path == path]
-        if not own or without_marks(
-            past.read(path) or b"", own, project.tests.imports.names_taken_from(path)
-        )[0] != project.tree.read(path):
-            return ResultHistory(project)
-    return ResultHistory(project, start)
+        marks = [waiver for waiver in removed if waiver.mark and waiver.mark.path == path]
+        if not marks:
+            return None
+        exported = project.tests.imports.names_taken_from(path)
+        expected, _stuck = without_marks(past.read(path) or b"", marks, exported)
+        if expected != project.tree.read(path):
+            return None
+    return start
 
 
 def proofs_of(
     project: Project, start: str, freed: list[ComparedChange], evidence: ResultHistory
 ) -> Iterator[RemovalProof]:
-    """The removal of a line that another line makes up for needs no proof."""
-    after = load_waivers(project, missing_ok=True)
-    judge = WaiverJudge(PlatformResolver(project, after, Platform(UNNAMED)), evidence)
-    waivers = {
-        each.change.waiver: _by_name(each.change.waiver, evidence)
-        for each in freed
-        if each.effect and not each.effect.is_none
-    }
-    lost = vanished.fates(
-        project, start, {old: new.test for old, new in waivers.items() if not new.mark}
-    )
-    for old, waiver in waivers.items():
-        if old in lost:
-            yield RemovalProof(
-                waiver,
-                ALL_PLATFORMS,
-                RemovalState.ACCEPTED if lost[old].is_harmless else RemovalState.NOT_RUN,
-                lost[old].text,
-            )
+    """The proofs of these removals. One that another line makes up for needs none."""
+    resolver = PlatformResolver(project, load_waivers(project, missing_ok=True), Platform(UNNAMED))
+    judge = WaiverJudge(resolver, evidence)
+    removed = [each.change.waiver for each in freed if each.effect and not each.effect.is_none]
+    findable = {old: _findable(old, evidence) for old in removed}
+    names = {old: waiver.test for old, waiver in findable.items() if not waiver.mark}
+    fates = vanished.fates(project, start, names)
+    for old, waiver in findable.items():
+        if fate := fates.get(old):
+            state = RemovalState.ACCEPTED if fate.is_harmless else RemovalState.NOT_RUN
+            yield RemovalProof(waiver, ALL_PLATFORMS, state, fate.text)
         else:
             yield from _on_each_platform(judge, waiver)
 
 
-def _by_name(waiver: Waiver, evidence: ResultHistory) -> Waiver:
-    """Once a mark is gone, its tests can be found only by name."""
+def _findable(waiver: Waiver, evidence: ResultHistory) -> Waiver:
+    """The waiver, so that its tests can be found: once a mark is gone, that is only by name."""
     if not waiver.mark or evidence.is_of_the_past:
         return waiver
-    is_exact = "[*" not in waiver.test and waiver.mark.place != MarkPlace.VARIABLE
+    is_exact = "[*" not in waiver.test and waiver.mark.place is not MarkPlace.VARIABLE
     return waiver._replace(test=waiver.test if is_exact else waiver.enclosing_id, mark=None)
 
 
 def _on_each_platform(judge: WaiverJudge, waiver: Waiver) -> Iterator[RemovalProof]:
-    project, required = judge.resolver.project, judge.resolver.required_platforms(waiver)
-    matcher, by_platform = judge.resolver.waivers.list_matcher, {}
+    required = judge.resolver.required_platforms(waiver)
+    removals = []
     for platform in required.platforms:
-        in_scope, proof_states = (
-            project.platforms.resolve(platform).in_scope,
-            judge.proof_states(waiver, platform),
-        )
-        cases = {
-            test: proof_state
-            for test, proof_state in proof_states.items()
-            if not matcher.deciding(test, in_scope)
-        }
+        cases = _freed_cases(judge, waiver, platform)
         if cases and not (required.unknown_reason and platform == UNNAMED):
-            by_platform[platform] = cases
-    ran_nowhere = all(
-        each.state is State.EXEMPT for cases in by_platform.values() for each in cases.values()
-    )
-    for platform, cases in by_platform.items():
-        proof = _proof(project, judge.evidence, waiver, platform, cases)
-        yield (
-            proof._replace(
-                state=RemovalState.NOT_RUN, evidence=f"{proof.evidence}; but it passed nowhere"
-            )
-            if ran_nowhere
-            else proof
-        )
-    if required.unknown_reason or required.keep_reason:
-        yield RemovalProof(
-            waiver,
-            OTHER_PLATFORMS,
-            RemovalState.NOT_RUN,
-            required.unknown_reason or required.keep_reason,
-        )
+            removals.append(_Removal(judge.project, judge.evidence, waiver, platform, cases))
+    states = {proof.state for removal in removals for proof in removal.cases.values()}
+    for removal in removals:
+        proof = removal.proof()
+        if states == {State.EXEMPT}:
+            sentence = f"{proof.evidence}; but it passed nowhere"
+            proof = proof._replace(state=RemovalState.NOT_RUN, evidence=sentence)
+        yield proof
+    if why := required.unknown_reason or required.keep_reason:
+        yield RemovalProof(waiver, OTHER_PLATFORMS, RemovalState.NOT_RUN, why)
 
 
-def _proof(
-    project: Project,
-    evidence: ResultHistory,
-    waiver: Waiver,
-    platform: str,
-    cases: dict[str, ProofState],
-) -> RemovalProof:
-    settings, bar = project.settings.proof, project.settings.review.passes
-    present = {
-        test: [
-            o for o in evidence.history(test, platform) if evidence.rule.is_present(o.run.revision)
-        ]
-        for test in cases
-    }
-    for test, outcomes in present.items():
-        if failure := next((outcome for outcome in outcomes if outcome.counts_against), None):
-            failed = {platform: {test: ProofState(State.FAILING, failure)}}
-            return RemovalProof(
-                waiver, platform, RemovalState.FAILED, "; ".join(explain(failed, settings))
-            )
-    said = "; ".join(explain({platform: cases}, settings))
-    if all(proof_state.is_cleared for proof_state in cases.values()):
-        return RemovalProof(waiver, platform, RemovalState.PROVEN, said)
-
-    lacking = {}
-    for test, proof_state in cases.items():
-        is_fresh = any(outcome.status is Status.PASSED for outcome in present[test])
-        wanted = min(
-            bar or math.inf, proof_state.needed or rule.required_passes([], settings).passes
-        )
-        passes = proof_state.passes if proof_state.state is State.UNPROVEN else 0
-        lacking[test] = (
-            0 if proof_state.is_cleared else int(max(wanted - passes, not (is_fresh and bar)))
-        )
-    if not any(lacking.values()):
-        passes = min(
-            proof_state.passes for proof_state in cases.values() if not proof_state.is_cleared
-        )
-        rate = math.ceil(100 * rule.rate_ruled_out(passes, 1, settings))
-        shown = (
-            f"that meets this project's bar, and rules out only a failure rate of {rate}% or more"
-        )
-        return RemovalProof(
-            waiver, platform, RemovalState.ACCEPTED, f"passed {count(passes, 'time')}: {shown}"
-        )
-    costs = [_gpu_seconds(project, test, platform, cases[test]) for test in lacking]
-    total = (
-        None
-        if None in costs
-        else sum((cost or 0) * n for cost, n in zip(costs, lacking.values(), strict=True))
-    )
-    if not any(
-        proof_state.last and proof_state.state is not State.NOT_RUN
-        for proof_state in cases.values()
-    ):
-        said = (
-            said
-            if any(proof_state.last for proof_state in cases.values())
-            else "not run" + f" on {platform}" * (platform != UNNAMED)
-        )
-        return RemovalProof(
-            waiver, platform, RemovalState.NOT_RUN, said, sum(lacking.values()), total
-        )
-    return RemovalProof(waiver, platform, RemovalState.UNPROVEN, said, sum(lacking.values()), total)
+def _freed_cases(judge: WaiverJudge, waiver: Waiver, platform: str) -> dict[str, ProofState]:
+    """Those of the waiver's tests that no remaining line covers there."""
+    deciding = judge.resolver.waivers.list_matcher.deciding
+    in_scope = judge.project.platforms.resolve(platform).in_scope
+    cases = judge.proof_states(waiver, platform)
+    return {test: proof for test, proof in cases.items() if not deciding(test, in_scope)}
 
 
-def _gpu_seconds(
-    project: Project, test: str, platform: str, proof_state: ProofState
-) -> float | None:
-    matrix = project.matrix
-    gpus = min(
-        (s.gpus for p in matrix.placements(test) for s in p.stages if s.platform == platform),
-        default=1,
-    )
-    if proof_state.last and proof_state.last.status is Status.PASSED:
-        return proof_state.last.duration * gpus
-    seconds = matrix.recorded_seconds(test)
-    return None if seconds is None else seconds * gpus
+@dataclass
+class _Removal:
+    """The removal of one waiver on one platform, held against the team's bar."""
+
+    project: Project
+    evidence: ResultHistory
+    waiver: Waiver
+    platform: str
+    cases: dict[str, ProofState]
+
+    def proof(self) -> RemovalProof:
+        if failure := self._present_failure():
+            failed = {failure.test: ProofState(State.FAILING, failure)}
+            return self._as(RemovalState.FAILED, self._explain(failed))
+        open_cases = {test: proof for test, proof in self.cases.items() if not proof.is_cleared}
+        if not open_cases:
+            return self._as(RemovalState.PROVEN, self._explain(self.cases))
+        lacking = {test: self._passes_lacking(test) for test in open_cases}
+        if not any(lacking.values()):
+            return self._accepted(min(proof.passes for proof in open_cases.values()))
+        needed = sum(lacking.values())
+        return self._unproven()._replace(passes_needed=needed, gpu_seconds=self._cost(lacking))
+
+    def _as(self, state: RemovalState, evidence: str) -> RemovalProof:
+        return RemovalProof(self.waiver, self.platform, state, evidence)
+
+    def _explain(self, cases: Mapping[str, ProofState]) -> str:
+        return "; ".join(explain({self.platform: cases}, self.project.settings.proof))
+
+    def _present_outcomes(self, test: str) -> list[Outcome]:
+        history = self.evidence.history(test, self.platform)
+        return [each for each in history if self.evidence.rule.is_present(each.run.revision)]
+
+    def _present_failure(self) -> Outcome | None:
+        outcomes = (outcome for test in self.cases for outcome in self._present_outcomes(test))
+        return next((outcome for outcome in outcomes if outcome.counts_against), None)
+
+    def _passes_lacking(self, test: str) -> int:
+        proof = self.cases[test]
+        wanted = proof.needed or rule.required_passes([], self.project.settings.proof).passes
+        passes = proof.passes if proof.state is State.UNPROVEN else 0
+        bar = self.project.settings.review.passes
+        if not bar:
+            return max(wanted - passes, 1)
+        has_fresh_pass = any(outcome.is_pass for outcome in self._present_outcomes(test))
+        return max(min(bar, wanted) - passes, 0 if has_fresh_pass else 1)
+
+    def _accepted(self, passes: int) -> RemovalProof:
+        percent = math.ceil(100 * rule.rate_ruled_out(passes, 1, self.project.settings.proof))
+        return self._as(
+            RemovalState.ACCEPTED,
+            f"passed {count(passes, 'time')}: that meets this project's bar, "
+            f"and rules out only a failure rate of {percent}% or more",
+        )
+
+    def _unproven(self) -> RemovalProof:
+        with_results = [proof for proof in self.cases.values() if proof.last]
+        if not with_results:
+            where = "" if self.platform == UNNAMED else f" on {self.platform}"
+            return self._as(RemovalState.NOT_RUN, f"not run{where}")
+        has_run = any(proof.state is not State.NOT_RUN for proof in with_results)
+        state = RemovalState.UNPROVEN if has_run else RemovalState.NOT_RUN
+        return self._as(state, self._explain(self.cases))
+
+    def _cost(self, lacking: Mapping[str, int]) -> float | None:
+        """The GPU time of these passes; None unless it is known of each test."""
+        total = 0.0
+        for test, passes in lacking.items():
+            last = self.cases[test].last
+            seconds = self.project.matrix.recorded_seconds(test)
+            if last and last.is_pass:
+                seconds = last.duration
+            if seconds is None:
+                return None
+            total += passes * seconds * self._fewest_gpus(test)
+        return total
+
+    def _fewest_gpus(self, test: str) -> int:
+        stages = (stage for each in self.project.matrix.placements(test) for stage in each.stages)
+        return min((stage.gpus for stage in stages if stage.platform == self.platform), default=1)

@@ -13,51 +13,64 @@ from unwaive.source import definitions
 
 
 class Fate(NamedTuple):
+    """What became of a waiver's test."""
+
     is_harmless: bool
     text: str
 
 
+_MAYBE_RENAMED = Fate(
+    False, "its test may run under another name now; waive that, sweep it, and then remove it"
+)
+_DELETED = Fate(True, "needs no proof, as this change deletes its test")
+
+
 def fates(project: Project, start: str, names: Mapping[Waiver, str]) -> dict[Waiver, Fate]:
-    """A line that never matched, or whose test was deleted, needs no proof. A test under a new name does."""
-    answers = (
-        look_up(project, {Name(name) for name in names.values()})
-        if project.test_root.is_dir()
-        else {}
-    )
-    lost = {
-        waiver: name
-        for waiver, name in names.items()
-        if answers and answers[Name(name)].existence == Existence.MISSING
-    }
-    if not lost:
+    """The fate of each waiver whose test, given by `names`, is missing.
+
+    A line that never matched, or whose test was deleted, needs no proof. A renamed test does.
+    """
+    missing = _why_missing(project, set(names.values())) if project.test_root.is_dir() else {}
+    if not missing:
         return {}
     past = project.at_commit(start)
-    before = look_up(past, {Name(name) for name in lost.values()})
-    changed = [path for path in project.repository.changed_since(start) if path.suffix == ".py"]
-    has_new_tests = any(
-        "test" in part.lower()
-        for path in changed
-        for part in _parts(project, path) - _parts(past, path)
-    )
-    found = {}
-    for waiver, name in lost.items():
-        is_still_defined = "::".join(ids.split(name).names) in _parts(
-            project, project.tests.file_of(name)
-        ) - {""}
-        if not waiver.mark and before[Name(name)].existence == Existence.MISSING:
-            found[waiver] = Fate(
-                True, f"needs no proof, as it names no test: {answers[Name(name)].reason}"
-            )
-        elif is_still_defined or has_new_tests:
-            found[waiver] = Fate(
-                False,
-                "its test may run under another name now; waive that, sweep it, and then remove it",
-            )
+    missing_before = _why_missing(past, set(missing))
+    has_new_tests = _has_new_tests(project, past, start)
+    by_waiver = {}
+    for waiver, name in names.items():
+        if name not in missing:
+            continue
+        if not waiver.mark and name in missing_before:
+            text = f"needs no proof, as it names no test: {missing[name]}"
+            by_waiver[waiver] = Fate(True, text)
+        elif has_new_tests or _is_still_defined(project, name):
+            by_waiver[waiver] = _MAYBE_RENAMED
         else:
-            found[waiver] = Fate(True, "needs no proof, as this change deletes its test")
-    return found
+            by_waiver[waiver] = _DELETED
+    return by_waiver
 
 
-def _parts(project: Project, path: Path) -> set[str]:
-    tree = definitions.parse(project.tree.read(path) or b"")
-    return set(definitions.parts_of(tree)) if tree else set()
+def _why_missing(project: Project, tests: set[str]) -> dict[str, str]:
+    """The reason, for those of the tests that surely do not exist."""
+    answers = look_up(project, set(map(Name, tests)))
+    return {
+        name.test: answer.reason
+        for name, answer in answers.items()
+        if answer.existence is Existence.MISSING
+    }
+
+
+def _has_new_tests(project: Project, past: Project, start: str) -> bool:
+    changed = [path for path in project.repository.changed_since(start) if path.suffix == ".py"]
+    added = (name for path in changed for name in _defined(project, path) - _defined(past, path))
+    return any("test" in name.lower() for name in added)
+
+
+def _is_still_defined(project: Project, test: str) -> bool:
+    return "::".join(ids.split(test).names) in _defined(project, project.tests.file_of(test))
+
+
+def _defined(project: Project, path: Path) -> set[str]:
+    """The `::` names of a file's functions and classes."""
+    syntax = definitions.parse(project.tree.read(path) or b"")
+    return set(definitions.parts_of(syntax)) - {""} if syntax else set()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from unwaive.commands.review.result import ReviewFinding
 from unwaive.inventory.commit_messages import bugs_fixed_by
@@ -10,78 +11,74 @@ from unwaive.project.project import Project
 from unwaive.util.diagnostics import Severity
 from unwaive.util.words import count, join_truncated
 
+# A title does not end with these.
 _DANGLING = re.compile(
-    r"(\.\.\.|…|[,;:(]|\s-|\s(a|an|the|and|or|but|to|of|for|with|by|from|when|that|which|than|because|instead|is))$"
+    r"(\.\.\.|…|[,;:(]|\s-|\s(a|an|the|and|or|but|to|of|for|with|by|from|when|that|which|than"
+    r"|because|instead|is))$"
 )
+_TAGS = re.compile(r"^(\[[^]]*\] *)+")
 _UNTICKED = re.compile(r"^[ \t]*[-*][ \t]+\[ \][ \t]*(.*)", re.MULTILINE)
-_HEADING = re.compile(r"^(#{1,6})[ \t]+(.*)", re.MULTILINE)
+_STRUCK_OUT = re.compile(r"~~.*~~")
+_HEADING = re.compile(r"^(?P<level>#{1,6})[ \t]+(?P<words>.*)", re.MULTILINE)
+_COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
+_CODE_BLOCK = re.compile(r"^```.*?(^```|\Z)", re.MULTILINE | re.DOTALL)
+_ENDING = 40  # characters of a title
 
 
 def is_cut_off(title: str, description: str = "") -> bool:
-    summary = re.sub(r"^(\[[^]]*\] *)+", "", title).strip()
-    is_open = (
-        summary.count("(") > summary.count(")") or summary.count("`") % 2 or summary.count('"') % 2
-    )
-    goes_on = len(summary) > 40 and re.search(re.escape(summary[-40:]) + r"\w", description)
-    return bool(_DANGLING.search(summary) or is_open or goes_on)
+    """Whether the title seems to be the start of a longer sentence."""
+    summary = _TAGS.sub("", title).strip()
+    has_open_bracket = summary.count("(") > summary.count(")")
+    has_open_quote = any(summary.count(quote) % 2 for quote in '`"')
+    ending = re.escape(summary[-_ENDING:])
+    goes_on_below = len(summary) > _ENDING and re.search(rf"{ending}\w", description)
+    return bool(_DANGLING.search(summary) or has_open_bracket or has_open_quote or goes_on_below)
 
 
-def of_title(project: Project, title: str | None, description: str) -> Iterator[ReviewFinding]:
+def check_title(project: Project, title: str | None, description: str) -> Iterator[ReviewFinding]:
     if title is not None and (form := project.titles.unmet_form(title)):
-        yield ReviewFinding(
-            "title-format", Severity.WARNING, f"the title must have the form {form}"
-        )
+        yield _warning("title-format", f"the title must have the form {form}")
     if title and is_cut_off(title, description):
-        yield ReviewFinding(
-            "title-truncated", Severity.WARNING, f"the title seems cut off, at: {title[-40:]}"
-        )
+        yield _warning("title-truncated", f"the title seems cut off, at: {title[-_ENDING:]}")
 
 
-def of_description(description: str | None) -> Iterator[ReviewFinding]:
+def check_description(description: str | None) -> Iterator[ReviewFinding]:
     if description is None:
         return
-    text = re.sub(r"<!--.*?(-->|\Z)", "", description.replace("\r", ""), flags=re.DOTALL)
+    text = _COMMENT.sub("", description.replace("\r", ""))
     if not text.strip():
-        yield ReviewFinding(
-            "empty-description",
-            Severity.WARNING,
-            "the description is empty; say why, and what was run",
-        )
-    prose = re.sub(r"(?ms)^```.*?(^```|\Z)", "code", text)
-    headings = list(_HEADING.finditer(prose))
-    empty = [
-        heading[2].strip()
-        for heading, after in zip(headings, [*headings[1:], None], strict=False)
-        if not prose[heading.end() : after and after.start()].strip()
-        and not (after and len(after[1]) > len(heading[1]))
-    ]
-    if empty:
-        yield ReviewFinding(
-            "empty-section",
-            Severity.WARNING,
-            f"left empty in the description: {join_truncated(empty)}",
-        )
-    boxes = [
-        item.strip()
-        for item in _UNTICKED.findall(text)
-        if not re.fullmatch(r"~~.*~~", item.strip())
-    ]
-    if boxes:
-        yield ReviewFinding(
-            "unticked-box", Severity.WARNING, f"not ticked: {join_truncated(boxes)}"
-        )
+        yield _warning("empty-description", "the description is empty; say why, and what was run")
+    if empty := _empty_sections(text):
+        yield _warning("empty-section", f"left empty in the description: {join_truncated(empty)}")
+    boxes = map(str.strip, _UNTICKED.findall(text))
+    if unticked := [box for box in boxes if not _STRUCK_OUT.fullmatch(box)]:
+        yield _warning("unticked-box", f"not ticked: {join_truncated(unticked)}")
 
 
 def unkept_promises(project: Project, titles: list[str], after: Waivers) -> Iterator[ReviewFinding]:
+    """The bugs that the titles claim to fix, and whose waivers stay."""
     for bug in dict.fromkeys(bug for title in titles for bug in bugs_fixed_by(title)):
         if staying := [waiver for waiver in after.all if project.bugs.cites(waiver, bug)]:
             names = join_truncated([waiver.name for waiver in staying])
-            message = f"this says that it fixes {bug}, but leaves its {count(len(staying), 'waiver')}: {names}"
-            yield ReviewFinding(
-                "fixed-but-waived",
-                Severity.WARNING,
-                message,
-                staying[0].test,
-                after.path_of(staying[0]),
-                staying[0].line,
-            )
+            number = count(len(staying), "waiver")
+            message = f"this says that it fixes {bug}, but leaves its {number}: {names}"
+            first = staying[0]
+            finding = _warning("fixed-but-waived", message)
+            yield finding._replace(test=first.test, path=after.path_of(first), line=first.line)
+
+
+def _empty_sections(text: str) -> list[str]:
+    """The headings that have neither words nor a subheading under them."""
+    prose = _CODE_BLOCK.sub("code", text)
+    headings = list(_HEADING.finditer(prose))
+    empty = []
+    for heading, following in zip_longest(headings, headings[1:]):
+        body = prose[heading.end() : following.start() if following else None]
+        has_subheading = following and len(following["level"]) > len(heading["level"])
+        if not (body.strip() or has_subheading):
+            empty.append(heading["words"].strip())
+    return empty
+
+
+def _warning(code: str, message: str) -> ReviewFinding:
+    return ReviewFinding(code, Severity.WARNING, message)

@@ -1,20 +1,20 @@
-"""Run the waived tests, judge each waiver, and remove or narrow those that are proven."""
+"""Runs the waived tests, judges each waiver, and removes or narrows those that are proven."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import replace
 
+from unwaive.commands.sweep.choice import SweepChoice
 from unwaive.commands.sweep.request import SweepRequest
 from unwaive.commands.sweep.result import SweepResult
 from unwaive.commands.sweep.run import SweepRun
-from unwaive.evidence.history import ResultHistory, revisions
+from unwaive.evidence.history import open_history
 from unwaive.evidence.judge import WaiverJudge
 from unwaive.evidence.judgement import Judgement
 from unwaive.evidence.platforms import PlatformResolver
 from unwaive.execution import launchers
-from unwaive.execution.progress import Progress
-from unwaive.inventory import bug_hints, candidates, marks
+from unwaive.execution.progress import OnProgress
+from unwaive.inventory import bug_hints, marks
 from unwaive.inventory.ages import origins
 from unwaive.inventory.existence import root_advice
 from unwaive.lists import edit
@@ -25,93 +25,46 @@ from unwaive.project import access
 from unwaive.project.project import Project
 from unwaive.proof.verdict import Verdict
 from unwaive.pytest_driver.launch import recover
-from unwaive.results.export import Export
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
+
+_WHY_MEMORY = (
+    "CI machines forget, and without the earlier failures a flaky test gets lucky in the end"
+)
+_STUCK_MARK = "the mark stays: it cannot be taken out without changing more, so remove it by hand"
 
 
 def sweep(
     project: Project,
     waivers: Waivers,
     request: SweepRequest,
-    on_progress: Callable[[Progress], None] = lambda _: None,
+    on_progress: OnProgress = lambda _: None,
 ) -> SweepResult:
     project.tests.require_root()
     if request.apply:
         require_persistent_store(project)
-    platforms = list(map(project.platforms.resolve, request.platforms or ()))
-    if request.run and request.platforms is None:
-        platforms = launchers.available_platforms(project, request.platform)
-    chosen = candidates.choose_waivers(project, waivers, request.tests, request.bug)
-    named = set(chosen) if request.tests else set()
-    pins = {w: pin for w in waivers.all if (pin := candidates.pin_of(project, w, w in named))}
-    if platforms and (
-        new := marks.unapproved(project, (waiver for waiver in chosen if waiver not in pins))
-    ):
-        request.confirm(new)
-        marks.approve(project, new)
-    hints = bug_hints.hints(project, chosen, request.fixed_by)
-    with closing(ResultHistory(project)) as evidence:
-        recover(project.state.folder() / "runs", evidence.store.record)
-        code_at_start = (
-            revisions(project, evidence.folders, python_only=True) if request.apply else None
-        )
-        sweep_run = SweepRun(
-            project,
-            waivers,
-            evidence,
-            request,
-            [w for w in chosen if w not in pins],
-            pins,
-            list(hints),
-        )
-        try:
-            sweep_run.run(platforms, on_progress)
-        finally:
-            _hand_on(sweep_run, evidence, request)
-        platform_sweeps = sweep_run.platform_sweeps
-        machine = next(
-            (
-                t.platform
-                for name, t in platform_sweeps.items()
-                if name not in launchers.remote_platforms(project)
-            ),
-            None,
-        )
-        judge = WaiverJudge(
-            PlatformResolver(project, waivers, machine or Platform(UNNAMED)),
-            evidence,
-            platform_sweeps,
-        )
-        evidence.load(waiver.test for waiver in chosen)
-        judgements = [
-            Judgement(w, Verdict.NOT_RUN, [pins[w]]) if w in pins else judge.judge(w)
-            for w in chosen
-        ]
-    judgements = _without_stuck_marks(project, judgements)
-    _annotate(project, judgements, hints)
-    rounds = [platform_sweep.rounds for platform_sweep in platform_sweeps.values()]
-    result = SweepResult(
-        judgements, machine.name if machine else None, evidence.revision, list(platform_sweeps)
-    )
-    result.rounds, result.attempts = (
-        max((r.count for r in rounds), default=0),
-        sum(r.attempts for r in rounds),
-    )
-    result.notes += [*sweep_run.notes, *evidence.troubles]
-    result.troubles = evidence.troubles
-    if not (project.platforms.declared or project.matrix.is_declared):
-        result.notes.append("no platforms are declared, so this machine counts as the only one")
-    if platforms and access.has_stored_token(project):
-        result.notes.append(access.STORED_TOKEN)
-    result.notes += root_advice(project, waivers.list_file)
-    if request.apply and not result.edits:
-        result.notes.append("nothing can go yet, so nothing was changed")
-    if any(each.out_of_budget for each in rounds):
-        result.notes.append("the budget ran out; the next sweep continues from here")
+    platforms = _platforms_to_run(project, request)
+    choice = SweepChoice(project, waivers, request)
+    if platforms and (new_marks := marks.unapproved(project, choice.to_try)):
+        request.confirm(new_marks)
+        marks.approve(project, new_marks)
+    hints = choice.hints  # A wrong --fixed-by is refused before anything runs.
+
+    with open_history(project) as evidence:
+        recover(project.state.runs_folder(), evidence.store.record)
+        code_at_start = request.apply and evidence.checkout.read_revisions(python_only=True)
+        run = SweepRun(choice, evidence, on_progress)
+        run.run_on(platforms)
+        judgements = _judge(choice, run)
+
+    judgements = _keep_stuck_marks(project, judgements)
+    _add_hints(judgements, hints)
+    _add_loosenings(project, judgements)
+    result = run.result(judgements)
+    result.notes += _advice(choice, run, result)
     if request.apply and result.edits:
         require_persistent_store(project, evidence.troubles)
-        if code_at_start != revisions(project, evidence.folders, python_only=True):
+        if code_at_start != evidence.checkout.read_revisions(python_only=True):
             raise UnwaiveError(
                 "the code changed during the sweep, so the list was left alone; sweep again"
             )
@@ -119,74 +72,94 @@ def sweep(
     return result
 
 
-def _apply(project: Project, waivers: Waivers, result: SweepResult) -> None:
-    contents = result.new_contents(project, waivers)
-    for path, (old, new) in contents.items():
-        files.replace(path, new, old)
-    result.written = list(contents)
-    before, after = waivers.list_file, project.list_file.read(missing_ok=True)
-    rest = [*after.waivers, *(mark for mark in waivers.marks if mark not in result.edits)]
-    result.notes += [
-        *edit.orphan_notes(before, after),
-        *bug_hints.last_gone(project, list(result.edits), rest),
-    ]
-
-
-def _without_stuck_marks(project: Project, judgements: list[Judgement]) -> list[Judgement]:
-    stuck = marks.plan_removal(
-        project, [judgement.waiver for judgement in judgements if judgement.replacement == []]
-    )[1]
-    why = "the mark stays: it cannot be taken out without changing more, so remove it by hand"
-    return [
-        replace(f, evidence=[*f.evidence, why], replacement=None) if f.waiver in stuck else f
-        for f in judgements
-    ]
-
-
 def require_persistent_store(project: Project, troubles: Sequence[str] = ()) -> None:
+    """Refuses to change the list in CI unless the results outlast the job."""
     if os.environ.get("CI", "").lower() in ("", "0", "false"):
         return
-    why = "CI machines forget, and without the earlier failures a flaky test gets lucky in the end"
     if troubles:
         raise UnwaiveError(
-            f"{troubles[0]}\n{why}, so the list was left alone; mend that and sweep again"
+            f"{troubles[0]}\n{_WHY_MEMORY}, so the list was left alone; mend that and sweep again"
         )
     if not (project.settings.database or project.settings.results.ref):
         raise UnwaiveError(
-            f'{why}; before changing the list in CI, set `database`, or ref = "refs/unwaive/results" under [results]'
+            f"{_WHY_MEMORY}; before changing the list in CI, set `database`, "
+            'or ref = "refs/unwaive/results" under [results]'
         )
 
 
-def _hand_on(sweep_run: SweepRun, evidence: ResultHistory, request: SweepRequest) -> None:
-    """Even after an interruption: a failure that is lost makes the next proof too cheap."""
-    if not request.export:
-        evidence.share()
-        return
-    expansions = {
-        (name, evidence.revision): platform_sweep.expansions
-        for name, platform_sweep in sweep_run.platform_sweeps.items()
-    }
-    files.overwrite(request.export, Export(evidence.recorded, expansions).to_bytes())
+def _platforms_to_run(project: Project, request: SweepRequest) -> list[Platform]:
+    if request.platforms is not None:
+        return list(map(project.platforms.resolve, request.platforms))
+    return launchers.available_platforms(project, request.platform) if request.run else []
 
 
-def _annotate(project: Project, judgements: list[Judgement], hints: bug_hints.Hints) -> None:
-    proven = [
-        judgement
-        for judgement in judgements
-        if judgement.verdict in (Verdict.FIXED, Verdict.NARROW)
-    ]
-    watch, ages = (
-        LooseningDetector(project),
-        origins(project, [judgement.waiver for judgement in proven]),
-    )
+def _judge(choice: SweepChoice, run: SweepRun) -> list[Judgement]:
+    resolver = PlatformResolver(choice.project, choice.waivers, run.machine or Platform(UNNAMED))
+    judge = WaiverJudge(resolver, run.evidence, run.by_platform)
+    run.evidence.load(waiver.test for waiver in choice.asked_for)
+    judgements = []
+    for waiver in choice.asked_for:
+        if pin := choice.pins.get(waiver):
+            judgements.append(Judgement(waiver, Verdict.NOT_RUN, [pin]))
+        else:
+            judgements.append(judge.judge(waiver))
+    return judgements
+
+
+def _keep_stuck_marks(project: Project, judgements: list[Judgement]) -> list[Judgement]:
+    """Takes back the removal of each mark that cannot be cut out of its file."""
+    going = [judgement.waiver for judgement in judgements if judgement.replacement == []]
+    stuck = marks.plan_removal(project, going).stuck
+    kept = []
+    for judgement in judgements:
+        if judgement.waiver in stuck:
+            evidence = [*judgement.evidence, _STUCK_MARK]
+            judgement = replace(judgement, evidence=evidence, replacement=None)
+        kept.append(judgement)
+    return kept
+
+
+def _add_hints(judgements: list[Judgement], hints: bug_hints.Hints) -> None:
     for judgement in judgements:
         if hint := hints.get(judgement.waiver):
-            still_fails = judgement.verdict in (Verdict.FAILING, Verdict.FLAKY)
-            judgement.evidence.append(
-                hint + ", but the test still fails: reopen it, or cite another" * still_fails
-            )
-        if judgement.waiver in ages and (commit := ages[judgement.waiver].commit):
-            judgement.loosened.extend(watch.since([commit.id], judgement.waiver.enclosing_id))
-            judgement.evidence.extend(
-                f"warning: unwaived while loosened: {each}" for each in judgement.loosened
-            )
+            if judgement.verdict.has_failures:
+                hint += ", but the test still fails: reopen it, or cite another"
+            judgement.evidence.append(hint)
+
+
+def _add_loosenings(project: Project, judgements: list[Judgement]) -> None:
+    """Warns of each proven test that asks for less than when it was waived."""
+    proven = [judgement for judgement in judgements if judgement.verdict.frees_tests]
+    ages = origins(project, [judgement.waiver for judgement in proven])
+    detector = LooseningDetector(project)
+    for judgement in proven:
+        if commit := ages[judgement.waiver].commit:
+            for weakening in detector.since([commit.id], judgement.waiver.enclosing_id):
+                judgement.evidence.append(f"warning: unwaived while loosened: {weakening}")
+
+
+def _advice(choice: SweepChoice, run: SweepRun, result: SweepResult) -> list[str]:
+    project = choice.project
+    notes = []
+    if not (project.platforms.declared or project.matrix.is_declared):
+        notes.append("no platforms are declared, so this machine counts as the only one")
+    if run.by_platform and access.has_stored_token(project):
+        notes.append(access.STORED_TOKEN)
+    notes += root_advice(project, choice.waivers.list_file)
+    if choice.request.apply and not result.edits:
+        notes.append("nothing can go yet, so nothing was changed")
+    if run.is_out_of_budget:
+        notes.append("the budget ran out; the next sweep continues from here")
+    return notes
+
+
+def _apply(project: Project, waivers: Waivers, result: SweepResult) -> None:
+    rewrites = result.new_contents(project, waivers)
+    for path, rewrite in rewrites.items():
+        files.replace(path, rewrite.new, rewrite.old)
+    result.written = list(rewrites)
+    edited = project.list_file.read(missing_ok=True)
+    gone = result.edits
+    staying = [*edited.waivers, *(mark for mark in waivers.marks if mark not in gone)]
+    result.notes += edit.orphan_notes(waivers.list_file, edited)
+    result.notes += bug_hints.last_gone(project, list(gone), staying)

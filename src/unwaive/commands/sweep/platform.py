@@ -1,192 +1,183 @@
 """The part of a sweep that runs on one platform: collect the waived tests, and try them."""
 
-import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from unwaive import ids
+from unwaive.commands.sweep.choice import SweepChoice
 from unwaive.commands.sweep.rounds import Rounds
 from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.platforms import PlatformResolver
+from unwaive.execution import launchers
 from unwaive.execution.collection import CollectedTests
-from unwaive.execution.launchers import suite_for
-from unwaive.execution.progress import Progress
-from unwaive.inventory.marks import files_reached_from
-from unwaive.lists.match import Matcher
+from unwaive.execution.progress import OnProgress, Progress
+from unwaive.execution.session import Session
+from unwaive.execution.suites import pytest_command
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix import machine
 from unwaive.matrix.platforms import Platform
-from unwaive.presets.general import PytestRoot
-from unwaive.project.project import Project
 from unwaive.proof.state import ProofState, State
-from unwaive.pytest_driver import harness
-from unwaive.pytest_driver.launch import Launcher, Suite
-from unwaive.pytest_driver.transcript import CollectionProblem
-from unwaive.results.outcome import Outcome, Run, Status
-from unwaive.util.errors import BrokenEnvironment
-
-_DESELECTED = CollectionProblem(Status.BLOCKED, "deselected by the pytest arguments or by a plugin")
+from unwaive.pytest_driver.launch import Launcher
+from unwaive.results.outcome import Status
+from unwaive.util.errors import BrokenEnvironment, NoMachine
 
 
 class PlatformSweep:
+    """Tries the waivers that need proof on one platform, and tells the judge what it saw."""
+
     def __init__(
         self,
-        project: Project,
+        choice: SweepChoice,
         evidence: ResultHistory,
         launcher: Launcher,
         platform: Platform,
-        arguments: Sequence[str],
-        on_progress: Callable[[Progress], None],
+        on_progress: OnProgress,
     ) -> None:
         self.platform = platform
+        self.collected = CollectedTests()
         self.warnings: list[str] = []
-        self.cut_short = "out of budget before it ran"
-        self._project, self._history, self._launcher, self._arguments = (
-            project,
-            evidence,
+        self._choice = choice
+        self._project = choice.project
+        self._evidence = evidence
+        self._on_progress = on_progress
+        self._session = Session(
+            choice.project,
             launcher,
-            arguments,
+            platform.name,
+            choice.request.pytest_arguments,
+            revision=evidence.revision,
+            salt=repr(evidence.checkout.other_revisions),
         )
-        self._run = Run("", platform.name, evidence.revision, repr(evidence.other_revisions))
-        self._environments: dict[PytestRoot, str] = {}
-        self._marks: list[Waiver] = []
-        self._excuses: dict[str, str] = {}
-        self._expansion = CollectedTests(project, (), self._collect)
-        self.rounds = Rounds(
-            launcher,
-            evidence,
-            self._run,
-            self._suite,
-            project.tests.pytest_root_of,
-            self._environments,
-            on_progress,
-        )
+        self.rounds = Rounds(self._session, evidence, on_progress)
+        self._excuses: dict[str, str] = {}  # by test: why it is not run
+        self._why_cut_short = "out of budget before it ran"
 
-    def _suite(self, pytest_root: PytestRoot) -> Suite:
-        suite = suite_for(self._project, pytest_root, self.platform.name, self._arguments)
-        spans = {
-            w.lookup_key: (w.mark.file, w.mark.span)
-            for w in self._marks
-            if w.mark and self._project.tests.pytest_root_of(w.test) == pytest_root
-        }
-        return replace(suite, marks=spans)
-
-    def _collect(
-        self, pytest_root: PytestRoot, paths: Sequence[str], options: Sequence[str]
-    ) -> harness.Collection:
-        collection = harness.collect(
-            self._launcher, self._suite(pytest_root), paths, self._run, options
-        )
-        if (transcript := collection.transcript) and transcript.python:
-            self._environments[pytest_root] = transcript.run.environment
-            self.platform = self.platform.with_traits(machine.traits(*transcript.python))
-        return collection
-
-    def collect(self, waivers: Sequence[Waiver]) -> None:
-        self.rounds.on_progress(Progress("collecting"))
-        self._marks = [waiver for waiver in waivers if waiver.mark]
-        users = {
-            w.lookup_key: [
-                self._project.tests.id_of(path) or ""
-                for path in files_reached_from(self._project, w.mark.path)
-            ]
-            for w in waivers
-            if w.mark
-        }
-        self._expansion = CollectedTests(
-            self._project, dict.fromkeys(w.lookup_key for w in waivers), self._collect, users
-        )
-        collections = self._expansion.collections
-        problems = [
-            (name, problem)
-            for collection in collections
-            for name, problem in collection.problems.items()
-        ]
-        blocked = {
-            problem.detail: name for name, problem in problems if problem.status is Status.BLOCKED
-        }
-        if (
-            blocked
-            and not any(c.tests for c in collections)
-            and all(t.status is Status.BLOCKED for _, t in problems)
-        ):
-            raise BrokenEnvironment(
-                f"the test environment is broken, so nothing was recorded: {next(iter(blocked))}\n"
-                f"The tests were run with: {' '.join(self._suite(PytestRoot(self._project.test_root)).command)}"
-            )
-        self.warnings += [
-            f"nothing was recorded for {name}: {detail}" for detail, name in blocked.items()
-        ]
-        self.rounds.out_of_budget = any(problem.status is Status.STOPPED for _, problem in problems)
-        with self._history.store.writing() as writer:
-            writer.add_expansions(self.platform.name, self._history.revision, self.expansions)
-
-    def run(
-        self,
-        waivers: Iterable[Waiver],
-        excuse: Callable[[str], str | None],
-        matcher: Matcher,
-        first: Collection[Waiver] = (),
-    ) -> None:
-        """Try the tests of these waivers, except those for which there is an excuse."""
-        cases = dict.fromkeys(
-            test for waiver in waivers for test in self._expansion.cases[waiver.lookup_key]
-        )
-        self._excuses = {test: why for test in cases if (why := excuse(test))}
-        wanted = [
-            test for test in self._expansion.found_in if test in cases and test not in self._excuses
-        ]
-        self._history.load(wanted)
-        runnable = dict.fromkeys(
-            test for collection in self._expansion.collections for test in collection.tests
-        )
-        self._history.record(
-            [self._without_running(test) for test in wanted if test not in runnable]
-        )
-        tests = [test for test in wanted if test in runnable]
-        self.rounds.prove(
-            tests, {test for waiver in first for test in self.expansions.get(waiver.lookup_key, ())}
-        )
-        if self._project.settings.sweep.neighbours:
-            tried = set(tests)
-            company = [
-                t for t in runnable if t in tried or not matcher.deciding(t, self.platform.in_scope)
-            ]
-            self.rounds.confirm(tests, company)
-
-    def _without_running(self, test: str) -> Outcome:
-        collection = self._expansion.found_in[test]
-        status, detail = collection.problem_of(test) or _DESELECTED
-        run = (
-            collection.transcript.run
-            if collection.transcript
-            else replace(self._run, key="not started")
-        )
-        return Outcome(test, status, run, time.time(), detail=detail)
-
-    @property
-    def expansions(self) -> dict[str, list[str]]:
-        return self._expansion.cases
+    def run(self) -> None:
+        try:
+            waivers = self._waivers_here()
+            self._collect(waivers)
+            self._try(waivers)
+        except NoMachine as error:
+            self._why_cut_short = "no machine"
+            self.warnings.append(f"{self.platform.name}: {error}")
 
     def cases_of(self, name: str) -> list[str] | None:
-        return self._expansion.cases.get(name)
+        return self.collected.cases.get(name)
 
     def proof_states(self, name: str) -> dict[str, ProofState]:
-        if cases := self._expansion.cases[name]:
+        if cases := self.collected.cases[name]:
             return {test: self._proof_state(test) for test in cases}
         if why := self._project.tests.layout.made_at_run_time(name):
             return {name: ProofState(State.NOT_RUN, note=f"{why}, so it was not collected")}
         return {name: ProofState(State.MISSING, note=self._why_missing(name))}
 
+    def _waivers_here(self) -> list[Waiver]:
+        waivers = list(filter(self._may_apply, self._choice.to_try))
+        # Queueing is dear, so it is not done just to see what exists.
+        if self.platform.name in launchers.remote_platforms(self._project):
+            return self._needing_proof_here(waivers)
+        return waivers
+
+    def _may_apply(self, waiver: Waiver) -> bool:
+        """Before collection the tests' system and Python are not known, so "may" is enough."""
+        if not waiver.scope or self.platform.in_scope(waiver.scope) is not False:
+            return True
+        return self._project.platforms.resolve(waiver.scope).name == self.platform.name
+
+    def _needing_proof_here(self, waivers: Iterable[Waiver]) -> list[Waiver]:
+        required_platforms = self._resolver().required_platforms
+        return [w for w in waivers if self.platform.name in required_platforms(w).platforms]
+
+    def _resolver(self) -> PlatformResolver:
+        return PlatformResolver(self._project, self._choice.waivers, self.platform)
+
+    def _collect(self, waivers: Sequence[Waiver]) -> None:
+        self._on_progress(Progress("collecting"))
+        self._session.marks = [waiver for waiver in waivers if waiver.mark]
+        self.collected = self._session.collect(waiver.lookup_key for waiver in waivers)
+        if interpreter := self._session.interpreter:
+            detected = machine.traits(interpreter.system, interpreter.version)
+            self.platform = self.platform.with_traits(detected)
+        self._report_problems()
+        with self._evidence.store.writing() as writer:
+            writer.add_expansions(self.platform.name, self._evidence.revision, self.collected.cases)
+
+    def _report_problems(self) -> None:
+        """Warns of what was not collected through no fault of its own, or raises if that is all."""
+        problems = self.collected.problems
+        statuses = {problem.status for problem in problems.values()}
+        blocked = {
+            problem.detail: name
+            for name, problem in problems.items()
+            if problem.status is Status.BLOCKED
+        }
+        if statuses == {Status.BLOCKED} and not self.collected.runnable:
+            raise BrokenEnvironment(
+                f"the test environment is broken, so nothing was recorded: {next(iter(blocked))}\n"
+                f"The tests were run with: {' '.join(pytest_command(self._project))}"
+            )
+        for detail, name in blocked.items():
+            self.warnings.append(f"nothing was recorded for {name}: {detail}")
+        self.rounds.is_out_of_budget = Status.STOPPED in statuses
+
+    def _try(self, waivers: Sequence[Waiver]) -> None:
+        cases = self._cases_of_all(self._needing_proof_here(waivers))
+        self._excuses = self._find_excuses(cases, waivers)
+        wanted = [test for test in self.collected.found_in if test in cases]
+        wanted = [test for test in wanted if test not in self._excuses]
+        self._evidence.load(wanted)
+        runnable = self.collected.runnable
+        without_running = partial(self._session.outcome_without_running, self.collected)
+        self._evidence.record([without_running(test) for test in wanted if test not in runnable])
+        tests = [test for test in wanted if test in runnable]
+        self.rounds.prove(tests, first=self._cases_of_all(self._choice.hints))
+        if self._project.settings.sweep.neighbours:
+            self.rounds.confirm(tests, self._unwaived_beside(set(tests)))
+
+    def _unwaived_beside(self, tests: set[str]) -> list[str]:
+        """These tests and the unwaived ones of the collected files, in their order."""
+        deciding = self._choice.waivers.matcher.deciding
+        return [
+            test
+            for test in self.collected.runnable
+            if test in tests or not deciding(test, self.platform.in_scope)
+        ]
+
+    def _cases_of_all(self, waivers: Iterable[Waiver]) -> set[str]:
+        return {test for waiver in waivers for test in self.cases_of(waiver.lookup_key) or ()}
+
+    def _find_excuses(self, tests: Iterable[str], waivers: Sequence[Waiver]) -> dict[str, str]:
+        """Why some of these tests are not to be run."""
+        # A mark goes whole or not at all, and a scope says that its test runs there.
+        marked = self._cases_of_all(waiver for waiver in waivers if waiver.mark)
+        scoped = {waiver.test for waiver in waivers if waiver.scope}
+        resolver = self._resolver()
+        excuses = {}
+        for test in tests:
+            if pin := self._pin_on(test):
+                excuses[test] = f"pinned by line {pin.line}"
+            elif test not in marked and not self._choice.is_asked_for(test):
+                excuses[test] = "not asked for"
+            elif test not in scoped and not resolver.is_needed(test, self.platform.name):
+                excuses[test] = "no stage runs it here"
+        return excuses
+
+    def _pin_on(self, test: str) -> Waiver | None:
+        covering = self._choice.waivers.matcher.covering(test)
+        pins = (waiver for waiver in covering if waiver in self._choice.pins)
+        return next(filter(self._may_apply, pins), None)
+
     def _proof_state(self, test: str) -> ProofState:
-        proof_state = self.rounds.proof_state(test)
-        if test in self._excuses and not proof_state.is_cleared:
+        proof = self.rounds.proof_state(test)
+        if test in self._excuses and not proof.is_cleared:
             return ProofState(State.NOT_RUN, note=self._excuses[test])
-        return proof_state if proof_state.last else replace(proof_state, note=self.cut_short)
+        return proof if proof.last else replace(proof, note=self._why_cut_short)
 
     def _why_missing(self, name: str) -> str:
         path = next(iter(self._project.tests.query_for(name).paths), name)
-        if not any(ids.contains(path, test) for test in self._expansion.found_in):
+        if not any(ids.contains(path, test) for test in self.collected.found_in):
             return f"pytest finds no tests in {path}"
-        if any(ids.contains(name, test) for test in self._expansion.found_in):
+        if any(ids.contains(name, test) for test in self.collected.found_in):
             return self._project.tests.layout.why_no_group()
         return "no such test"

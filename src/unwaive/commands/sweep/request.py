@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unwaive.lists.waiver import Waiver
-from unwaive.pytest_driver.launch import Limits
+from unwaive.pytest_driver.suite import Limits
 
 
 @dataclass(frozen=True)
 class SweepRequest:
-    tests: Sequence[str] = ()
+    """The flags of `sweep`, and what other commands may ask of one."""
+
+    tests: Sequence[str] = ()  # none means every waiver
     platform: str | None = None
     timeout: float | None = None
     budget: float | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from unwaive.evidence.judgement import Judgement
-from unwaive.inventory import marks
+from unwaive.inventory.marks import Rewrite, plan_removal
 from unwaive.lists import edit
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Name, Waiver
@@ -14,9 +14,15 @@ from unwaive.project.project import Project
 from unwaive.results.outcome import Revision
 from unwaive.util.words import count
 
+_WRAPPER = textwrap.TextWrapper(
+    width=100, initial_indent="  ", subsequent_indent="    ", break_long_words=False
+)
+
 
 @dataclass
 class SweepResult:
+    """The judgements of one sweep, what it cost, and what it wrote."""
+
     judgements: list[Judgement]
     platform: str | None  # this machine's, if it ran tests
     revision: Revision
@@ -29,49 +35,46 @@ class SweepResult:
 
     @property
     def edits(self) -> dict[Waiver, list[Name]]:
+        """Each waiver that can go, and the lines that take its place."""
         return {
             judgement.waiver: judgement.replacement
             for judgement in self.judgements
             if judgement.replacement is not None
         }
 
-    def new_contents(self, project: Project, waivers: Waivers) -> dict[Path, tuple[bytes, bytes]]:
+    def new_contents(self, project: Project, waivers: Waivers) -> dict[Path, Rewrite]:
         """Each file before and after the edits."""
-        lines = {waiver: names for waiver, names in self.edits.items() if not waiver.mark}
-        listed = waivers.list_file
-        contents = (
-            {listed.path: (listed.to_bytes(), edit.rewrite(listed, lines).to_bytes())}
-            if lines
-            else {}
-        )
-        return contents | marks.plan_removal(project, self.edits)[0]
+        rewrites = {}
+        if lines := {waiver: names for waiver, names in self.edits.items() if not waiver.mark}:
+            listed = waivers.list_file
+            edited = edit.rewrite(listed, lines)
+            rewrites[listed.path] = Rewrite(listed.to_bytes(), edited.to_bytes())
+        return rewrites | plan_removal(project, self.edits).rewrites
 
     def headline(self) -> str:
-        removed = sum(not names for names in self.edits.values())
-        numbers = {"remove": removed, "narrow": len(self.edits) - removed}
-        return " and ".join(
-            f"{verb} {count(number, 'waiver')}" for verb, number in numbers.items() if number
-        )
+        """Such as "remove 2 waivers and narrow 1 waiver"."""
+        narrowed = len(list(filter(None, self.edits.values())))
+        numbers = {"remove": len(self.edits) - narrowed, "narrow": narrowed}
+        parts = [f"{verb} {count(number, 'waiver')}" for verb, number in numbers.items() if number]
+        return " and ".join(parts)
 
     def commit_message(self, project: Project) -> str:
-        return f"{project.titles.make(self.headline().capitalize())}\n\n{self.account()}"
+        title = project.titles.make(self.headline().capitalize())
+        return f"{title}\n\n{self.account()}"
 
     def account(self) -> str:
-        paragraphs = []
-        for judgement in self.judgements:
-            if judgement.replacement is None:
-                continue
-            waiver = judgement.waiver
-            lines = [f"{'Narrowed' if judgement.replacement else 'Removed'}: {waiver.name}"]
-            lines += [f"  to: {name!s}" for name in judgement.replacement]
-            lines += [f"  waived for: {waiver.reason}"] if waiver.reason else []
-            for sentence in judgement.evidence:
-                lines += textwrap.wrap(
-                    sentence,
-                    100,
-                    initial_indent="  ",
-                    subsequent_indent="    ",
-                    break_long_words=False,
-                )
-            paragraphs.append("\n".join(lines))
-        return "\n\n".join(paragraphs) + "\n"
+        """A paragraph for each edit, with its evidence."""
+        edited = [each for each in self.judgements if each.replacement is not None]
+        return "\n\n".join(map(_paragraph, edited)) + "\n"
+
+
+def _paragraph(judgement: Judgement) -> str:
+    waiver = judgement.waiver
+    verb = "Narrowed" if judgement.replacement else "Removed"
+    lines = [f"{verb}: {waiver.name}"]
+    lines += [f"  to: {name}" for name in judgement.replacement or ()]
+    if waiver.reason:
+        lines.append(f"  waived for: {waiver.reason}")
+    for sentence in judgement.evidence:
+        lines += _WRAPPER.wrap(sentence)
+    return "\n".join(lines)

@@ -1,138 +1,100 @@
-"""The trials of one sweep, on all its platforms at once."""
+"""The running part of a sweep, on all its platforms at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 
-from unwaive import ids
+from unwaive.commands.sweep.choice import SweepChoice
 from unwaive.commands.sweep.platform import PlatformSweep
-from unwaive.commands.sweep.request import SweepRequest
+from unwaive.commands.sweep.result import SweepResult
 from unwaive.evidence.history import ResultHistory
-from unwaive.evidence.platforms import PlatformResolver
+from unwaive.evidence.judgement import Judgement
 from unwaive.execution import launchers
-from unwaive.execution.progress import Progress
-from unwaive.lists.in_force import Waivers
-from unwaive.lists.waiver import Waiver
+from unwaive.execution.progress import OnProgress, Progress
 from unwaive.matrix.platforms import Platform
-from unwaive.project.project import Project
-from unwaive.pytest_driver.launch import Limits
-from unwaive.util.errors import BrokenEnvironment, NoMachine
+from unwaive.pytest_driver.suite import Limits
+from unwaive.results.export import Export
+from unwaive.util import files
+from unwaive.util.errors import BrokenEnvironment
 
 
 @dataclass
 class SweepRun:
-    project: Project
-    waivers: Waivers
+    """Starts a PlatformSweep for each platform, and hands their results on."""
+
+    choice: SweepChoice
     evidence: ResultHistory
-    request: SweepRequest
-    chosen: list[Waiver]
-    pins: dict[Waiver, str]
-    first: list[Waiver]
-    platform_sweeps: dict[str, PlatformSweep] = field(default_factory=dict)
+    on_progress: OnProgress
+    by_platform: dict[str, PlatformSweep] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def run(self, platforms: Sequence[Platform], on_progress: Callable[[Progress], None]) -> None:
-        request, usual = self.request, self.project.settings.sweep.budget
-        limits = request.limits or launchers.limits_for(
-            self.project, request.timeout, request.budget or usual
+    @property
+    def machine(self) -> Platform | None:
+        """This machine, if it ran tests."""
+        remote = launchers.remote_platforms(self.choice.project)
+        local = (each.platform for name, each in self.by_platform.items() if name not in remote)
+        return next(local, None)
+
+    @property
+    def is_out_of_budget(self) -> bool:
+        return any(each.rounds.is_out_of_budget for each in self.by_platform.values())
+
+    def run_on(self, platforms: Sequence[Platform]) -> None:
+        limits = self._limits()
+        try:
+            if len(platforms) == 1:
+                self._run_on(platforms[0], limits, self.on_progress)
+            else:
+                launchers.at_once(partial(self._run_beside_others, limits), platforms, limits)
+        finally:  # A failure that an interruption loses would make the next proof too cheap.
+            self._hand_on()
+
+    def result(self, judgements: list[Judgement]) -> SweepResult:
+        rounds = [each.rounds for each in self.by_platform.values()]
+        return SweepResult(
+            judgements,
+            platform=self.machine.name if self.machine else None,
+            revision=self.evidence.revision,
+            tried=list(self.by_platform),
+            rounds=max((each.count for each in rounds), default=0),
+            attempts=sum(each.attempts for each in rounds),
+            troubles=self.evidence.troubles,
+            notes=[*self.notes, *self.evidence.troubles],
         )
-        if len(platforms) == 1:
-            self._on(platforms[0], limits, on_progress)
+
+    def _limits(self) -> Limits:
+        project = self.choice.project
+        request = self.choice.request
+        budget = request.budget or project.settings.sweep.budget
+        return request.limits or launchers.limits_for(project, request.timeout, budget)
+
+    def _run_beside_others(self, limits: Limits, platform: Platform) -> None:
+        """A broken environment costs only its own platform."""
+
+        def on_progress(progress: Progress) -> None:
+            self.on_progress(progress._replace(stage=f"{platform.name}: {progress.stage}"))
+
+        try:
+            self._run_on(platform, limits, on_progress)
+        except BrokenEnvironment as error:
+            self.by_platform.pop(platform.name, None)
+            self.notes.append(f"{platform.name}: {error}")
+
+    def _run_on(self, platform: Platform, limits: Limits, on_progress: OnProgress) -> None:
+        launcher = launchers.launcher_for(self.choice.project, platform.name, limits)
+        with closing(launcher):
+            sweep = PlatformSweep(self.choice, self.evidence, launcher, platform, on_progress)
+            self.by_platform[platform.name] = sweep
+            sweep.run()
+            self.notes += sweep.warnings
+
+    def _hand_on(self) -> None:
+        """Writes the export if one is asked for, and otherwise shares the results."""
+        path = self.choice.request.export
+        if not path:
+            self.evidence.share()
             return
-
-        def one_of_many(platform: Platform) -> None:
-            try:
-                self._on(
-                    platform,
-                    limits,
-                    lambda now: on_progress(now._replace(stage=f"{platform.name}: {now.stage}")),
-                )
-            except BrokenEnvironment as error:
-                self.platform_sweeps.pop(platform.name, None)
-                self.notes.append(f"{platform.name}: {error}")
-
-        launchers.at_once(one_of_many, platforms, limits)
-
-    def _on(
-        self, platform: Platform, limits: Limits, on_progress: Callable[[Progress], None]
-    ) -> None:
-        with closing(launchers.launcher_for(self.project, platform.name, limits)) as launcher:
-            platform_sweep = PlatformSweep(
-                self.project,
-                self.evidence,
-                launcher,
-                platform,
-                self.request.pytest_arguments,
-                on_progress,
-            )
-            self.platform_sweeps[platform.name] = platform_sweep
-            try:
-                self._try(platform_sweep)
-            except NoMachine as error:
-                platform_sweep.cut_short = "no machine"
-                platform_sweep.warnings.append(f"{platform.name}: {error}")
-            self.notes += platform_sweep.warnings
-
-    def _try(self, platform_sweep: PlatformSweep) -> None:
-        project, name = self.project, platform_sweep.platform.name
-
-        def is_here(waiver: Waiver) -> bool:
-            """Before collection the tests' system and Python are not known, and a scope that may hold counts."""
-            scope = waiver.scope
-            return (
-                not scope
-                or platform_sweep.platform.in_scope(scope) is not False
-                or project.platforms.resolve(scope).name == name
-            )
-
-        mine = [waiver for waiver in self.chosen if is_here(waiver)]
-        if name in launchers.remote_platforms(
-            project
-        ):  # Queueing is dear, so it is not done just to see what exists.
-            mine = [
-                w
-                for w in mine
-                if name
-                in PlatformResolver(project, self.waivers, platform_sweep.platform)
-                .required_platforms(w)
-                .platforms
-            ]
-        platform_sweep.collect(mine)
-        resolver, matcher = (
-            PlatformResolver(project, self.waivers, platform_sweep.platform),
-            self.waivers.matcher,
-        )
-        wanted = [project.tests.rules.canonical(test) for test in self.request.tests]
-        asked_whole = any(ids.has_arguments(test) or ids.regexp_of(test) for test in wanted)
-        marked = {
-            test
-            for waiver in mine
-            if waiver.mark
-            for test in platform_sweep.cases_of(waiver.lookup_key) or ()
-        }
-        scoped = {waiver.test for waiver in mine if waiver.scope}
-
-        def excuse(test: str) -> str | None:
-            for line in matcher.covering(test):
-                if line in self.pins and is_here(line):
-                    return f"pinned by line {line.line}"
-            if (
-                wanted
-                and not asked_whole
-                and test not in marked
-                and not any(ids.contains(w, test) or ids.contains(test, w) for w in wanted)
-            ):
-                return "not asked for"
-            return (
-                None
-                if test in scoped or resolver.is_needed(test, name)
-                else "no stage runs it here"
-            )
-
-        ready = [
-            w
-            for w in mine
-            if platform_sweep.cases_of(w.lookup_key)
-            and name in resolver.required_platforms(w).platforms
-        ]
-        platform_sweep.run(ready, excuse, matcher, self.first)
+        revision = self.evidence.revision
+        cases = {(name, revision): each.collected.cases for name, each in self.by_platform.items()}
+        files.overwrite(path, Export(self.evidence.recorded, cases).to_bytes())

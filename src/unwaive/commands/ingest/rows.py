@@ -1,0 +1,163 @@
+"""Turns the cases of reports into rows for the store, and drops those that are no evidence."""
+
+import hashlib
+from collections import defaultdict
+from functools import cache, cached_property, lru_cache
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from unwaive import ids
+from unwaive.commands.ingest.result import IngestResult
+from unwaive.evidence.junit_cases import CaseReader, ReportedCase
+from unwaive.lists.match import Matcher
+from unwaive.project.project import Project
+from unwaive.results import junit
+from unwaive.results.junit import Case
+from unwaive.results.outcome import Revision, Status
+from unwaive.results.report_files import Report
+from unwaive.store.writer import Passes, Row
+from unwaive.util.errors import UnwaiveError
+
+_MAX_NAMED = 100
+
+
+class StageResults(NamedTuple):
+    """One stage's share of a batch of cases."""
+
+    rows: list[Row]
+    passes: list[Passes]
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) + sum(len(each.tests) for each in self.passes)
+
+
+class _PlainClass(NamedTuple):
+    """A class whose plain passes need no look at each case."""
+
+    stage: str | None
+    prefix: str  # of its tests' ids
+    source: str
+
+
+class SourceHashes:
+    """Hashes test files as they were at a revision, in the way that the probe does."""
+
+    def __init__(self, project: Project, revision: Revision, *, is_checked_out: bool) -> None:
+        self.of = cache(self._hash)
+        self._project = project
+        self._commit = revision.commit
+        self._is_checked_out = is_checked_out
+
+    def _hash(self, path: str) -> str:
+        if self._changed_since is None:
+            return ""
+        file = self._project.tests.file_of(path)
+        project = self._past if file in self._changed_since else self._project
+        data = project.tree.read(file)
+        return "" if data is None else hashlib.sha256(data).hexdigest()[:16]
+
+    @cached_property
+    def _past(self) -> Project:
+        return self._project.at_commit(self._commit)
+
+    @cached_property
+    def _changed_since(self) -> set[Path] | None:
+        """None if this clone does not have the commit."""
+        if self._is_checked_out:
+            return set()
+        try:
+            return set(self._project.repository.changed_since(self._commit))
+        except UnwaiveError:
+            return None
+
+
+class RowMaker:
+    """Makes the rows of one batch after another, and counts the cases in `result`."""
+
+    def __init__(
+        self,
+        project: Project,
+        reader: CaseReader,
+        matcher: Matcher,
+        hashes: SourceHashes,
+        result: IngestResult,
+    ) -> None:
+        self._project = project
+        self._reader = reader
+        self._matcher = matcher
+        self._hashes = hashes
+        self._result = result
+        self._plain_class = lru_cache(100_000)(self._find_plain_class)
+        # By stage and test: those whose every attempt has been read from a report of retries.
+        self._retried: set[tuple[str | None, str]] = set()
+
+    def start_bundle(self) -> None:
+        self._retried.clear()
+
+    def by_stage(self, batch: junit.Batch, report: Report) -> dict[str | None, StageResults]:
+        self._result.counts[Status.PASSED] += len(batch.plain)
+        self._result.counts.update(case.get(junit.VERDICT, Status.PASSED) for case in batch.others)
+        results: dict[str | None, StageResults] = defaultdict(lambda: StageResults([], []))
+        for case in self._take_plain_passes(batch, report, results).cases():
+            reported = self._reader.read(case, report)
+            if not reported.test:
+                self._note_unmapped(case)
+            elif self._is_evidence(reported, reported.test, report):
+                [seconds] = junit.seconds_of([case.get("time", "")])
+                source = self._hashes.of(ids.path_of(reported.test))
+                row = Row(reported.test, reported.status.value, seconds, source, reported.detail)
+                results[reported.stage].rows.append(row)
+        return results
+
+    def _take_plain_passes(
+        self, batch: junit.Batch, report: Report, results: dict[str | None, StageResults]
+    ) -> junit.Batch:
+        """Takes nearly all of a report a class at a time, and gives the cases that are left."""
+        if self._retried or report.holds_retries:
+            return batch
+        usual_stage = self._reader.stage_of(report)
+        rest = junit.Batch([], batch.others)
+        for classname, cases in groupby(batch.plain, itemgetter(0)):
+            if plain := self._plain_class(classname):
+                stage, prefix, source = plain
+                _, names, times = zip(*cases, strict=True)
+                passes = Passes(source, [prefix + name for name in names], junit.seconds_of(times))
+                results[stage or usual_stage].passes.append(passes)
+            else:
+                rest.plain.extend(cases)
+        return rest
+
+    def _find_plain_class(self, classname: str) -> _PlainClass | None:
+        stage, path, prefix = self._reader.ids.locate(classname)
+        wrapper = self._project.tests.layout.wrapper
+        if not path or (wrapper and path == wrapper.file):
+            return None
+        return _PlainClass(stage, prefix, self._hashes.of(path))
+
+    def _is_evidence(self, case: ReportedCase, test: str, report: Report) -> bool:
+        if report.holds_retries:
+            self._retried.add((case.stage, test))
+        elif (case.stage, test) in self._retried:
+            return False
+        if case.status is Status.SKIPPED:
+            return self._is_hardware_skip(test, case.detail)
+        # A wrapper only repeats its inner run, unless that left no report.
+        is_repeat = case.is_wrapper and case.status not in (Status.TIMED_OUT, Status.CRASHED)
+        return "::" in test and not is_repeat
+
+    def _is_hardware_skip(self, test: str, reason: str) -> bool:
+        """Any other skip may be the waiver's own, or stand for a pass that CI reused."""
+        covering = self._matcher.covering(test)
+        if any(waiver.reason and waiver.reason in reason for waiver in covering):
+            return False
+        patterns = self._project.settings.sweep.hardware_skips
+        return any(pattern.search(reason) for pattern in patterns)
+
+    def _note_unmapped(self, case: Case) -> None:
+        self._result.unmapped += 1
+        if len(self._result.unmapped_names) < _MAX_NAMED:
+            name = f"{case.get('classname', '')} {case.get('name', '')}"
+            self._result.unmapped_names.append(name.strip())

@@ -1,0 +1,91 @@
+"""What a reviewer should know of the waivers that a change adds and removes."""
+
+from collections.abc import Iterator
+
+from unwaive.commands.review.result import LOOSENED, ReviewFinding
+from unwaive.history import Commit, History, waiver_on
+from unwaive.inventory.ages import origin_of_mark
+from unwaive.inventory.comparison import ComparedChange
+from unwaive.lists.formats.base import ListFormat
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.waiver import Waiver
+from unwaive.loosening.detector import LooseningDetector
+from unwaive.project.project import Project
+from unwaive.util.diagnostics import Severity
+from unwaive.util.words import count, join_truncated
+
+
+def resurrections(
+    project: Project, changes: list[ComparedChange], history: History, tip: str
+) -> Iterator[ReviewFinding]:
+    """The waivers that the target branch has removed, and that this change brings back."""
+    target = project.at_commit(tip).list_file.read(missing_ok=True)
+    present = {waiver.name for waiver in target.waivers}
+    added = [waiver for compared in changes for waiver in compared.change.new]
+    for waiver in added:
+        if waiver.name in present:
+            continue
+        if commit := _removal_of(project, waiver, history, target.format):
+            message = (
+                f"commit {commit.id[:7]} ({commit.subject}) removed this waiver, and it is back; "
+                "drop the line, or cite a new bug if the test fails again"
+            )
+            yield ReviewFinding(
+                "resurrected", Severity.ERROR, message, waiver.test, project.list_path, waiver.line
+            )
+
+
+def _removal_of(
+    project: Project, waiver: Waiver, history: History, list_format: ListFormat
+) -> Commit | None:
+    """The commit that last removed this waiver. One under another bug is a new waiver."""
+    for span in reversed(history.by_test.get(waiver.test, [])):
+        old = waiver_on(span.lines[-1])
+        if not old or old.name != waiver.name or span.end is None:
+            continue
+        old_bugs = set(map(project.bugs.key, old.bugs))
+        new_bugs = set(map(project.bugs.key, waiver.bugs))
+        # Where a reason stands on another line, the old bug is not known.
+        may_be_same = not old_bugs and not (new_bugs and list_format.holds_reasons)
+        return history.commits[span.end] if old_bugs & new_bugs or may_be_same else None
+    return None
+
+
+def loosenings(
+    project: Project, freed: list[ComparedChange], history: History, start: str
+) -> Iterator[ReviewFinding]:
+    """The freed tests that ask for less than before this change, or than when they were waived."""
+    detector = LooseningDetector(project)
+    by_test = {compared.change.waiver.test: compared.change.waiver for compared in freed}
+    for waiver in by_test.values():
+        if waiver.mark:
+            origin = origin_of_mark(project, waiver, start)
+        else:
+            origin = history.origin(waiver, committed=True)
+        commits = [start, origin.commit.id] if origin.commit else [start]
+        for weakening in detector.since(commits, waiver.enclosing_id):
+            yield ReviewFinding(
+                LOOSENED,
+                Severity.WARNING,
+                f"unwaived while loosened: {weakening.what}",
+                test=waiver.test,
+                path=weakening.path,
+                line=weakening.line,
+                lines=(weakening.old, weakening.new),
+            )
+
+
+def left_behind(
+    project: Project, freed: list[ComparedChange], in_force: Waivers
+) -> Iterator[ReviewFinding]:
+    """The other waivers of each bug that loses one."""
+    remainders = {waiver for compared in freed for waiver in compared.change.new}
+    others = [waiver for waiver in in_force.all if waiver not in remainders]
+    links = [link for compared in freed for link in compared.change.waiver.bugs]
+    for bug in {project.bugs.key(link): link for link in links}.values():
+        if rest := [waiver for waiver in others if project.bugs.cites(waiver, bug)]:
+            names = join_truncated([waiver.name for waiver in rest])
+            message = f"{bug} still has {count(len(rest), 'waiver')}: {names}"
+            first = rest[0]
+            path = in_force.path_of(first)
+            yield ReviewFinding("left-behind", Severity.NOTE, message, first.test, path, first.line)

@@ -1,0 +1,52 @@
+"""Which waivers a sweep tries, and which of their tests it leaves alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from unwaive import ids
+from unwaive.commands.sweep.request import SweepRequest
+from unwaive.inventory import bug_hints, candidates
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.waiver import Waiver
+from unwaive.project.project import Project
+
+
+@dataclass(frozen=True)
+class SweepChoice:
+    """The waivers that a request is about."""
+
+    project: Project
+    waivers: Waivers
+    request: SweepRequest
+
+    @cached_property
+    def asked_for(self) -> list[Waiver]:
+        """Those that get a verdict."""
+        request = self.request
+        return candidates.choose_waivers(self.project, self.waivers, request.tests, request.bug)
+
+    @cached_property
+    def pins(self) -> dict[Waiver, str]:
+        """Why each pinned waiver is neither run nor removed. A wider one must heed them too."""
+        named = set(self.asked_for) if self.request.tests else set()
+        reasons = {
+            waiver: candidates.pin_of(self.project, waiver, asked_by_name=waiver in named)
+            for waiver in self.waivers.all
+        }
+        return {waiver: reason for waiver, reason in reasons.items() if reason}
+
+    @cached_property
+    def to_try(self) -> list[Waiver]:
+        return [waiver for waiver in self.asked_for if waiver not in self.pins]
+
+    @cached_property
+    def hints(self) -> dict[Waiver, str]:
+        """Signs that a waiver's bug is over. Such waivers are tried first."""
+        return bug_hints.hints(self.project, self.asked_for, self.request.fixed_by)
+
+    def is_asked_for(self, test: str) -> bool:
+        """False for a test that only shares its line with one that the request names."""
+        names = [self.project.tests.rules.canonical(name) for name in self.request.tests]
+        if not names or any(ids.has_arguments(name) or ids.regexp_of(name) for name in names):
+            return True
+        return any(ids.contains(name, test) or ids.contains(test, name) for name in names)
