@@ -18,7 +18,7 @@ import pluggy
 import pytest
 from _pytest.assertion import rewrite
 
-import unwaive.plugin.waiving
+import unwaive.plugin.registration
 import unwaive.project.project
 
 from support import warm_pytest  # noqa: F401

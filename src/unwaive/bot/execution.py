@@ -9,7 +9,7 @@ from unwaive.bot.pipeline import Pipeline
 from unwaive.bot.stage_results import Executed, judge_stage
 from unwaive.bot.states import StageResult
 from unwaive.commands.triage.command import Observation
-from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.history import ResultHistory, open_history
 from unwaive.execution import launchers
 from unwaive.execution.session import Session
 from unwaive.hosts.forge import PullRequest
@@ -52,7 +52,7 @@ class Executor:
 
         # One stage stands for all the shards of its family.
         families = {stage.family: stage for stage in stages}.values()
-        with closing(ResultHistory(self.project)) as history:
+        with open_history(self.project) as history:
             run = _OwnRun(self, history, fail_fast)
             # Stages with several GPUs are the dear ones, so they wait for the rest.
             run.run_stages(stage for stage in families if stage.gpus <= 1)
@@ -132,13 +132,13 @@ class _OwnRun:
         launcher = launchers.launcher_for(project, stage.platform, limits, stage.gpus)
         with closing(launcher):
             session = Session(project, launcher, stage.platform, revision=self.history.revision)
-            tests, outcomes = session.cases([entry.test for entry in entries])
-            outcomes += session.once([test for test in tests if should_run(test)])
+            tests, outcomes, missing = session.find_cases([entry.test for entry in entries])
+            outcomes += session.run_once([test for test in tests if should_run(test)])
         outcomes = [outcome for outcome in outcomes if should_run(outcome.test)]
         self._record(outcomes)
 
         observations = [_observe(outcome, stage, marker_of) for outcome in outcomes]
-        return observations + [_observe_missing(name, stage) for name in session.missing]
+        return observations + [_observe_missing(name, stage) for name in missing]
 
     def _markers_in(self, stage: Stage) -> _MarkerOf:
         matcher = Matcher(self.executor.waivers.entries, self._project.tests.rules)

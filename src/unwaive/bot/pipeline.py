@@ -15,6 +15,7 @@ from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
 from unwaive.commands.ingest.command import ingest
 from unwaive.commands.triage.command import Observation, observations_in
 from unwaive.execution import launchers
+from unwaive.execution.suites import from_root
 from unwaive.hosts.forge import PullRequest
 from unwaive.lists.document import ListFile
 from unwaive.matrix.stages import Stage
@@ -69,7 +70,7 @@ class Pipeline:
     def _execute(self, request_file: Path, reports: Path) -> str | None:
         """Runs the command to its end. Gives how it failed, if it did."""
         env = {"UNWAIVE_REQUEST": str(request_file), "UNWAIVE_RESULTS": str(reports)}
-        command = launchers.from_root(self.source, self.project.settings.bot.pipeline or ())
+        command = from_root(self.source, self.project.settings.bot.pipeline or ())
         with closing(launchers.local_launcher(self.project, self.limits)) as launcher:
             has_succeeded, output = launcher.execute(command, self.source.root, env, math.inf)
         if has_succeeded:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import closing
 from dataclasses import replace
 
 from unwaive.bot.execution import Executor
@@ -10,7 +9,7 @@ from unwaive.commands.review.proofs import proofs_of
 from unwaive.commands.review.result import RemovalProof, RemovalState
 from unwaive.commands.sweep.command import sweep
 from unwaive.commands.sweep.request import SweepRequest
-from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.history import open_history
 from unwaive.inventory.comparison import compare, versions_since
 from unwaive.inventory.load import load_waivers
 from unwaive.lists.in_force import Waivers
@@ -28,7 +27,7 @@ def proofs(project: Project, base: str) -> list[RemovalProof]:
     start = project.repository.merge_base(base)
     before, after = versions_since(project, start)
     removals = [compared for compared in compare(project, before, after) if compared.change.frees]
-    with closing(ResultHistory(project)) as history:
+    with open_history(project) as history:
         return list(proofs_of(project, start, removals, history))
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unwaive.bot.states import JobStatus, Verb
 from unwaive.cli import options, output
 from unwaive.cli.output import Format
 from unwaive.matrix.requests import labels_for
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from unwaive.bot.grammar import BotCommand
     from unwaive.bot.selection import StageChoice
 
-_HARMLESS_STATUSES = ("SUCCESS", "IGNORED", "ABORTED")
+_HARMLESS_STATUSES = (JobStatus.SUCCESS, JobStatus.IGNORED, JobStatus.ABORTED)
 
 
 @options.command("bot", """--explain '/bot run --gpu-type "H100"'""")
@@ -51,7 +52,7 @@ def _obey(project: Project, event: Path, platform: str | None, style: Format) ->
     handled = handle(project, read_event(event), platform)
     if style is Format.JSON:
         output.say_json({"status": handled.status, "message": handled.message})
-    elif handled.status == "IGNORED":
+    elif handled.status is JobStatus.IGNORED:
         output.say(paint(f"ignored: {handled.message}"))
     else:
         output.say(paint(handled.message))
@@ -72,7 +73,7 @@ def _explain(project: Project, comment: str, base: str | None, style: Format) ->
             "flags": asked.passed_on,
         }
         output.say_json(explanation)
-    elif asked.verb == "help":
+    elif asked.verb is Verb.HELP:
         output.say(grammar.manual(project).rstrip())
     else:
         output.say_lines(paint(stage.name) for stage in choice.stages)
@@ -82,9 +83,9 @@ def _explain(project: Project, comment: str, base: str | None, style: Format) ->
 def _choose_stages(project: Project, asked: "BotCommand", base: str | None) -> "StageChoice":
     from unwaive.bot import selection, verifying
 
-    if asked.verb == "run":
+    if asked.verb is Verb.RUN:
         return selection.select(project, asked, base)
-    if asked.verb == "verify" and base:
+    if asked.verb is Verb.VERIFY and base:
         unproven = verifying.lacking(verifying.proofs(project, base))
         stages = verifying.stages_for(project, unproven)
         return selection.StageChoice(stages, labels_for(stages, project.settings.bot))

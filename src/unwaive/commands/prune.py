@@ -2,11 +2,10 @@
 
 import time
 from collections import defaultdict
-from contextlib import closing
 from pathlib import Path
 
 from unwaive import ids
-from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.history import open_history
 from unwaive.inventory.load import load_waivers
 from unwaive.inventory.marks import files_reached_from
 from unwaive.lists.in_force import Waivers
@@ -27,7 +26,7 @@ def prune(project: Project, older_than: float) -> int:
     def may_be_waived(test: str) -> bool:
         return bool(matcher.covering(test)) or not groups.isdisjoint(ids.enclosing(test))
 
-    with closing(ResultHistory(project)) as history:
+    with open_history(project) as history:
         if history.troubles:
             raise UnwaiveError(f"{history.troubles[0]}\nNothing was pruned.")
         deleted = history.store.prune(time.time() - older_than, may_be_waived)

@@ -3,11 +3,10 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.history import ResultHistory, open_history
 from unwaive.evidence.judge import WaiverJudge
 from unwaive.evidence.judgement import Judgement
 from unwaive.evidence.platforms import PlatformResolver
@@ -81,7 +80,7 @@ def overview(project: Project, waivers: Waivers) -> Overview:
     bugs = bug_hints.states(project, waivers.all)
     hints = bug_hints.hints(project, waivers.all, known=bugs)
     origin_of = origins(project, waivers.all)
-    with closing(ResultHistory(project)) as history:
+    with open_history(project) as history:
         history.load(waiver.test for waiver in waivers.all)
         judge = WaiverJudge(PlatformResolver(project, waivers, Platform(UNNAMED)), history)
         rows = [

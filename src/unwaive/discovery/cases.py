@@ -142,7 +142,7 @@ class Site:
         given = []
         for call in calls:
             given += call.direct_names(self._runtime)
-        return Closure(self._runtime, self.providers, given)
+        return Closure(self.providers, given)
 
     def _requested_fixtures(self, function: Function, marks: Sequence[Mark]) -> list[str]:
         requested = list(self.used_by_ini)

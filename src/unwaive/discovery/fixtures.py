@@ -12,7 +12,6 @@ from unwaive.discovery.evaluation.values import (
     Function,
     Lazy,
     Module,
-    Runtime,
     Scope,
     Undecided,
     Unknown,
@@ -130,9 +129,7 @@ class Closure:
     Raises Undecided when a fixture on the way is not known.
     """
 
-    def __init__(
-        self, runtime: Runtime, providers: Sequence[Provider], given: Iterable[str]
-    ) -> None:
+    def __init__(self, providers: Sequence[Provider], given: Iterable[str]) -> None:
         """`providers` come outermost first. `given` are what `parametrize` supplies directly."""
         self._providers = providers
         self._given = set(given)

@@ -164,7 +164,7 @@ class IdMaker:
             case None | bool() | int() | float() | complex():
                 return str(value)
             case EnumMember():
-                return value.reason
+                return value.text
             case Opaque(may_be_renamed=False) | Native(may_be_renamed=False):
                 return value.name or fallback
             case Class():

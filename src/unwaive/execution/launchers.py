@@ -8,8 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
-from unwaive.execution.suites import from_root as from_root
-from unwaive.execution.suites import pytest_command as pytest_command
 from unwaive.matrix.machine import PLATFORM_VARIABLE, identify
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.project import access

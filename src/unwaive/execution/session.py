@@ -47,7 +47,6 @@ class Session:
     # What the collections have shown.
     environments: dict[PytestRoot, str] = field(init=False, default_factory=dict)
     interpreter: Interpreter | None = field(init=False, default=None)
-    missing: Sequence[str] = ()
 
     def collect(self, names: Iterable[str]) -> CollectedTests:
         """The tests behind each name. A lifted mark is named by its lookup key."""
@@ -72,13 +71,6 @@ class Session:
         ]
         missing = [] if EVERYTHING in names else collected.missing
         return Cases([test for test in tests if test in runnable], broken, missing)
-
-    def cases(self, names: Collection[str]) -> tuple[list[str], list[Outcome]]:
-        runnable, broken, self.missing = self.find_cases(names)
-        return runnable, broken
-
-    def once(self, tests: Sequence[str]) -> list[Outcome]:
-        return self.run_once(tests)
 
     def outcome_without_running(self, collected: CollectedTests, test: str) -> Outcome:
         """The outcome of a test that was not collected, or was deselected."""

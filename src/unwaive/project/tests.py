@@ -92,12 +92,7 @@ class ProjectTests:
     @cached_property
     def sources(self) -> list[Path]:
         """The files that may hold marks. A submodule's are another project's."""
-        submodules = {
-            git.parent
-            for root in self.roots
-            for pattern in ("*/.git", "*/*/.git")
-            for git in root.glob(pattern)
-        }
+        submodules = {folder for root in self.roots for folder in _submodules_in(root)}
         paths = filter(self.may_hold_marks, self._files_below(self.roots))
         return [path for path in paths if submodules.isdisjoint(path.parents)]
 
@@ -121,3 +116,7 @@ class ProjectTests:
             return list(filter(self.is_test_source, paths))
 
         return ImportGraph(self.tree, test_sources)
+
+
+def _submodules_in(root: Path) -> list[Path]:
+    return [git.parent for pattern in ("*/.git", "*/*/.git") for git in root.glob(pattern)]

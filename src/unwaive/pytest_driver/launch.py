@@ -22,8 +22,6 @@ from unwaive.results.outcome import Outcome, Run, Status
 from unwaive.runners.base import Process, Runner
 from unwaive.util.errors import NoMachine
 
-__all__ = ["Limits"]
-
 Listener = Callable[[list[Outcome]], None]
 
 PROBE = "unwaive_probe"

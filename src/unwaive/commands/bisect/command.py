@@ -147,7 +147,7 @@ class _Bisection:
             return None
 
     def _collect_and_run(self, session: Session, max_runs: int) -> Tally:
-        tests, broken = session.cases([self.test])
+        tests, broken, _missing = session.find_cases([self.test])
         if self.breaks_collection is None:
             # The bad end comes first, and shows what is being sought.
             self.breaks_collection = bool(broken)
@@ -161,7 +161,7 @@ class _Bisection:
 
     def _run_until_failure(self, session: Session, tests: list[str], max_runs: int) -> Tally:
         for passes in range(max_runs):
-            outcomes = session.once(tests)
+            outcomes = session.run_once(tests)
             _require_budget(session)
             if failures := [outcome for outcome in outcomes if outcome.counts_against]:
                 self.culprit.failure = self.culprit.failure or failures[0].summary

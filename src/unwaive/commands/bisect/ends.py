@@ -1,10 +1,9 @@
 """Where to bisect: the platform, and the good and bad ends."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from typing import NamedTuple
 
-from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.history import ResultHistory, open_history
 from unwaive.execution import launchers
 from unwaive.project.project import Project
 from unwaive.results.outcome import Outcome, Status
@@ -36,7 +35,7 @@ def choose_ends(
 ) -> Ends:
     """Completes what the user gave, from the store."""
     names = [available.name for available in launchers.available_platforms(project, platform)]
-    with closing(ResultHistory(project)) as history:
+    with open_history(project) as history:
         records = {name: _record_of(history, test, name) for name in names}
     platform = _choose_platform(test, records)
     if package:

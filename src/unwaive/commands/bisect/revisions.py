@@ -10,9 +10,9 @@ from typing import Protocol
 
 from packaging.version import InvalidVersion, Version
 
-from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch
 from unwaive.execution.session import Session
+from unwaive.execution.suites import pytest_command
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
 
@@ -166,7 +166,7 @@ class Versions:
 
 def _python_of_tests(project: Project) -> Sequence[str]:
     """The command for the Python that runs the tests, where pytest's command shows it."""
-    command = launchers.pytest_command(project)
+    command = pytest_command(project)
     if command[-2:] == ("-m", "pytest"):
         return command[:-2]
     return (sys.executable,)

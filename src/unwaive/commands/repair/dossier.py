@@ -1,13 +1,12 @@
 """All that a fixer is told."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from unwaive.commands.bisect.command import BisectRequest, bisect
 from unwaive.commands.sweep.result import SweepResult
-from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.history import ResultHistory, open_history
 from unwaive.execution.progress import Progress
 from unwaive.inventory.ages import origins
 from unwaive.matrix.platforms import UNNAMED
@@ -71,7 +70,7 @@ def gather_dossier(
 ) -> Dossier:
     """Gathers the facts about a sweep's failures, and bisects the first of them."""
     cases = failing_cases(reproduction)
-    with closing(ResultHistory(project)) as history:
+    with open_history(project) as history:
         tests = [_test_json(case, history) for case in cases]
     waivers = _waivers_json(project, reproduction)
 

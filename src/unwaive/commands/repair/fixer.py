@@ -13,6 +13,7 @@ from unwaive.commands.repair.rejection import Rejected
 from unwaive.commands.review import wording
 from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch
+from unwaive.execution.suites import from_root
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.pytest_driver.suite import Limits
@@ -62,7 +63,7 @@ def run_fixer(copy: Scratch, facts: Mapping[str, object], limits: Limits) -> Fix
     dossier_file.write_text(json.dumps(facts, indent=2), encoding="utf-8")
     account_file.unlink(missing_ok=True)
 
-    words = launchers.from_root(copy.source, project.settings.repair.command or ())
+    words = from_root(copy.source, project.settings.repair.command or ())
     command = [word.replace("{dossier}", str(dossier_file)) for word in words]
     env = {"UNWAIVE_DOSSIER": str(dossier_file), "UNWAIVE_ACCOUNT": str(account_file)}
     with closing(launchers.local_launcher(project, limits)) as launcher:

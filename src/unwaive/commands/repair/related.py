@@ -100,6 +100,6 @@ def _run_unwaived(session: Session, names: Sequence[str]) -> list[Outcome]:
     def drop_waived(tests: Sequence[str]) -> list[str]:
         return [test for test in tests if not matcher.deciding(test, in_scope)]
 
-    tests, broken = session.cases(drop_waived(names))
-    outcomes = broken + session.once(drop_waived(tests))
+    tests, broken, _missing = session.find_cases(drop_waived(names))
+    outcomes = broken + session.run_once(drop_waived(tests))
     return [outcome for outcome in outcomes if outcome.status is not Status.XFAILED]

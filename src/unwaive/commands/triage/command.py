@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from unwaive import ids
 from unwaive.commands.triage.labels import Labeller
 from unwaive.commands.triage.result import Failure, FailureGroup, FailureLabel, Triage
-from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.history import open_history
 from unwaive.evidence.junit_cases import CaseReader
 from unwaive.project.project import Project
 from unwaive.results import contents, junit
@@ -89,7 +88,7 @@ def explain(project: Project, observations: Iterable[Observation], base: str | N
             by_key.setdefault(key, failure)
 
     failures = _drop_echoes(project, by_key)
-    with closing(ResultHistory(project)) as history:
+    with open_history(project) as history:
         Labeller(project, history, base, own_runs, result.passed).label(failures)
     result.groups = _group_by_cause(failures)
     return result

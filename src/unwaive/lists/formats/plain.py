@@ -77,9 +77,7 @@ def _without_pin(comment: str) -> str:
 def _block_for(document: "ListFile", new: Waiver) -> tuple[int, list[str]]:
     """Where a new entry goes, and the lines that keep every entry there with its own reason."""
     index = document.place_for(new.test)
-    # The programs that read plain lists rarely allow a comment after an id, so one goes there
-    # only by precedent.
-    if new.reason and any(entry.comment and not entry.is_pinned for entry in document.entries):
+    if new.reason and _has_reasons_after_ids(document):
         return index, [f"{new.test}  # {new.reason}"]
     if new.reason and not document.is_sorted:
         with_same_reason = (entry.line for entry in document.entries if entry.reason == new.reason)
@@ -92,6 +90,11 @@ def _block_for(document: "ListFile", new: Waiver) -> tuple[int, list[str]]:
     if below and below.reason and not below.comment:
         block.append(f"# {below.reason}")
     return index, block
+
+
+def _has_reasons_after_ids(document: "ListFile") -> bool:
+    """The programs that read plain lists rarely allow that, so it is done only by precedent."""
+    return any(entry.comment and not entry.is_pinned for entry in document.entries)
 
 
 def _set_apart(lines: Sequence[str], index: int, new: Waiver) -> list[str]:
