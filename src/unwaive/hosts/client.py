@@ -157,8 +157,9 @@ class Client:
             message = str(response.json().get("message") or "")
         except (ValueError, AttributeError):
             return ""
-        message = message[:_MAX_QUOTED_CHARACTERS]
-        return message.replace(self._secret, "***") if self._secret else message
+        if self._secret:
+            message = message.replace(self._secret, "***")
+        return message[:_MAX_QUOTED_CHARACTERS]
 
 
 def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
