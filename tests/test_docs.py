@@ -69,8 +69,14 @@ def test_the_architecture_page_names_every_part():
         for path in (ROOT / "src/unwaive").iterdir()
         if path.name[0] != "_" and path.name != "py.typed"
     }
-    cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", page("architecture.md").partition("## ")[0]))
+    cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", page("architecture.md").split("## ")[1]))
     assert set(re.findall(r"\w+", cells)) == parts
+
+
+def test_the_architecture_page_names_only_files_that_exist():
+    paths = re.findall(r"`(\w+/[\w/.]*)`", page("architecture.md"))
+    starts = (ROOT, ROOT / "src/unwaive")
+    assert [path for path in paths if not any((start / path).exists() for start in starts)] == []
 
 
 def test_the_walk_through_runs(repo):
