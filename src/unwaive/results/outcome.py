@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from unwaive.matrix.facts import MachineFacts
 from unwaive.util.patterns import Pattern
 
 
@@ -60,6 +61,10 @@ class Run:
     revision: Revision
     environment: str  # a fingerprint, then pytest's flags; "" if it is not known
     mode: RunMode = RunMode.APART
+    machine: MachineFacts = MachineFacts()
+    # A hash of the content of the code, which is the same whether or not that was committed.
+    code: str = ""  # "" if it was not worked out
+    project: str | None = None  # None if it was stored before results had one
 
     def is_like(self, other: "Run") -> bool:
         """Whether both ran the same code in the same environment."""
