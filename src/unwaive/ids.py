@@ -5,12 +5,14 @@ import re
 from typing import NamedTuple
 
 _FUNCTION_WITH_CASE = re.compile(r"\w+\[")
-_REGEXP = re.compile(r"""(.*?)\[r(["'])(.*)\2\]@regexp""")
+_REGEXP = re.compile(r"""(?P<function>.*?)\[r(?P<quote>["'])(?P<pattern>.*)(?P=quote)\]@regexp""")
 _ARGUMENTS = re.compile(r"[^\s\[{]+\s+(?:-|[^\s:]*/|\S+\.py\b)")
 _END_OF_PATH = re.compile(r"""::|\s+-|["']|$""")
 
 
 class Parts(NamedTuple):
+    """An id taken apart: `path::Class::function[case]`."""
+
     path: str
     names: tuple[str, ...]
     case: str | None
@@ -21,8 +23,18 @@ class Parts(NamedTuple):
         return "::".join((self.path, *self.names))
 
 
+class RegexpName(NamedTuple):
+    """The name `function[r"pattern"]@regexp`, which stands for the cases that match."""
+
+    function: str
+    pattern: str
+
+
 def split(test: str) -> Parts:
-    """Parameters may hold `::` and class names may hold `[`, so neither is a safe place to cut alone."""
+    """Takes an id apart.
+
+    Parameters may hold `::` and class names may hold `[`, so neither is a safe place to cut alone.
+    """
     path, more, rest = test.partition("::")
     names: list[str] = []
     while more:
@@ -42,25 +54,27 @@ def path_of(test: str) -> str:
 def enclosing(test: str) -> list[str]:
     """The test itself, then its function, classes, file and folders."""
     path, names, case = split(test)
-    found = [test] if case is not None else []
-    found += ["::".join((path, *names[:depth])) for depth in range(len(names), -1, -1)]
+    widening = [test] if case is not None else []
+    widening += ["::".join((path, *names[:depth])) for depth in range(len(names), -1, -1)]
     while path := path.rpartition("/")[0]:
-        found.append(path)
-    return found
+        widening.append(path)
+    return widening
 
 
 def contains(wide: str, narrow: str) -> bool:
+    """Whether `wide` is `narrow` itself, or one of the names that enclose it."""
     return narrow.startswith(wide) and wide in enclosing(narrow)
 
 
-def regexp_of(name: str) -> tuple[str, str] | None:
+def regexp_of(name: str) -> RegexpName | None:
     """The function and the pattern of a `test[r"..."]@regexp` entry."""
-    found = name.endswith("@regexp") and _REGEXP.fullmatch(name)
-    return (found[1], found[3]) if found else None
+    if name.endswith("@regexp") and (match := _REGEXP.fullmatch(name)):
+        return RegexpName(match["function"], match["pattern"])
+    return None
 
 
 def has_arguments(name: str) -> bool:
-    """Whether the name is a pytest command line, such as `tests/a.py -k "b"`, rather than one id."""
+    """Whether the name is a pytest command line, such as `a.py -k "b"`, rather than one id."""
     return " " in name and _ARGUMENTS.match(name) is not None
 
 
@@ -71,4 +85,5 @@ def clean(name: str) -> str:
         return name
     end = _END_OF_PATH.search(name)
     assert end
-    return posixpath.normpath(name[: end.start()].replace("\\", "/")) + name[end.start() :]
+    path = name[: end.start()].replace("\\", "/")
+    return posixpath.normpath(path) + name[end.start() :]

@@ -13,7 +13,8 @@ GOOD = "a.py::test_good SKIP (r)\n"
 
 
 def read(text, **options):
-    return parse(text if isinstance(text, bytes) else text.encode(), Path("list.txt"), **options)
+    data = text if isinstance(text, bytes) else text.encode()
+    return parse(data, Path("list.txt"), **options)
 
 
 def meaning(document):
@@ -62,7 +63,8 @@ def meaning(document):
 )
 def test_reads_a_line(line, scope, test, marker, reason):
     document = read(line)
-    assert (meaning(document), document.problems) == ([(1, scope, test, marker, reason)], [])
+    assert meaning(document) == [(1, scope, test, marker, reason)]
+    assert document.problems == []
 
 
 @pytest.mark.parametrize(
@@ -96,10 +98,8 @@ def test_a_bad_line_is_reported_and_the_rest_applies(line, column, message):
 @pytest.mark.parametrize("line", ["a.py::t SKIP (a) XFAIL (b)", "a.py::t SKIP (${x})"])
 def test_a_doubtful_line_applies_with_a_warning(line):
     document = read(line)
-    assert ([w.test for w in document.waivers], [p.severity for p in document.problems]) == (
-        ["a.py::t"],
-        ["warning"],
-    )
+    assert [waiver.test for waiver in document.waivers] == ["a.py::t"]
+    assert [problem.severity for problem in document.problems] == ["warning"]
 
 
 @pytest.mark.parametrize(
@@ -123,13 +123,15 @@ def test_a_plain_list_takes_reasons_from_comments():
         default_marker=Marker.XFAIL,
     )
     assert document.format.name == "plain"
-    assert [(w.test, w.marker, w.reason, w.is_pinned) for w in document.waivers] == [
-        ("a.py::t[x > 0) -> +1]", "XFAIL", "first block", False),
-        ("a.py::u", "XFAIL", "own", False),
-        ("a.py::v", "XFAIL", "second", True),
-        ("a.py::T_{i=[0], s=(2, 3)}::w", "XFAIL", None, False),
-        ("a.py::x[a # b]", "XFAIL", None, False),
+    assert [(waiver.test, waiver.reason) for waiver in document.waivers] == [
+        ("a.py::t[x > 0) -> +1]", "first block"),
+        ("a.py::u", "own"),
+        ("a.py::v", "second"),
+        ("a.py::T_{i=[0], s=(2, 3)}::w", None),
+        ("a.py::x[a # b]", None),
     ]
+    assert {waiver.marker for waiver in document.waivers} == {"XFAIL"}
+    assert [waiver.test for waiver in document.waivers if waiver.is_pinned] == ["a.py::v"]
 
 
 def test_the_format_setting_decides():
@@ -191,9 +193,8 @@ PIECES = [
 def test_any_text_is_written_back_and_no_line_is_lost_silently(text):
     document = read(text)
     assert document.to_bytes() == text.encode()
-    accounted = {waiver.line for waiver in document.waivers} | {
-        problem.line for problem in document.problems
-    }
-    assert accounted == {
-        n for n, line in enumerate(document.lines, 1) if line.strip()[:1] not in ("", "#")
-    }
+    with_waiver = {waiver.line for waiver in document.waivers}
+    with_problem = {problem.line for problem in document.problems}
+    numbered = enumerate(document.lines, 1)
+    with_content = {number for number, line in numbered if line.strip()[:1] not in ("", "#")}
+    assert with_waiver | with_problem == with_content

@@ -12,9 +12,8 @@ STAGE = "DGX_H100-4_GPUs-PyTorch-1"
 
 def deciding(text, test, preset=None, where=STAGE):
     platform = Platforms((), PRESETS["tensorrt-llm"].ci.platforms).resolve(where)
-    matcher = Matcher(
-        parse(text.encode(), Path("waives.txt"), "waives").entries, PRESETS[preset].layout.rules
-    )
+    document = parse(text.encode(), Path("waives.txt"), "waives")
+    matcher = Matcher(document.entries, PRESETS[preset].layout.rules)
     return matcher.deciding(test, platform.in_scope)
 
 
@@ -85,9 +84,9 @@ INNER = "unittest/m/test_y.py::C::test_g[1]"
     ],
 )
 def test_the_preset_matches_as_the_original_does(names, test, skipped):
-    assert [bool(deciding(f"{name} SKIP (r)", test, "tensorrt-llm")) for name in names] == [
-        skipped
-    ] * len(names)
+    for name in names:
+        waiver = deciding(f"{name} SKIP (r)", test, "tensorrt-llm")
+        assert bool(waiver) is skipped, name
 
 
 def test_the_narrowest_line_decides_and_then_the_last():
@@ -95,10 +94,11 @@ def test_the_narrowest_line_decides_and_then_the_last():
     assert deciding(text, "a.py::t[x]").reason == "2"
 
 
-def test_a_bare_line_cancels_only_under_the_preset():
+@pytest.mark.parametrize("test", [T, INNER])
+def test_a_bare_line_cancels_only_under_the_preset(test):
     text = f"{T} SKIP (r)\n{T}\nunittest/m/test_y.py::C\nunittest/m/test_y.py SKIP (r)\n"
-    assert [bool(deciding(text, test, "tensorrt-llm")) for test in (T, INNER)] == [False, False]
-    assert [bool(deciding(text, test)) for test in (T, INNER)] == [True, True]
+    assert deciding(text, test, "tensorrt-llm") is None
+    assert deciding(text, test) is not None
 
 
 def test_a_known_platform_with_a_dash_is_not_taken_for_a_stage():

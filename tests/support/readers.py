@@ -1,4 +1,7 @@
-"""Each reader, with samples. Whatever it is given, it must answer or raise UnwaiveError, and keep its own promise."""
+"""Each reader, with samples.
+
+Whatever it is given, it must answer or raise UnwaiveError, and keep its own promise.
+"""
 
 import io
 import json
@@ -53,17 +56,16 @@ def settings(data):
 
 def report(data):
     for batch in junit.Reader("r").batches(io.BytesIO(data)):
-        assert all(
-            seconds >= 0
-            for seconds in junit.seconds_of([case.get("time", "") for case in batch.cases()])
-        )
+        times = [case.get("time", "") for case in batch.cases()]
+        for seconds in junit.seconds_of(times):
+            assert seconds >= 0
         json.dumps(batch, ensure_ascii=False).encode()
 
 
 def marks(data):
-    found = marks_in(data, Path("t.py"), "t.py")
-    if found:
-        shorter, left = without_marks(data, found)
+    marked = marks_in(data, Path("t.py"), "t.py")
+    if marked:
+        shorter, left = without_marks(data, marked)
         assert len(marks_in(shorter, Path("t.py"), "t.py")) <= len(left)
 
 

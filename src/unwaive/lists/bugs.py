@@ -4,32 +4,37 @@ import re
 from functools import lru_cache
 
 _LINK = re.compile(
-    r"(?:\w+://)?(?:[^/@]*@)?(?:www\.)?([^/?#]*?)(?::80|:443)?(/[^?#]*)?(?:\?([^#]*))?(?:#.*)?",
+    r"(?:\w+://)?(?:[^/@]*@)?(?:www\.)?(?P<host>[^/?#]*?)(?::80|:443)?"
+    r"(?P<path>/[^?#]*)?(?:\?(?P<query>[^#]*))?(?:#.*)?",
     re.DOTALL,
 )
+# An issue or pull request of GitHub, GitLab or the like, on its page or in the API.
 _ISSUE = re.compile(
-    r"(.*?)(?:/api/v\d)?(?:/repos)?(/[^/]+/[^/]+?)(?:/-)?/(?:issues|pulls?)/0*(\d+)(?:/.*)?"
+    r"(?P<prefix>.*?)(?:/api/v\d)?(?:/repos)?(?P<repository>/[^/]+/[^/]+?)"
+    r"(?:/-)?/(?:issues|pulls?)/0*(?P<number>\d+)(?:/.*)?"
 )
 _JIRA = re.compile(
-    r"(.*?)(?:/browse|(?:/jira/\w+(?:/c)?)?/projects/\w+/issues|/rest/api/\w+/issue)/([a-z]\w*-\d+)"
+    r"(?P<prefix>.*?)(?:/browse|(?:/jira/\w+(?:/c)?)?/projects/\w+/issues|/rest/api/\w+/issue)"
+    r"/(?P<ticket>[a-z]\w*-\d+)"
 )
-_JIRA_BOARD = re.compile(r"(?:^|&)selectedissue=([a-z]\w*-\d+)")
+_JIRA_BOARD_QUERY = re.compile(r"(?:^|&)selectedissue=(?P<ticket>[a-z]\w*-\d+)")
+_JIRA_BOARD_PATH = re.compile(r"/(jira/software|secure|projects|issues|browse).*")
 
 
 @lru_cache(maxsize=65536)
 def key_of(link: str) -> str:
+    """The text that all links to one bug have in common."""
     parts = _LINK.fullmatch(link.lower())
     if not parts:
         return link.lower()
-    host, path, query = (
-        parts[1].replace("api.github.com", "github.com"),
-        (parts[2] or "").rstrip("/"),
-        parts[3] or "",
-    )
-    if ticket := _JIRA.fullmatch(path):
-        return f"{host}{ticket[1]}/browse/{ticket[2]}"
-    if ticket := _JIRA_BOARD.search(query):
-        return f"{host}{re.sub(r'/(jira/software|secure|projects|issues|browse).*', '', path)}/browse/{ticket[1]}"
+    host = parts["host"].replace("api.github.com", "github.com")
+    path = (parts["path"] or "").rstrip("/")
+    query = parts["query"] or ""
+    if jira := _JIRA.fullmatch(path):
+        return f"{host}{jira['prefix']}/browse/{jira['ticket']}"
+    if board := _JIRA_BOARD_QUERY.search(query):
+        prefix = _JIRA_BOARD_PATH.sub("", path)
+        return f"{host}{prefix}/browse/{board['ticket']}"
     if issue := _ISSUE.fullmatch(path):
-        return f"{host}{issue[1]}{issue[2]}/issues/{issue[3]}"
-    return host + path + f"?{query}" * bool(query)
+        return f"{host}{issue['prefix']}{issue['repository']}/issues/{issue['number']}"
+    return f"{host}{path}?{query}" if query else host + path

@@ -1,16 +1,23 @@
 """What changed between two lists, by entry. Order and spelling are no change."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from unwaive import ids
 from unwaive.lists.match import Matcher, Rules
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.waiver import Name, Waiver
+
+# Whether the first scope lies in the second; None if that is not known.
+ScopeTest = Callable[[str, str], bool | None]
+# Each wide waiver, with the narrower ones that took its place or gave theirs to it.
+_Groups = dict[Waiver, list[Waiver]]
 
 
 class ChangeKind(StrEnum):
+    """What became of a waiver. Changes are shown in this order."""
+
     REMOVED = "removed"
     NARROWED = "narrowed"
     ADDED = "added"
@@ -21,12 +28,15 @@ class ChangeKind(StrEnum):
 
 
 class Change(NamedTuple):
+    """Some waivers of the old list, and those that stand for them in the new one."""
+
     kind: ChangeKind
     old: list[Waiver]
     new: list[Waiver]
 
     @property
     def frees(self) -> bool:
+        """Whether it takes a waiver off some tests."""
         return self.kind in (ChangeKind.REMOVED, ChangeKind.NARROWED)
 
     @property
@@ -40,83 +50,98 @@ def changes(
     after: Sequence[Waiver],
     rules: Rules,
     bug_key: Callable[[str], str],
-    is_within: Callable[[str, str], bool | None],
+    is_within: ScopeTest,
 ) -> list[Change]:
-    """`is_within` says whether its first scope lies in its second."""
-    sides: dict[tuple[object, ...], tuple[list[Waiver], list[Waiver]]] = defaultdict(
-        lambda: ([], [])
-    )
-    for side, waivers in enumerate((before, after)):
-        for waiver in waivers:
-            sides[rules.canonical(waiver.test), waiver.scope][side].append(waiver)
-    found, gone, come = [], [], []
-    for olds, news in sides.values():
-        for old in list(olds):
-            if same := next(
-                (
-                    new
-                    for new in news
-                    if (new.marker, new.reason, new.bugs) == (old.marker, old.reason, old.bugs)
-                ),
-                None,
-            ):
-                olds.remove(old)
-                news.remove(same)
-        found += [
-            Change(_kind_of_edit(*pair, bug_key), [pair[0]], [pair[1]])
-            for pair in zip(olds, news, strict=False)
-        ]
-        gone += olds[len(news) :]
-        come += news[len(olds) :]
-
-    narrowed = dict(_grouped(gone, come, rules, is_within))
-    gone, come = _without(gone, narrowed), _without(come, narrowed)
-    widened = dict(_grouped(come, gone, rules, is_within))
-    found += [Change(ChangeKind.NARROWED, [wide], parts) for wide, parts in narrowed.items()]
-    found += [Change(ChangeKind.WIDENED, parts, [wide]) for wide, parts in widened.items()]
-    found += [Change(ChangeKind.REMOVED, [waiver], []) for waiver in _without(gone, widened)]
-    found += [Change(ChangeKind.ADDED, [], [waiver]) for waiver in _without(come, widened)]
+    """Every change from `before` to `after`, by kind and then by line."""
+    old_by_name = _by_name(before, rules)
+    new_by_name = _by_name(after, rules)
+    edits = []
+    removed = []
+    added = []
+    for name in old_by_name | new_by_name:
+        olds = old_by_name.get(name, [])
+        news = new_by_name.get(name, [])
+        _drop_unchanged(olds, news)
+        for old, new in zip(olds, news, strict=False):
+            edits.append(Change(_kind_of_edit(old, new, bug_key), [old], [new]))
+        removed += olds[len(news) :]
+        added += news[len(olds) :]
+    moves = _pair_up(removed, added, rules, is_within)
     order = list(ChangeKind)
-    return sorted(found, key=lambda change: (order.index(change.kind), change.waiver.line))
+    return sorted(edits + moves, key=lambda change: (order.index(change.kind), change.waiver.line))
+
+
+def _by_name(waivers: Sequence[Waiver], rules: Rules) -> dict[Name, list[Waiver]]:
+    by_name = defaultdict(list)
+    for waiver in waivers:
+        by_name[Name(rules.canonical(waiver.test), waiver.scope)].append(waiver)
+    return by_name
+
+
+def _drop_unchanged(olds: list[Waiver], news: list[Waiver]) -> None:
+    """Takes each pair of waivers that say the same out of the two lists."""
+    for old in list(olds):
+        for new in news:
+            if new.marker == old.marker and new.reason == old.reason and new.bugs == old.bugs:
+                olds.remove(old)
+                news.remove(new)
+                break
 
 
 def _kind_of_edit(old: Waiver, new: Waiver, bug_key: Callable[[str], str]) -> ChangeKind:
     if old.marker != new.marker:
         return ChangeKind.MARKER_CHANGED
-    return (
-        ChangeKind.REASON_CHANGED
-        if set(map(bug_key, old.bugs)) == set(map(bug_key, new.bugs))
-        else ChangeKind.BUG_CHANGED
-    )
+    if set(map(bug_key, old.bugs)) != set(map(bug_key, new.bugs)):
+        return ChangeKind.BUG_CHANGED
+    return ChangeKind.REASON_CHANGED
 
 
-def _grouped(
-    wide: list[Waiver],
-    narrow: list[Waiver],
-    rules: Rules,
-    is_within: Callable[[str, str], bool | None],
-) -> Iterator[tuple[Waiver, list[Waiver]]]:
-    matcher, groups = Matcher(wide, rules), defaultdict(list)
+def _pair_up(
+    removed: list[Waiver], added: list[Waiver], rules: Rules, is_within: ScopeTest
+) -> list[Change]:
+    """The narrowings and widenings among these waivers, and the rest as removed or added."""
+    narrowed = _group(removed, added, rules, is_within)
+    removed = _without(removed, narrowed)
+    added = _without(added, narrowed)
+    widened = _group(added, removed, rules, is_within)
+    return [
+        *(Change(ChangeKind.NARROWED, [wide], parts) for wide, parts in narrowed.items()),
+        *(Change(ChangeKind.WIDENED, parts, [wide]) for wide, parts in widened.items()),
+        *(Change(ChangeKind.REMOVED, [waiver], []) for waiver in _without(removed, widened)),
+        *(Change(ChangeKind.ADDED, [], [waiver]) for waiver in _without(added, widened)),
+    ]
+
+
+def _group(wide: list[Waiver], narrow: list[Waiver], rules: Rules, is_within: ScopeTest) -> _Groups:
+    """Puts each of `narrow` under the narrowest of `wide` that takes it in, if any does."""
+    matcher = Matcher(wide, rules)
+    groups = defaultdict(list)
     for part in narrow:
         for whole in matcher.covering(part.test):
-            is_inside = whole.scope in (None, part.scope) or (
-                part.scope and whole.scope and is_within(part.scope, whole.scope)
-            )
-            if is_inside and (part.test, part.scope) != (whole.test, whole.scope):
+            if _is_part_of(part, whole, is_within):
                 groups[whole].append(part)
                 break
-    yield from groups.items()
+    return groups
 
 
-def _without(waivers: list[Waiver], groups: dict[Waiver, list[Waiver]]) -> list[Waiver]:
-    taken = {*groups, *(part for parts in groups.values() for part in parts)}
+def _is_part_of(part: Waiver, whole: Waiver, is_within: ScopeTest) -> bool:
+    """Whether `part` is strictly narrower, given that `whole` covers its test."""
+    if part.scope == whole.scope:
+        return part.test != whole.test
+    if whole.scope is None:
+        return True
+    return part.scope is not None and bool(is_within(part.scope, whole.scope))
+
+
+def _without(waivers: list[Waiver], groups: _Groups) -> list[Waiver]:
+    taken = set(groups).union(*groups.values())
     return [waiver for waiver in waivers if waiver not in taken]
 
 
 def parts_by_name(waivers: Sequence[Waiver], rules: Rules) -> dict[str, list[Waiver]]:
     """For each name, the waivers that lie strictly within it."""
-    found = defaultdict(list)
+    parts = defaultdict(list)
     for waiver in waivers:
         for wider in ids.enclosing(rules.canonical(waiver.test))[1:]:
-            found[wider].append(waiver)
-    return found
+            parts[wider].append(waiver)
+    return parts

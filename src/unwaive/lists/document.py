@@ -117,8 +117,12 @@ def _parse(
 
 
 def _diagnostic(problem: Problem, path: Path, number: int, line: str) -> Diagnostic:
-    column = problem.column + 1
-    source = line.rstrip("\r\n")
     return Diagnostic(
-        "syntax", problem.severity, path, number, column, problem.message, source=source
+        code="syntax",
+        severity=problem.severity,
+        path=path,
+        line=number,
+        column=problem.column + 1,
+        message=problem.message,
+        source=line.rstrip("\r\n"),
     )

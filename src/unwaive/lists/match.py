@@ -8,6 +8,10 @@ from unwaive import ids
 from unwaive.lists.waiver import Waiver
 from unwaive.util.patterns import Pattern
 
+# Whether a scope holds where the tests run; None if that is not known.
+InScope = Callable[[str], bool | None]
+_NO_FUNCTION = "\0"  # No id starts with it.
+
 
 class Rules:
     """What a name covers. A preset overrides these."""
@@ -16,10 +20,11 @@ class Rules:
     bare_line_cancels = False
 
     def canonical(self, name: str) -> str:
+        """The one spelling of all the names that mean the same."""
         return name
 
     def may_be_group(self, name: str) -> bool:
-        """Whether this name works when it is a folder, file, class or function rather than one whole id."""
+        """Whether this name works as a folder, file, class or function, and not only as one id."""
         return True
 
     def covers_parts(self, name: str) -> bool:
@@ -35,83 +40,95 @@ class PytestQuery(NamedTuple):
     """What to ask pytest for, to get the tests that a name stands for."""
 
     paths: tuple[str, ...]
-    # With arguments, the name stands for all that pytest selects; without, for what `rules` say that it covers.
+    # With arguments, the name stands for all that pytest selects; without, for what `rules` say
+    # that it covers.
     arguments: tuple[str, ...] | None
     rules: Rules
 
 
 class Matcher:
+    """An index of entries by the tests that they cover.
+
+    This is a hot path: the plugin asks about every test at the start of every run.
+    """
+
     def __init__(self, entries: Iterable[Waiver], rules: Rules) -> None:
         self._rules = rules
+        # In both, the entry that is last in the file comes first.
         self._by_name: dict[str, list[Waiver]] = defaultdict(list)
         self._patterns: dict[str, list[tuple[Pattern, Waiver]]] = defaultdict(list)
+        # The entries for wider names, by a test, or by `function[` for all of its cases.
         self._wider: dict[str, list[Waiver]] = {}
         for entry in entries:
             if not (entry.applies or rules.bare_line_cancels):
                 continue
             if regexp := ids.regexp_of(entry.test):
-                self._patterns[regexp[0]].insert(0, (Pattern(regexp[1]), entry))
+                self._patterns[regexp.function].insert(0, (Pattern(regexp.pattern), entry))
             else:
                 self._by_name[rules.canonical(entry.test)].insert(0, entry)
 
     def covering(self, test: str) -> list[Waiver]:
-        """Every line that covers the test on some platform: narrowest first, then last in the file first."""
+        """Every line that covers the test on some platform: narrowest first, then latest first."""
         test = self._rules.canonical(test)
         head, bracket, _ = test.partition("[")
-        # All cases of a function share their wider lines, so those are looked up once.
-        key = head + bracket if test[-1:] == "]" and "{" not in head else test
+        # All cases of a function share their wider lines, so those are looked up once. After a
+        # `{`, the bracket may be part of a class's name.
+        is_case = test[-1:] == "]" and "{" not in head
+        key = head + bracket if is_case else test
         wider = self._wider.get(key)
         if wider is None:
-            names = self._rules.covering_names(test)[1:]
-            wider = self._wider[key] = [
-                entry for name in names for entry in self._by_name.get(name, ())
-            ]
+            wider = []
+            for name in self._rules.covering_names(test)[1:]:
+                wider += self._by_name.get(name, ())
+            self._wider[key] = wider
         if bracket and self._patterns:
             wider = self._by_pattern(test) + wider
         exact = self._by_name.get(test)
         return exact + wider if exact else wider
 
     def _by_pattern(self, test: str) -> list[Waiver]:
+        """The `@regexp` entries that cover the test. One covers another only if they are equal."""
         if regexp := ids.regexp_of(test):
-            return [entry for _, entry in self._patterns.get(regexp[0], ()) if entry.test == test]
+            patterns = self._patterns.get(regexp.function, ())
+            return [entry for _, entry in patterns if entry.test == test]
         parts = ids.split(test)
+        if parts.case is None:
+            return []
         patterns = self._patterns.get(parts.function, ())
-        return [
-            entry
-            for pattern, entry in patterns
-            if parts.case is not None and pattern.match(parts.case)
-        ]
+        return [entry for pattern, entry in patterns if pattern.match(parts.case)]
 
-    def deciding_each(
-        self, tests: Sequence[str], in_scope: Callable[[str], bool | None]
-    ) -> dict[int, Waiver]:
-        """`deciding` for a whole suite, by position. Most tests are passed over without a call."""
-        found = {}
-        named, uncovered = self._by_name, "\0"
+    def deciding_each(self, tests: Sequence[str], in_scope: InScope) -> dict[int, Waiver]:
+        """`deciding` for a whole suite, by position.
+
+        Most tests are passed over without a call: a function's cases follow each other, and if
+        no wider line or pattern covers the first, only its own id can waive any of the others.
+        """
+        decided = {}
+        by_name = self._by_name
+        uncovered_function = _NO_FUNCTION
         for index, test in enumerate(tests):
-            if test.startswith(uncovered):
-                if test in named and (waiver := _first_in_scope(named[test], in_scope)):
-                    found[index] = waiver
+            if test.startswith(uncovered_function):
+                if test in by_name and (waiver := _first_in_scope(by_name[test], in_scope)):
+                    decided[index] = waiver
                 continue
             if waiver := self.deciding(test, in_scope):
-                found[index] = waiver
-            function = test[: test.find("[") + 1]
+                decided[index] = waiver
+            function = test[: test.find("[") + 1]  # with its bracket, or else empty
             if (
                 self._wider.get(function) == []
                 and function[:-1] not in self._patterns
                 and self._rules.canonical(test) is test
             ):
-                uncovered = function
-        return found
+                uncovered_function = function
+        return decided
 
-    def deciding(self, test: str, in_scope: Callable[[str], bool | None]) -> Waiver | None:
+    def deciding(self, test: str, in_scope: InScope) -> Waiver | None:
         """The line that switches the test off where `in_scope` holds, if one does."""
         return _first_in_scope(self.covering(test), in_scope)
 
 
-def _first_in_scope(
-    entries: Iterable[Waiver], in_scope: Callable[[str], bool | None]
-) -> Waiver | None:
+def _first_in_scope(entries: Iterable[Waiver], in_scope: InScope) -> Waiver | None:
+    """The first entry that holds here, unless it is a bare line, which cancels the others."""
     for entry in entries:
         if entry.scope is None or in_scope(entry.scope):
             return entry if entry.applies else None

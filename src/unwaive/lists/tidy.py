@@ -1,140 +1,185 @@
 """Sorts and tidies a list without changing what it means."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from unwaive.lists.document import ListFile
 from unwaive.lists.grammar import BadLine
 from unwaive.lists.lines import is_comment, trimmed
 from unwaive.lists.waiver import Waiver
+from unwaive.util.diagnostics import Severity
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
 
 _NOTICE = re.compile(r"copyright|licen[cs]e|spdx", re.IGNORECASE)
 
 
+class _Unit(NamedTuple):
+    """A line that is sorted, and the comment lines that move with it, as indexes."""
+
+    text: str
+    position: int
+    comments: list[int]
+
+
 @dataclass
 class _Section:
-    """Comments that stay where they are, and below them entries that are sorted, each with its own comment."""
+    """Comment lines that stay where they are, and below them the units that are sorted."""
 
     heading: list[int] = field(default_factory=list)
-    units: list[list[int]] = field(default_factory=list)
-    set_off: bool = False  # by a blank line above it
+    units: list[_Unit] = field(default_factory=list)
+    is_set_off: bool = False  # by a blank line above it
 
 
 def clean_text(document: ListFile, entry: Waiver) -> str:
-    line = document.lines[entry.line - 1]
+    """The entry's line in its clean form. A comment keeps its distance of one blank or two."""
     text = document.format.spell(entry)
-    return text + (
-        f"{'  ' if '  #' in line[entry.end :] else ' '}# {entry.comment}" if entry.comment else ""
-    )
+    if not entry.comment:
+        return text
+    after_name = document.lines[entry.line - 1][entry.end :]
+    blanks = "  " if "  #" in after_name else " "
+    return f"{text}{blanks}# {entry.comment}"
 
 
 def respelled(document: ListFile) -> ListFile:
-    """Every entry in its clean form. A line with a problem is left as it is."""
+    """The list with every entry in its clean form. A line with a problem is left as it is."""
     troubled = {problem.line for problem in document.problems}
     lines = list(document.lines)
     for entry in document.entries:
-        if entry.line not in troubled and _reads_back(document, entry):
+        text = clean_text(document, entry)
+        if entry.line not in troubled and _reads_back(text, entry, document):
             old = lines[entry.line - 1]
-            lines[entry.line - 1] = clean_text(document, entry) + old[len(old.rstrip("\r\n")) :]
+            line_end = old.removeprefix(old.rstrip("\r\n"))
+            lines[entry.line - 1] = text + line_end
     return document.with_lines(lines)
 
 
-def _reads_back(document: ListFile, entry: Waiver) -> bool:
-    """An odd name may mean something else once the blanks around it change."""
-    text = clean_text(document, entry)
+def _reads_back(text: str, entry: Waiver, document: ListFile) -> bool:
+    """Whether the text still says what the entry did.
+
+    An odd name may mean something else once the blanks around it change.
+    """
+    if is_comment(text) or text != trimmed(text):
+        return False
     try:
         again, _ = document.format.parse_line(text, entry.line)
     except BadLine:
         return False
-    is_same = not document.format.holds_markers or (again.marker, again.reason) == (
-        entry.marker,
-        entry.reason,
-    )
-    return is_same and again.name == entry.name and not is_comment(text) and text == trimmed(text)
+    if document.format.holds_markers and again.marker != entry.marker:
+        return False
+    if document.format.holds_markers and again.reason != entry.reason:
+        return False
+    return again.name == entry.name
 
 
 def first_out_of_order(document: ListFile) -> int | None:
     """The number of the first line that sorts before the entry above it."""
     for section in _sections(document):
-        for above, unit in zip(section.units, section.units[1:], strict=False):
-            if trimmed(document.lines[unit[-1]]) < trimmed(document.lines[above[-1]]):
-                return unit[-1] + 1
+        for above, unit in pairwise(section.units):
+            if unit.text < above.text:
+                return unit.position + 1
     return None
 
 
 def in_order(document: ListFile) -> ListFile:
-    if blocker := next((p for p in document.problems if p.severity == "error"), None):
-        raise UnwaiveError(
-            f"{display_path(document.path)}:{blocker.line}: {blocker.message} (the list cannot be sorted before)"
-        )
-    order: list[int | None] = []
+    """The list with each section sorted. Refuses where that could change its meaning."""
+    _require_no_errors(document)
+    order: list[int | None] = []  # None stands for a blank line.
     for section in _sections(document):
-        order += [None] * bool(order and section.set_off) + list(section.heading)
-        order += [
-            i
-            for unit in sorted(section.units, key=lambda u: trimmed(document.lines[u[-1]]))
-            for i in unit
-        ]
-    _refuse_to_change_precedence(document, [index + 1 for index in order if index is not None])
+        if order and section.is_set_off:
+            order.append(None)
+        order += section.heading
+        for unit in sorted(section.units):
+            order += [*unit.comments, unit.position]
+    _require_same_precedence(document, order)
     return document.with_lines(["" if index is None else document.lines[index] for index in order])
 
 
 def _sections(document: ListFile) -> list[_Section]:
-    """A comment heads a section if it is a block's reason, or stands apart; otherwise it belongs to the next line."""
-    paragraphs: list[list[int]] = [[]]
-    for index, line in enumerate(document.lines):
-        if trimmed(line):
-            paragraphs[-1].append(index)
-        elif paragraphs[-1]:
-            paragraphs.append([])
-    has_blocks = (
-        sum(not all(is_comment(document.lines[index]) for index in lines) for lines in paragraphs)
-        > 1
-    )
+    paragraphs = _paragraphs(document.lines)
+    blocks = [
+        paragraph
+        for paragraph in paragraphs
+        if not all(is_comment(document.lines[index]) for index in paragraph)
+    ]
     sections: list[_Section] = []
-    is_loose = False
-    for paragraph in filter(None, paragraphs):
-        comments: list[int] = []
-        if not is_loose or is_comment(document.lines[paragraph[0]]):
-            sections.append(_Section(set_off=True))
-        for index in paragraph:
-            if is_comment(document.lines[index]):
-                comments.append(index)
-                continue
-            opens_paragraph = comments[:1] == paragraph[:1]
-            is_notice = comments[:1] == [0] and any(
-                _NOTICE.search(document.lines[i]) for i in comments
-            )
-            if comments and (
-                not document.format.holds_reasons or (opens_paragraph and has_blocks) or is_notice
-            ):
-                sections += [] if opens_paragraph else [_Section()]
-                sections[-1].heading, comments = comments, []
-            sections[-1].units.append([*comments, index])
-            comments = []
-        if comments:
-            sections += [_Section()] if sections[-1].units else []
-            sections[-1].heading = comments
-        is_loose = not sections[-1].heading
+    for paragraph in paragraphs:
+        # Entries with no heading are sorted together, even across blank lines.
+        if not sections or sections[-1].heading or is_comment(document.lines[paragraph[0]]):
+            sections.append(_Section(is_set_off=True))
+        _add_paragraph(sections, paragraph, document, has_blocks=len(blocks) > 1)
     return sections
 
 
-def _refuse_to_change_precedence(document: ListFile, lines: list[int]) -> None:
+def _paragraphs(lines: list[str]) -> list[list[int]]:
+    """The indexes of each run of lines that are not blank."""
+    runs = groupby(range(len(lines)), key=lambda index: not trimmed(lines[index]))
+    return [list(indexes) for is_blank, indexes in runs if not is_blank]
+
+
+def _add_paragraph(
+    sections: list[_Section], paragraph: list[int], document: ListFile, *, has_blocks: bool
+) -> None:
+    """Adds its lines to the last section, and opens another at each heading.
+
+    A comment is a heading if it is a block's reason, or stands apart. Any other belongs to the
+    next line.
+    """
+    comments: list[int] = []
+    for index in paragraph:
+        line = document.lines[index]
+        if is_comment(line):
+            comments.append(index)
+            continue
+        if comments:
+            opens_paragraph = comments[0] == paragraph[0]
+            if (opens_paragraph and has_blocks) or _is_about_many(comments, document):
+                if not opens_paragraph:
+                    sections.append(_Section())
+                sections[-1].heading = comments
+                comments = []
+        sections[-1].units.append(_Unit(trimmed(line), index, comments))
+        comments = []
+    if comments:
+        if sections[-1].units:
+            sections.append(_Section())
+        sections[-1].heading = comments
+
+
+def _is_about_many(comments: list[int], document: ListFile) -> bool:
+    """Whether the comment is the reason of a block, or a licence notice at the top of the file."""
+    if not document.format.holds_reasons:
+        return True
+    return comments[0] == 0 and any(_NOTICE.search(document.lines[index]) for index in comments)
+
+
+def _require_no_errors(document: ListFile) -> None:
+    for problem in document.problems:
+        if problem.severity == Severity.ERROR:
+            raise UnwaiveError(
+                f"{display_path(document.path)}:{problem.line}: {problem.message} "
+                "(the list cannot be sorted before)"
+            )
+
+
+def _require_same_precedence(document: ListFile, order: list[int | None]) -> None:
     """Of two lines for one test the later decides, so those that disagree must keep their order."""
-    position = {line: index for index, line in enumerate(lines)}
-    earlier: dict[str, list[Waiver]] = {}
+    new_place = {index + 1: place for place, index in enumerate(order) if index is not None}
+    earlier: defaultdict[str, list[Waiver]] = defaultdict(list)
     for entry in document.entries:
-        for other in earlier.setdefault(entry.test, []):
-            overlap = None in (other.scope, entry.scope) or other.scope == entry.scope
-            if (
-                overlap
-                and other.marker != entry.marker
-                and position[other.line] > position[entry.line]
-            ):
+        for other in earlier[entry.test]:
+            if _disagree(entry, other) and new_place[other.line] > new_place[entry.line]:
                 raise UnwaiveError(
-                    f"{display_path(document.path)}:{entry.line}: sorting would let line {other.line} overrule this one, "
-                    f"which has another marker; give both the same marker, or remove one"
+                    f"{display_path(document.path)}:{entry.line}: sorting would let line "
+                    f"{other.line} overrule this one, which has another marker; "
+                    "give both the same marker, or remove one"
                 )
         earlier[entry.test].append(entry)
+
+
+def _disagree(one: Waiver, other: Waiver) -> bool:
+    scopes_overlap = one.scope is None or other.scope in (None, one.scope)
+    return scopes_overlap and one.marker != other.marker

@@ -8,9 +8,12 @@ from unwaive.lists.formats.plain import PlainFormat
 from unwaive.lists.formats.waives import WaivesFormat
 
 # In the order in which they are tried. The plain format takes any list, so it comes last.
-FORMATS: dict[str, ListFormat] = {each.name: each for each in (WaivesFormat(), PlainFormat())}
+FORMATS: dict[str, ListFormat] = {
+    WaivesFormat.name: WaivesFormat(),
+    PlainFormat.name: PlainFormat(),
+}
 
 
 def recognise(path: Path, lines: Sequence[str]) -> ListFormat:
     """The format of a list for which the settings name none."""
-    return next(each for each in FORMATS.values() if each.recognises(path, lines))
+    return next(candidate for candidate in FORMATS.values() if candidate.recognises(path, lines))
