@@ -4,210 +4,261 @@ import ast
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from unwaive.lists.lines import split_lines
 from unwaive.lists.waiver import Marker, MarkPlace, SourceMark, SourceSpan, Waiver, links_in
+from unwaive.marks.names import Names, statements
 from unwaive.source import definitions
 
+_HINT = re.compile(rb"skip|xfail")  # A file without these words is not even parsed.
+_MAX_CASE_CHARACTERS = 200
+
+
+class _Kind(NamedTuple):
+    """What one of the marks does, and how it is called."""
+
+    marker: Marker
+    ends_with_reason: bool  # whether its last positional argument is the reason
+
+
 _KINDS = {
-    **{f"pytest.mark.{name}": name for name in ("skip", "skipif", "xfail")},
-    "unittest.skip": "skip",
-    "unittest.skipIf": "skipif",
-    "unittest.skipUnless": "skipif",
+    "pytest.mark.skip": _Kind(Marker.SKIP, ends_with_reason=True),
+    "pytest.mark.skipif": _Kind(Marker.SKIP, ends_with_reason=False),
+    "pytest.mark.xfail": _Kind(Marker.XFAIL, ends_with_reason=False),
+    "unittest.skip": _Kind(Marker.SKIP, ends_with_reason=True),
+    "unittest.skipIf": _Kind(Marker.SKIP, ends_with_reason=True),
+    "unittest.skipUnless": _Kind(Marker.SKIP, ends_with_reason=True),
 }
-_HINT = re.compile(rb"skip|xfail")
 
 
-class Names:
-    """What the file's names stand for, as far as imports and plain aliases tell."""
+class _Target(NamedTuple):
+    """The tests that a mark in some place would apply to."""
 
-    def __init__(self, tree: ast.Module) -> None:
-        self._meanings: dict[str, str] = {}
-        self.texts: dict[str, str] = {}
-        for node in statements(tree):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                self._meanings |= {
-                    alias.asname or alias.name: start + alias.name for alias in node.names
-                }
-            elif isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
-                if isinstance(node.value, ast.Constant) and isinstance(node.value.value, str):
-                    self.texts[target.id] = node.value.value
-                elif meaning := self.of(node.value):
-                    self._meanings[target.id] = meaning
-
-    def of(self, node: ast.AST) -> str:
-        if isinstance(node, ast.Attribute):
-            return f"{owner}.{node.attr}" if (owner := self.of(node.value)) else ""
-        return self._meanings.get(node.id, node.id) if isinstance(node, ast.Name) else ""
-
-    def called(self, node: ast.AST) -> str:
-        return self.of(node.func if isinstance(node, ast.Call) else node)
-
-
-def statements(scope: Any) -> Iterator[ast.stmt]:
-    """Its own, and those under its `if`, `try` and `with`."""
-    for part in ("body", "handlers", "orelse", "finalbody"):
-        for node in getattr(scope, part, ()):
-            yield node
-            if not isinstance(node, definitions.Definition):
-                yield from statements(node)
-
-
-def members(node: ast.expr) -> list[ast.expr]:
-    return list(node.elts) if isinstance(node, ast.List | ast.Tuple) else [node]
-
-
-class _Site(NamedTuple):
-    node: ast.expr
     place: MarkPlace
     test: str
     enclosing_id: str
 
 
+class _Site(NamedTuple):
+    """An expression that stands where a mark may stand."""
+
+    node: ast.expr
+    target: _Target
+
+
+class _Arguments(NamedTuple):
+    """What a mark was given."""
+
+    reason: str | None
+    condition: str
+    extras: tuple[str, ...]
+
+
 def marks_in(data: bytes, path: Path, file: str) -> list[Waiver]:
+    """The marks that are waivers, in the file's order. `file` is the path as ids spell it."""
     tree = definitions.parse(data) if _HINT.search(data) else None
     if not tree:
         return []
-    names, lines = Names(tree), split_lines(definitions.decoded(data))
-    found = (_waiver(site, names, lines, path, file) for site in _sites(tree, file, file, names))
-    return sorted(filter(None, found), key=lambda waiver: (waiver.line, waiver.start))
+    names = Names(tree)
+    lines = split_lines(definitions.decoded(data))
+    waivers = []
+    for site in _SiteFinder(file, names).in_scope(tree, file):
+        if waiver := _waiver_at(site, names, lines, path, file):
+            waivers.append(waiver)
+    return sorted(waivers, key=lambda waiver: (waiver.line, waiver.start))
 
 
-def _sites(scope: ast.Module | ast.ClassDef, name: str, file: str, names: Names) -> Iterator[_Site]:
-    for node in statements(scope):
-        if isinstance(node, definitions.Definition):
-            inner = f"{name}::{node.name}"
-            is_fixture = any(names.called(each).endswith("fixture") for each in node.decorator_list)
-            grids = [
-                each for each in node.decorator_list if names.called(each).endswith("parametrize")
-            ]
-            for decorator in node.decorator_list:
-                yield from (
-                    () if is_fixture else [_Site(decorator, MarkPlace.DECORATOR, inner, inner)]
-                )
-                is_whole_id = grids == [decorator] and not isinstance(node, ast.ClassDef)
-                place, enclosing_id = (
-                    (MarkPlace.LOOSE_PARAM, name) if is_fixture else (MarkPlace.PARAM, inner)
-                )
-                yield from _in_params(
-                    decorator, place, inner, enclosing_id, names, is_whole_id=is_whole_id
-                )
-            if isinstance(node, ast.ClassDef):
-                yield from _sites(node, inner, file, names)
-            else:
-                yield from (
-                    site
-                    for each in node.body
-                    for site in _in_params(each, MarkPlace.LOOSE_PARAM, inner, file, names)
-                )
-        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) and node.value:
-            target = getattr(
-                node.targets[0] if isinstance(node, ast.Assign) else node.target, "id", ""
-            )
-            if target == "pytestmark":
-                yield from (
-                    _Site(each, MarkPlace.PYTESTMARK, name, name) for each in members(node.value)
-                )
-            else:
-                called = (each for each in members(node.value) if isinstance(each, ast.Call))
-                yield from (
-                    _Site(each, MarkPlace.VARIABLE, f"{name}::{target}", file) for each in called
-                )
-            yield from _in_params(
-                node.value, MarkPlace.LOOSE_PARAM, f"{name}::{target}", file, names
-            )
-        elif isinstance(node, ast.Expr):
-            yield from _in_params(node, MarkPlace.LOOSE_PARAM, f"{name}::params", file, names)
+class _SiteFinder:
+    """Walks one file for every place that may hold a mark."""
+
+    def __init__(self, file: str, names: Names) -> None:
+        self._file = file
+        self._names = names
+
+    def in_scope(self, scope: ast.Module | ast.ClassDef, scope_id: str) -> Iterator[_Site]:
+        for node in statements(scope):
+            if isinstance(node, definitions.Definition):
+                yield from self._in_decorators(node, scope_id)
+                yield from self._in_body(node, f"{scope_id}::{node.name}")
+            elif isinstance(node, ast.Assign):
+                yield from self._in_assignment(node.targets[0], node.value, scope_id)
+            elif isinstance(node, ast.AnnAssign | ast.AugAssign) and node.value:
+                yield from self._in_assignment(node.target, node.value, scope_id)
+            elif isinstance(node, ast.Expr):
+                yield from self._in_loose_params(node, f"{scope_id}::params")
+
+    def _in_decorators(self, node: definitions.Definition, scope_id: str) -> Iterator[_Site]:
+        own_id = f"{scope_id}::{node.name}"
+        is_fixture = bool(self._decorators_named(node, "fixture"))
+        target = _Target(MarkPlace.PARAM, own_id, own_id)
+        if is_fixture:  # A mark on it does nothing, but one on its params reaches every user.
+            target = _Target(MarkPlace.LOOSE_PARAM, own_id, scope_id)
+        grids = self._decorators_named(node, "parametrize")
+        for decorator in node.decorator_list:
+            if not is_fixture:
+                yield _Site(decorator, _Target(MarkPlace.DECORATOR, own_id, own_id))
+            is_whole_id = grids == [decorator] and not isinstance(node, ast.ClassDef)
+            yield from self._in_params(decorator, target, is_whole_id=is_whole_id)
+
+    def _decorators_named(self, node: definitions.Definition, ending: str) -> list[ast.expr]:
+        return [
+            decorator
+            for decorator in node.decorator_list
+            if self._names.called(decorator).endswith(ending)
+        ]
+
+    def _in_body(self, node: definitions.Definition, own_id: str) -> Iterator[_Site]:
+        if isinstance(node, ast.ClassDef):
+            yield from self.in_scope(node, own_id)
+            return
+        for statement in node.body:
+            yield from self._in_loose_params(statement, own_id)
+
+    def _in_assignment(self, left: ast.expr, value: ast.expr, scope_id: str) -> Iterator[_Site]:
+        # Not `last_name`: to assign to `other.pytestmark` marks nothing in this scope.
+        variable = left.id if isinstance(left, ast.Name) else ""
+        stand_in = f"{scope_id}::{variable}"
+        for member in _members(value):
+            if variable == "pytestmark":
+                yield _Site(member, _Target(MarkPlace.PYTESTMARK, scope_id, scope_id))
+            elif isinstance(member, ast.Call):
+                yield _Site(member, _Target(MarkPlace.VARIABLE, stand_in, self._file))
+        yield from self._in_loose_params(value, stand_in)
+
+    def _in_loose_params(self, node: ast.AST, stand_in: str) -> Iterator[_Site]:
+        return self._in_params(node, _Target(MarkPlace.LOOSE_PARAM, stand_in, self._file))
+
+    def _in_params(
+        self, node: ast.AST, target: _Target, *, is_whole_id: bool = False
+    ) -> Iterator[_Site]:
+        """The marks of each `pytest.param` in the node.
+
+        `is_whole_id` says that nothing else goes between the brackets of the test's id.
+        """
+        has_ids = "ids" in _keywords(node)
+        for call in ast.walk(node):
+            if not (isinstance(call, ast.Call) and self._names.is_param(call)):
+                continue
+            if marks := _keywords(call).get("marks"):
+                case = _case_of(call, is_whole_id=is_whole_id, has_ids=has_ids)
+                for mark in _members(marks):
+                    yield _Site(mark, target._replace(test=f"{target.test}[{case}]"))
 
 
-def _in_params(
-    node: ast.AST,
-    place: MarkPlace,
-    name: str,
-    enclosing_id: str,
-    names: Names,
-    *,
-    is_whole_id: bool = False,
-) -> Iterator[_Site]:
-    has_ids = any(keyword.arg == "ids" for keyword in getattr(node, "keywords", ()))
-    for call in ast.walk(node):
-        if isinstance(call, ast.Call) and names.called(call) == "pytest.param":
-            given = {keyword.arg: keyword.value for keyword in call.keywords}
-            values = [given["id"]] if "id" in given else call.args
-            is_plain = all(isinstance(each, ast.Constant) for each in values) and (
-                "id" in given or not has_ids
-            )
-            case = "-".join(
-                str(each.value) if isinstance(each, ast.Constant) else ast.unparse(each)
-                for each in values
-            )
-            test = (
-                f"{name}[{case[:200]}]" if is_plain and is_whole_id else f"{name}[*{case[:200]}*]"
-            )
-            yield from (
-                _Site(each, place, test, enclosing_id)
-                for each in members(given.get("marks", call.func))
-            )
+def _members(node: ast.expr) -> list[ast.expr]:
+    """The items of a list or tuple; or else the node alone."""
+    return list(node.elts) if isinstance(node, ast.List | ast.Tuple) else [node]
 
 
-def _waiver(site: _Site, names: Names, lines: list[str], path: Path, file: str) -> Waiver | None:
-    node, kind = site.node, _KINDS.get(names.called(site.node))
+def _keywords(node: ast.AST) -> dict[str, ast.expr]:
+    if not isinstance(node, ast.Call):
+        return {}
+    return {keyword.arg or "**": keyword.value for keyword in node.keywords}
+
+
+def _case_of(param: ast.Call, *, is_whole_id: bool, has_ids: bool) -> str:
+    """What stands between the brackets of its id; within stars, if that is only a guess."""
+    own_id = _keywords(param).get("id")
+    values = [own_id] if own_id else param.args
+    words = [
+        str(value.value) if isinstance(value, ast.Constant) else ast.unparse(value)
+        for value in values
+    ]
+    case = "-".join(words)[:_MAX_CASE_CHARACTERS]
+    is_literal = all(isinstance(value, ast.Constant) for value in values)
+    is_renamed = has_ids and not own_id
+    return case if is_whole_id and is_literal and not is_renamed else f"*{case}*"
+
+
+def _waiver_at(site: _Site, names: Names, lines: list[str], path: Path, file: str) -> Waiver | None:
+    node = site.node
+    kind = _KINDS.get(names.called(node))
     if not kind:
         return None
-    arguments = list(node.args) if isinstance(node, ast.Call) else []
-    given = {keyword.arg or "**": keyword.value for keyword in getattr(node, "keywords", ())}
-    is_unittest = names.called(node).startswith("unittest")
-    reason_node = given.pop("reason", None) or (
-        arguments.pop() if arguments and (kind == "skip" or is_unittest) else None
-    )
-    conditions = [*arguments, *filter(None, [given.pop("condition", None)])]
-    condition = ", ".join(
-        ast.unparse(each) for each in conditions if getattr(each, "value", None) is not True
-    )
+    arguments = _arguments_of(node, kind, names)
     span = SourceSpan(
-        node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0
+        first_line=node.lineno,
+        first_column=node.col_offset,
+        last_line=node.end_lineno or node.lineno,
+        last_column=node.end_col_offset or 0,
     )
-    after = lines[span[2] - 1].encode()[span[3] :].decode()
-    comment = (
-        after.partition("#")[2].strip() if after.partition("#")[0].strip(" \t,)]") == "" else ""
-    )
-    reason = _text(reason_node, names)
-    if condition and not links_in(f"{reason} {comment}"):
+    comment = _comment_after(span, lines)
+    if arguments.condition and not links_in(f"{arguments.reason} {comment}"):
         return None  # It states a requirement, not a debt.
-    source = lines[node.lineno - 1].rstrip("\r\n")
-    extras = tuple(f"{key}={ast.unparse(value)}" for key, value in given.items())
-    mark = SourceMark(path, file, span, source, site.place, site.enclosing_id, condition, extras)
-    start = len(source.encode()[: span[1]].decode())
-    end = len(source.encode()[: span[3]].decode()) if span[0] == span[2] else len(source)
+    source = lines[span.first_line - 1].rstrip("\r\n")
+    is_one_line = span.first_line == span.last_line
+    mark = SourceMark(
+        path=path,
+        file=file,
+        span=span,
+        source=source,
+        place=site.target.place,
+        enclosing_id=site.target.enclosing_id,
+        condition=arguments.condition,
+        extras=arguments.extras,
+    )
     return Waiver(
-        node.lineno,
-        site.test,
-        None,
-        Marker.XFAIL if kind == "xfail" else Marker.SKIP,
-        reason,
-        comment,
-        start,
-        end,
-        mark,
+        line=span.first_line,
+        test=site.target.test,
+        scope=None,
+        marker=kind.marker,
+        reason=arguments.reason,
+        comment=comment,
+        start=_index_of(span.first_column, source),
+        end=_index_of(span.last_column, source) if is_one_line else len(source),
+        mark=mark,
     )
 
 
-def _text(node: ast.expr | None, names: Names) -> str | None:
+def _arguments_of(mark: ast.expr, kind: _Kind, names: Names) -> _Arguments:
+    positional = list(mark.args) if isinstance(mark, ast.Call) else []
+    keywords = _keywords(mark)
+    reason = keywords.pop("reason", None)
+    if not reason and positional and kind.ends_with_reason:
+        reason = positional.pop()
+    if "condition" in keywords:
+        positional.append(keywords.pop("condition"))
+    conditions = [ast.unparse(node) for node in positional if not _is_true(node)]
+    return _Arguments(
+        reason=_text_of(reason, names) if reason else None,
+        condition=", ".join(conditions),
+        extras=tuple(f"{key}={ast.unparse(value)}" for key, value in keywords.items()),
+    )
+
+
+def _is_true(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value is True
+
+
+def _index_of(column: int, line: str) -> int:
+    """The index in the line for a column of `ast`, which counts bytes."""
+    return len(line.encode()[:column].decode())
+
+
+def _comment_after(span: SourceSpan, lines: list[str]) -> str:
+    """The comment on the mark's last line, unless other code stands between them."""
+    line = lines[span.last_line - 1]
+    rest = line[_index_of(span.last_column, line) :]
+    code, _, comment = rest.partition("#")
+    return "" if code.strip(" \t,)]") else comment.strip()
+
+
+def _text_of(node: ast.expr, names: Names) -> str | None:
+    """A reason on one line. Where its value is not known, its source stands in."""
     match node:
-        case None:
-            return None
         case ast.Constant(value):
             words = str(value)
         case ast.Name(name) if name in names.texts:
             words = names.texts[name]
         case ast.JoinedStr(parts):
-            pieces = (
-                _text(p.value, names) if isinstance(p, ast.FormattedValue) else ast.literal_eval(p)
-                for p in parts
-            )
-            words = "".join(filter(None, pieces))
+            words = ""
+            for part in parts:
+                if isinstance(part, ast.FormattedValue):
+                    words += _text_of(part.value, names) or ""
+                else:
+                    words += ast.literal_eval(part)
         case _:
             words = ast.unparse(node)
-    return " ".join(words.encode(errors="replace").decode().split()) or None
+    words = words.encode(errors="replace").decode()  # A literal may hold a lone surrogate.
+    return " ".join(words.split()) or None

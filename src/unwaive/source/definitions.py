@@ -10,6 +10,7 @@ Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 def parse(source: bytes | str) -> ast.Module | None:
+    """The syntax tree, or None if there is none. What the compiler warns of is not shown."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -23,7 +24,7 @@ def encoding_of(source: bytes) -> str:
 
 
 def decoded(source: bytes) -> str:
-    """Its line ends stay as they are."""
+    """The text, in the encoding that Python would read it in. Line ends stay as they are."""
     return source.decode(encoding_of(source))
 
 
@@ -35,14 +36,16 @@ def last_name(node: ast.AST) -> str:
 
 
 def parts_of(scope: ast.Module | ast.ClassDef, name: str = "") -> dict[str, str]:
-    """The code of each function and class by its `::` name, and under "" that of the rest of the file."""
+    """The code of each function and class by its `::` name; under "", the rest of the file."""
     rest = copy.copy(scope)
     rest.body = [node for node in scope.body if not isinstance(node, Definition)]
     parts = {name: ast.dump(rest)}
     for node in scope.body:
-        if isinstance(node, Definition):
-            inner = f"{name}::{node.name}".lstrip(":")
-            parts |= (
-                parts_of(node, inner) if isinstance(node, ast.ClassDef) else {inner: ast.dump(node)}
-            )
+        if not isinstance(node, Definition):
+            continue
+        inner = f"{name}::{node.name}".lstrip(":")
+        if isinstance(node, ast.ClassDef):
+            parts |= parts_of(node, inner)
+        else:
+            parts[inner] = ast.dump(node)
     return parts

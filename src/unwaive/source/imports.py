@@ -83,7 +83,7 @@ class ImportGraph:
         for importer in self._direct_importers(path):
             uses = self._uses(importer)
             for wanted in uses.imports:
-                if _is(wanted, importer, path):
+                if _may_mean(wanted, importer, path):
                     names.update(wanted.taken, uses.attributes.get(wanted.bound_to, ()))
         return names
 
@@ -128,7 +128,7 @@ def _anchor(wanted: Import, importer: Path) -> Path:
     return importer.parents[min(wanted.level, len(importer.parents)) - 1]
 
 
-def _is(wanted: Import, importer: Path, path: Path) -> bool:
+def _may_mean(wanted: Import, importer: Path, path: Path) -> bool:
     """Whether the import may mean this very file."""
     module = _module_of(path)
     if wanted.level:
@@ -140,7 +140,8 @@ def _runs(wanted: Import, importer: Path, path: Path) -> bool:
     """Whether the import may run the file: as the module, or as a package on the way to it."""
     shortest = 0 if wanted.level else 1
     lengths = range(shortest, len(wanted.parts) + 1)
-    return any(_is(wanted._replace(parts=wanted.parts[:n]), importer, path) for n in lengths)
+    on_the_way = (wanted._replace(parts=wanted.parts[:length]) for length in lengths)
+    return any(_may_mean(module, importer, path) for module in on_the_way)
 
 
 def _imports_of(node: ast.AST) -> Iterator[Import]:
@@ -155,10 +156,7 @@ def _imports_of(node: ast.AST) -> Iterator[Import]:
             for alias in aliases:  # Each name may be a module of its own.
                 yield Import((*parts, alias.name), level, bound_to=alias.asname or alias.name)
         case ast.Constant(value=str(text)):
-            dotted = [text] if _DOTTED.fullmatch(text) else []
-            yield from map(
-                _guess, [*dotted, *_SCRIPT.findall(text), *_IMPORT_IN_TEXT.findall(text)]
-            )
+            yield from map(_guess, _modules_named_in(text))
         case (
             ast.Call(func=target)
             | ast.Assign(targets=[target])
@@ -167,6 +165,14 @@ def _imports_of(node: ast.AST) -> Iterator[Import]:
         ):
             if definitions.last_name(target) in _TAKES_MODULES:
                 yield from map(_guess, _words_in_strings(node))
+
+
+def _modules_named_in(text: str) -> Iterator[str]:
+    """A string may be a dotted name, a command that runs a script, or code that imports."""
+    if _DOTTED.fullmatch(text):
+        yield text
+    yield from _SCRIPT.findall(text)
+    yield from _IMPORT_IN_TEXT.findall(text)
 
 
 def _words_in_strings(node: ast.AST) -> Iterator[str]:

@@ -27,70 +27,89 @@ _DEFAULTS = {
     "python_classes": "Test",
     "python_functions": "test",
 }
+_TRUE_WORDS = ("true", "1", "yes", "y", "on", "t")
+_READING_ERRORS = (ValueError, configparser.Error, AttributeError, TypeError, RecursionError)
 
 
 @dataclass(frozen=True)
 class Ini:
+    """The settings of one file of pytest's; with no arguments, pytest's defaults."""
+
     folder: Path | None = None
     options: dict[str, Any] = field(default_factory=dict)
-    problem: str | None = None
+    problem: str | None = None  # why the options are not known
     _words: dict[str, list[str]] = field(default_factory=dict)
 
     def words(self, key: str) -> list[str]:
+        """An option that is a list. It is split only once, as every name is checked against it."""
         if key not in self._words:
             value = self.options.get(key, _DEFAULTS.get(key, ""))
-            try:
-                self._words[key] = (
-                    list(map(str, value)) if isinstance(value, list) else shlex.split(str(value))
-                )
-            except ValueError:
-                self._words[key] = str(value).split()
+            self._words[key] = _split_words(value)
         return self._words[key]
 
     def flag(self, key: str, *, default: bool) -> bool:
-        return str(self.options.get(key, default)).lower() in ("true", "1", "yes", "y", "on", "t")
+        value = self.options.get(key, default)
+        return str(value).lower() in _TRUE_WORDS
 
     def names_a_file(self, path: Path) -> bool:
-        patterns = self.words("python_files")
-        return any(
-            fnmatch.fnmatch(path.as_posix(), f"*/{p}")
-            if "/" in p
-            else fnmatch.fnmatch(path.name, p)
-            for p in patterns
-        )
+        """Whether pytest would look for tests in a file of this name."""
+        return any(_matches_path(path, pattern) for pattern in self.words("python_files"))
 
     def names_a_class(self, name: str) -> bool:
-        return _matches(name, self.words("python_classes"))
+        return _matches_name(name, self.words("python_classes"))
 
     def names_a_function(self, name: str) -> bool:
-        return _matches(name, self.words("python_functions"))
+        return _matches_name(name, self.words("python_functions"))
 
     def added_options(self, *flags: str) -> list[str]:
+        """The values that `addopts` gives to any of these flags."""
         words = self.words("addopts")
         return [value for flag, value in pairwise(words) if flag in flags]
 
 
-def _matches(name: str, patterns: Iterable[str]) -> bool:
+def _split_words(value: object) -> list[str]:
+    if isinstance(value, list):
+        return [str(word) for word in value]
+    try:
+        return shlex.split(str(value))
+    except ValueError:  # A quote is never closed.
+        return str(value).split()
+
+
+def _matches_path(path: Path, pattern: str) -> bool:
+    if "/" in pattern:
+        return fnmatch.fnmatch(path.as_posix(), f"*/{pattern}")
+    return fnmatch.fnmatch(path.name, pattern)
+
+
+def _matches_name(name: str, patterns: Iterable[str]) -> bool:
     return any(
         name.startswith(pattern) or fnmatch.fnmatchcase(name, pattern) for pattern in patterns
     )
 
 
 def ini_in(tree: Tree, folder: Path) -> Ini | None:
+    """The settings that pytest would find in this very folder, if any."""
     for name, section in FILES.items():
-        if (data := tree.read(folder / name)) is None:
+        data = tree.read(folder / name)
+        if data is None:
             continue
         try:
-            options = _options(name, data.decode("utf-8-sig"), section or "pytest")
-        except (ValueError, configparser.Error, AttributeError, TypeError, RecursionError):
+            options = _read_options(name, data.decode("utf-8-sig"), section or "pytest")
+        except _READING_ERRORS:
             return Ini(folder, problem=f"{name}, which cannot be read")
         if options is not None or section is None:
-            ini = Ini(folder, options or {})
-            overrides = (
-                option.partition("=")[::2] for option in ini.added_options("-o", "--override-ini")
-            )
-            return Ini(folder, ini.options | dict(overrides))
+            return _with_overrides(Ini(folder, options or {}))
     return None
+
+
+def _with_overrides(ini: Ini) -> Ini:
+    """The settings after each `-o key=value` in their own `addopts`."""
+    options = dict(ini.options)
+    for override in ini.added_options("-o", "--override-ini"):
+        key, _, value = override.partition("=")
+        options[key] = value
+    return Ini(ini.folder, options)
 
 
 class IniFinder:
@@ -110,11 +129,14 @@ class IniFinder:
         return self._by_folder[folder]
 
 
-def _options(name: str, text: str, section: str) -> dict[str, Any] | None:
+def _read_options(name: str, text: str, section: str) -> dict[str, Any] | None:
+    """The options in a file's section; None if it has no such section."""
     if name.endswith(".toml"):
-        table = tomllib.loads(text)
-        found = (table.get("tool", {}) if name == "pyproject.toml" else table).get(section)
-        return found and dict(found.get("ini_options", found))
+        tables = tomllib.loads(text)
+        if name == "pyproject.toml":
+            tables = tables.get("tool", {})
+        table = tables.get(section)
+        return table and dict(table.get("ini_options", table))
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     parser.read_string(text)
     return dict(parser[section]) if parser.has_section(section) else None

@@ -6,105 +6,139 @@ import re
 import tokenize
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from unwaive.lists.lines import split_lines
 
+_REST_OF_LINE = re.compile(rb"[ \t]*(?:#[^\r\n]*)?(?:\r\n?|\n|\Z)")  # if it holds no code
+_BLANKS_BEFORE_CODE = re.compile(rb"[ \t]*(?=[^\s#])")
+_GAP_ABOVE = re.compile(rb"(?:\A|\n)(?P<gap>(?:[ \t]*\r?\n)*)[ \t]*\Z")
+_GAP_BELOW = re.compile(rb"[ \t]*\r?\n(?P<gap>(?:[ \t]*\r?\n)*)")
+_MAX_GAP_BYTES = 200
+
+
+class _Token(NamedTuple):
+    """A comment or an operator, and where it starts."""
+
+    text: str
+    position: int
+
 
 class EditableSource:
-    """Positions are offsets into the UTF-8 text, as `ast` counts columns in bytes."""
+    """A Python text. Each edit returns a new text, and leaves this one as it is.
+
+    Positions are offsets into the UTF-8 text, as `ast` counts columns in bytes.
+    """
 
     def __init__(self, text: str) -> None:
-        self.data = text.encode()
+        self._data = text.encode()
         lines = split_lines(text)
-        self._starts = [0, *accumulate(len(line.encode()) for line in lines)]
+        self._line_starts = [0, *accumulate(len(line.encode()) for line in lines)]
         self._newline = b"\r\n" if lines and lines[0].endswith("\r\n") else b"\n"
-        self.tokens = [
-            (token, self._starts[row - 1] + len(lines[row - 1][:column].encode()))
-            for token in tokenize.generate_tokens(io.StringIO(text, newline=None).readline)
-            for row, column in [token.start]
-            if token.type in (tokenize.COMMENT, tokenize.OP)
-        ]
+        self._comments: list[_Token] = []
+        self._operators: list[_Token] = []
+        kept = {tokenize.COMMENT: self._comments, tokenize.OP: self._operators}
+        for token in tokenize.generate_tokens(io.StringIO(text, newline=None).readline):
+            if token.type in kept:
+                row, column = token.start
+                before = lines[row - 1][:column].encode()
+                position = self._line_starts[row - 1] + len(before)
+                kept[token.type].append(_Token(token.string, position))
 
     def start(self, node: Any) -> int:
-        return int(self._starts[node.lineno - 1] + node.col_offset)
+        return int(self._line_starts[node.lineno - 1] + node.col_offset)
 
     def end(self, node: Any) -> int:
-        return int(self._starts[node.end_lineno - 1] + node.end_col_offset)
+        return int(self._line_starts[node.end_lineno - 1] + node.end_col_offset)
+
+    def bytes_of(self, node: ast.AST) -> bytes:
+        return self._data[self.start(node) : self.end(node)]
 
     def comments(self, start: int = 0, end: int | None = None) -> list[str]:
-        stop = len(self.data) if end is None else end
+        if end is None:
+            end = len(self._data)
+        return [token.text for token in self._comments if start <= token.position < end]
+
+    def first_operator(self, text: str, start: int, end: int) -> int | None:
+        return min(self._positions_of(text, start, end), default=None)
+
+    def last_operator(self, text: str, start: int, end: int) -> int | None:
+        return max(self._positions_of(text, start, end), default=None)
+
+    def _positions_of(self, operator: str, start: int, end: int) -> list[int]:
         return [
-            token.string
-            for token, at in self.tokens
-            if token.type == tokenize.COMMENT and start <= at < stop
+            token.position
+            for token in self._operators
+            if token.text == operator and start <= token.position < end
         ]
 
-    def operator(self, text: str, start: int, end: int, *, last: bool = False) -> int | None:
-        found = [at for token, at in self.tokens if token.string == text and start <= at < end]
-        return found[-1 if last else 0] if found else None
+    def replace_node(self, node: ast.AST, new: bytes) -> str:
+        return self.replace(self.start(node), self.end(node), new)
 
-    def replaced(self, start: int, end: int, new: bytes = b"") -> str:
-        """A piece that has its lines to itself takes them along. Comments within it stay, on lines of their own."""
-        data = self.data
+    def replace(self, start: int, end: int, new: bytes = b"") -> str:
+        """The text with `new` in place of a piece.
+
+        A piece that has its lines to itself takes them along. Comments within it stay, on lines
+        of their own.
+        """
+        data = self._data
         line_start = max(data.rfind(b"\n", 0, start), data.rfind(b"\r", 0, start)) + 1
-        before, rest = (
-            data[line_start:start],
-            re.compile(rb"[ \t]*(#[^\r\n]*)?(\r\n?|\n|\Z)").match(data, end),
-        )
-        indent = before[: len(before) - len(before.lstrip())]
-        if not new and not before.strip() and rest:
-            kept = b"".join(
-                indent + each.encode() + self._newline for each in self.comments(start, rest.end())
-            )
-            return (data[:line_start] + kept + data[rest.end() :]).decode()
-        kept = b"".join(
-            b"  " + each.encode() + self._newline + indent for each in self.comments(start, end)
-        )
-        return (data[:start] + new + kept + data[end:]).decode()
+        before = data[line_start:start]
+        indent = before.removesuffix(before.lstrip())
+        rest_of_line = _REST_OF_LINE.match(data, end)
+        if not new and before == indent and rest_of_line:
+            for comment in self.comments(start, rest_of_line.end()):
+                new += indent + comment.encode() + self._newline
+            return self._splice(line_start, rest_of_line.end(), new)
+        for comment in self.comments(start, end):
+            new += b"  " + comment.encode() + self._newline + indent
+        return self._splice(start, end, new)
 
-    def without_item(self, item: Any, siblings: Sequence[Any], end_of_all: int) -> str:
-        """One of several that commas separate."""
+    def _splice(self, start: int, end: int, new: bytes) -> str:
+        return (self._data[:start] + new + self._data[end:]).decode()
+
+    def without_item(self, item: ast.AST, siblings: Sequence[ast.AST], end_of_all: int) -> str:
+        """The text without one of several items that commas separate, and without its comma."""
         index = siblings.index(item)
-        following = self.start(siblings[index + 1]) if index + 1 < len(siblings) else end_of_all
-        comma = self.operator(",", self.end(item), following)
+        is_last = item is siblings[-1]
+        start = self.start(item)
+        end = self.end(item)
+        following = end_of_all if is_last else self.start(siblings[index + 1])
+        comma = self.first_operator(",", end, following)
         if comma is not None:
-            spaces = re.compile(rb"[ \t]*(?=[^\s#])").match(self.data, comma + 1)
-            is_last = following == end_of_all and index
-            start = self.start(item)
-            start -= (
-                len(self.data[:start]) - len(self.data[:start].rstrip(b" "))
-                if is_last and self._shares_line(start)
-                else 0
-            )
-            return self.replaced(start, spaces.end() if spaces else comma + 1)
-        comma = (
-            self.operator(",", self.end(siblings[index - 1]), self.start(item), last=True)
-            if index
-            else None
-        )
-        stays = comma is None or (
-            not self._shares_line(self.start(item)) and self.comments(comma, self.start(item))
-        )
-        return self.replaced(self.start(item) if stays or comma is None else comma, self.end(item))
+            blanks = _BLANKS_BEFORE_CODE.match(self._data, comma + 1)
+            end = blanks.end() if blanks else comma + 1
+            if is_last and index and self._follows_code(start):
+                start = len(self._data[:start].rstrip(b" "))
+        elif index:
+            start = self._start_with_comma(item, siblings[index - 1])
+        return self.replace(start, end)
 
-    def _shares_line(self, position: int) -> bool:
-        return bool(self.data[self.data.rfind(b"\n", 0, position) + 1 : position].strip())
+    def _start_with_comma(self, item: ast.AST, previous: ast.AST) -> int:
+        """Where to cut a last item from: the comma before it, unless a comment lies between."""
+        start = self.start(item)
+        comma = self.last_operator(",", self.end(previous), start)
+        if comma is None:
+            return start
+        if self.comments(comma, start) and not self._follows_code(start):
+            return start
+        return comma
 
-    def without_statement(self, node: ast.stmt, *, is_alone: bool) -> str:
-        """The gap that it leaves is no wider than the wider of those around it."""
-        start, end = self.start(node), self.end(node)
-        if is_alone:
-            return self.replaced(start, end, b"pass")
-        above = re.compile(rb"(?:\A|\n)((?:[ \t]*\r?\n)*)[ \t]*\Z").search(
-            self.data, max(start - 200, 0), start
-        )
-        below = re.compile(rb"[ \t]*\r?\n((?:[ \t]*\r?\n)*)").match(self.data, end)
-        if above and below and not self.comments(start, end):
-            gap = (
-                max(above[1], below[1], key=len)
-                if self.data[: above.start(1)] and below.end() < len(self.data)
-                else b""
-            )
-            return (self.data[: above.start(1)] + gap + self.data[below.end() :]).decode()
-        return self.replaced(start, end)
+    def _follows_code(self, position: int) -> bool:
+        """Whether anything stands before the position on its line."""
+        line_start = self._data.rfind(b"\n", 0, position) + 1
+        return bool(self._data[line_start:position].strip())
+
+    def without_statement(self, node: ast.stmt) -> str:
+        """The text without a statement. Of the gaps above and below it, the wider one stays."""
+        start = self.start(node)
+        end = self.end(node)
+        above = _GAP_ABOVE.search(self._data, max(start - _MAX_GAP_BYTES, 0), start)
+        below = _GAP_BELOW.match(self._data, end)
+        if not above or not below or self.comments(start, end):
+            return self.replace(start, end)
+        start = above.start("gap")
+        end = below.end()
+        is_at_edge = start == 0 or end == len(self._data)
+        gap = b"" if is_at_edge else max(above["gap"], below["gap"], key=len)
+        return self._splice(start, end, gap)
