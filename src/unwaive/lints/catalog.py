@@ -1,6 +1,7 @@
 """Every lint's name and default severity. `docs/lints.md` has a paragraph for each."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Waiver
@@ -35,15 +36,63 @@ LINTS = {
 }
 
 
+class Fault(NamedTuple):
+    """What a lint has to say, before it is tied to a place."""
+
+    code: str
+    message: str
+    suggestions: tuple[str, ...] = ()
+
+
 def diagnostic_for(
-    code: str, document: ListFile, entry: Waiver, message: str, part: str = "", **details: Any
+    code: str,
+    document: ListFile,
+    entry: Waiver,
+    message: str,
+    part: str = "",
+    *,
+    severity: Severity | None = None,
+    suggestions: tuple[str, ...] = (),
+    fixable: bool = False,
 ) -> Diagnostic:
-    """About an entry. The caret points at `part` of its line, or else at its name."""
-    source = entry.mark.source if entry.mark else document.lines[entry.line - 1].rstrip("\r\n")
-    found = source.find(part, entry.start) if part else -1
-    start, length = (found, len(part)) if found >= 0 else (entry.start, entry.end - entry.start)
-    severity = details.pop("severity", LINTS[code])
-    place = (entry.mark.path if entry.mark else document.path, entry.line, start + 1)
+    """A diagnostic about an entry. The caret points at `part` of its line, or else at its name."""
+    if entry.mark:
+        path = entry.mark.path
+        source = entry.mark.source
+    else:
+        path = document.path
+        source = document.lines[entry.line - 1].rstrip("\r\n")
+    start = source.find(part, entry.start)
+    length = len(part)
+    if not part or start < 0:
+        start = entry.start
+        length = entry.end - entry.start
     return Diagnostic(
-        code, severity, *place, message, length, source, entry.test, entry.scope, **details
+        code=code,
+        severity=severity or LINTS[code],
+        path=path,
+        line=entry.line,
+        column=start + 1,
+        message=message,
+        length=length,
+        source=source,
+        test=entry.test,
+        scope=entry.scope,
+        suggestions=suggestions,
+        fixable=fixable,
     )
+
+
+def diagnostic_from(
+    fault: Fault, document: ListFile, entry: Waiver, part: str, severity: Severity | None = None
+) -> Diagnostic:
+    """`diagnostic_for`, for a fault."""
+    code, message, suggestions = fault
+    return diagnostic_for(
+        code, document, entry, message, part, severity=severity, suggestions=suggestions
+    )
+
+
+def offer(suggestions: Sequence[str]) -> str:
+    """The question that puts these names forward; empty if there are none."""
+    return f"did you mean {' or '.join(suggestions)}?" if suggestions else ""

@@ -3,83 +3,81 @@
 import re
 from collections.abc import Iterator
 
-from unwaive.lints.catalog import diagnostic_for
+from unwaive.lints.catalog import Fault, diagnostic_for, diagnostic_from
 from unwaive.lists import tidy
 from unwaive.lists.document import ListFile
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.match import Matcher, Rules
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.waiver import Name, Waiver
 from unwaive.matrix.platforms import Platforms
 from unwaive.util.diagnostics import Diagnostic, Severity
 
 _ANNOTATION = re.compile(r"[\s,]+((?:TIMEOUT\s*\(\d*\)|ISOLATION)[\s,]*)+$")
+_MAX_ANNOTATION_CHARACTERS = 200
 
 
 def annotation_in(name: str) -> str | None:
-    found = ("TIMEOUT" in name or "ISOLATION" in name) and _ANNOTATION.search(name[-200:])
-    return found[0] if found else None
+    """The test list's `TIMEOUT (90)` or `ISOLATION` that ends a name, with the blanks before it."""
+    if "TIMEOUT" not in name and "ISOLATION" not in name:  # Far quicker than the pattern.
+        return None
+    match = _ANNOTATION.search(name[-_MAX_ANNOTATION_CHARACTERS:])
+    return match[0] if match else None
 
 
 def annotations(document: ListFile) -> Iterator[Diagnostic]:
+    """Reports the names that were copied from a test list with their annotation."""
     for waiver in document.waivers:
         if annotation := annotation_in(waiver.test):
-            message = f"`{annotation.strip()}` belongs in test lists; here it spoils the name, so delete it"
-            suggestion = waiver.test.removesuffix(annotation)
-            yield diagnostic_for(
-                "annotation-in-name",
-                document,
-                waiver,
-                message,
-                annotation.strip(),
-                suggestions=(suggestion,),
-            )
+            shown = annotation.strip()
+            message = f"`{shown}` belongs in test lists; here it spoils the name, so delete it"
+            bare_name = waiver.test.removesuffix(annotation)
+            fault = Fault("annotation-in-name", message, suggestions=(bare_name,))
+            yield diagnostic_from(fault, document, waiver, shown)
 
 
 def redundant_copies(document: ListFile) -> list[Waiver]:
-    """Repeats that say nothing that the earlier line does not, with no other line for the test between them."""
+    """The entries that only repeat the last line before them for the same test."""
     latest: dict[str, Waiver] = {}
     copies = []
     for entry in document.entries:
-        other = latest.get(entry.test)
+        previous = latest.get(entry.test)
         has_own_comment = document.format.holds_reasons and document.comment_above(entry)
-        if (
-            other
-            and not has_own_comment
-            and other._replace(line=entry.line, start=entry.start, end=entry.end) == entry
-        ):
+        if previous and not has_own_comment and _say_the_same(previous, entry):
             copies.append(entry)
         latest[entry.test] = entry
     return copies
 
 
+def _say_the_same(one: Waiver, other: Waiver) -> bool:
+    return one._replace(line=other.line, start=other.start, end=other.end) == other
+
+
+def _canonical_name(waiver: Waiver, rules: Rules) -> Name:
+    return Name(rules.canonical(waiver.test), waiver.scope)
+
+
 def duplicates(document: ListFile, rules: Rules) -> Iterator[Diagnostic]:
-    first: dict[tuple[str, str | None], Waiver] = {}
+    """Reports each waiver whose test and scope an earlier line has."""
+    first: dict[Name, Waiver] = {}
     copies = set(redundant_copies(document))
     for waiver in document.waivers:
-        original = first.setdefault((rules.canonical(waiver.test), waiver.scope), waiver)
-        if original is not waiver:
-            advice = (
-                "delete one"
-                if original.reason == waiver.reason
-                else "keep one line, with both reasons"
-            )
-            message = f"line {original.line} already waives this test; {advice}"
-            yield diagnostic_for("duplicate", document, waiver, message, fixable=waiver in copies)
+        name = _canonical_name(waiver, rules)
+        if name not in first:
+            first[name] = waiver
+            continue
+        original = first[name]
+        has_same_reason = original.reason == waiver.reason
+        advice = "delete one" if has_same_reason else "keep one line, with both reasons"
+        message = f"line {original.line} already waives this test; {advice}"
+        yield diagnostic_for("duplicate", document, waiver, message, fixable=waiver in copies)
 
 
-def shadowed(document: ListFile, rules: Rules, fleet: Platforms) -> Iterator[Diagnostic]:
+def shadowed(document: ListFile, rules: Rules, platforms: Platforms) -> Iterator[Diagnostic]:
+    """Reports each waiver that a wider one makes needless."""
     matcher = Matcher(document.entries, rules)
     for waiver in document.waivers:
         for other in matcher.covering(waiver.test):
-            is_same = (rules.canonical(other.test), other.scope) == (
-                rules.canonical(waiver.test),
-                waiver.scope,
-            )
-            is_wider = other.scope is None or (
-                waiver.scope and fleet.resolve(waiver.scope).in_scope(other.scope)
-            )
-            # A narrower line with another marker is an exception to the wider one, not a repeat of it.
-            if not is_same and is_wider and other.marker == waiver.marker:
+            if other is not waiver and _shadows(other, waiver, rules, platforms):
                 message = (
                     f"line {other.line} covers this too, so removing this line would enable nothing"
                 )
@@ -87,19 +85,37 @@ def shadowed(document: ListFile, rules: Rules, fleet: Platforms) -> Iterator[Dia
                 break
 
 
+def _shadows(other: Waiver, waiver: Waiver, rules: Rules, platforms: Platforms) -> bool:
+    """Whether `other`, which covers the waiver's test, does all that the waiver does."""
+    if _canonical_name(other, rules) == _canonical_name(waiver, rules):
+        return False  # That is a duplicate.
+    if other.marker != waiver.marker:
+        return False  # The narrower line is an exception to the wider one, not a repeat of it.
+    if other.scope is None:
+        return True
+    return waiver.scope is not None and bool(platforms.resolve(waiver.scope).in_scope(other.scope))
+
+
 def without_bugs(waivers: Waivers) -> Iterator[Diagnostic]:
+    """Reports the waivers with no link and no pin: as a mere note in plain lists and for marks."""
     document = waivers.list_file
+    message = (
+        "no bug link; put one in the reason, or end the line with `# keep` if it is meant to stay"
+    )
     for waiver in waivers.all:
-        severity = (
-            Severity.NOTE if not document.format.holds_reasons or waiver.mark else Severity.WARNING
-        )
-        if not (waiver.bugs or waiver.is_pinned):
-            message = "no bug link; put one in the reason, or end the line with `# keep` if it is meant to stay"
-            yield diagnostic_for("no-bug", document, waiver, message, severity=severity)
+        if waiver.bugs or waiver.is_pinned:
+            continue
+        expects_link = document.format.holds_reasons and not waiver.mark
+        severity = Severity.WARNING if expects_link else Severity.NOTE
+        yield diagnostic_for("no-bug", document, waiver, message, severity=severity)
 
 
 def unsorted(document: ListFile) -> Iterator[Diagnostic]:
+    """Reports the first line that is out of order."""
     line = tidy.first_out_of_order(document)
-    if entry := next((entry for entry in document.entries if entry.line == line), None):
-        message = "this project sorts its list, and this is the first line out of order; run `unwaive fmt`"
+    if line and (entry := document.entry_on(line)):
+        message = (
+            "this project sorts its list, and this is the first line out of order; "
+            "run `unwaive fmt`"
+        )
         yield diagnostic_for("unsorted", document, entry, message, fixable=True)
