@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from unwaive.history import UNKNOWN, Commit, History, Origin, blame, read_history, waiver_on
+from unwaive.history import SECONDS_PER_DAY, UNKNOWN, Commit, History, Origin, waiver_on
+from unwaive.inventory.blame import blame
+from unwaive.inventory.list_log import read_history
 from unwaive.lints.catalog import diagnostic_for
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.lines import split_lines
@@ -18,53 +20,56 @@ from unwaive.util.git import Repository
 
 
 def history_of(project: Project, commit: str | None = None) -> History | None:
-    """None outside git. Only the history up to HEAD is cached."""
+    """The list's history up to `commit`, or else HEAD; None outside git. Only HEAD's is cached."""
     try:
         repository = project.repository
     except UnwaiveError:
         return None
     head = commit or repository.head()
-    folder = None if commit else project.state.cache_folder()
-    return (
-        read_history(repository, project.list_path.resolve(), head, folder) if head else History()
-    )
+    if not head:
+        return History()
+    cache_folder = None if commit else project.state.cache_folder()
+    return read_history(repository, project.list_path.resolve(), head, cache_folder)
 
 
 def origins(project: Project, waivers: list[Waiver]) -> dict[Waiver, Origin]:
+    """Where each waiver came from: a line by the list's history, and a mark by `git blame`."""
     by_source = defaultdict(list)
     for waiver in waivers:
-        by_source[waiver.mark.path if waiver.mark else None].append(waiver)
-    found: dict[Waiver, Origin] = {}
+        source = waiver.mark.path if waiver.mark else None
+        by_source[source].append(waiver)
+    by_waiver = dict.fromkeys(waivers, UNKNOWN)  # This fixes their order.
     for source, group in by_source.items():
-        ages = (
-            _blame(project, source, [each.line for each in group], None)
-            if source
-            else _of_lines(project, group)
-        )
-        found.update(zip(group, ages, strict=True))
-    return {waiver: found[waiver] for waiver in waivers}
+        if source:
+            dated = _origins_of_marks(project, source, [waiver.line for waiver in group])
+        else:
+            dated = _origins_of_entries(project, group)
+        by_waiver.update(zip(group, dated, strict=True))
+    return by_waiver
 
 
 def origin_of_mark(project: Project, waiver: Waiver, commit: str) -> Origin:
-    return _blame(project, waiver.mark.path, [waiver.line], commit)[0] if waiver.mark else UNKNOWN
+    """Where a mark came from, as of that commit."""
+    if not waiver.mark:
+        return UNKNOWN
+    blamed = blame(project.repository, waiver.mark.path, [waiver.line], commit)
+    return blamed.get(waiver.line, UNKNOWN)
 
 
-def _blame(project: Project, path: Path, lines: list[int], commit: str | None) -> list[Origin]:
-    if not (head := commit or Repository(project.root).head()):
+def _origins_of_marks(project: Project, path: Path, lines: list[int]) -> list[Origin]:
+    head = Repository(project.root).head()
+    if not head:
         return [UNKNOWN] * len(lines)
 
     def find() -> list[Origin]:
-        blamed = blame(project.repository, path, lines, commit)
+        blamed = blame(project.repository, path, lines, commit=None)
         return [blamed.get(line, UNKNOWN) for line in lines]
 
-    return (
-        find()
-        if commit
-        else _cached(project, path, (head, cache.digest(project.tree.read(path)), lines), find)
-    )
+    content = cache.digest(project.tree.read(path))
+    return _cached(project, path, (head, content, lines), find)
 
 
-def _of_lines(project: Project, waivers: list[Waiver]) -> list[Origin]:
+def _origins_of_entries(project: Project, waivers: list[Waiver]) -> list[Origin]:
     try:
         head = project.repository.head()
     except UnwaiveError:
@@ -72,39 +77,50 @@ def _of_lines(project: Project, waivers: list[Waiver]) -> list[Origin]:
 
     def find() -> list[Origin]:
         history = history_of(project) or History()
-        found = [history.origin(waiver) for waiver in waivers]
-        if all(origin.commit or not origin.is_known for origin in found):
-            return found
-        relative = project.list_path.relative_to(project.repository.root).as_posix()
-        lines = split_lines(
-            (project.repository.ask("show", f"HEAD:{relative}") or "").replace("\0", "")
-        )
-        committed = {waiver.name for line in lines if (waiver := waiver_on(line.strip()))}
+        dated = [history.origin(waiver) for waiver in waivers]
+        if not any(origin.is_known and not origin.commit for origin in dated):
+            return dated
+        # Some seem uncommitted, but a merge may only have hidden their coming back.
+        committed = _committed_names(project)
         return [history.origin(waiver, waiver.name in committed) for waiver in waivers]
 
-    return _cached(project, project.list_path, (head, [waiver.name for waiver in waivers]), find)
+    names = [waiver.name for waiver in waivers]
+    return _cached(project, project.list_path, (head, names), find)
+
+
+def _committed_names(project: Project) -> set[str]:
+    """The names in the list as HEAD has it."""
+    relative = project.list_path.relative_to(project.repository.root).as_posix()
+    text = project.repository.ask("show", f"HEAD:{relative}") or ""
+    lines = split_lines(text.replace("\0", ""))
+    return {waiver.name for line in lines if (waiver := waiver_on(line.strip()))}
 
 
 def _cached(
     project: Project, path: Path, key: object, find: Callable[[], list[Origin]]
 ) -> list[Origin]:
-    """The latest answer about each file, which is far quicker to read than its whole history."""
+    """Keeps the latest answer about each file, which is far quicker to read than its history."""
     folder = None if project.repository.is_shallow else project.state.cache_folder()
-    file = folder and folder / f"origins-{cache.digest(bytes(path))}"
+    file = folder / f"origins-{cache.digest(bytes(path))}" if folder else None
     rows = cache.load(file, key)
-    if rows is None:
-        cache.save(file, key, rows := find())
-    return [Origin(commit and Commit(*commit), *rest) for commit, *rest in rows]
+    if rows is not None:
+        return [Origin(commit and Commit(*commit), *rest) for commit, *rest in rows]
+    dated = find()
+    cache.save(file, key, dated)
+    return dated
 
 
 def too_old(project: Project, waivers: Waivers) -> Iterator[Diagnostic]:
-    if not (most := project.settings.check.max_age):
+    """Reports the waivers that are older than the setting `max_age`, unless they are pinned."""
+    max_age = project.settings.check.max_age
+    if not max_age:
         return
     now = time.time()
     for waiver, origin in origins(project, waivers.all).items():
-        if origin.commit and now - origin.commit.time > most and not waiver.is_pinned:
+        if origin.commit and now - origin.commit.time > max_age and not waiver.is_pinned:
             message = (
-                f"waived {origin.days(now)} days ago by {origin.commit.id[:7]}, past the limit of {most / 86400:g}; "
+                f"waived {origin.days(now)} days ago by {origin.commit.id[:7]}, "
+                f"past the limit of {max_age / SECONDS_PER_DAY:g}; "
                 "sweep it, fix the test, or end the line with `# keep`"
             )
             yield diagnostic_for("too-old", waivers.list_file, waiver, message)

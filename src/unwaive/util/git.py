@@ -10,25 +10,34 @@ from pathlib import Path
 
 from unwaive.util.errors import UnwaiveError
 
-_DEEPEN = "this clone is shallow, so run `git fetch --unshallow` (with actions/checkout, set `fetch-depth: 0`)"
+_DEEPEN = (
+    "this clone is shallow, so run `git fetch --unshallow` "
+    "(with actions/checkout, set `fetch-depth: 0`)"
+)
+_USER_IN_URL = re.compile(r"(?<=://)[^/@\s]+@")
 _MAX_RENAMES_IN_A_ROW = 5
 _MAX_PATHS = 200
+_MAX_EQUAL_COMMITS = 200
 
 
 @dataclass(frozen=True)
 class Repository:
+    """A git checkout. `env` is added to the environment of every command."""
+
     root: Path
     env: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
+        """The checkout that the folder lies in, if any."""
         top = cls(folder).ask("rev-parse", "--show-toplevel")
         return cls(Path(top).resolve()) if top else None
 
     def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        """The output of a git command. Its failure is an UnwaiveError."""
         command = ["git", "-c", "core.quotePath=false", "--no-optional-locks", *arguments]
+        env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", **self.env}
         try:
-            env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", **self.env}
             done = subprocess.run(
                 command, cwd=self.root, env=env, input=stdin, capture_output=True, check=False
             )
@@ -38,9 +47,8 @@ class Repository:
             ) from None
         if done.returncode:
             verb = next(word for word in arguments if word[0] != "-" and "=" not in word)
-            complaint = re.sub(
-                r"(?<=://)[^/@\s]+@", "", os.fsdecode(done.stderr).strip()
-            )  # A URL may hold a token.
+            complaint = os.fsdecode(done.stderr).strip()
+            complaint = _USER_IN_URL.sub("", complaint)  # It may be a token.
             raise UnwaiveError(f"git {verb} failed in {self.root}: {complaint}")
         return done.stdout
 
@@ -51,22 +59,27 @@ class Repository:
         except UnwaiveError:
             return None
 
+    def words(self, *arguments: str) -> list[str]:
+        """The words that a command prints, such as commit ids; none if it fails."""
+        return (self.ask(*arguments) or "").split()
+
     def names(self, command: str, *arguments: str) -> list[str]:
-        return [
-            os.fsdecode(name) for name in self.run(command, "-z", *arguments).split(b"\0") if name
-        ]
+        """The file names that a command prints, whatever characters they hold."""
+        output = self.run(command, "-z", *arguments)
+        return [os.fsdecode(name) for name in output.split(b"\0") if name]
 
     def head(self) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "HEAD")
 
     def fetch(self, *arguments: str) -> None:
-        """Leaves FETCH_HEAD alone, so it is safe beside other fetches."""
+        """Fetches, but leaves FETCH_HEAD alone, so it is safe beside other fetches."""
         self.run("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", *arguments)
 
     def find_commit(self, ref: str) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
     def commit_of(self, ref: str) -> str:
+        """The commit that `ref` names. Unlike `find_commit`, it fails if there is none."""
         if commit := self.find_commit(ref):
             return commit
         remedy = _DEEPEN if self.is_shallow else "check its spelling, or `git fetch` it"
@@ -84,35 +97,31 @@ class Repository:
 
     def former_name(self, path: Path, commit: str) -> Path | None:
         """What the file was called before this commit renamed it."""
-        return next(
-            (old for old, new in self._moves("show", "--format=", commit).items() if new == path),
-            None,
-        )
+        for old, new in self._moves("show", "--format=", commit).items():
+            if new == path:
+                return old
+        return None
 
     def same_as_head(self, aside: Collection[Path]) -> list[str]:
         """HEAD, and the latest commits behind it that differ from it only in these files."""
-        rest = [
-            ".",
-            *(f":(exclude,literal){path}" for path in aside if path.is_relative_to(self.root)),
+        excluded = [f":(exclude,literal){path}" for path in aside if path.is_relative_to(self.root)]
+        other_files = ["--", ".", *excluded]
+        last_change = self.ask("log", "-1", "--format=%H", *other_files)
+        since = ["HEAD", f"^{last_change}"] if last_change else ["HEAD"]
+        candidates = self.words("rev-list", f"--max-count={_MAX_EQUAL_COMMITS}", *since)
+        if last_change:
+            candidates.append(last_change)
+        if not self.ask("rev-list", "-1", "--merges", *since):
+            return candidates
+        # The commits of a merged branch may lack changes that HEAD has.
+        return [
+            commit
+            for commit in candidates
+            if self.ask("diff", "--quiet", commit, "HEAD", *other_files) is not None
         ]
-        last = self.ask("log", "-1", "--format=%H", "--", *rest)
-        behind = (
-            self.ask(
-                "rev-list", f"--max-count={_MAX_PATHS}", "HEAD", *([f"^{last}"] if last else [])
-            )
-            or ""
-        )
-        candidates = [*behind.split(), *filter(None, [last])]
-        if self.ask("rev-list", "-1", "--merges", "HEAD", *([f"^{last}"] if last else [])):
-            return [
-                commit
-                for commit in candidates
-                if self.ask("diff", "--quiet", commit, "HEAD", "--", *rest) == ""
-            ]
-        return candidates
 
     def files(self, *patterns: str) -> list[str]:
-        """Those that are tracked, or could be."""
+        """The matching files that are tracked, or could be."""
         return self.names("ls-files", "--cached", "--others", "--exclude-standard", "--", *patterns)
 
     def changed_since(self, commit: str, until: str | None = None) -> list[Path]:
@@ -123,41 +132,47 @@ class Repository:
         ends = [commit, until] if until else [commit]
         names = set(self.names("diff", "--name-only", "--no-renames", *ends, "--"))
         if not until:
-            own_python = "*.py", ":!*/site-packages/*"
-            names.update(
-                self.names("ls-files", "--others", "--exclude-standard", "--", *own_python)
-            )
+            own_python = ("*.py", ":!*/site-packages/*")
+            untracked = self.names("ls-files", "--others", "--exclude-standard", "--", *own_python)
+            names.update(untracked)
         return [self.root / name for name in sorted(names)]
 
     def renames(self, paths: Collection[Path]) -> dict[Path, Path]:
         """Where each of these vanished files is now, if git saw it go there."""
+        moves = self._moves_from(paths)
+        renames = {}
+        for path in paths:
+            current = path
+            for _ in range(_MAX_RENAMES_IN_A_ROW):
+                if not current.exists():
+                    current = moves.get(current, current)
+            if current.exists():
+                renames[path] = current
+        return renames
+
+    def _moves_from(self, paths: Collection[Path]) -> dict[Path, Path]:
+        """The moves that took these files away, and those that took them further."""
         moves = self._moves("diff", "HEAD") if self.head() else {}
         pending = {path for path in paths if path.is_relative_to(self.root)}
         for _ in range(_MAX_RENAMES_IN_A_ROW):
-            asked = [f":(literal){path}" for path in sorted(pending - moves.keys())[:_MAX_PATHS]]
-            for commit in (
-                (self.ask("log", "--format=%H", "--diff-filter=D", "--", *asked) or "").split()
-                if asked
-                else ()
-            ):
-                moves = self._moves("show", "--format=", commit) | moves
-            pending = {
-                moves[path] for path in pending if path in moves and not moves[path].exists()
-            }
-        found: dict[Path, Path] = {}
-        for path in paths:
-            now = path
-            for _ in range(_MAX_RENAMES_IN_A_ROW):
-                now = now if now.exists() else moves.get(now, now)
-            found |= {path: now} if now.exists() else {}
-        return found
+            for commit in self._commits_deleting(pending - moves.keys()):
+                moves = self._moves("show", "--format=", commit) | moves  # The latest move holds.
+            targets = {moves[path] for path in pending if path in moves}
+            pending = {target for target in targets if not target.exists()}
+        return moves
+
+    def _commits_deleting(self, paths: Collection[Path]) -> list[str]:
+        if not paths:
+            return []
+        literals = [f":(literal){path}" for path in sorted(paths)[:_MAX_PATHS]]
+        return self.words("log", "--format=%H", "--diff-filter=D", "--", *literals)
 
     def _moves(self, command: str, *arguments: str) -> dict[Path, Path]:
+        """The new path of each file that a diff renames, by its old one."""
         fields = self.names(command, "-M", "--diff-filter=R", "--name-status", *arguments)
-        return {
-            self.root / old: self.root / new
-            for old, new in zip(fields[1::3], fields[2::3], strict=True)
-        }
+        olds = fields[1::3]  # Each rename is a status, an old name and a new name.
+        news = fields[2::3]
+        return {self.root / old: self.root / new for old, new in zip(olds, news, strict=True)}
 
     @cached_property
     def is_shallow(self) -> bool:
@@ -166,4 +181,4 @@ class Repository:
     @cached_property
     def ancestors(self) -> frozenset[str]:
         """HEAD and every commit behind it."""
-        return frozenset((self.ask("rev-list", "HEAD") or "").split())
+        return frozenset(self.words("rev-list", "HEAD"))
