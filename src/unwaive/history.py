@@ -31,6 +31,7 @@ class ListEdit(NamedTuple):
     commit: Commit
     added: set[str]
     removed: set[str]
+    replaces_all: bool = False  # The version before is not known, so `added` is the whole list.
 
 
 class Span(NamedTuple):
@@ -142,13 +143,17 @@ class _Replay:
         number = len(self._commits)
         # Additions come first, so that a reworded line does not end its span.
         new_names = self._add_lines(edit.added)
-        ended = self._remove_lines(edit.removed)
+        removed = self._present_lines() - edit.added if edit.replaces_all else edit.removed
+        ended = self._remove_lines(removed)
         inherited_starts = self._end_spans(ended, list(new_names), number)
         for name, lines in new_names.items():
             self._present[name] = len(self._spans)
             start = inherited_starts.get(name, number)
             self._spans.append(Span(name.test, name.scope, start, None, lines))
         self._commits.append(edit.commit._replace(waivers=len(self._present)))
+
+    def _present_lines(self) -> set[str]:
+        return {line for index in self._present.values() for line in self._spans[index].lines}
 
     def _parse_name(self, line: str) -> Name | None:
         waiver = waiver_on(line)

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from unwaive.history import SECONDS_PER_DAY, UNKNOWN, Commit, History, Origin, waiver_on
 from unwaive.inventory.blame import blame
-from unwaive.inventory.list_log import read_history
+from unwaive.inventory.list_log import lines_of_version, read_history
 from unwaive.lints.catalog import diagnostic_for
 from unwaive.lists.in_force import Waivers
-from unwaive.lists.lines import split_lines
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.util import cache
@@ -91,9 +90,12 @@ def _origins_of_entries(project: Project, waivers: list[Waiver]) -> list[Origin]
 def _committed_names(project: Project) -> set[str]:
     """The names in the list as HEAD has it."""
     relative = project.list_path.relative_to(project.repository.root).as_posix()
-    text = project.repository.ask("show", f"HEAD:{relative}") or ""
-    lines = split_lines(text.replace("\0", ""))
-    return {waiver.name for line in lines if (waiver := waiver_on(line.strip()))}
+    try:
+        data = project.repository.run("show", f"HEAD:{relative}")
+        lines = lines_of_version(data, project.list_path)
+    except UnwaiveError:
+        return set()
+    return {waiver.name for line in lines if (waiver := waiver_on(line))}
 
 
 def _cached(

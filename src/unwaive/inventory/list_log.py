@@ -1,12 +1,20 @@
-"""Reads a list's history from git."""
+"""Reads a list's history from git.
+
+A patch cannot be decoded in pieces, as a character of UTF-16 may hold the byte of a line end. One
+that is plain ASCII means the same in any encoding, and is quick to read. For any other commit the
+whole versions are decoded and compared.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from unwaive.history import Commit, History, ListEdit, Span, replay
-from unwaive.lists.lines import trimmed
-from unwaive.util import cache
+from unwaive.lists.lines import split_lines, trimmed
+from unwaive.util import cache, files
+from unwaive.util.errors import UnwaiveError
 from unwaive.util.git import Repository
 
 _MAX_RENAMES = 20
@@ -14,6 +22,7 @@ _PATCH_OPTIONS = (
     "-p",
     "-U0",
     "--text",
+    "--full-index",
     "--date-order",
     "--no-color",
     "--no-ext-diff",
@@ -26,6 +35,15 @@ _FIELD_SEPARATOR = "\x02"
 _CHANGED_LINE = re.compile(r"\n(?P<sign>[+-])(?P<text>.*)")
 # In a merge, git shows only the lines that neither parent explains, with one sign for each parent.
 _CHANGED_LINE_OF_MERGE = re.compile(r"\n(?P<sign>\+\++|-[ -]|[ ]-)(?P<text>.*)")
+_BLOB_IDS = re.compile(rb"\nindex (?P<before>[0-9a-f,]+)\.\.(?P<after>[0-9a-f]+)")
+_MAX_DECODED_VERSIONS = 8  # One commit's new version is soon another's old one.
+
+
+class _Blobs(NamedTuple):
+    """The ids of the file's versions in a commit's parents, and in the commit itself."""
+
+    before: list[str]
+    after: list[str]
 
 
 def read_history(
@@ -46,7 +64,7 @@ def read_history(
         since = kept["head"]
     if since != head:
         records = _log(repository, path, head, since)
-        replay(history, _edits(repository, records[::-1]))
+        replay(history, _edits(repository, path, records[::-1]))
         cache.save(file, name, {"head": head, "commits": history.commits, "spans": history.spans})
     return history
 
@@ -78,11 +96,70 @@ def _split_records(output: bytes) -> list[bytes]:
     return (b"\n" + output).split(_RECORD_START)[1:]
 
 
-def _edits(repository: Repository, records: list[bytes]) -> Iterator[ListEdit]:
+def _edits(repository: Repository, path: Path, records: list[bytes]) -> Iterator[ListEdit]:
+    to_compare = {record: _blobs_of(record) for record in records if not _is_plain_ascii(record)}
+    versions = _Versions(repository, path, to_compare.values())
     for record in records:
         header, _, patch = record.partition(b"\n")
         commit, parents = _parse_header(header, repository)
-        yield _edit_from_patch(commit, _hunks_of(patch), is_merge=len(parents) > 1)
+        if to_compare and record in to_compare:
+            yield versions.compare(commit, to_compare[record])
+        else:
+            yield _edit_from_patch(commit, _hunks_of(patch), is_merge=len(parents) > 1)
+
+
+def _is_plain_ascii(record: bytes) -> bool:
+    hunks = _hunks_of(record)
+    if not hunks:  # Of a merge, git shows no lines if the file has NULs, even with `--text`.
+        return b"\nBinary files" not in record
+    return hunks.isascii() and b"\0" not in hunks
+
+
+def _blobs_of(record: bytes) -> _Blobs:
+    before: list[str] = []
+    after: list[str] = []
+    for line in _BLOB_IDS.finditer(record):
+        before += line["before"].decode().split(",")
+        after.append(line["after"].decode())
+    return _Blobs(before, after)
+
+
+class _Versions:
+    """Whole versions of the list, all fetched by one git command."""
+
+    def __init__(self, repository: Repository, path: Path, wanted: Iterable[_Blobs]) -> None:
+        blob_ids: set[str] = set()
+        for blobs in wanted:
+            blob_ids.update(blobs.before, blobs.after)
+        self._path = path
+        self._contents = repository.blobs(blob_ids)
+        self._lines = lru_cache(_MAX_DECODED_VERSIONS)(self._decode)
+
+    def compare(self, commit: Commit, blobs: _Blobs) -> ListEdit:
+        """What the commit did. A version that is not text changes nothing until it is mended."""
+        after = self._lines_of_all(blobs.after)
+        if after is None:
+            return ListEdit(commit, added=set(), removed=set())
+        before = self._lines_of_all(blobs.before)
+        if before is None:
+            return ListEdit(commit, added=after, removed=set(), replaces_all=True)
+        return ListEdit(commit, added=after - before, removed=before - after)
+
+    def _lines_of_all(self, blob_ids: list[str]) -> set[str] | None:
+        """The lines that any of these versions has; None if one of them is not text."""
+        try:
+            return set().union(*map(self._lines, blob_ids))
+        except UnwaiveError:
+            return None
+
+    def _decode(self, blob_id: str) -> set[str]:
+        return lines_of_version(self._contents.get(blob_id, b""), self._path)
+
+
+def lines_of_version(data: bytes, path: Path) -> set[str]:
+    """The trimmed lines of a version of the list. Raises UnwaiveError if it is not text."""
+    text, _ = files.decode(data, path)
+    return set(map(trimmed, split_lines(text)))
 
 
 def _parse_header(header: bytes, repository: Repository) -> tuple[Commit, list[str]]:
@@ -103,8 +180,7 @@ def _edit_from_patch(commit: Commit, hunks: bytes, *, is_merge: bool) -> ListEdi
     changed_line = _CHANGED_LINE_OF_MERGE if is_merge else _CHANGED_LINE
     added = set()
     removed = set()
-    # Dropping NULs is enough to read the ids of a UTF-16 file.
-    for sign, text in changed_line.findall(hunks.replace(b"\0", b"").decode(errors="ignore")):
+    for sign, text in changed_line.findall(hunks.decode()):
         if sign[0] == "+":
             added.add(trimmed(text))
         else:

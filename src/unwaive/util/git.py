@@ -1,5 +1,6 @@
 """The git commands that the rest of the program needs."""
 
+import io
 import os
 import re
 import subprocess
@@ -67,6 +68,21 @@ class Repository:
         """The file names that a command prints, whatever characters they hold."""
         output = self.run(command, "-z", *arguments)
         return [os.fsdecode(name) for name in output.split(b"\0") if name]
+
+    def blobs(self, blob_ids: Collection[str]) -> dict[str, bytes]:
+        """The content of each of these blobs that exists, by its id."""
+        wanted = [blob_id for blob_id in blob_ids if blob_id.strip("0")]  # Zeros mean "no file".
+        if not wanted:
+            return {}
+        request = "".join(f"{blob_id}\n" for blob_id in wanted)
+        output = io.BytesIO(self.run("cat-file", "--batch", stdin=request.encode()))
+        contents = {}
+        for blob_id in wanted:
+            size = output.readline().split()[-1]  # after the id and the type; or else "missing"
+            if size.isdigit():
+                contents[blob_id] = output.read(int(size))
+                output.readline()
+        return contents
 
     def head(self) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "HEAD")
