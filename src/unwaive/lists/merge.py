@@ -101,9 +101,10 @@ def _side(piece: Piece | None, document: ListFile) -> _Side:
 
 
 def _statement(waiver: Waiver, document: ListFile) -> _Statement:
-    if not document.format.holds_reasons:  # Its reason stands on another line.
-        return _Statement(comment=waiver.comment)
-    return _Statement(waiver.marker, waiver.reason, waiver.comment)
+    """Only what is on the line itself counts, and not a reason that stands above its block."""
+    marker = waiver.marker if document.format.holds_markers else None
+    reason = waiver.reason if document.format.holds_reasons else None
+    return _Statement(marker, reason, waiver.comment)
 
 
 def _three_way(old: T, mine: T, other: T) -> T:

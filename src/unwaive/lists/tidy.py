@@ -70,7 +70,7 @@ def _reads_back(text: str, entry: Waiver, document: ListFile) -> bool:
         return False
     if document.format.holds_markers and again.marker != entry.marker:
         return False
-    if document.format.holds_markers and again.reason != entry.reason:
+    if document.format.holds_reasons and again.reason != entry.reason:
         return False
     return again.name == entry.name
 

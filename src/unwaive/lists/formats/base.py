@@ -38,7 +38,9 @@ class ListFormat(ABC):
 
     def fill_in(self, entries: list[Waiver], lines: Sequence[str], marker: Marker) -> list[Waiver]:
         """The entries, with what their own lines do not say. `marker` is the default one."""
-        return entries
+        if self.holds_markers:
+            return entries
+        return [entry._replace(marker=marker) for entry in entries]
 
     def spell_name(self, name: Name) -> str:
         """The part of a line from `Waiver.start` to `Waiver.end`."""
