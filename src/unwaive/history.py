@@ -7,10 +7,13 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from unwaive import ids
-from unwaive.lists.grammar import BadLine, parse_line
+from unwaive.lists.formats.base import ListFormat
+from unwaive.lists.formats.waives import WaivesFormat
+from unwaive.lists.grammar import BadLine
 from unwaive.lists.waiver import Name, Waiver
 
 SECONDS_PER_DAY = 86400
+_USUAL_FORMAT = WaivesFormat()
 
 
 class Commit(NamedTuple):
@@ -107,20 +110,20 @@ class History:
         return len([end for end in ends if end is not None and end <= until])
 
 
-def waiver_on(line: str) -> Waiver | None:
+def waiver_on(line: str, list_format: ListFormat = _USUAL_FORMAT) -> Waiver | None:
     """The entry on a trimmed line, if it has one that can be read."""
     if not line or line[0] == "#":
         return None
     try:
-        waiver, _ = parse_line(line, 0)
+        waiver, _ = list_format.parse_line(line, 0)
     except BadLine:
         return None
     return waiver
 
 
-def replay(history: History, edits: Iterable[ListEdit]) -> None:
+def replay(history: History, edits: Iterable[ListEdit], list_format: ListFormat) -> None:
     """Extends the history by these commits, which come oldest first."""
-    state = _Replay(history)
+    state = _Replay(history, list_format)
     for edit in edits:
         state.apply(edit)
 
@@ -128,7 +131,8 @@ def replay(history: History, edits: Iterable[ListEdit]) -> None:
 class _Replay:
     """The names that are in the list after each commit. This is a hot path."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, list_format: ListFormat) -> None:
+        self._format = list_format
         self._commits = history.commits
         self._spans = history.spans
         # For each name in the list, the index of its open span.
@@ -156,7 +160,7 @@ class _Replay:
         return {line for index in self._present.values() for line in self._spans[index].lines}
 
     def _parse_name(self, line: str) -> Name | None:
-        waiver = waiver_on(line)
+        waiver = waiver_on(line, self._format)
         return Name(waiver.test, waiver.scope) if waiver else None
 
     def _add_lines(self, added: set[str]) -> dict[Name, list[str]]:

@@ -118,3 +118,10 @@ def test_merge(format_name, new):
 def test_a_merge_conflicts_over_two_new_reasons():
     versions = [read(f"{reason} | a.py\n") for reason in ("old", "ours", "theirs")]
     assert merge(*versions).conflicts == ["a.py"]
+
+
+def test_ages(repo):
+    repo.commit("one", {"waives.txt": "slow | a.py\n"}, "--date=2020-01-01T12:00:00Z")
+    repo.commit("two", {"waives.txt": "flaky | a.py\nr | b.py\n"}, "--date=2020-01-02T12:00:00Z")
+    added = {row["test"]: row["added"][:10] for row in repo.json("list")["waivers"]}
+    assert added == {"a.py": "2020-01-01", "b.py": "2020-01-02"}

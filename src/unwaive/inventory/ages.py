@@ -9,6 +9,7 @@ from unwaive.history import SECONDS_PER_DAY, UNKNOWN, Commit, History, Origin, w
 from unwaive.inventory.blame import blame
 from unwaive.inventory.list_log import lines_of_version, read_history
 from unwaive.lints.catalog import diagnostic_for
+from unwaive.lists.formats.base import ListFormat
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
@@ -28,7 +29,13 @@ def history_of(project: Project, commit: str | None = None) -> History | None:
     if not head:
         return History()
     cache_folder = None if commit else project.state.cache_folder()
-    return read_history(repository, project.list_path.resolve(), head, cache_folder)
+    path = project.list_path.resolve()
+    return read_history(repository, path, _format_of(project), head, cache_folder)
+
+
+def _format_of(project: Project) -> ListFormat:
+    """The format of today's list, in which its earlier versions are read too."""
+    return project.list_file.read(missing_ok=True).format
 
 
 def origins(project: Project, waivers: list[Waiver]) -> dict[Waiver, Origin]:
@@ -95,7 +102,8 @@ def _committed_names(project: Project) -> set[str]:
         lines = lines_of_version(data, project.list_path)
     except UnwaiveError:
         return set()
-    return {waiver.name for line in lines if (waiver := waiver_on(line))}
+    list_format = _format_of(project)
+    return {waiver.name for line in lines if (waiver := waiver_on(line, list_format))}
 
 
 def _cached(

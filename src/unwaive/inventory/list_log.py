@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unwaive.history import Commit, History, ListEdit, Span, replay
+from unwaive.lists.formats.base import ListFormat
 from unwaive.lists.lines import split_lines, trimmed
 from unwaive.util import cache, files
 from unwaive.util.errors import UnwaiveError
@@ -47,7 +48,11 @@ class _Blobs(NamedTuple):
 
 
 def read_history(
-    repository: Repository, path: Path, head: str, cache_folder: Path | None
+    repository: Repository,
+    path: Path,
+    list_format: ListFormat,
+    head: str,
+    cache_folder: Path | None,
 ) -> History:
     """The history of the list up to `head`. Only the commits that the cache lacks are read.
 
@@ -55,17 +60,18 @@ def read_history(
     """
     name = f"history-{cache.digest(bytes(path))}"
     file = cache_folder / name if cache_folder and not repository.is_shallow else None
+    key = (name, list_format.name)
     history = History(is_shallow=repository.is_shallow)
     since = None
-    kept = cache.load(file, name)
+    kept = cache.load(file, key)
     if kept and (kept["head"] == head or repository.is_ancestor(kept["head"], head)):
         history.commits += map(Commit._make, kept["commits"])
         history.spans += map(Span._make, kept["spans"])
         since = kept["head"]
     if since != head:
         records = _log(repository, path, head, since)
-        replay(history, _edits(repository, path, records[::-1]))
-        cache.save(file, name, {"head": head, "commits": history.commits, "spans": history.spans})
+        replay(history, _edits(repository, path, records[::-1]), list_format)
+        cache.save(file, key, {"head": head, "commits": history.commits, "spans": history.spans})
     return history
 
 
