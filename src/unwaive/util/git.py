@@ -19,6 +19,16 @@ _USER_IN_URL = re.compile(r"(?<=://)[^/@\s]+@")
 _MAX_RENAMES_IN_A_ROW = 5
 _MAX_PATHS = 200
 _MAX_EQUAL_COMMITS = 200
+# Git's answers, by the folder that was asked about. A `Repository` is not kept, as what it has
+# cached about commits may change.
+_top_levels: dict[Path, Path] = {}
+
+
+def _nearest_checkout(folder: Path) -> Path | None:
+    """The closest folder with a `.git` in it, at or above one that exists."""
+    if not folder.is_dir():
+        return None
+    return next((above for above in (folder, *folder.parents) if (above / ".git").exists()), None)
 
 
 @dataclass(frozen=True)
@@ -30,9 +40,20 @@ class Repository:
 
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
-        """The checkout that the folder lies in, if any."""
-        top = cls(folder).ask("rev-parse", "--show-toplevel")
-        return cls(Path(top).resolve()) if top else None
+        """The checkout that the folder lies in, if any.
+
+        Git is asked once for each folder, and again only if a `.git` has come or gone since.
+        """
+        folder = folder.resolve()
+        top = _top_levels.get(folder)
+        if top and top == _nearest_checkout(folder):
+            return cls(top)
+        answer = cls(folder).ask("rev-parse", "--show-toplevel")
+        if not answer:
+            return None
+        top = Path(answer).resolve()
+        _top_levels[folder] = top
+        return cls(top)
 
     def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
         """The output of a git command. Its failure is an UnwaiveError."""
