@@ -177,7 +177,7 @@ class _Replay:
         return new_names
 
     def _remove_lines(self, removed: set[str]) -> list[int]:
-        """Takes the lines from their spans. Returns the spans that end; each keeps its last line."""
+        """Takes lines from their spans. Returns the spans that end; each keeps its last line."""
         ended = []
         for line in removed:
             name = self._name_on(line)

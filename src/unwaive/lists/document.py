@@ -113,7 +113,15 @@ def _parse(
         if problem := list_format.problem_with(entry):
             problems.append(_diagnostic(problem, path, number, line))
     entries = list_format.fill_in(entries, lines, default_marker)
-    return ListFile(path, lines, encoding, list_format, default_marker, entries, problems)
+    return ListFile(
+        path=path,
+        lines=lines,
+        encoding=encoding,
+        format=list_format,
+        default_marker=default_marker,
+        entries=entries,
+        problems=problems,
+    )
 
 
 def _diagnostic(problem: Problem, path: Path, number: int, line: str) -> Diagnostic:
