@@ -24,7 +24,7 @@ def test_the_migrations_arrive_at_the_schema():
 
 
 def test_an_outcome_delivered_twice_counts_once(tmp_path):
-    run = Run("key", "A", Revision("c", "d"), "env")
+    run = Run("key", "A", Revision("c", "d"), "env", project=".")
     results = [
         Outcome("t", Status.FAILED, run, time, 0.5, "source", "text") for time in (1.0, 2.0, 3.0)
     ]
@@ -33,7 +33,9 @@ def test_an_outcome_delivered_twice_counts_once(tmp_path):
             store.record(results)
             whole = PastResults(recent=results, earlier=[], is_cut=False)
             assert store.records(["t", "u"], 10) == {("t", "A"): whole}
-            cut = PastResults(recent=results[1:], earlier=[False], is_cut=True)
+            cut = PastResults(
+                recent=results[1:], earlier=[False], is_cut=True, earlier_failures={run}
+            )
             assert store.records(["t"], 2, 5) == {("t", "A"): cut}
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unwaive import ids
 from unwaive.evidence.history import open_history
+from unwaive.evidence.ownership import own_commit_test
 from unwaive.inventory.load import load_waivers
 from unwaive.inventory.marks import files_reached_from
 from unwaive.lists.in_force import Waivers
@@ -15,7 +16,7 @@ from unwaive.util.errors import UnwaiveError
 
 
 def prune(project: Project, older_than: float) -> int:
-    """Deletes the results that are older than so many seconds, and gives their number.
+    """Deletes the project's results that are older than so many seconds, and gives their number.
 
     Those of waived tests stay: the proof rule must remember how they failed.
     """
@@ -29,7 +30,8 @@ def prune(project: Project, older_than: float) -> int:
     with open_history(project) as history:
         if history.troubles:
             raise UnwaiveError(f"{history.troubles[0]}\nNothing was pruned.")
-        deleted = history.store.prune(time.time() - older_than, may_be_waived)
+        before = time.time() - older_than
+        deleted = history.store.prune(before, may_be_waived, own_commit_test(project))
         if history.shared:
             history.shared.replace(history.shared_tip)
     return deleted

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from unwaive.evidence.checkout import Checkout
+from unwaive.evidence.ownership import is_alone, project_key
 from unwaive.project import access
 from unwaive.project.project import Project
 from unwaive.proof.state import ProofRule, ProofState, Shortfall
@@ -60,7 +61,8 @@ class ResultHistory:
         self._lock = threading.RLock()
 
         location = settings.database or str(project.state.folder() / "results.sqlite")
-        self.store = Store(Database(location, project.home))
+        database = Database(location, project.home)
+        self.store = Store(database, project_key(project), lambda: is_alone(project))
         self.shared: SharedRef | None = None
         self.shared_tip: str | None = None
         if ref := settings.results.ref:

@@ -9,31 +9,46 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from unwaive.matrix.facts import MachineFacts
 from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
 from unwaive.util.errors import UnwaiveError
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 1 << 30
 _MAX_DETAIL = 1000
+_MAX_TURNS = 1 << 30
 _DURATION_DIGITS = 4
 # What reading JSON of the wrong shape can raise.
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 
-# By platform and revision: the tests behind each name.
-Expansions = Mapping[tuple[str, Revision], Mapping[str, Sequence[str]]]
+
+class Origin(NamedTuple):
+    """Where names were collected."""
+
+    platform: str
+    revision: Revision
+    project: str | None
+
+
+# For each origin: the tests behind each name.
+Expansions = Mapping[Origin, Mapping[str, Sequence[str]]]
 
 
 class Export(NamedTuple):
-    """Outcomes, and the tests that waivers' names stood for when those ran."""
+    """Outcomes, the tests that waivers' names stood for when those ran, and discards."""
 
     outcomes: Sequence[Outcome]
     expansions: Expansions
+    # By a run's key: how often it was discarded or brought back. While that is odd it is discarded.
+    # The highest number wins, so machines agree whatever their clocks and the order of delivery.
+    discards: Mapping[str, int] = {}
 
     def to_bytes(self) -> bytes:
         document = {
             "unwaive": FORMAT,  # First, because that is how an export is known in a folder.
             "runs": _runs_json(self.outcomes),
             "expansions": _expansions_json(self.expansions),
+            "discards": dict(self.discards),
         }
         return json.dumps(document, separators=(",", ":")).encode()
 
@@ -53,6 +68,9 @@ def _run_json(run: Run, outcomes: Iterable[Outcome]) -> dict[str, object]:
         "revision": _revision_json(run.revision),
         "environment": run.environment,
         "setting": run.mode.value,
+        "machine": run.machine.as_json(),
+        "code": run.code,
+        "project": run.project,
         "outcomes": [_outcome_json(outcome) for outcome in outcomes],
     }
 
@@ -65,8 +83,8 @@ def _outcome_json(outcome: Outcome) -> list[object]:
 
 def _expansions_json(expansions: Expansions) -> list[object]:
     return [
-        [platform, _revision_json(revision), tests_by_name]
-        for (platform, revision), tests_by_name in expansions.items()
+        [platform, _revision_json(revision), tests_by_name, project]
+        for (platform, revision, project), tests_by_name in expansions.items()
     ]
 
 
@@ -83,14 +101,26 @@ def parse_export(data: bytes, name: str) -> Export:
             raise UnwaiveError(
                 f"{name} was written by a newer unwaive (format {version}); upgrade unwaive"
             )
+        if version == 1:
+            _upgrade_format_1(document)
         outcomes: list[Outcome] = []
         for run in document["runs"]:
             outcomes += _parse_outcomes(run["outcomes"], _parse_run(run))
-        return Export(outcomes, _parse_expansions(document["expansions"]))
+        expansions = _parse_expansions(document["expansions"])
+        return Export(outcomes, expansions, _parse_discards(document["discards"]))
     except _MALFORMED:
         raise UnwaiveError(
             f"{name} is not a whole export of unwaive's; export it again, or leave it out"
         ) from None
+
+
+def _upgrade_format_1(document: Any) -> None:
+    """Adds what format 1 lacks, as not known."""
+    document["discards"] = {}
+    for run in document["runs"]:
+        run.update(machine={}, code="", project=None)
+    for expansion in document["expansions"]:
+        expansion.append(None)
 
 
 def _parse_run(run: Any) -> Run:
@@ -100,6 +130,9 @@ def _parse_run(run: Any) -> Run:
         revision=_parse_revision(run["revision"]),
         environment=_text(run["environment"]),
         mode=RunMode(run["setting"]),
+        machine=MachineFacts.from_json(run["machine"]),
+        code=_text(run["code"]),
+        project=_parse_project(run["project"]),
     )
 
 
@@ -118,12 +151,24 @@ def _parse_outcomes(rows: Any, run: Run) -> Iterator[Outcome]:
 
 def _parse_expansions(rows: Any) -> Expansions:
     expansions = {}
-    for platform, revision, tests_by_name in rows:
+    for platform, revision, tests_by_name, project in rows:
         checked = {}
         for name, tests in tests_by_name.items():
             checked[_text(name)] = [_text(test) for test in tests]
-        expansions[_text(platform), _parse_revision(revision)] = checked
+        origin = Origin(_text(platform), _parse_revision(revision), _parse_project(project))
+        expansions[origin] = checked
     return expansions
+
+
+def _parse_discards(turns_by_key: Any) -> dict[str, int]:
+    for turns in turns_by_key.values():
+        if type(turns) is not int or not 0 < turns < _MAX_TURNS:
+            raise ValueError
+    return {_text(key): turns for key, turns in turns_by_key.items()}
+
+
+def _parse_project(project: Any) -> str | None:
+    return None if project is None else _text(project)
 
 
 def _parse_revision(revision: Any) -> Revision:

@@ -214,6 +214,7 @@ class ResultsSettings:
 
     ref: str | None = None
     remote: str = "origin"
+    project: str | None = None
     infrastructure: tuple[Pattern, ...] | None = None
 
     def __post_init__(self) -> None:
@@ -221,6 +222,8 @@ class ResultsSettings:
             raise ValueError('ref must be neither a branch nor a tag; write "refs/unwaive/results"')
         if self.remote.startswith("-"):
             raise ValueError("remote must be the name or URL of a git remote")
+        if self.project is not None and not (self.project and self.project.isprintable()):
+            raise ValueError('project must be a name on one line, such as "api"')
 
     @cached_property
     def signatures(self) -> tuple[Pattern, ...]:

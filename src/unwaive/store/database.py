@@ -32,9 +32,9 @@ class Database:
 
         A file is absolute or from `root`, with or without `sqlite:///` before it.
         """
-        self.is_sqlite = "://" not in location or location.startswith(_SQLITE_PREFIX)
-        if self.is_sqlite:
-            path = root / Path(location.removeprefix(_SQLITE_PREFIX)).expanduser()
+        path = sqlite_path(location, root)
+        self.is_sqlite = path is not None
+        if path:
             self._engine = _sqlite_engine(path)
             self.name = files.display_path(path)
         else:
@@ -114,6 +114,13 @@ class Database:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         command.upgrade(config, "head")
+
+
+def sqlite_path(location: str, root: Path) -> Path | None:
+    """The file that a `database` setting names, or None if it names a server."""
+    if "://" in location and not location.startswith(_SQLITE_PREFIX):
+        return None
+    return root / Path(location.removeprefix(_SQLITE_PREFIX)).expanduser()
 
 
 def _is_known_version(version: str) -> bool:

@@ -5,7 +5,9 @@ Any change needs a file in `migrations/versions/`, and a new VERSION.
 
 import sqlalchemy as sa
 
-VERSION = "0001"
+VERSION = "0002"
+# In the column `project`, for a row from before results had one. A key cannot hold NULL.
+NO_PROJECT = ""
 
 metadata = sa.MetaData()
 
@@ -14,17 +16,36 @@ runs = sa.Table(
     "runs",
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
-    sa.Column("key", sa.Text, nullable=False, unique=True),
+    sa.Column("key", sa.Text, nullable=False),
     sa.Column("platform", sa.Text, nullable=False),
     sa.Column("commit", sa.Text, nullable=False),
     sa.Column("changes", sa.Text, nullable=False),
     sa.Column("environment", sa.Text, nullable=False),
     sa.Column("setting", sa.Text, nullable=False),  # a RunMode
     sa.Column("is_shared", sa.Boolean, nullable=False),  # on the git ref
+    sa.Column("machine", sa.JSON, nullable=False, server_default="{}"),
+    sa.Column("code", sa.Text, nullable=False, server_default=""),
+    sa.Column("project", sa.Text, nullable=False, server_default=NO_PROJECT, index=True),
+    # Two projects may each take their share of one report.
+    sa.UniqueConstraint("key", "project", name="runs_key_project"),
+)
+
+# The runs that a user has set aside. A row outlives its run, which may be delivered again.
+discards = sa.Table(
+    "discards",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),  # the run's
+    sa.Column("turns", sa.Integer, nullable=False),  # as in `Export.discards`
+    sa.Column("is_shared", sa.Boolean, nullable=False),
 )
 
 # The reports and exports that have been read.
-sources = sa.Table("sources", metadata, sa.Column("key", sa.Text, primary_key=True))
+sources = sa.Table(
+    "sources",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("project", sa.Text, primary_key=True),
+)
 
 # One test on one platform.
 series = sa.Table(
@@ -58,5 +79,6 @@ expansions = sa.Table(
     sa.Column("platform", sa.Text, primary_key=True),
     sa.Column("commit", sa.Text, primary_key=True),
     sa.Column("changes", sa.Text, primary_key=True),
+    sa.Column("project", sa.Text, primary_key=True),
     sa.Column("tests", sa.JSON, nullable=False),
 )

@@ -45,7 +45,7 @@ class SharedRef:
     def push(self) -> None:
         """Appends what only this store has."""
         export = self.store.export(only_unshared=True)
-        if export.outcomes:
+        if export.outcomes or export.discards:
             self._append(self._write_blob(export))
             self.store.mark_shared(export)
 

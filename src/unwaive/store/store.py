@@ -1,38 +1,47 @@
 """The outcomes on record, which the proof rule judges by."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from unwaive import ids
-from unwaive.results.export import Expansions, Export
-from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
+from unwaive.results.export import Expansions, Export, Origin
+from unwaive.results.outcome import Outcome, Revision, Run, Status
 from unwaive.store.database import Database
-from unwaive.store.schema import expansions, outcomes, runs, series, sources
-from unwaive.store.writer import Writer, batches
+from unwaive.store.ledger import read_sources
+from unwaive.store.owner import Owner
+from unwaive.store.pruning import delete_old
+from unwaive.store.queries import RUN_IS_DISCARDED, batches, id_starts_with, load_runs, run_of
+from unwaive.store.records import OUTCOME_COLUMNS, STATUS_BY_VALUE, RecordReader
+from unwaive.store.records import PastResults as PastResults
+from unwaive.store.schema import NO_PROJECT, discards, expansions, outcomes, runs, series
+from unwaive.store.writer import Writer
 
-# Quicker than calling `Status`, which would be done for every row.
-_STATUS_BY_VALUE = {status.value: status for status in Status}
-_OUTCOME_COLUMNS = outcomes.c["status", "run_id", "time", "duration", "source", "detail"]
-_NEWEST_FIRST = (outcomes.c.time.desc(), outcomes.c.run_id.desc())
-_NEITHER_PASS_NOR_FAILURE = (Status.SKIPPED, Status.STOPPED, Status.INFRASTRUCTURE)
 
+class StoredResult(NamedTuple):
+    """An outcome, as it is shown to a user."""
 
-class PastResults(NamedTuple):
-    """The record of one test on one platform, oldest first."""
-
-    recent: list[Outcome]
-    earlier: Sequence[bool] = ()  # of these it is only known whether each passed
-    is_cut: bool = False  # whether `recent` reached its limit
+    outcome: Outcome
+    is_discarded: bool
 
 
 class Store:
-    """Reads and writes outcomes, and the tests that waivers' names stood for."""
+    """Reads and writes one project's outcomes, and the tests that its waivers' names stood for.
 
-    def __init__(self, database: Database) -> None:
+    The database may hold other projects' too. Only `export` gives those out.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        project_key: str = ".",
+        is_alone: Callable[[], bool] = lambda: True,
+    ) -> None:
         self._database = database
+        self._owner = Owner(project_key, is_alone)
         self._runs: dict[int, Run] = {}  # by id, as far as they have been needed
 
     def close(self) -> None:
@@ -42,7 +51,7 @@ class Store:
     def writing(self) -> Iterator[Writer]:
         """A writer for one transaction: all that it adds is stored, or nothing."""
         with self._database.writing() as connection:
-            yield Writer(self._database, connection)
+            yield Writer(self._database, connection, self._owner.key)
 
     def record(self, results: Sequence[Outcome]) -> None:
         """Stores the outcomes, except the blocked ones."""
@@ -61,165 +70,143 @@ class Store:
         """The past results of the tests, by test and platform.
 
         Each has up to `recent` whole outcomes, and up to `earlier` passes and failures before
-        those. Of the earlier ones, only those are kept whose run `counts`.
+        those. Of the earlier ones, only those are kept whose run `counts`. Discarded runs are
+        left out.
         """
         with self._database.reading() as connection:
-            reader = _RecordReader(connection, self._runs, recent, earlier, counts)
+            is_evidence = self._owner.evidence(connection)
+            reader = RecordReader(connection, self._runs, is_evidence, recent, earlier, counts)
             return {
                 (row.test, row.platform): reader.read(row.id, row.test)
                 for row in _series_of(connection, tests)
             }
 
     def tests_within(self, name: str, platform: str) -> list[str]:
-        """The tests on record for the platform that the name stands for."""
-        # SQLite can use its index only for a range, and PostgreSQL's order depends on the locale.
-        starts_with_name: sa.ColumnElement[bool]
-        if self._database.is_sqlite:
-            # A backslash sorts just after "[", and so after all that can follow the name.
-            starts_with_name = series.c.test.between(name, f"{name}\\")
-        else:
-            starts_with_name = series.c.test.startswith(name, autoescape=True)
-        query = sa.select(series.c.test).where(series.c.platform == platform, starts_with_name)
+        """The tests on record for the platform that the name stands for.
+
+        A discarded run still shows that a test exists.
+        """
         with self._database.reading() as connection:
+            has_outcome = sa.exists().where(
+                outcomes.c.series_id == series.c.id,
+                outcomes.c.run_id == runs.c.id,
+                self._owner.sees(connection),
+            )
+            query = sa.select(series.c.test).where(
+                series.c.platform == platform, id_starts_with(connection, name), has_outcome
+            )
             return [test for test in connection.scalars(query) if ids.contains(name, test)]
+
+    def results_within(self, name: str) -> list[StoredResult]:
+        """Every result of the tests that the name stands for, oldest first."""
+        with self._database.reading() as connection:
+            query = (
+                sa.select(series.c.test, *OUTCOME_COLUMNS)
+                .select_from(series.join(outcomes).join(runs))
+                .where(id_starts_with(connection, name), self._owner.sees(connection))
+                .order_by(outcomes.c.time, series.c.test)
+            )
+            rows = [row for row in connection.execute(query) if ids.contains(name, row.test)]
+            discarded = set(connection.scalars(sa.select(runs.c.key).where(RUN_IS_DISCARDED)))
+            results = self._outcomes_of(connection, rows)
+        return [StoredResult(outcome, outcome.run.key in discarded) for outcome in results]
+
+    def runs(self) -> list[Run]:
+        """The runs that may bear on this project, discarded ones included."""
+        query = runs.select().where(runs.c.project.in_([self._owner.key, NO_PROJECT]))
+        with self._database.reading() as connection:
+            return [run_of(row) for row in connection.execute(query.order_by(runs.c.id))]
+
+    def keys_of_runs_since(self, time: float) -> set[str]:
+        """The keys of the runs that have an outcome from that time on."""
+        run_ids = sa.select(outcomes.c.run_id).where(outcomes.c.time >= time)
+        with self._database.reading() as connection:
+            return set(connection.scalars(sa.select(runs.c.key).where(runs.c.id.in_(run_ids))))
 
     def expansions(self, commits: Sequence[str], changes: str) -> dict[tuple[str, str], list[str]]:
         """The tests behind each name, by name and platform."""
         query = (
-            sa.select(*expansions.c["name", "platform", "tests"])
+            expansions.select()
             .where(expansions.c.changes == changes)
             .where(expansions.c.commit.in_(commits))
+            .where(expansions.c.project.in_([self._owner.key, NO_PROJECT]))
+            .order_by(expansions.c.project)  # Those with a project come last, and so win.
         )
         with self._database.reading() as connection:
-            return {(name, platform): tests for name, platform, tests in connection.execute(query)}
+            return {
+                (row.name, row.platform): row.tests
+                for row in connection.execute(query)
+                if row.project != NO_PROJECT or self._owner.is_alone()
+            }
 
     def sources(self, keys: Iterable[str]) -> set[str]:
         """Of these keys of reports and exports, the ones that have been read."""
-        known: set[str] = set()
         with self._database.reading() as connection:
-            for batch in batches(keys):
-                query = sa.select(sources.c.key).where(sources.c.key.in_(batch))
-                known.update(connection.scalars(query))
-        return known
+            return read_sources(connection, keys, self._owner.key)
+
+    def export_of(
+        self,
+        results: Sequence[Outcome],
+        cases: Mapping[tuple[str, Revision], Mapping[str, Sequence[str]]],
+    ) -> Export:
+        """What this machine found, as this project's. `cases` is by platform and revision."""
+        project = self._owner.key
+        stamped = [result._replace(run=replace(result.run, project=project)) for result in results]
+        by_origin = {
+            Origin(platform, revision, project): tests_by_name
+            for (platform, revision), tests_by_name in cases.items()
+        }
+        return Export(stamped, by_origin)
 
     def export(self, *, only_unshared: bool) -> Export:
-        """All outcomes, oldest first; or only those of the runs that the shared ref lacks."""
+        """Every project's outcomes and discards; or only those that the shared ref lacks."""
         run_ids = sa.select(runs.c.id)
+        turns_query = sa.select(discards.c.key, discards.c.turns).order_by(discards.c.key)
         if only_unshared:
             run_ids = run_ids.where(sa.not_(runs.c.is_shared))
+            turns_query = turns_query.where(sa.not_(discards.c.is_shared))
         query = (
-            sa.select(series.c.test, *_OUTCOME_COLUMNS)
+            sa.select(series.c.test, *OUTCOME_COLUMNS)
             .join_from(outcomes, series)
             .where(outcomes.c.run_id.in_(run_ids))
             .order_by(outcomes.c.time)
         )
         with self._database.reading() as connection:
+            turns = {row.key: row.turns for row in connection.execute(turns_query)}
             # No index finds outcomes by their run, so the scan is worth avoiding.
             if connection.scalar(run_ids.limit(1)) is None:
-                return Export([], {})
-            rows = connection.execute(query).all()
-            _load_runs(connection, {row.run_id for row in rows}, self._runs)
-            results = [
-                Outcome(test, _STATUS_BY_VALUE[status], self._runs[run_id], *other_columns)
-                for test, status, run_id, *other_columns in rows
-            ]
-            return Export(results, _expansions_for(connection, results))
+                return Export([], {}, turns)
+            results = self._outcomes_of(connection, connection.execute(query).all())
+            return Export(results, _expansions_for(connection, results), turns)
 
     def mark_shared(self, export: Export) -> None:
-        """Notes that the export's runs are on the shared ref."""
-        keys = {outcome.run.key for outcome in export.outcomes}
-        update = runs.update().values(is_shared=True)
-        with self._database.writing() as connection:
-            for batch in batches(keys):
-                connection.execute(update.where(runs.c.key.in_(batch)))
+        """Notes that the export's runs and discards are on the shared ref."""
+        with self.writing() as writer:
+            writer.mark_shared(export)
 
-    def prune(self, before: float, is_kept: Callable[[str], bool]) -> int:
-        """Deletes the older outcomes of the tests that are not kept, and gives their number."""
-        delete_old = outcomes.delete().where(outcomes.c.time < before)
-        deleted = 0
+    def prune(
+        self,
+        before: float,
+        is_kept: Callable[[str], bool],
+        is_own_commit: Callable[[str], bool] = lambda _: True,
+    ) -> int:
+        """Deletes this project's older outcomes of the tests that are not kept; gives their number.
+
+        A project in another repository can have the same key. `is_own_commit` tells them apart.
+        """
         with self._database.writing() as connection:
-            all_series = connection.execute(series.select())
-            series_ids = [row.id for row in all_series if not is_kept(row.test)]
-            for batch in batches(series_ids):
-                delete = delete_old.where(outcomes.c.series_id.in_(batch))
-                deleted += connection.execute(delete).rowcount
-            _delete_unused(connection)
+            is_own = self._owner.owns(connection)
+            deleted = delete_old(connection, is_own, before, is_kept, is_own_commit)
+        self._runs.clear()  # SQLite gives their ids out again.
         return deleted
 
-
-class _RecordReader:
-    """Reads one test's past results after another, with the arguments of `Store.records`.
-
-    The earlier results come as one string of marks, so a long record costs little more. A mark is
-    the id of the run, negated for a failure.
-    """
-
-    def __init__(
-        self,
-        connection: sa.Connection,
-        known_runs: dict[int, Run],
-        recent: int,
-        earlier: int,
-        counts: Callable[[Run], bool],
-    ) -> None:
-        self._connection = connection
-        self._runs = known_runs
-        self._recent = recent
-        self._counts = counts
-        self._recent_query = _select_newest(*_OUTCOME_COLUMNS).limit(recent)
-        self._marks_query = _select_marks(earlier)
-        # Tests share runs, so each mark is worked out once. None: its run does not count.
-        self._passed_by_mark: dict[str, bool | None] = {}
-
-    def read(self, series_id: int, test: str) -> PastResults:
-        recent = self._read_recent(series_id, test)
-        is_cut = len(recent) == self._recent
-        earlier = self._read_earlier(series_id, before=recent[0].time) if is_cut else []
-        return PastResults(recent, earlier, is_cut)
-
-    def _read_recent(self, series_id: int, test: str) -> list[Outcome]:
-        rows = self._connection.execute(self._recent_query, {"series": series_id}).all()
-        # Rows are unpacked, which is several times quicker than reading their attributes.
-        run_ids = {run_id for _, run_id, _, _, _, _ in rows}
-        _load_runs(self._connection, run_ids, self._runs)
-        results = []
-        for status_value, run_id, time, *other_columns in reversed(rows):
-            status = _STATUS_BY_VALUE[status_value]
-            results.append(Outcome(test, status, self._runs[run_id], time, *other_columns))
-        return results
-
-    def _read_earlier(self, series_id: int, before: float) -> list[bool]:
-        text = self._connection.scalar(self._marks_query, {"series": series_id, "time": before})
-        if not text:
-            return []
-        marks = text.split(",")
-        self._interpret(set(marks).difference(self._passed_by_mark))
-        oldest_first = map(self._passed_by_mark.get, reversed(marks))
-        return [passed for passed in oldest_first if passed is not None]
-
-    def _interpret(self, marks: set[str]) -> None:
-        run_ids = {mark: abs(int(mark)) for mark in marks}
-        _load_runs(self._connection, set(run_ids.values()), self._runs)
-        for mark, run_id in run_ids.items():
-            passed = not mark.startswith("-")
-            self._passed_by_mark[mark] = passed if self._counts(self._runs[run_id]) else None
-
-
-def _select_newest(*columns: sa.ColumnElement[Any]) -> "sa.Select[*tuple[Any, ...]]":
-    """A query for the outcomes of the parameter `series`, newest first."""
-    in_series = outcomes.c.series_id == sa.bindparam("series")
-    return sa.select(*columns).where(in_series).order_by(*_NEWEST_FIRST)
-
-
-def _select_marks(limit: int) -> sa.Select[Any]:
-    """A query for the marks of `series` before `time`, newest first and joined by commas."""
-    passed = outcomes.c.status == Status.PASSED.value
-    signed_run_id = sa.case((passed, outcomes.c.run_id), else_=-outcomes.c.run_id)
-    marks = _select_newest(sa.cast(signed_run_id, sa.Text).label("mark")).limit(limit)
-    marks = marks.where(outcomes.c.time < sa.bindparam("time"))
-    for status in _NEITHER_PASS_NOR_FAILURE:
-        marks = marks.where(outcomes.c.status != status.value)
-    return sa.select(sa.func.aggregate_strings(marks.subquery().c.mark, ","))
+    def _outcomes_of(self, connection: sa.Connection, rows: Sequence[Any]) -> list[Outcome]:
+        """The outcomes in rows that hold a test and then `OUTCOME_COLUMNS`."""
+        load_runs(connection, {row.run_id for row in rows}, self._runs)
+        return [
+            Outcome(test, STATUS_BY_VALUE[status], self._runs[run_id], *other_columns)
+            for test, status, run_id, *other_columns in rows
+        ]
 
 
 def _series_of(connection: sa.Connection, tests: Iterable[str]) -> list[Any]:
@@ -229,42 +216,18 @@ def _series_of(connection: sa.Connection, tests: Iterable[str]) -> list[Any]:
     return rows
 
 
-def _load_runs(connection: sa.Connection, run_ids: set[int], known_runs: dict[int, Run]) -> None:
-    """Adds to `known_runs` those of the runs that it lacks."""
-    for batch in batches(run_ids.difference(known_runs)):
-        for row in connection.execute(sa.select(runs).where(runs.c.id.in_(batch))):
-            known_runs[row.id] = Run(
-                key=row.key,
-                platform=row.platform,
-                revision=Revision(row.commit, row.changes),
-                environment=row.environment,
-                mode=RunMode(row.setting),
-            )
-
-
 def _expansions_for(connection: sa.Connection, results: Iterable[Outcome]) -> Expansions:
-    """The expansions for each platform and revision that the outcomes come from."""
-    origins = {(outcome.run.platform, outcome.run.revision) for outcome in results}
+    """The expansions for each platform, revision and project that the outcomes come from."""
+    their_runs = {outcome.run for outcome in results}
     by_origin = {}
-    for platform, revision in origins:
+    for origin in {Origin(run.platform, run.revision, run.project) for run in their_runs}:
         query = expansions.select().filter_by(
-            platform=platform, commit=revision.commit, changes=revision.changes
+            platform=origin.platform,
+            commit=origin.revision.commit,
+            changes=origin.revision.changes,
+            project=origin.project or NO_PROJECT,
         )
         tests_by_name = {row.name: row.tests for row in connection.execute(query)}
         if tests_by_name:
-            by_origin[platform, revision] = tests_by_name
+            by_origin[origin] = tests_by_name
     return by_origin
-
-
-def _delete_unused(connection: sa.Connection) -> None:
-    """Deletes the series and runs without outcomes, and the expansions of commits without runs."""
-    has_outcomes = sa.exists().where(outcomes.c.series_id == series.c.id)
-    connection.execute(series.delete().where(~has_outcomes))
-
-    used_runs = set(connection.scalars(sa.select(outcomes.c.run_id).distinct()))
-    all_runs = set(connection.scalars(sa.select(runs.c.id)))
-    for batch in batches(all_runs - used_runs):
-        connection.execute(runs.delete().where(runs.c.id.in_(batch)))
-
-    used_commits = sa.select(runs.c.commit)
-    connection.execute(expansions.delete().where(expansions.c.commit.not_in(used_commits)))

@@ -5,19 +5,20 @@ and the work for each pass is left to `map`, `chain` and slices, which loop in C
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import chain, filterfalse, islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from unwaive.results.export import Export
-from unwaive.results.outcome import Outcome, Revision, Run, Status
+from unwaive.results.outcome import Outcome, Run, RunMode, Status
 from unwaive.store.database import Database
-from unwaive.store.schema import expansions, outcomes, runs, series, sources
-
-T = TypeVar("T")
+from unwaive.store.ledger import Ledger
+from unwaive.store.queries import batches, id_starts_with
+from unwaive.store.schema import NO_PROJECT, outcomes, series
 
 _MAX_REMEMBERED_SERIES = 200_000
 
@@ -68,37 +69,61 @@ class Passes(NamedTuple):
     durations: list[float]
 
 
-def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
-    """The items in lists that are short enough to be the parameters of one statement."""
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
+@dataclass
+class Provisional:
+    """The writes of one `with writer.provisional()` block."""
+
+    is_cancelled: bool = False
+
+    def cancel(self) -> None:
+        """Has all of them taken back when the block ends."""
+        self.is_cancelled = True
 
 
-class Writer:
-    """Adds outcomes and expansions within a transaction that `Store.writing` has begun."""
+class Writer(Ledger):
+    """Adds outcomes within a transaction that `Store.writing` has begun."""
 
-    def __init__(self, database: Database, connection: sa.Connection) -> None:
-        self._database = database
-        self._connection = connection
+    def __init__(self, database: Database, connection: sa.Connection, project: str) -> None:
+        super().__init__(database, connection, project)
         self._reported_run_ids: dict[Run, int] = {}
         self._known_series: dict[str, dict[str, int]] = defaultdict(dict)  # by platform and test
 
-    def is_new(self, source: str) -> bool:
-        """Notes that a report or export has been read, and tells whether this is the first time."""
-        insert = self._database.insert(sources).values(key=source).on_conflict_do_nothing()
-        return self._connection.scalar(insert.returning(sources.c.key)) is not None
+    @contextmanager
+    def provisional(self) -> Iterator[Provisional]:
+        """A block whose writes are taken back if it is cancelled, or ends with an error."""
+        writes = Provisional()
+        with self._connection.begin_nested() as savepoint:
+            try:
+                yield writes
+            except BaseException:
+                self._forget_ids()
+                raise
+            if writes.is_cancelled:
+                savepoint.rollback()
+                self._forget_ids()
 
-    def add(self, results: Sequence[Outcome], *, is_shared: bool = False) -> None:
-        """Adds outcomes. One that is already there is left as it is."""
-        by_run: dict[Run, list[Outcome]] = defaultdict(list)
-        for outcome in results:
-            by_run[outcome.run].append(outcome)
-        for run, its_outcomes in by_run.items():
-            self._add_run(run, its_outcomes, is_shared=is_shared)
+    def _forget_ids(self) -> None:
+        self._reported_run_ids.clear()
+        self._known_series.clear()
 
-    def _add_run(self, run: Run, results: list[Outcome], *, is_shared: bool) -> None:
-        run_id = self._save_run(run, is_shared=is_shared)
+    def add(self, results: Sequence[Outcome]) -> None:
+        """Adds outcomes from this machine. One that is already there is left as it is."""
+        for run, its_outcomes in _by_run(results).items():
+            self._add_outcomes(run, self._save_own_run(run), its_outcomes)
+
+    def add_export(self, export: Export, *, is_shared: bool = False) -> None:
+        """Adds what another machine found. It stays with the project that it names, or none."""
+        for run, its_outcomes in _by_run(export.outcomes).items():
+            project = run.project or NO_PROJECT
+            run_id = self._save_run(run, project, is_shared=is_shared)
+            self._add_outcomes(run, run_id, its_outcomes)
+            if run.mode is RunMode.SUITE:
+                self._note_source(run.key, project)  # Its report must not count again here.
+        for origin, tests_by_name in export.expansions.items():
+            self._save_expansions(origin, tests_by_name)
+        self._save_discards(export.discards, is_shared=is_shared)
+
+    def _add_outcomes(self, run: Run, run_id: int, results: list[Outcome]) -> None:
         series_ids = self._series_ids(run.platform, [outcome.test for outcome in results])
         values = []
         for series_id, outcome in zip(series_ids, results, strict=True):
@@ -106,11 +131,6 @@ class Writer:
             status = outcome.status.value
             values.append((*key, status, outcome.duration, outcome.source, outcome.detail))
         self._execute_many(_INSERT_OUTCOME + _KEEP_EXISTING, values)
-
-    def add_export(self, export: Export, *, is_shared: bool = False) -> None:
-        self.add(export.outcomes, is_shared=is_shared)
-        for (platform, revision), tests_by_name in export.expansions.items():
-            self.add_expansions(platform, revision, tests_by_name)
 
     def add_reported(
         self, run: Run, time: float, rows: Sequence[Row], passes: Sequence[Passes], seen: set[int]
@@ -121,7 +141,7 @@ class Writer:
         it between the batches of one run.
         """
         if run not in self._reported_run_ids:
-            self._reported_run_ids[run] = self._save_run(run, is_shared=False)
+            self._reported_run_ids[run] = self._save_own_run(run)
         run_id = self._reported_run_ids[run]
 
         passed_tests = list(chain.from_iterable(tests for _, tests, _ in passes))
@@ -171,7 +191,7 @@ class Writer:
 
         This is for a run that was broken as a whole, whose failures say nothing about the tests.
         """
-        run_id = self._save_run(run, is_shared=False)
+        run_id = self._save_own_run(run)
         update = (
             outcomes.update()
             .where(outcomes.c.run_id == run_id)
@@ -180,19 +200,17 @@ class Writer:
         )
         self._connection.execute(update)
 
-    def add_expansions(
-        self, platform: str, revision: Revision, cases: Mapping[str, Sequence[str]]
-    ) -> None:
-        """Notes the tests behind each name in `cases`, in place of any that were noted before."""
-        if not cases:
-            return
-        insert = self._database.insert(expansions)
-        upsert = insert.on_conflict_do_update(
-            index_elements=list(expansions.primary_key), set_={"tests": insert.excluded.tests}
+    def withdraw_passes(self, run: Run, path_prefix: str) -> int:
+        """Deletes a run's passes of one file's tests, or with "" of all, and gives their number."""
+        series_ids = sa.select(series.c.id).where(series.c.platform == run.platform)
+        if path := path_prefix.removesuffix("::"):
+            series_ids = series_ids.where(id_starts_with(self._connection, f"{path}::"))
+        delete = outcomes.delete().where(
+            outcomes.c.series_id.in_(series_ids),
+            outcomes.c.run_id == self._find_run(run.key, run.project or self._project),
+            outcomes.c.status == Status.PASSED.value,
         )
-        origin = {"platform": platform, "commit": revision.commit, "changes": revision.changes}
-        values = [{**origin, "name": name, "tests": tests} for name, tests in cases.items()]
-        self._connection.execute(upsert, values)
+        return self._connection.execute(delete).rowcount
 
     def _execute_many(self, statement: str, values: Sequence[tuple[object, ...]]) -> None:
         """Runs the statement for each tuple, straight on the driver.
@@ -204,26 +222,6 @@ class Writer:
         if not self._database.is_sqlite:
             statement = statement.replace("?", "%s")
         self._connection.exec_driver_sql(statement, values)
-
-    def _save_run(self, run: Run, *, is_shared: bool) -> int:
-        """Adds the run if it is new, and gives its id.
-
-        A known run stays shared only if what is being added to it is shared too.
-        """
-        stays_shared = runs.c.is_shared if is_shared else False
-        update = runs.update().filter_by(key=run.key).values(is_shared=stays_shared)
-        if known_id := self._connection.scalar(update.returning(runs.c.id)):
-            return int(known_id)
-        insert = runs.insert().values(
-            key=run.key,
-            platform=run.platform,
-            commit=run.revision.commit,
-            changes=run.revision.changes,
-            environment=run.environment,
-            setting=run.mode.value,
-            is_shared=is_shared,
-        )
-        return int(self._connection.execute(insert.returning(runs.c.id)).scalar_one())
 
     def _series_ids(self, platform: str, tests: list[str]) -> list[int]:
         """The id of each test's series, which is added if it is new.
@@ -250,6 +248,13 @@ class Writer:
             series.c.platform == platform, series.c.test.in_(tests)
         )
         return {row.test: row.id for row in self._connection.execute(query)}
+
+
+def _by_run(results: Iterable[Outcome]) -> dict[Run, list[Outcome]]:
+    by_run = defaultdict(list)
+    for outcome in results:
+        by_run[outcome.run].append(outcome)
+    return by_run
 
 
 def _as_rows(passes: Iterable[Passes]) -> Iterator[Row]:

@@ -14,7 +14,6 @@ from unwaive.execution import launchers
 from unwaive.execution.progress import OnProgress, Progress
 from unwaive.matrix.platforms import Platform
 from unwaive.pytest_driver.suite import Limits
-from unwaive.results.export import Export
 from unwaive.util import files
 from unwaive.util.errors import BrokenEnvironment
 
@@ -97,4 +96,6 @@ class SweepRun:
             return
         revision = self.evidence.revision
         cases = {(name, revision): each.collected.cases for name, each in self.by_platform.items()}
-        files.overwrite(path, Export(self.evidence.recorded, cases).to_bytes())
+        files.overwrite(
+            path, self.evidence.store.export_of(self.evidence.recorded, cases).to_bytes()
+        )

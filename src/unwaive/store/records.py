@@ -1,0 +1,110 @@
+"""Reads the past results of tests. Judging a large store is a hot path."""
+
+from collections.abc import Callable, Sequence, Set
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from unwaive.results.outcome import Outcome, Run, Status
+from unwaive.store.queries import Condition, load_runs
+from unwaive.store.schema import outcomes
+
+# Quicker than calling `Status`, which would be done for every row.
+STATUS_BY_VALUE = {status.value: status for status in Status}
+OUTCOME_COLUMNS = outcomes.c["status", "run_id", "time", "duration", "source", "detail"]
+_NEWEST_FIRST = (outcomes.c.time.desc(), outcomes.c.run_id.desc())
+_NEITHER_PASS_NOR_FAILURE = (Status.SKIPPED, Status.STOPPED, Status.INFRASTRUCTURE)
+
+
+class PastResults(NamedTuple):
+    """The record of one test on one platform, oldest first."""
+
+    recent: list[Outcome]
+    earlier: Sequence[bool] = ()  # of these it is only known whether each passed
+    is_cut: bool = False  # whether `recent` reached its limit
+    earlier_failures: Set[Run] = frozenset()  # the runs of the failures among `earlier`
+
+
+class RecordReader:
+    """Reads one test's past results after another, with the arguments of `Store.records`.
+
+    The earlier results come as one string of marks, so a long record costs little more. A mark is
+    the id of the run, negated for a failure.
+    """
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        known_runs: dict[int, Run],
+        is_evidence: Condition,
+        recent: int,
+        earlier: int,
+        counts: Callable[[Run], bool],
+    ) -> None:
+        self._connection = connection
+        self._runs = known_runs
+        self._recent = recent
+        self._counts = counts
+        self._recent_query = _select_newest(*OUTCOME_COLUMNS).where(is_evidence).limit(recent)
+        self._marks_query = _select_marks(is_evidence, earlier)
+        # Tests share runs, so each mark is worked out once. None: its run does not count.
+        self._passed_by_mark: dict[str, bool | None] = {}
+        self._failed_run_by_mark: dict[str, Run] = {}  # of those that count
+
+    def read(self, series_id: int, test: str) -> PastResults:
+        recent = self._read_recent(series_id, test)
+        if len(recent) < self._recent:
+            return PastResults(recent, [])
+        marks = self._read_marks(series_id, before=recent[0].time)
+        distinct_marks = set(marks)
+        self._interpret(distinct_marks.difference(self._passed_by_mark))
+        oldest_first = map(self._passed_by_mark.get, reversed(marks))
+        earlier = [passed for passed in oldest_first if passed is not None]
+        failed_marks = self._failed_run_by_mark.keys() & distinct_marks
+        failed_runs = {self._failed_run_by_mark[mark] for mark in failed_marks}
+        return PastResults(recent, earlier, is_cut=True, earlier_failures=failed_runs)
+
+    def _read_recent(self, series_id: int, test: str) -> list[Outcome]:
+        rows = self._connection.execute(self._recent_query, {"series": series_id}).all()
+        # Rows are unpacked, which is several times quicker than reading their attributes.
+        run_ids = {run_id for _, run_id, _, _, _, _ in rows}
+        load_runs(self._connection, run_ids, self._runs)
+        results = []
+        for status_value, run_id, time, *other_columns in reversed(rows):
+            status = STATUS_BY_VALUE[status_value]
+            results.append(Outcome(test, status, self._runs[run_id], time, *other_columns))
+        return results
+
+    def _read_marks(self, series_id: int, before: float) -> list[str]:
+        text = self._connection.scalar(self._marks_query, {"series": series_id, "time": before})
+        return text.split(",") if text else []
+
+    def _interpret(self, marks: set[str]) -> None:
+        run_ids = {mark: abs(int(mark)) for mark in marks}
+        load_runs(self._connection, set(run_ids.values()), self._runs)
+        for mark, run_id in run_ids.items():
+            run = self._runs[run_id]
+            if not self._counts(run):
+                self._passed_by_mark[mark] = None
+            elif mark.startswith("-"):
+                self._passed_by_mark[mark] = False
+                self._failed_run_by_mark[mark] = run
+            else:
+                self._passed_by_mark[mark] = True
+
+
+def _select_newest(*columns: sa.ColumnElement[Any]) -> "sa.Select[*tuple[Any, ...]]":
+    """A query for the outcomes of the parameter `series`, newest first."""
+    in_series = outcomes.c.series_id == sa.bindparam("series")
+    return sa.select(*columns).where(in_series).order_by(*_NEWEST_FIRST)
+
+
+def _select_marks(is_evidence: Condition, limit: int) -> sa.Select[Any]:
+    """A query for the marks of `series` before `time`, newest first and joined by commas."""
+    passed = outcomes.c.status == Status.PASSED.value
+    signed_run_id = sa.case((passed, outcomes.c.run_id), else_=-outcomes.c.run_id)
+    marks = _select_newest(sa.cast(signed_run_id, sa.Text).label("mark")).limit(limit)
+    marks = marks.where(outcomes.c.time < sa.bindparam("time"), is_evidence)
+    for status in _NEITHER_PASS_NOR_FAILURE:
+        marks = marks.where(outcomes.c.status != status.value)
+    return sa.select(sa.func.aggregate_strings(marks.subquery().c.mark, ","))
