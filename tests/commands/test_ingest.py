@@ -165,7 +165,7 @@ def test_a_stage_archive(repo):
         ("z.xml", "<testsuite>" * 200, "z.xml is nested more than 100 levels"),
         ("z.tar.gz", "junk", "cannot read z.tar.gz"),
         ("z.json", '{"unwaive": 1}', "z.json is not a whole export"),
-        ("z.json", '{"unwaive": 2}', "z.json was written by a newer unwaive"),
+        ("z.json", '{"unwaive": 99}', "z.json was written by a newer unwaive"),
     ],
     ids=[
         "cut short",

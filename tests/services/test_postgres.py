@@ -6,6 +6,7 @@ from alembic.migration import MigrationContext
 from unwaive.store import schema
 from unwaive.store.database import Database
 
+from support.stores import check_migration, check_taking_back
 from support.workspace import QUICK, failure, junit
 from support.writers import check_concurrent_writers
 
@@ -17,6 +18,31 @@ def test_the_migrations_arrive_at_the_schema(postgres):
     with engine.begin() as connection:
         Database.upgrade(connection)
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+
+
+def test_the_first_schema_migrates_whole(postgres, tmp_path):
+    check_migration(postgres, tmp_path)
+
+
+def test_writes_are_taken_back(postgres, tmp_path):
+    check_taking_back(postgres, tmp_path)
+
+
+def test_a_discarded_run_does_not_count(repo, postgres):
+    repo.waive("test_x.py::test_a")
+    settings = f'database = "{postgres}"\n{QUICK}'
+    source = "def test_a(): assert __name__"
+    commit = repo.commit("start", {"test_x.py": source, "unwaive.toml": settings})
+    for second, content in enumerate(["", "", "", "", failure()]):
+        case = ("test_x", "test_a", content)
+        repo.write({f"../r/{second}.xml": junit(case, timestamp=f"2020-01-01T00:00:0{second}Z")})
+    repo.run("ingest", "../r", "--commit", commit).expect(0)
+    run = repo.json("results", "test_x.py")["results"][-1]["run"]
+    repo.run("discard", run).expect(0)
+    assert repo.json("results", "test_x.py")["results"][-1]["discarded"]
+    assert repo.verdicts("--no-run") == {"test_a": "fixed"}
+    repo.run("discard", "--undo", run).expect(0)
+    assert repo.verdicts("--no-run") != {"test_a": "fixed"}
 
 
 def test_concurrent_writers_lose_and_double_nothing(postgres, tmp_path):

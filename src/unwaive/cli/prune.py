@@ -14,8 +14,14 @@ def command(project: Project, older_than: float, style: Format) -> None:
     """Delete old results, except those of tests that are waived."""
     from unwaive.commands.prune import prune
 
-    deleted = prune(project, older_than)
+    pruned = prune(project, older_than)
     if style is Format.JSON:
-        output.say_json({"deleted": deleted})
+        output.say_json({"deleted": pruned.deleted})
     else:
-        output.say(f"deleted {count(deleted, 'result')}")
+        output.say(f"deleted {count(pruned.deleted, 'result')}")
+    if pruned.unknown_commits:
+        output.tell(
+            "note",
+            f"the results of {count(pruned.unknown_commits, 'commit')} that this clone lacks "
+            "were kept, since they may be another repository's; if not, fetch those commits",
+        )

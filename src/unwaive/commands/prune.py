@@ -3,10 +3,11 @@
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from unwaive import ids
 from unwaive.evidence.history import open_history
-from unwaive.evidence.ownership import own_commit_test
+from unwaive.evidence.ownership import is_alone, own_commit_test
 from unwaive.inventory.load import load_waivers
 from unwaive.inventory.marks import files_reached_from
 from unwaive.lists.in_force import Waivers
@@ -15,8 +16,15 @@ from unwaive.source.inheritance import names_in_bases
 from unwaive.util.errors import UnwaiveError
 
 
-def prune(project: Project, older_than: float) -> int:
-    """Deletes the project's results that are older than so many seconds, and gives their number.
+class Pruned(NamedTuple):
+    """What `prune` did."""
+
+    deleted: int  # results
+    unknown_commits: int  # whose results stay, because they may be another repository's
+
+
+def prune(project: Project, older_than: float) -> Pruned:
+    """Deletes the project's results that are older than so many seconds.
 
     Those of waived tests stay: the proof rule must remember how they failed.
     """
@@ -24,17 +32,38 @@ def prune(project: Project, older_than: float) -> int:
     matcher = waivers.matcher
     groups = _groups_of_marks(project, waivers) | _groups_of_command_lines(project, waivers)
 
+    own_folder = _own_folder(project)
+    is_known_commit = own_commit_test(project)
+    unknown_commits = set()
+
     def may_be_waived(test: str) -> bool:
+        if own_folder and not ids.contains(own_folder, test):
+            return True
         return bool(matcher.covering(test)) or not groups.isdisjoint(ids.enclosing(test))
+
+    def is_own_commit(commit: str) -> bool:
+        if not is_known_commit(commit):
+            unknown_commits.add(commit)
+        return commit not in unknown_commits
 
     with open_history(project) as history:
         if history.troubles:
             raise UnwaiveError(f"{history.troubles[0]}\nNothing was pruned.")
         before = time.time() - older_than
-        deleted = history.store.prune(before, may_be_waived, own_commit_test(project))
+        deleted = history.store.prune(before, may_be_waived, is_own_commit)
         if history.shared:
             history.shared.replace(history.shared_tip)
-    return deleted
+    return Pruned(deleted, len(unknown_commits))
+
+
+def _own_folder(project: Project) -> str | None:
+    """The project's folder as an id, if others may have the same test root above it.
+
+    They then share their results, and only each one's own list tells which of them must stay.
+    """
+    if project.test_root not in project.root.parents or is_alone(project):
+        return None
+    return project.root.relative_to(project.test_root).as_posix()
 
 
 def _groups_of_marks(project: Project, waivers: Waivers) -> set[str]:

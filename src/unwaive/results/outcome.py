@@ -66,6 +66,11 @@ class Run:
     code: str = ""  # "" if it was not worked out
     project: str | None = None  # None if it was stored before results had one
 
+    @property
+    def short_key(self) -> str:
+        """How messages name the run."""
+        return self.key[:12]
+
     def is_like(self, other: "Run") -> bool:
         """Whether both ran the same code in the same environment."""
         return self.revision == other.revision and self.environment == other.environment
