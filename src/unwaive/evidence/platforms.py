@@ -111,21 +111,32 @@ class PlatformResolver:
         """Where no platforms are declared: the signs that this machine is not the only one."""
         if self.is_declared:
             return ""
-        others = [name for name in self._other_platforms if _may_lie_within(name, scope)]
-        if not others:
-            return ""
-        return (
-            f"the list's scopes or the CI matrix show other platforms ({join_truncated(others)}); "
-            "declare `platforms` first"
-        )
+        for source, names in self._other_platforms.items():
+            if others := [name for name in names if _may_lie_within(name, scope)]:
+                return (
+                    f"{source} show other platforms ({join_truncated(others)}); "
+                    "declare `platforms` first"
+                )
+        return ""
 
     @cached_property
-    def _other_platforms(self) -> list[str]:
-        """Any scope counts, even this machine's: a line is scoped because there are others."""
+    def _other_platforms(self) -> dict[str, list[str]]:
+        """Their names, by what shows them.
+
+        Any scope counts, even this machine's: a line is scoped because there are others.
+        """
         from unwaive.matrix.actions import ci_platforms
+        from unwaive.matrix.nox import nox_platforms
+        from unwaive.matrix.tox import tox_platforms
 
         scopes = [waiver.scope for waiver in self.waivers.list_file.waivers if waiver.scope]
-        return list(dict.fromkeys([*scopes, *ci_platforms(self.project.root)]))
+        root = self.project.root
+        in_list_or_ci = list(dict.fromkeys([*scopes, *ci_platforms(root)]))
+        return {
+            "the list's scopes or the CI matrix": in_list_or_ci,
+            "tox's environments": tox_platforms(root, self.project.tree),
+            "nox's sessions": nox_platforms(root, self.project.tree),
+        }
 
 
 def _may_lie_within(name: str, scope: str | None) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from unwaive.inventory.placeholders import placeholder_under
+from unwaive.inventory.wording import HOW_TO_OVERRULE, deliberate_words
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
@@ -39,8 +41,13 @@ def _waivers_of(project: Project, waivers: Waivers, test: str) -> list[Waiver]:
     raise UnwaiveError(f"no line of {display_path(project.list_path)} waives {test}{advice}")
 
 
-def pin_of(project: Project, waiver: Waiver, asked_by_name: bool) -> str | None:
-    """Why a sweep must leave the waiver alone, if it must."""
+def pin_of(
+    project: Project, waiver: Waiver, asked_by_name: bool, *, ignore_reasons: bool = False
+) -> str | None:
+    """Why a sweep must leave the waiver alone, if it must.
+
+    A review does not ask: there a person has chosen to remove it.
+    """
     if waiver.is_pinned:
         return "pinned by `# keep`"
     for pattern in project.settings.sweep.keep_reasons:
@@ -48,4 +55,8 @@ def pin_of(project: Project, waiver: Waiver, asked_by_name: bool) -> str | None:
             return f"pinned: its reason matches {pattern.text!r} in `keep_reasons`"
     if project.preset.customs.pins_unlinked and not waiver.bugs and not asked_by_name:
         return "pinned: it cites no bug; name the test to sweep it"
+    if placeholder := placeholder_under(project, waiver):
+        return f"pinned: {placeholder.why}"
+    if not ignore_reasons and (words := deliberate_words(waiver)):
+        return f'pinned: "{words}" says that the skip is deliberate; {HOW_TO_OVERRULE}'
     return None

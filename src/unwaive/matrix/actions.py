@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from unwaive.matrix.claims import CPYTHON
 from unwaive.util import files, yamltext
 from unwaive.util.errors import UnwaiveError
 
@@ -15,6 +16,7 @@ _HARDWARE_KEY = re.compile(
     r"(os|platform|runner|runs.on|gpu|device|accelerator|hardware|backend|arch)([-_](type|name))?"
 )
 _PYTHON_KEY = re.compile(r"py(thon)?([-_]?ver(sion)?)?")
+_OTHER_PYTHON = re.compile(r"(?P<name>pypy|graalpy)(-?3\.(?P<minor>\d+))?")
 _SYSTEMS = {"ubuntu": "linux", "macos": "macos", "windows": "windows"}
 _MAX_JOBS = 256  # GitHub's own limit for a matrix
 
@@ -27,14 +29,29 @@ def ci_platforms(root: Path) -> list[str]:
     """One name for each system, hardware and Python of the test jobs, from the parts that vary."""
     workflows = sorted(root.glob(".github/workflows/*.y*ml"))
     jobs = [job for path in workflows for job in _test_jobs(path)]
+    varying = _varying_keys(jobs)
+    unnamed = ""
+    if _is_cpython_implied(jobs):
+        varying.add("python")
+        unnamed = CPYTHON
+    keys = [key for key in dict.fromkeys(itertools.chain(*jobs)) if key in varying]
+    keys.sort(key=lambda key: key == "python")  # It ends a name: `linux-py312`.
+    names = ("-".join(job[key] for key in keys if key in job) or unnamed for job in jobs)
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _varying_keys(jobs: list[dict[str, str]]) -> set[str]:
     values = defaultdict(set)
     for job in jobs:
         for key, value in job.items():
             values[key].add(value)
-    varying = [key for key in values if len(values[key]) > 1]
-    varying.sort(key=lambda key: key == "python")  # It ends a name: `linux-py312`.
-    names = ("-".join(job[key] for key in varying if key in job) for job in jobs)
-    return list(dict.fromkeys(filter(None, names)))
+    return {key for key in values if len(values[key]) > 1}
+
+
+def _is_cpython_implied(jobs: list[dict[str, str]]) -> bool:
+    """Whether some jobs run on PyPy or its like, and the others name no Python."""
+    pythons = [job["python"] for job in jobs if "python" in job]
+    return 0 < len(pythons) < len(jobs) and all(map(_OTHER_PYTHON.match, pythons))
 
 
 def _test_jobs(path: Path) -> Iterator[dict[str, str]]:
@@ -52,7 +69,16 @@ def _test_jobs(path: Path) -> Iterator[dict[str, str]]:
         system = {"os": runner} if str(runner).startswith(tuple(_SYSTEMS)) else {}
         matrix = _mapping(job.get("strategy")).get("matrix")
         for values in _combinations(_mapping(matrix)):
-            yield _describe(system | values)
+            yield _other_python_set_up(job) | _describe(system | values)
+
+
+def _other_python_set_up(job: _Job) -> dict[str, str]:
+    """The PyPy that a job asks for by name, outside its matrix."""
+    for step in [job, *_mappings(job.get("steps"))]:
+        python = _describe(_mapping(step.get("with"))).get("python", "")
+        if _OTHER_PYTHON.match(python):
+            return {"python": python}
+    return {}
 
 
 def _combinations(matrix: dict[str, Any]) -> list[_Job]:
@@ -91,6 +117,9 @@ def _describe(job: _Job) -> dict[str, str]:
 
 def _describe_value(key: str, value: str) -> dict[str, str]:
     if _PYTHON_KEY.fullmatch(key.lower()):
+        if other := _OTHER_PYTHON.match(value):
+            digits = f"3{other['minor']}" if other["minor"] else ""
+            return {"python": other["name"] + digits}
         version = re.match(r"3\.(\d+)", value)
         return {"python": f"py3{version[1]}"} if version else {}
     if not _HARDWARE_KEY.fullmatch(key.lower()):

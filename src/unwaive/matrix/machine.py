@@ -1,14 +1,16 @@
-"""Which platform this machine is."""
+"""Which platform a machine is, and which it cannot be."""
 
 import os
-import re
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
-from platform import machine
+from platform import machine, node
 from typing import NamedTuple, Protocol
 
+from unwaive.matrix import gpus
+from unwaive.matrix.claims import CPYTHON, architecture_in, claims_of
+from unwaive.matrix.facts import MachineFacts
 from unwaive.matrix.platforms import UNNAMED, Platform, Platforms, traits_in
 
 PLATFORM_VARIABLE = "UNWAIVE_PLATFORM"
@@ -27,6 +29,7 @@ class Gpu(NamedTuple):
 
     name: str
     sm: str  # its compute capability, as a trait: `sm90`
+    driver: str = ""
 
 
 def traits(
@@ -40,7 +43,7 @@ def traits(
 @cache
 def first_gpu() -> Gpu | None:
     """CUDA's device 0. Importing a framework to ask would take seconds, and claim the device."""
-    command = ["nvidia-smi", "--query-gpu=compute_cap,name", "--format=csv,noheader"]
+    command = ["nvidia-smi", "--query-gpu=compute_cap,name,driver_version", "--format=csv,noheader"]
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
     if visible in ("", "-1"):
         return None
@@ -52,9 +55,83 @@ def first_gpu() -> Gpu | None:
     except (OSError, subprocess.SubprocessError):
         return None
     first_line = output.strip().partition("\n")[0]
-    capability, _, name = first_line.partition(",")
+    capability, _, rest = first_line.partition(",")
+    name, _, driver = rest.partition(",")
     digits = capability.strip().replace(".", "")
-    return Gpu(name.strip(), f"sm{digits}") if digits.isdigit() else None
+    return Gpu(name.strip(), f"sm{digits}", driver.strip()) if digits.isdigit() else None
+
+
+def local_facts(with_gpu: bool) -> MachineFacts:
+    """What this process knows of its machine. Asking for the GPU starts nvidia-smi."""
+    facts = MachineFacts(
+        system=sys.platform,
+        python=f"{sys.version_info.major}.{sys.version_info.minor}",
+        implementation=sys.implementation.name,
+        architecture=machine(),
+        host=node(),
+    )
+    if with_gpu and (gpu := first_gpu()):
+        return facts._replace(gpu=gpu.name, sm=gpu.sm, driver=gpu.driver)
+    return facts
+
+
+def traits_of(facts: MachineFacts) -> dict[str, str]:
+    """The traits that follow from the known facts."""
+    all_traits = {
+        "os": _SYSTEMS.get(facts.system, facts.system),
+        "python": facts.python and "py" + facts.python.replace(".", ""),
+        "sm": facts.sm,
+    }
+    return {kind: value for kind, value in all_traits.items() if value}
+
+
+def contradiction(platform: Platform, facts: MachineFacts) -> str:
+    """A sentence on why the machine is not this platform; empty if it may be."""
+    differences = list(_differences(platform, facts))
+    if not differences:
+        return ""
+    expected = " and ".join(difference.expected for difference in differences)
+    reported = " and ".join(difference.reported for difference in differences)
+    return (
+        f"the platform {platform.name} has {expected}, but the machine reports {reported}; "
+        "name the platform that it is, or correct the platform's settings"
+    )
+
+
+class _Difference(NamedTuple):
+    """One thing as a platform has it, and as a machine does."""
+
+    expected: str
+    reported: str
+
+
+def _differences(platform: Platform, facts: MachineFacts) -> Iterator[_Difference]:
+    claims = claims_of(platform)
+    architecture = architecture_in(facts.architecture) or facts.architecture
+    pairs = [
+        _Difference(claims.system, traits_of(facts).get("os", "")),
+        _Difference(_python_named(claims.python), _python_named(facts.python)),
+        _Difference(claims.implementation, facts.implementation),
+        _Difference(claims.architecture, architecture),
+        _Difference(platform.traits.get("sm", ""), facts.sm),
+    ]
+    yield from (pair for pair in pairs if all(pair) and pair.expected != pair.reported)
+    if missing := _missing_gpu(platform, facts.gpu):
+        yield _Difference(f"the GPU {missing}", facts.gpu)
+
+
+def _python_named(version: str) -> str:
+    return f"Python {version}" if version else ""
+
+
+def _missing_gpu(platform: Platform, reported: str) -> str:
+    """The platform's GPU, if the reported one is another. The setting wins over the name."""
+    if gpus.hides_model(reported):
+        return ""
+    if platform.gpu:
+        return "" if gpus.is_called(reported, platform.gpu) else platform.gpu
+    models = gpus.models_in(platform.name)
+    return " or ".join(models) if set(models).isdisjoint(gpus.models_in(reported)) else ""
 
 
 def identify(platforms: Platforms, name: str | None, entries: Iterable[Scoped] = ()) -> Platform:
@@ -72,22 +149,25 @@ def identify(platforms: Platforms, name: str | None, entries: Iterable[Scoped] =
 def _fitting_platform(platforms: Platforms) -> Platform:
     declared = list(platforms.declared.values())
     if len(declared) > 1:  # One of which nothing is known fits only when there is no other.
-        declared = [platform for platform in declared if platform.gpu or platform.traits]
+        declared = list(filter(_is_described, declared))
     fitting = list(filter(_fits, declared))
-    if len(fitting) > 1:  # Such as linux and linux-arm.
-        fitting = [platform for platform in fitting if _is_arm(platform.name) == _is_arm(machine())]
+    # On ARM both linux and linux-arm fit, and on PyPy both linux and linux-pypy.
+    if len(fitting) > 1 and architecture_in(machine()) == "ARM":
+        fitting = [platform for platform in fitting if claims_of(platform).architecture]
+    if len(fitting) > 1 and sys.implementation.name != CPYTHON:
+        fitting = [platform for platform in fitting if claims_of(platform).implementation]
     return fitting[0] if len(fitting) == 1 else Platform(UNNAMED)
 
 
-def _is_arm(name: str) -> bool:
-    return re.search(r"\b(arm|arm64|aarch64)\b", name.lower()) is not None
+def _is_described(platform: Platform) -> bool:
+    return bool(platform.gpu or platform.traits or claims_of(platform).implementation)
 
 
 def _fits(platform: Platform) -> bool:
-    here = traits()
-    if platform.gpu or "sm" in platform.traits:
-        gpu = first_gpu()
-        if not gpu or (platform.gpu and platform.gpu.lower() not in gpu.name.lower()):
-            return False
-        here["sm"] = gpu.sm
-    return all(here[kind] == value for kind, value in platform.traits.items())
+    needs_gpu = bool(platform.gpu) or "sm" in platform.traits
+    facts = local_facts(with_gpu=needs_gpu)
+    if needs_gpu and not facts.sm:
+        return False
+    if platform.gpu and not gpus.is_called(facts.gpu, platform.gpu):
+        return False
+    return not contradiction(platform, facts)

@@ -1,0 +1,69 @@
+"""What the words of a waiver's reason and comment say of it."""
+
+import re
+
+from unwaive.lists.waiver import Marker, Waiver
+
+HOW_TO_OVERRULE = "to overrule that, use `sweep --ignore-reasons` or reword the reason"
+
+_NAME_OF_SOMETHING = re.compile(
+    r"://|^www\.|::|#\w"  # links, test ids and `owner/project#12`
+    r"|\.(py|pyi|pyx|c|cc|cpp|cu|h|rs|txt|md|rst|json|toml|ya?ml)\b"
+    r"|^\W*(tests?[_/]|Test[A-Z])"
+)
+_LINTER_NOTE = re.compile(r"\bnoqa:[^#]*")
+_QUOTED_ERROR = re.compile(r"(Error|Exception|Warning):.*")
+_DELIBERATE = re.compile(
+    r"""\b(
+        (too|very|really|extremely)[ ](slow|expensive|costly|heavy)
+      | ^\W*(slow|expensive)(?=\W*$|[ ]?[,;:]) | (slow|expensive|long[- ]running)[ ]tests?
+      | (takes?|runs?|duration[ ]is|time[ ]is)[ ](\w+[ ])?too[ ]long
+      | takes?[ ](\w+[ ]){0,2}~?(forever|ages|minutes|hours?|a[ ]long[ ]time)
+      | too[ ]much[ ](time|memory|ram|disk) | costs[ ]money
+      | by[ ]hand | manual(ly)?(?![ ]seed) | on[ ]demand | interactive(ly)?
+      | (run|runs)[ ](only[ ])?locally | (local|debugging|benchmark)[- ]only
+      | (for|when)[ ](debugging|benchmarking|profiling)
+      | (do[ ]not|don't|never)[ ]run | not[ ](meant[ ]|intended[ ])?for[ ]ci
+      | not[ ](yet[ ]|currently[ ])?supported | unsupported(?![ ]operand)
+      | (does[ ]not|doesn't|do[ ]not|don't)[ ]support | no[ ]longer[ ]supported
+      | not[ ]applicable | by[ ]design | on[ ]purpose | (intentional|deliberate)(ly)?
+      | won'?t[ ]?fix
+      | destructive | dangerous | (deletes|drops|wipes|erases)[ ](the|all|real|production)
+      | (needs?|requires?|uses|hits)[ ](\w+[ ]){0,2}
+        (network|internet|credentials|api[ ]key|root|sudo|docker|licen[cs]e|display)
+      | (needs?|requires?|uses|hits)[ ](an?[ ]|the[ ])?(live|real|external|running|production)[ ]\w+
+      | no[ ](network|internet) | (network|internet)[ ](access|required)
+    )\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_FLAKY = re.compile(
+    r"""\b(
+        flak(e|es|y|ey|ily|iness|ing) | (intermittent|sporadic|occasional)(ly)? | sometimes
+      | rac(e|es|y) | non-?deterministic(ally)? | unreliabl[ey] | (?<!numerically[ ])unstable
+      | random(ly)?[ ](fail|crash|hang|time[sd]?[ ]?out|error|segfault)\w*
+      | (fail|crash|hang|times[ ]out|segfault)\w*[ ](randomly|at[ ]random|rarely|often)
+      | from[ ]time[ ]to[ ]time | now[ ]and[ ]then | once[ ]in[ ]a[ ]while
+      | timing[- ](dependent|sensitive)
+    )\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def prose_of(waiver: Waiver) -> str:
+    """Its reason and comment, without links and without the names of tests and files."""
+    parts = [waiver.reason or "", _LINTER_NOTE.sub("", waiver.comment)]
+    words = " ; ".join(filter(None, parts)).split()
+    return " ".join(word for word in words if not _NAME_OF_SOMETHING.search(word))
+
+
+def deliberate_words(waiver: Waiver) -> str:
+    """The words by which a skip says that it is meant to stay, if any. A quoted error is not."""
+    if waiver.marker is not Marker.SKIP:
+        return ""
+    words = _DELIBERATE.search(_QUOTED_ERROR.sub("", prose_of(waiver)))
+    return words[0] if words else ""
+
+
+def says_flaky(waiver: Waiver) -> bool:
+    """Whether its reason or comment says that the test fails only now and then."""
+    return _FLAKY.search(prose_of(waiver)) is not None
