@@ -16,6 +16,7 @@ from unwaive.matrix.reading import parse_list
 from unwaive.matrix.testlists import Entry
 from unwaive.plugin.listing import Listing
 from unwaive.plugin.nodes import Node
+from unwaive.plugin.registration import register_notes
 from unwaive.plugin.waiving import Waiving
 from unwaive.project.project import Project
 from unwaive.settings.reading import find_settings
@@ -89,6 +90,8 @@ def _register(config: pytest.Config) -> None:
         plugins.register(Listing(entries, project.preset.layout, path_of, options.test_list))
     if options.waives_file and not is_ignored:
         plugins.register(Waiving(project, stage, only_waived, path_of))
+    if not plugins.has_plugin("unwaive_probe"):
+        register_notes(config, project, stage)
 
 
 def _outer_path_of(node: Node) -> str:

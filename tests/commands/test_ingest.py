@@ -33,7 +33,7 @@ def stored(project):
 
 def ingest(project, *cases, day=1, arguments=()):
     project.write({"r.xml": junit(*cases, timestamp=f"2020-01-01T00:{day // 60:02}:{day % 60:02}")})
-    return project.json("ingest", "r.xml", *arguments)
+    return project.json("ingest", "r.xml", "--commit", "HEAD", *arguments)
 
 
 def judged(project):
@@ -232,7 +232,7 @@ def test_a_long_record_counts_beyond_its_latest_results(suite):
         suite.write(
             {f"r/{n}.xml": junit(case, timestamp=f"2020-01-01T00:{n // 60:02}:{n % 60:02}")}
         )
-    suite.run("ingest", "r")
+    suite.run("ingest", "r", "--commit", "HEAD")
     verdict, evidence = judged(suite)
     assert verdict == "fixed"
     assert evidence.startswith("124 of 124 passed")

@@ -19,6 +19,12 @@ from unwaive.util.words import did_you_mean, join_truncated
 
 # Where Jenkins, GitLab, GitHub Actions, Buildkite and CircleCI give a job's name.
 _STAGE_VARIABLES = ("STAGE_NAME", "CI_JOB_NAME", "GITHUB_JOB", "BUILDKITE_STEP_KEY", "CIRCLE_JOB")
+# What a pass is worth if the plugin has noted this of it; the gravest first.
+_STATUS_BY_NOTE = {
+    junit.TEARDOWN: Status.ERRORED,
+    junit.MASKED: Status.XFAILED,
+    junit.EMPTY: Status.SKIPPED,
+}
 
 
 class ReportedCase(NamedTuple):
@@ -49,6 +55,19 @@ class CaseReader:
         canonical = test and self._project.tests.rules.canonical(test)
         stage = stage or self.stage_of(report)
         return ReportedCase(canonical, stage, status, detail, is_wrapper=canonical != test)
+
+    def read_as_evidence(self, case: Case, report: Report) -> ReportedCase:
+        """As `read`, but a pass that CI accepted is none if the plugin noted a fault in it."""
+        reported = self.read(case, report)
+        note = next(filter(case.__contains__, _STATUS_BY_NOTE), None)
+        if note is None or reported.status is not Status.PASSED:
+            return reported
+        status = _STATUS_BY_NOTE[note]
+        if status.is_failure:
+            status = self._kind_of_failure(status, case[note])
+        if status.is_failure and report.is_superseded:
+            status = Status.INFRASTRUCTURE
+        return reported._replace(status=status, detail=case[note])
 
     def _stage_of(self, report: Report) -> str | None:
         """By its archive, or by a file or folder that is named after a platform."""

@@ -52,15 +52,20 @@ def pytest_configure(config: pytest.Config) -> None:
         or options.unwaive_record
         or options.unwaive_stage
     )
-    if not asked_by_flag and (options.unwaive_ignore or not _may_have_settings(config)):
+    has_work = not options.unwaive_ignore or getattr(options, "xmlpath", None)
+    if not (asked_by_flag or (has_work and _may_have_settings(config))):
         return
 
     # Only now, so that a project that does not use unwaive pays nothing for the import.
-    from unwaive.plugin.registration import register
+    from unwaive.plugin.registration import register, register_notes
 
     try:
         register(config, asked_by_flag)
     except UnwaiveError as error:
+        # --unwaive-ignore is the way to run the tests while the settings are broken.
+        if options.unwaive_ignore and not asked_by_flag:
+            register_notes(config, None, None)
+            return
         raise pytest.UsageError(f"unwaive: {error}") from None
 
 

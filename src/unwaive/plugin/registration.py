@@ -37,6 +37,15 @@ def register(config: pytest.Config, asked_by_flag: bool) -> None:
         platform = _register_stage(config, project, path_of)
     if _should_apply_list(config, has_settings=bool(located)):
         config.pluginmanager.register(Waiving(project, platform, options.unwaive_only, path_of))
+    register_notes(config, project, platform)
+
+
+def register_notes(config: pytest.Config, project: Project | None, platform: str | None) -> None:
+    """Has the JUnit report annotated, if one is being written."""
+    if getattr(config.option, "xmlpath", None):
+        from unwaive.plugin.noting import register_noting
+
+        register_noting(config, project.platforms if project else None, platform)
 
 
 def _should_apply_list(config: pytest.Config, *, has_settings: bool) -> bool:

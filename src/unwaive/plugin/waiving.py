@@ -19,7 +19,7 @@ from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count, did_you_mean
 
 # Starts each reason that this gives. Nothing else in a report shows that a skip is the list's.
-_WAIVED = "waived at "
+WAIVED = "waived at "
 # What a waiver did to a test, as the summary says it.
 _SKIPPED = "skipped"
 _XFAILED = "xfailed"
@@ -95,7 +95,7 @@ class Waiving:
                 item.add_marker(xfail(reason=reason, strict=False), append=False)
 
     def _reason(self, waiver: Waiver) -> str:
-        place = f"{_WAIVED}{self._shown_list}:{waiver.line}"
+        place = f"{WAIVED}{self._shown_list}:{waiver.line}"
         why = waiver.reason or waiver.comment
         return f"{place}: {why}" if why else place
 
@@ -120,12 +120,12 @@ class Waiving:
 
     def _count(self, report: pytest.CollectReport | pytest.TestReport) -> None:
         """Counts what waivers did from reports, since xdist's printing process sees no items."""
-        if _WAIVED in getattr(report, "wasxfail", ""):
+        if WAIVED in getattr(report, "wasxfail", ""):
             effect = _XFAILED if report.skipped else _XPASSED
             self._counts[effect] += 1
         elif report.skipped and isinstance(report.longrepr, tuple | list):
             reason = report.longrepr[2]  # It follows the path and the line.
-            if _WAIVED in reason:
+            if WAIVED in reason:
                 self._counts[_SKIPPED] += 1
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:

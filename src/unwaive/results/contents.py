@@ -7,10 +7,13 @@ import hashlib
 import signal
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from unwaive.results import export, junit, report_files
+from unwaive.results.run_digest import RunDigest
 from unwaive.util.errors import UnwaiveError
 
 if TYPE_CHECKING:
@@ -25,8 +28,8 @@ class Piece(NamedTuple):
     bundle: int  # the number of its folder or archive
     report: report_files.Report
     digest: str  # of the whole report
-    time: float | None  # as far as the report has stated one
     content: junit.Batch | bytes  # an export comes whole
+    run_digest: str = ""  # of the batch's run, up to the end of the batch
 
 
 def pieces(paths: Iterable[Path]) -> Generator[Piece]:
@@ -53,11 +56,15 @@ def _read_source(source: report_files.Source, bundle: int) -> Iterator[Piece]:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
     with source.open() as stream:
         if report.is_export:
-            yield Piece(bundle, report, digest, time=None, content=stream.read(export.MAX_BYTES))
+            yield Piece(bundle, report, digest, content=stream.read(export.MAX_BYTES))
             return
-        reader = junit.Reader(report.name)
-        for batch in reader.batches(stream):
-            yield Piece(bundle, report, digest, reader.time, batch)
+        reader = junit.Reader(report.name, is_one_run=report.holds_retries)
+        for _, batches in groupby(reader.batches(stream), attrgetter("suite.number")):
+            run_digest = None
+            for batch in batches:
+                run_digest = run_digest or RunDigest(batch.suite.stamp)
+                run_digest.add(batch)
+                yield Piece(bundle, report, digest, batch, str(run_digest))
 
 
 def _read_in_second_process(paths: list[Path]) -> Iterator[Piece]:

@@ -7,12 +7,13 @@ stays the dict that expat made, a plain pass is a bare tuple, and each costs one
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
 from operator import itemgetter
 from typing import IO, NamedTuple, NoReturn
 from xml.parsers import expat
 
+from unwaive.results import notes
 from unwaive.results.scores import scores_in
+from unwaive.results.suite import Suite
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
@@ -23,6 +24,7 @@ _MAX_TEXT = 1 << 20
 _MAX_DETAIL = 4000
 
 _ROOT_TAGS = frozenset(["testsuites", "testsuite", "testcase", "testrun"])
+_SUITE_TAGS = _ROOT_TAGS - {"testcase"}
 _VERDICT_BY_TAG = {"error": "errored", "failure": "failed", "skipped": "skipped"}
 _RETRY_TAGS = frozenset(["flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun"])
 _OUTPUT_TAGS = frozenset(["system-out", "system-err"])
@@ -40,18 +42,32 @@ KIND = "<kind"  # the `type` of the child that gave the verdict
 DETAIL = "<detail"  # its summary on one line, then the end of its text
 RETRIED = "<retried"  # the detail of the first failed attempt
 SCORES = "<scores"
+MASKED = "<masked"  # why it would have failed without the list's XFAIL
+EMPTY = "<empty"  # why it checked nothing
+TEARDOWN = "<teardown"  # how a fixture that it shared with other tests failed
+SWEEP = "<sweep"  # present if a sweep ran it
+
+_KEY_BY_PROPERTY = {
+    notes.SCORES: SCORES,
+    notes.FAILED_ATTEMPT: RETRIED,
+    notes.STRICT_XFAIL: MASKED,
+    notes.NO_SUBTEST_PASSED: EMPTY,
+    notes.SHARED_TEARDOWN: TEARDOWN,
+    notes.SWEEP: SWEEP,
+}
 
 _PLAIN_KEYS = ("classname", "name", "time")
-_SPECIAL_KEYS = frozenset(["status", "result", "isrerun", VERDICT, RETRIED, SCORES])
+_SPECIAL_KEYS = frozenset(["status", "result", "isrerun", VERDICT, *_KEY_BY_PROPERTY.values()])
 _plain_values = itemgetter(*_PLAIN_KEYS)
 
 
 class Batch(NamedTuple):
-    """The cases from one chunk of a report."""
+    """The cases of one run from one chunk of a report."""
 
     # Passes with no more to them than a class name, a name and a time.
     plain: list[tuple[str, str, str]]
     others: list[Case]
+    suite: Suite = Suite()
 
     def cases(self) -> list[Case]:
         """All of them in one form, the plain ones first."""
@@ -59,17 +75,31 @@ class Batch(NamedTuple):
         return plain + self.others
 
 
+class _OpenSuite(NamedTuple):
+    """An element that began a run, and has not ended."""
+
+    depth: int
+    outer: Suite  # the one around it
+
+
 class Reader:
     """Reads one report, which messages call `name`.
+
+    Each suite is a run, unless it only groups the cases of an outer one that has a timestamp. With
+    `is_one_run`, all belong to the first that has a timestamp.
 
     To spare a Python call for each end tag, expat only appends those to a list. They are handled
     when something depends on them, which is usually at the next start tag.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, is_one_run: bool = False) -> None:
         self.name = name
-        self.time: float | None = None  # the first timestamp outside a case, once it is read
-        self._batch = Batch([], [])
+        self._is_one_run = is_one_run
+        self._suite = Suite()
+        self._open_suites: list[_OpenSuite] = []
+        self._plain: list[tuple[str, str, str]] = []
+        self._others: list[Case] = []
+        self._ready: list[Batch] = []
         self._pending_ends: list[str] = []
         self._depth = 0
         self._case: Case | None = None  # the open `testcase`
@@ -87,13 +117,25 @@ class Reader:
                 self._parser.Parse(data.lstrip() if size == 0 else data)
                 size += len(data)
                 self._check_limits(size)
-                yield self._batch
-                self._batch = Batch([], [])
+                yield from self._take_batches()
             self._parser.Parse(b"", True)
             self._handle_pending_ends()
         except expat.ExpatError as error:
             self._refuse(f"is cut short or is not XML ({error})")
-        yield self._batch
+        # Even a report without cases gives a batch.
+        yield from self._take_batches() or [Batch([], [], self._suite)]
+
+    def _take_batches(self) -> list[Batch]:
+        self._end_batch()
+        ready = self._ready
+        self._ready = []
+        return ready
+
+    def _end_batch(self) -> None:
+        if self._plain or self._others:
+            self._ready.append(Batch(self._plain, self._others, self._suite))
+            self._plain = []
+            self._others = []
 
     def _create_parser(self) -> expat.XMLParserType:
         # Naming the encoding overrides the declaration: some tools declare UTF-16 and write ASCII.
@@ -146,11 +188,30 @@ class Reader:
         elif self._depth > MAX_DEPTH:
             self._refuse(f"is nested more than {MAX_DEPTH} levels deep")
         elif self._case is None:
-            self.time = self.time or _parse_timestamp(attributes.get("timestamp"))
-        elif tag == "property" and attributes.get("name") == "unwaive.scores":
-            self._case[SCORES] = attributes.get("value", "")[:_MAX_DETAIL]
+            self._start_outside_case(tag, attributes)
+        elif tag == "property":
+            if key := _KEY_BY_PROPERTY.get(attributes.get("name", "")):
+                self._case[key] = attributes.get("value", "")[:_MAX_DETAIL]
         elif tag in _TAGS_WITH_TEXT and self._depth == self._case_depth + 1:
             self._start_gathering_text(attributes)
+
+    def _start_outside_case(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag == "property" and attributes.get("name") == notes.MACHINE:
+            self._suite = self._suite.with_machine(attributes.get("value", ""))
+        elif tag in _SUITE_TAGS:
+            self._start_suite(Suite.from_attributes(attributes))
+
+    def _start_suite(self, suite: Suite) -> None:
+        if self._is_one_run:
+            if not self._suite.stamp:
+                self._suite = suite
+        elif suite.stamp or not self._suite.stamp:
+            self._open_suites.append(_OpenSuite(self._depth, outer=self._suite))
+            self._begin_run(suite)
+
+    def _begin_run(self, suite: Suite) -> None:
+        self._end_batch()
+        self._suite = suite._replace(number=self._suite.number + 1)
 
     def _handle_pending_ends(self) -> None:
         for tag in self._pending_ends:
@@ -166,6 +227,8 @@ class Reader:
             elif tag in _TAGS_WITH_TEXT and self._depth == self._case_depth + 1:
                 self._stop_gathering_text()
                 _note_child(case, tag, self._child_attributes, self._child_text.strip())
+        elif self._open_suites and self._open_suites[-1].depth == self._depth:
+            self._begin_run(self._open_suites.pop().outer)
         self._depth -= 1
 
     def _start_gathering_text(self, attributes: dict[str, str]) -> None:
@@ -189,13 +252,13 @@ class Reader:
         # The length is the quicker test: if that many keys hold the plain ones, none is special.
         try:
             if len(case) == len(_PLAIN_KEYS) or _SPECIAL_KEYS.isdisjoint(case):
-                self._batch.plain.append(_plain_values(case))
+                self._plain.append(_plain_values(case))
                 return
         except KeyError:  # A plain key is missing. `suppress` would cost time for every case.
             pass
         if case.get("status") in _NOT_RUN or case.get("result") in _NOT_RUN:
             case.setdefault(VERDICT, "skipped")
-        self._batch.others.append(case)
+        self._others.append(case)
 
 
 def _note_child(case: Case, tag: str, attributes: dict[str, str], text: str) -> None:
@@ -236,12 +299,3 @@ def _parse_seconds(time: str) -> float:
     except ValueError:
         return 0.0
     return seconds if 0 <= seconds < math.inf else 0.0
-
-
-def _parse_timestamp(stamp: str | None) -> float | None:
-    if not stamp:
-        return None
-    try:
-        return datetime.fromisoformat(stamp).timestamp()
-    except (ValueError, OverflowError, OSError):
-        return None

@@ -8,6 +8,9 @@ from unwaive.results.outcome import Revision
 from unwaive.util import files
 from unwaive.util.git import Repository
 
+# Of a report that is older than the commit it would be filed under. It is no commit's ancestor.
+UNKNOWN_CODE = Revision("", "unknown")
+
 _DIGEST_LENGTH = 16
 
 

@@ -23,7 +23,7 @@ def red(repo):
             ("test_x", "test_flaky", failure() if day == 2 else ""),
         ]
         repo.write({"A.xml": junit(*cases, timestamp=f"2020-01-0{day}")})
-        repo.run("ingest", "A.xml")
+        repo.run("ingest", "A.xml", "--commit", "HEAD")
     repo.git("checkout", "-qb", "topic")
     repo.commit()
     messages = {name: name for name in NAMES} | {"gpu": "RuntimeError: GPU is lost", "gone": "gone"}

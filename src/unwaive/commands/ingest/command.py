@@ -1,36 +1,29 @@
 """Puts CI's reports and other machines' exports into the store."""
 
-import math
-import os
-import re
 import time
-from collections.abc import Iterable
-from contextlib import closing
-from dataclasses import dataclass, field
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from contextlib import closing, nullcontext
+from itertools import chain, groupby
 from operator import attrgetter
 from pathlib import Path
 
+from unwaive.commands.ingest.dating import Dating
+from unwaive.commands.ingest.reported_run import ReportedRun, RunOrigin
 from unwaive.commands.ingest.result import IngestResult
-from unwaive.commands.ingest.rows import RowMaker, SourceHashes, StageResults
+from unwaive.commands.ingest.rows import RowMaker, SourceHashes
 from unwaive.evidence.history import ResultHistory, open_history
 from unwaive.evidence.junit_cases import CaseReader
 from unwaive.inventory.load import load_waivers
+from unwaive.matrix import machine
 from unwaive.project.project import Project
-from unwaive.results import contents, export
+from unwaive.results import contents, export, junit
 from unwaive.results.contents import Piece
-from unwaive.results.outcome import Revision, Run, RunMode, Status
+from unwaive.results.outcome import Status
 from unwaive.results.report_files import Report
+from unwaive.results.suite import Suite
 from unwaive.store.writer import Writer
+from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count
-
-# Where GitHub Actions, GitLab, Jenkins, Buildkite and CircleCI give a job's commit.
-_COMMIT_VARIABLES = ("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT", "CIRCLE_SHA1")
-_WHOLE_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_CLOCKS_MAY_DIFFER = 86400
-# A run in which this share of at least so many tests fail was broken as a whole.
-_MIN_TESTS_IN_A_BROKEN_RUN = 20
-_FAILING_SHARE_IN_A_BROKEN_RUN = 0.9
 
 
 def ingest(
@@ -39,40 +32,11 @@ def ingest(
     """Stores the reports and exports at `paths`: all of them, or after an error none."""
     with open_history(project) as evidence:
         with evidence.store.writing() as writer, closing(contents.pieces(paths)) as pieces:
-            revision = _revision_named(evidence, commit)
-            ingestion = _Ingestion(project, evidence, writer, platform, revision)
+            ingestion = _Ingestion(project, evidence, writer, platform, Dating(evidence, commit))
             ingestion.take(pieces)
         evidence.share()
     ingestion.result.notes += evidence.troubles
     return ingestion.result
-
-
-def _revision_named(evidence: ResultHistory, commit: str | None) -> Revision:
-    """What ran: by the flag, or else by CI's variables, or else what is checked out."""
-    name = commit or next(filter(None, map(os.environ.get, _COMMIT_VARIABLES)), None)
-    if not name:
-        return evidence.revision
-    if _WHOLE_HASH.fullmatch(name) or not evidence.repository:
-        return Revision(name, "")
-    return Revision(evidence.repository.commit_of(name), "")
-
-
-@dataclass
-class _ReportedRun:
-    """One platform's share of a report, as far as it has been stored."""
-
-    run: Run
-    time: float
-    is_new: bool
-    seen: set[int] = field(default_factory=set)  # for the writer
-    # Neither counts skips, nor the failures of waived tests.
-    ran: int = 0
-    failed: int = 0
-
-    @property
-    def is_broken(self) -> bool:
-        is_large = self.ran >= _MIN_TESTS_IN_A_BROKEN_RUN
-        return is_large and self.failed >= _FAILING_SHARE_IN_A_BROKEN_RUN * self.ran
 
 
 class _Ingestion:
@@ -84,42 +48,36 @@ class _Ingestion:
         evidence: ResultHistory,
         writer: Writer,
         platform: str | None,
-        revision: Revision,
+        dating: Dating,
     ) -> None:
         self.result = IngestResult()
         self._writer = writer
-        self._revision = revision
+        self._platforms = project.platforms
+        self._dating = dating
+        self._has_warned_of_age = False
         self._reader = CaseReader(project, platform)
         self._matcher = load_waivers(project, missing_ok=True).matcher
+        revision = dating.revision
         hashes = SourceHashes(project, revision, is_checked_out=revision == evidence.revision)
         self._rows = RowMaker(project, self._reader, self._matcher, hashes, self.result)
-        self._warn_before = _commit_time(evidence, revision) - _CLOCKS_MAY_DIFFER
 
     def take(self, pieces: Iterable[Piece]) -> None:
         for _, bundle in groupby(pieces, attrgetter("bundle")):
             self._rows.start_bundle()
-            for (report, _), own_pieces in groupby(bundle, attrgetter("report", "digest")):
+            for _, own_pieces in groupby(bundle, attrgetter("report", "digest")):
                 self.result.reports += 1
-                self._take_report(report, own_pieces)
+                self._take_report(own_pieces)
 
-    def _take_report(self, report: Report, pieces: Iterable[Piece]) -> None:
-        runs: dict[str, _ReportedRun] = {}
-        for piece in pieces:
-            if isinstance(piece.content, bytes):
-                self._take_export(piece, piece.content)
-                return
-            for stage, results in self._rows.by_stage(piece.content, report).items():
-                platform = self._reader.platform_of(stage)
-                if platform not in runs:
-                    runs[platform] = self._start_run(piece, platform)
-                if runs[platform].is_new:
-                    self._store(runs[platform], results)
-        self.result.platforms.update(runs)
-        new_runs = [reported for reported in runs.values() if reported.is_new]
-        if runs and not new_runs:
+    def _take_report(self, pieces: Iterator[Piece]) -> None:
+        first = next(pieces)
+        if isinstance(first.content, bytes):
+            self._take_export(first, first.content)
+            return
+        runs: list[ReportedRun] = []
+        for _, own_pieces in groupby(chain([first], pieces), attrgetter("content.suite.number")):
+            runs += self._take_suite(own_pieces)
+        if runs and not any(run.is_new for run in runs):
             self.result.repeated += 1
-        for reported in new_runs:
-            self._check_run(report, reported)
 
     def _take_export(self, piece: Piece, data: bytes) -> None:
         parsed = export.parse_export(data, piece.report.name)
@@ -132,45 +90,77 @@ class _Ingestion:
         else:
             self.result.repeated += 1
 
-    def _start_run(self, piece: Piece, platform: str) -> _ReportedRun:
-        # Without a time in it, the same bytes may well come from two commits.
-        commit = "" if piece.time else self._revision.commit
-        key = f"{piece.digest}-{platform}-{commit}"
-        run = Run(key, platform, self._revision, "", RunMode.SUITE)
+    def _take_suite(self, pieces: Iterator[Piece]) -> list[ReportedRun]:
+        """Stores one run of a report. Only at its end is it known whether it is a copy."""
+        first = next(pieces)
+        origin = self._origin_of(first)
+        runs: dict[str, ReportedRun] = {}
+        may_be_copy = self._may_be_copy(origin.suite)
+        with self._writer.provisional() if may_be_copy else nullcontext() as writes:
+            for piece in chain([first], pieces):
+                self._store(piece, origin, runs)
+            # A superseded copy has no failures of its own, so it must not stand in for another.
+            run_digest = piece.run_digest + ("-superseded" if piece.report.is_superseded else "")
+            for platform, run in runs.items():
+                self._require_machine(piece, platform)
+                run.recognise(run_digest)
+            if writes and not any(run.is_new for run in runs.values()):
+                writes.cancel()
+            else:
+                for run in runs.values():
+                    run.finish()
+        self.result.platforms.update(runs)
+        for run in runs.values():
+            run.note_as_read(run_digest)
+            if run.is_new:
+                self.result.stored += run.stored
+                self._check_run(piece.report, origin, run)
+        return list(runs.values())
+
+    def _origin_of(self, piece: Piece) -> RunOrigin:
+        suite = _batch_of(piece).suite
         now = time.time()
-        return _ReportedRun(run, min(piece.time or now, now), is_new=self._writer.is_new(key))
+        began = min(suite.time or now, now)
+        age = self._dating.age_of(suite.time)
+        return RunOrigin(piece.digest, suite, began, self._dating.revision, age)
 
-    def _store(self, reported: _ReportedRun, results: StageResults) -> None:
-        rows, passes = results
-        self._writer.add_reported(reported.run, reported.time, rows, passes, reported.seen)
-        self.result.stored += results.size
-        not_passed = [row for row in rows if row.status != Status.PASSED]
-        failures = [row for row in not_passed if row.status != Status.SKIPPED]
-        unwaived = [row for row in failures if not self._matcher.covering(row.test)]
-        reported.ran += results.size - len(not_passed) + len(unwaived)
-        reported.failed += len(unwaived)
+    def _may_be_copy(self, suite: Suite) -> bool:
+        """Whether a run with this timestamp has been read. Few have, and a savepoint is slow."""
+        return not self._writer.is_new(f"began-{suite.stamp}")
 
-    def _check_run(self, report: Report, reported: _ReportedRun) -> None:
-        if reported.time < self._warn_before:
-            self._warn_before = -math.inf  # Once is enough.
-            self.result.notes.append(
-                f"{report.name} is older than {self._revision}, which it now counts for; "
-                "is --commit missing?"
+    def _store(self, piece: Piece, origin: RunOrigin, runs: dict[str, ReportedRun]) -> None:
+        for stage, results in self._rows.by_stage(_batch_of(piece), piece.report).items():
+            platform = self._reader.platform_of(stage)
+            if platform not in runs:
+                runs[platform] = ReportedRun(self._writer, origin, platform)
+            runs[platform].store(results, self._matcher)
+
+    def _require_machine(self, piece: Piece, platform: str) -> None:
+        facts = _batch_of(piece).suite.machine
+        if why := machine.contradiction(self._platforms.resolve(platform), facts):
+            raise UnwaiveError(
+                f"{piece.report.name} did not run on {platform}: {why}; "
+                "nothing was stored, so give the right --platform or leave it out"
             )
-        if reported.is_broken and not report.holds_retries:
-            self._writer.excuse(reported.run)
+
+    def _check_run(self, report: Report, origin: RunOrigin, run: ReportedRun) -> None:
+        warning = self._dating.warning(report, origin.suite.time)
+        if warning and not self._has_warned_of_age:
+            self._has_warned_of_age = True
+            self.result.notes.append(warning)
+        if run.is_broken and not report.holds_retries:
+            run.excuse()
             self.result.notes.append(
-                f"{report.name}: {reported.failed:,} of {count(reported.ran, 'test')} failed, "
+                f"{report.name}: {run.failed:,} of {count(run.ran, 'test')} failed, "
                 "so the run is left out of the failure rates"
             )
 
 
-def _commit_time(evidence: ResultHistory, revision: Revision) -> float:
-    """When the commit was made; the dawn of time if this clone cannot tell."""
-    if not (evidence.repository and revision.commit):
-        return -math.inf
-    seconds = evidence.repository.ask("log", "-1", "--format=%ct", revision.commit)
-    return int(seconds) if seconds else -math.inf
+def _batch_of(piece: Piece) -> junit.Batch:
+    assert isinstance(
+        piece.content, junit.Batch
+    )  # An export is one piece, and has gone another way.
+    return piece.content
 
 
 def _junit_verdict(status: Status) -> Status:

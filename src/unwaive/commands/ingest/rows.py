@@ -21,6 +21,8 @@ from unwaive.store.writer import Passes, Row
 from unwaive.util.errors import UnwaiveError
 
 _MAX_NAMED = 100
+# How pytest's message starts, and how it did before pytest 6.
+_TEARDOWN_MESSAGES = ("failed on teardown", "test teardown failure")
 
 
 class StageResults(NamedTuple):
@@ -28,6 +30,8 @@ class StageResults(NamedTuple):
 
     rows: list[Row]
     passes: list[Passes]
+    # The files with a failed teardown, where the report does not say which tests shared it.
+    doubtful_files: set[str]
 
     @property
     def size(self) -> int:
@@ -100,14 +104,20 @@ class RowMaker:
     def by_stage(self, batch: junit.Batch, report: Report) -> dict[str | None, StageResults]:
         self._result.counts[Status.PASSED] += len(batch.plain)
         self._result.counts.update(case.get(junit.VERDICT, Status.PASSED) for case in batch.others)
-        results: dict[str | None, StageResults] = defaultdict(lambda: StageResults([], []))
+        results: dict[str | None, StageResults] = defaultdict(lambda: StageResults([], [], set()))
         for case in self._take_plain_passes(batch, report, results).cases():
-            reported = self._reader.read(case, report)
+            if junit.SWEEP in case:
+                continue
+            reported = self._reader.read_as_evidence(case, report)
             if not reported.test:
                 self._note_unmapped(case)
-            elif self._is_evidence(reported, reported.test, report):
+                continue
+            path = ids.path_of(reported.test)
+            if reported.detail.startswith(_TEARDOWN_MESSAGES) and not batch.suite.has_notes:
+                results[reported.stage].doubtful_files.add(path)
+            if self._is_evidence(reported, reported.test, report):
                 [seconds] = junit.seconds_of([case.get("time", "")])
-                source = self._hashes.of(ids.path_of(reported.test))
+                source = self._hashes.of(path)
                 row = Row(reported.test, reported.status.value, seconds, source, reported.detail)
                 results[reported.stage].rows.append(row)
         return results

@@ -27,6 +27,7 @@ class Observation(NamedTuple):
     is_mapped: bool = True  # whether `test` is an id, and not just what the report calls it
     is_wrapper: bool = False  # whether it only starts a pytest of other tests
     origin: str = ""  # what the key of its run starts with
+    time: float | None = None  # of its run
 
     @property
     def has_passed(self) -> bool:
@@ -68,6 +69,7 @@ def observations_in(
                 is_mapped=bool(reported.test),
                 is_wrapper=reported.is_wrapper,
                 origin=piece.digest,
+                time=piece.content.suite.time,
             )
 
 
@@ -84,7 +86,9 @@ def explain(project: Project, observations: Iterable[Observation], base: str | N
         if seen.status.is_failure and seen.status is not Status.XFAILED:
             may_be_echo = seen.is_wrapper and seen.status in (Status.FAILED, Status.ERRORED)
             key = _FailureKey(seen.test, seen.platform, may_be_echo)
-            failure = Failure(seen.test, seen.platform, seen.status, seen.detail, seen.is_mapped)
+            failure = Failure(
+                seen.test, seen.platform, seen.status, seen.detail, seen.is_mapped, seen.time
+            )
             by_key.setdefault(key, failure)
 
     failures = _drop_echoes(project, by_key)

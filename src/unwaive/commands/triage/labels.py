@@ -11,6 +11,7 @@ from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.proof import rule
 from unwaive.results.outcome import Outcome, Status
+from unwaive.results.revision import UNKNOWN_CODE
 from unwaive.results.signature import signature_of
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count, join_truncated
@@ -93,13 +94,16 @@ class Labeller:
 
     def _diagnose_by_record(self, failure: Failure) -> _Diagnosis:
         outcomes = self._history.history(failure.test, failure.platform)
-        record = [outcome for outcome in outcomes if self._is_earlier_on_target(outcome)]
+        earlier = [outcome for outcome in outcomes if self._is_of_another_run(outcome, failure)]
+        record = [outcome for outcome in earlier if self._may_be_on_target(outcome)]
         where = "" if failure.platform == UNNAMED else f" on {failure.platform}"
         if self._is_flaky(record):
             failed = [outcome for outcome in record if outcome.status is not Status.PASSED]
             evidence = f"it failed {len(failed)} of its last {count(len(record), 'run')}{where}"
             return _Diagnosis(FailureLabel.FLAKY, evidence)
 
+        # A report of unknown code tells of flakiness, but not of how the target stands.
+        record = [outcome for outcome in record if outcome.run.revision != UNKNOWN_CODE]
         elsewhere = sorted(self._passed.get(failure.test, ()))
         aside = f"; it passed on {join_truncated(elsewhere)}" if elsewhere else ""
         if not record:
@@ -115,13 +119,18 @@ class Labeller:
             evidence += ", though in another way"
         return _Diagnosis(FailureLabel.FAILING_ON_TARGET, evidence)
 
-    def _is_earlier_on_target(self, outcome: Outcome) -> bool:
-        """Whether it is a pass or a failure of another run, on the target if there is one."""
+    def _is_of_another_run(self, outcome: Outcome, failure: Failure) -> bool:
+        """Whether it is a pass or a failure, and not from the run that is being explained."""
         if not (outcome.counts_against or outcome.status is Status.PASSED):
             return False
-        if outcome.run.key.partition("-")[0] in self._own_runs:
-            return False
-        return not self._target or outcome.run.revision.commit in self._target_commits
+        is_from_a_copy = outcome.time == failure.time and outcome.detail == failure.detail
+        return not is_from_a_copy and outcome.run.key.partition("-")[0] not in self._own_runs
+
+    def _may_be_on_target(self, outcome: Outcome) -> bool:
+        revision = outcome.run.revision
+        if not self._target or revision == UNKNOWN_CODE:
+            return True
+        return revision.commit in self._target_commits
 
     def _is_flaky(self, record: list[Outcome]) -> bool:
         """Whether the test has failed on and off, and is not simply broken now."""

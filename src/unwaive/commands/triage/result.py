@@ -28,6 +28,7 @@ class Failure:
     status: Status
     detail: str
     is_mapped: bool  # whether `test` is an id, and not just what the report calls it
+    time: float | None = None  # of its run, if the report gives one
     label: FailureLabel = FailureLabel.NEW
     evidence: str = ""
 

@@ -1,0 +1,126 @@
+"""Stores one platform's share of one run in a report, and knows whether it was stored before."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from unwaive.commands.ingest.dating import Age
+from unwaive.commands.ingest.rows import StageResults
+from unwaive.lists.match import Matcher
+from unwaive.results.outcome import Revision, Run, RunMode, Status
+from unwaive.results.revision import UNKNOWN_CODE
+from unwaive.results.suite import Suite
+from unwaive.store.writer import Row, Writer
+
+# A run in which this share of at least so many tests fail was broken as a whole.
+_MIN_TESTS_IN_A_BROKEN_RUN = 20
+_FAILING_SHARE_IN_A_BROKEN_RUN = 0.9
+# These end the keys of a run that is older than its assumed commit, which leaves the plain keys
+# free for when its commit is given.
+_UNDATED = "-undated"
+_UNDATED_FAILURES = "-undated-failures"
+
+
+class RunOrigin(NamedTuple):
+    """Where a run was read, and what it is taken to have tested."""
+
+    file_digest: str
+    suite: Suite
+    time: float
+    revision: Revision
+    age: Age
+
+
+class ReportedRun:
+    """The run as far as it has been stored."""
+
+    def __init__(self, writer: Writer, origin: RunOrigin, platform: str) -> None:
+        self.stored = 0
+        # Neither counts skips, nor the failures of waived tests.
+        self.ran = 0
+        self.failed = 0
+        self._writer = writer
+        self._origin = origin
+        self._doubtful_files: set[str] = set()
+        self._seen: set[int] = set()  # for the writer
+
+        # Without a time in it, the same content may well come from two commits.
+        commit = "" if origin.suite.stamp else origin.revision.commit
+        self._place = f"{platform}-{commit}"
+        self._key = f"{origin.file_digest}-{self._place}-{origin.suite.number}"
+        run = Run(self._key, platform, origin.revision, "", RunMode.SUITE, origin.suite.machine)
+        self._run = run
+        if origin.age is not Age.CURRENT:
+            self._run = replace(run, key=self._key + _UNDATED, revision=UNKNOWN_CODE)
+        self._run_of_failures = self._run
+        if origin.age is Age.DOUBTFUL:
+            self._run_of_failures = replace(run, key=self._key + _UNDATED_FAILURES)
+
+        # Earlier releases noted a whole file, under one of these.
+        whole_file = f"{origin.file_digest}-{platform}-"
+        keys = (self._key, whole_file, whole_file + origin.revision.commit)
+        self._has_commit_on_record = any(map(writer.has_read, keys))
+        self.is_new = not (self._has_commit_on_record or writer.has_read(self._run.key))
+
+    @property
+    def is_broken(self) -> bool:
+        is_large = self.ran >= _MIN_TESTS_IN_A_BROKEN_RUN
+        return is_large and self.failed >= _FAILING_SHARE_IN_A_BROKEN_RUN * self.ran
+
+    def store(self, results: StageResults, matcher: Matcher) -> None:
+        """Adds one batch. `matcher` tells which tests are waived."""
+        if not self.is_new:
+            return
+        failures = [row for row in results.rows if _is_failure(row)]
+        rows = results.rows
+        time = self._origin.time
+        if failures and self._run_of_failures is not self._run:
+            self._writer.add_reported(self._run_of_failures, time, failures, [], set())
+            rows = [row for row in rows if not _is_failure(row)]
+        if rows or results.passes:
+            self._writer.add_reported(self._run, time, rows, results.passes, self._seen)
+
+        self._doubtful_files |= results.doubtful_files
+        self.stored += results.size
+        not_passed = [row for row in results.rows if row.status != Status.PASSED]
+        unwaived = [row for row in failures if not matcher.covering(row.test)]
+        self.ran += results.size - len(not_passed) + len(unwaived)
+        self.failed += len(unwaived)
+
+    def recognise(self, run_digest: str) -> None:
+        """Clears `is_new` if another copy of the run has been read."""
+        source = self._source(run_digest)
+        if self._writer.has_read(source):
+            self._has_commit_on_record = True
+        is_undated = self._origin.age is not Age.CURRENT
+        if self._has_commit_on_record or (is_undated and self._writer.has_read(source + _UNDATED)):
+            self.is_new = False
+
+    def finish(self) -> None:
+        """Withdraws the passes that do not count, and any copy that was stored without a commit."""
+        if not self.is_new:
+            # Its rows are still there only if the same suite is new on another platform.
+            if self.stored:
+                self._writer.withdraw_passes(self._run, "")
+            return
+        for path in self._doubtful_files:
+            self.stored -= self._writer.withdraw_passes(self._run, f"{path}::")
+        undated_keys = [self._key + _UNDATED, self._key + _UNDATED_FAILURES]
+        if self._origin.age is Age.CURRENT and any(map(self._writer.has_read, undated_keys)):
+            self._writer.set_discarded(undated_keys, is_discarded=True)
+
+    def note_as_read(self, run_digest: str) -> None:
+        has_commit = self._has_commit_on_record or self._origin.age is Age.CURRENT
+        ending = "" if has_commit else _UNDATED
+        for source in (self._key, self._source(run_digest)):
+            self._writer.is_new(source + ending)
+
+    def excuse(self) -> None:
+        """Leaves its failures out of the failure rates."""
+        self._writer.excuse(self._run_of_failures)
+
+    def _source(self, run_digest: str) -> str:
+        return f"run-{run_digest}-{self._place}"
+
+
+def _is_failure(row: Row) -> bool:
+    return row.status not in (Status.PASSED, Status.SKIPPED)

@@ -1,0 +1,119 @@
+"""Notes in the JUnit report what its verdicts hide. `results/notes.py` names the properties."""
+
+import json
+from collections.abc import Callable, Generator
+from functools import partial
+
+import pytest
+from _pytest.junitxml import xml_key
+from _pytest.skipping import evaluate_xfail_marks
+
+from unwaive.matrix import machine
+from unwaive.matrix.facts import MachineFacts
+from unwaive.matrix.platforms import UNNAMED, Platforms
+from unwaive.plugin.shared_teardowns import SharedTeardowns, summary_of
+from unwaive.plugin.waiving import WAIVED
+from unwaive.results import notes
+
+_NAME = "unwaive-noting"
+
+
+def register_noting(config: pytest.Config, platforms: Platforms | None, name: str | None) -> None:
+    """Has the run's report annotated. `name` is what this machine's platform is said to be."""
+    plugins = config.pluginmanager
+    # The plugin and `unwaive.compat` may both ask, and only one of them may know the stage.
+    noting = plugins.get_plugin(_NAME)
+    if noting is None:
+        noting = Noting()
+        plugins.register(noting, _NAME)
+        plugins.register(SharedTeardowns(config))
+    if platforms and (name or not noting.has_gpu):
+        noting.has_gpu = partial(_has_gpu, platforms, name)
+
+
+def _has_gpu(platforms: Platforms, name: str | None) -> bool:
+    """Whether the platform declares a GPU; or, if it is not known, any that it may be."""
+    platform = machine.identify(platforms, name)
+    candidates = platforms.declared.values() if platform.name == UNNAMED else [platform]
+    return any(candidate.gpu or "sm" in candidate.traits for candidate in candidates)
+
+
+class Noting:
+    """The plugin that notes the machine, and what is known of a test by the time it ends."""
+
+    def __init__(self) -> None:
+        # It is asked only when the report is written, since that may start nvidia-smi.
+        self.has_gpu: Callable[[], bool] | None = None
+        # Of each subtest of the running attempt.
+        self._subtests_passed: list[bool] = []
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Plugins that retry may never log the first attempt, but each makes a report of it."""
+        report = yield
+        if call.when == "setup":
+            self._subtests_passed.clear()
+        if failure := _failure_in(item, call, report):
+            _note(item, report, notes.FAILED_ATTEMPT, failure)
+        if report.passed and WAIVED in getattr(report, "wasxfail", ""):
+            _note(item, report, notes.STRICT_XFAIL, _verdict_of_own_xfail(item))
+        if call.when == "teardown" and self._subtests_passed and not any(self._subtests_passed):
+            _note(item, report, notes.NO_SUBTEST_PASSED, "none of its subtests passed")
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # The reports that xdist passes on have a `node`, and were seen in their worker.
+        if hasattr(report, "context") and not hasattr(report, "node"):
+            self._subtests_passed.append(report.passed)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        config = session.config
+        if xml := config.stash.get(xml_key, None):
+            is_here = _are_workers_like_this_process(config)
+            with_gpu = bool(self.has_gpu and self.has_gpu())
+            facts = machine.local_facts(with_gpu=with_gpu) if is_here else MachineFacts()
+            xml.add_global_property(notes.MACHINE, json.dumps(facts.as_json()))
+
+
+def _are_workers_like_this_process(config: pytest.Config) -> bool:
+    """xdist's `--tx` can name another machine or Python. `-n` stands for plain `popen`."""
+    workers = getattr(config.option, "tx", None) or []
+    return all(worker.rpartition("*")[2] == "popen" for worker in workers)
+
+
+def _note(item: pytest.Item, report: pytest.TestReport, name: str, value: str) -> None:
+    """Keeps the first value, if it is one. The item hands it on to its later reports."""
+    for properties in (item.user_properties, report.user_properties):
+        if value and not any(known == name for known, *_ in properties):
+            properties.append((name, value))
+
+
+def _failure_in(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> str:
+    """How an attempt has failed, or "". pytest-retry turns the report of one into a pass."""
+    is_skip = report.skipped and not hasattr(report, "wasxfail")
+    if call.excinfo and not is_skip:
+        return summary_of(call.excinfo.value)
+    # pytest-rerunfailures also counts an attempt that took an xdist worker down.
+    if report.failed or getattr(item, "execution_count", 1) > 1:
+        return "an attempt failed"
+    return ""
+
+
+def _verdict_of_own_xfail(item: pytest.Item) -> str:
+    """How pytest would fail this pass if the list had not marked the test; "" if it would not."""
+    marks = item.own_markers
+    item.own_markers = [mark for mark in marks if not _is_waiver(mark)]
+    try:
+        xfail = evaluate_xfail_marks(item)
+    except (Exception, pytest.fail.Exception) as error:
+        return summary_of(error)
+    finally:
+        item.own_markers = marks
+    return f"[XPASS(strict)] {xfail.reason}".strip() if xfail and xfail.strict else ""
+
+
+def _is_waiver(mark: pytest.Mark) -> bool:
+    return mark.name == "xfail" and str(mark.kwargs.get("reason")).startswith(WAIVED)

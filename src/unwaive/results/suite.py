@@ -1,0 +1,48 @@
+"""What a JUnit report says of one of its runs as a whole."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from unwaive.matrix.facts import MachineFacts
+
+_MAX_FACT = 200
+
+
+class Suite(NamedTuple):
+    """One run in a report. A merged report has several."""
+
+    number: int = 0  # its place in the report
+    time: float | None = None
+    stamp: str = ""  # the timestamp in one spelling, whatever this machine's zone is
+    machine: MachineFacts = MachineFacts()
+    has_notes: bool = False  # whether unwaive's plugin took part in it
+
+    @classmethod
+    def from_attributes(cls, attributes: Mapping[str, str]) -> "Suite":
+        machine = MachineFacts(host=attributes.get("hostname", "")[:_MAX_FACT])
+        try:
+            moment = datetime.fromisoformat(attributes.get("timestamp", ""))
+            if moment.tzinfo:
+                moment = moment.astimezone(UTC)
+            return cls(time=moment.timestamp(), stamp=moment.isoformat(), machine=machine)
+        except (ValueError, OverflowError, OSError):
+            return cls(machine=machine)
+
+    def with_machine(self, note: str) -> "Suite":
+        """The suite with the facts in the plugin's note. A damaged note is as good as none."""
+        try:
+            stated = json.loads(note)
+        except (ValueError, RecursionError):
+            return self
+        if not isinstance(stated, dict):
+            return self
+        facts = {key: _printable(fact) for key, fact in stated.items() if isinstance(fact, str)}
+        machine = MachineFacts.from_json(facts)
+        machine = machine._replace(host=machine.host or self.machine.host)
+        return self._replace(machine=machine, has_notes=True)
+
+
+def _printable(fact: str) -> str:
+    return "".join(filter(str.isprintable, fact[:_MAX_FACT]))
