@@ -115,7 +115,7 @@ def test_kill_ends_a_running_job(github, repo, tmp_path):
 
 
 PIPELINE = """
-import json, os, pathlib, time
+import datetime, json, os, pathlib
 assert "GITHUB_TOKEN" not in os.environ
 request = json.loads(pathlib.Path(os.environ["UNWAIVE_REQUEST"]).read_text())
 with open("../requests", "a") as log:
@@ -123,7 +123,7 @@ with open("../requests", "a") as log:
 for stage in request["stages"]:
     if stage["name"] != "A-Post-Merge":
         case = '<testcase classname="test_x" name="test_waived"/>'
-        report = f'<testsuite id="{time.time()}">{case}</testsuite>'
+        report = f'<testsuite timestamp="{datetime.datetime.now().isoformat()}">{case}</testsuite>'
         pathlib.Path(os.environ["UNWAIVE_RESULTS"], f"{stage['name']}.xml").write_text(report)
 """
 

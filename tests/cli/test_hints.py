@@ -28,7 +28,7 @@ def test_the_evidence_names_pytests_flags_and_this_machine_is_found_among_its_ki
         }
     )
     assert (
-        "of the suite, with -k 'a or b'"
+        "among its neighbours, with -k 'a or b'"
         in project.sweep("--", "-k", "a or b")["test_a.py"]["evidence"]
     )
 

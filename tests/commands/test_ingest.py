@@ -221,6 +221,7 @@ def test_what_is_not_the_tests_fault_ends_a_streak_but_is_left_out_of_the_rate(
     ingest(
         suite, (*A, failure(fault)), *((A[0], f"test_{n}", failure()) for n in range(others)), day=3
     )
+    suite.commit("mend", {"library.py": ""})
     ingest(suite, A, day=4)
     assert judged(suite)[1].startswith(f"1 of the {needed} passes needed")
 
@@ -229,10 +230,11 @@ def test_a_long_record_counts_beyond_its_latest_results(suite):
     suite.write({"unwaive.toml": "proof.max_passes = 2000"})
     for n in range(130):
         case = (*A, failure()) if n == 5 else A
-        suite.write(
-            {f"r/{n}.xml": junit(case, timestamp=f"2020-01-01T00:{n // 60:02}:{n % 60:02}")}
-        )
-    suite.run("ingest", "r", "--commit", "HEAD")
+        report = junit(case, timestamp=f"2020-01-01T00:{n // 60:02}:{n % 60:02}")
+        suite.write({f"{'before' if n <= 5 else 'after'}/{n}.xml": report})
+    suite.run("ingest", "before", "--commit", "HEAD")
+    suite.commit("mend", {"library.py": ""})
+    suite.run("ingest", "after", "--commit", "HEAD")
     verdict, evidence = judged(suite)
     assert verdict == "fixed"
     assert evidence.startswith("124 of 124 passed")

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from unwaive.evidence.reasons import Witness, oldest_python_of, says_flaky, unanswered
+from unwaive.evidence.reasons import Witness, unanswered
+from unwaive.inventory.wording import says_flaky
 from unwaive.lists.waiver import Marker, Waiver
 from unwaive.marks.scan import marks_in
 from unwaive.matrix.facts import MachineFacts
 from unwaive.matrix.platforms import Platforms
 from unwaive.project.project import Project
+from unwaive.project.requirements import oldest_python_of
 from unwaive.proof.holds import Question
 
 from support.workspace import BUG

@@ -10,7 +10,7 @@ pytestmark = [mark.slow, mark.xfail]
 broken = mark.skip(reason="shared")
 
 @pt.mark.skip(reason=f"see {{BUG}}")
-def test_function(): pass
+def test_function(): assert sys
 
 @mark.skipif(sys.platform == "x", reason="needs x")
 def test_requirement(request):
@@ -22,12 +22,12 @@ def test_requirement(request):
 def test_debt(): pass
 
 @mark.parametrize("n", [param(1, marks=mark.skip), param(2, id="two", marks=[mark.xfail])])
-def test_params(n): pass
+def test_params(n): assert sys
 
 @unittest.skip("old")  # keep
 class TestOld(unittest.TestCase):
     @mark.skipif(True, reason="always")
-    def test_method(self): pass
+    def test_method(self): assert sys
 """
 
 
@@ -101,7 +101,10 @@ def test_import_keeps_the_meaning_or_declines(project):
         SOURCE.replace("[mark.slow, mark.xfail]", "[]")
         + "@mark.xfail(raises=OSError)\ndef test_raises(): raise OSError\n"
     )
-    source += "class TestA:\n    @mark.skip\n    def test_a(self): pass\nclass TestB(TestA): pass\n"
+    source += (
+        "class TestA:\n    @mark.skip\n    def test_a(self): assert sys\nclass TestB(TestA): pass\n"
+    )
+    source += "@mark.skip\ndef test_to_be_written(): ...\n"
     project.write({"test_a.py": source})
     before = project.pytest("-v").out
     result = project.json("import", "--all")
@@ -111,6 +114,7 @@ def test_import_keeps_the_meaning_or_declines(project):
         "it is pinned by `# keep`",
         "a list cannot keep raises=OSError",
         "other tests may share it, and a line would not cover them",
+        "its test has no body yet, and a sweep would take that for a fix",
     ]
     assert project.read().splitlines() == [
         "test_a.py::TestOld::test_method SKIP (always)",

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from unwaive.matrix import machine
+from unwaive.matrix import machine, own_machine
 from unwaive.matrix.facts import MachineFacts
 from unwaive.matrix.platforms import UNNAMED, Platforms
 from unwaive.settings.schema import PlatformSettings
@@ -39,7 +39,9 @@ KNOWN = {
 )
 def test_contradictions(name, fact, wrong, right):
     platform = Platforms([name], KNOWN).resolve(name)
-    assert wrong in machine.contradiction(platform, MachineFacts(**{fact: wrong}))
+    assert f"the platform {name} has" in machine.contradiction(
+        platform, MachineFacts(**{fact: wrong})
+    )
     assert not machine.contradiction(platform, MachineFacts(**{fact: right}))
     assert not machine.contradiction(platform, MachineFacts())
 
@@ -53,14 +55,15 @@ def test_a_name_that_says_nothing_fits_every_machine():
 
 @pytest.mark.parametrize(("gpu", "name"), [("NVIDIA A10", "small"), ("NVIDIA A100", UNNAMED)])
 def test_a_gpu_is_identified_by_whole_words(monkeypatch, gpu, name):
-    monkeypatch.setattr(machine, "first_gpu", lambda: machine.Gpu(gpu, "sm86", "550.1"))
+    reported = {"gpu": gpu, "sm": "sm86", "driver": "550.1"}
+    monkeypatch.setattr(own_machine, "first_gpu", lambda: reported)
     assert machine.identify(Platforms(["small", "desk"], KNOWN), None).name == name
     assert machine.local_facts(with_gpu=True).driver == "550.1"
     assert not machine.local_facts(with_gpu=False).gpu
 
 
 def test_cpython_is_told_from_pypy():
-    system = machine.traits()["os"]
+    system = machine.traits_of(machine.local_facts(with_gpu=False))["os"]
     digits = f"3{sys.version_info.minor}"
     names = [f"{system}-pypy{digits}", f"{system}-py{digits}"]
     assert machine.identify(Platforms(names, {}), None).name == names[1]

@@ -1,13 +1,20 @@
 import pytest
 
 from unwaive.proof.explanation import explain
-from unwaive.proof.state import ProofRule
+from unwaive.proof.state import ProofRule, Record
 from unwaive.results.outcome import Outcome, Revision, Run, Status
 from unwaive.settings.schema import ProofSettings
 from unwaive.util.patterns import Pattern
 
 HEAD = Revision("1a2b3c4d", "")
-ANCESTRY = {"parent": True, "branch": False, "cut": None}
+ANCESTRY = {
+    "parent": True,
+    "grandparent": True,
+    "reverted": True,
+    "branch": False,
+    "twin": False,
+    "cut": None,
+}
 
 
 def outcomes(
@@ -17,10 +24,25 @@ def outcomes(
     return [Outcome("t", Status(status), run, 0, 0, source, detail)] * times
 
 
-def proof_state(history, environment=None, **settings):
-    return ProofRule(HEAD, ANCESTRY.get, ProofSettings(**settings), [Pattern("SM100")]).proof_state(
-        history, environment
-    )
+class History:
+    """The commits of these tests. `twin` is off the branch, with the same content as HEAD."""
+
+    def is_ancestor(self, commit):
+        return ANCESTRY[commit]
+
+    def has_same_code(self, run):
+        return run.revision.commit == "twin"
+
+    def was_undone(self, run):
+        return run.revision.commit == "reverted"
+
+    def is_newer(self, run, than):
+        return (run.revision.commit, than.revision.commit) == ("parent", "grandparent")
+
+
+def proof_state(history, environment=None, *, is_said_flaky=False, **settings):
+    rule = ProofRule(HEAD, History(), ProofSettings(**settings), [Pattern("SM100")])
+    return rule.proof_state(Record(history, environment=environment, is_said_flaky=is_said_flaky))
 
 
 @pytest.mark.parametrize(
@@ -33,7 +55,12 @@ def proof_state(history, environment=None, **settings):
         ({"changes": "discarded"}, "unproven"),
         ({"environment": "other"}, "unproven"),
         ({"source": "edited"}, "unproven"),
-        *(({"status": status}, "unproven") for status in Status if status != "passed"),
+        ({"commit": "reverted"}, "unproven"),
+        *(
+            ({"status": status, "commit": "parent"}, "unproven")
+            for status in Status
+            if status != "passed"
+        ),
     ],
 )
 def test_which_passes_carry_over(earlier, state):
@@ -80,10 +107,31 @@ def test_the_evidence_says_what_was_established():
 
 @pytest.mark.parametrize(("seconds", "passes"), [(8, 2), (60, 1)])
 def test_a_stop_that_far_outlasts_every_pass_is_a_hang(seconds, passes):
-    run = Run("key", "A", Revision("c", ""), "env")
-    steps = [(Status.PASSED, 1), (Status.STOPPED, seconds), (Status.PASSED, 1)]
-    history = [Outcome("t", status, run, time, taken) for time, (status, taken) in enumerate(steps)]
-    assert (
-        ProofRule(run.revision, lambda _: True, ProofSettings()).proof_state(history).passes
-        == passes
-    )
+    [short_pass] = outcomes(1, commit="parent")
+    stop = short_pass._replace(status=Status.STOPPED, duration=seconds)
+    history = [short_pass._replace(duration=1), stop, *outcomes(1)]
+    assert proof_state(history).passes == passes
+
+
+@pytest.mark.parametrize("commit", [HEAD.commit, "twin"])
+def test_no_number_of_passes_outvotes_a_failure_of_the_same_code(commit):
+    proof = proof_state(outcomes(1, "failed", commit=commit) + outcomes(500))
+    assert proof.state == "flaky"
+    assert proof.open_question == "change"
+
+
+@pytest.mark.parametrize("difference", [{"commit": "parent"}, {"environment": "older"}])
+def test_a_failure_of_other_code_or_packages_can_be_mended(difference):
+    assert proof_state(outcomes(1, "failed", **difference) + outcomes(14)).state == "fixed"
+
+
+def test_a_wrong_clock_does_not_put_passes_of_older_code_after_a_failure():
+    failure = outcomes(1, "failed", commit="parent")
+    older_passes = outcomes(20, commit="grandparent")
+    assert proof_state(failure + older_passes + outcomes(1)).passes == 1
+
+
+def test_a_test_that_is_said_to_be_flaky_needs_the_passes_of_a_flake():
+    proof = proof_state(outcomes(14), is_said_flaky=True)
+    assert proof.state == "unproven"
+    assert proof.needed == 73

@@ -40,7 +40,7 @@ def test_exports_from_each_platform_are_judged_by_a_final_job(repo, clones):
         clones()
         repo.run("sweep", "--platform", platform, "--export", f"../out/{platform}.json").expect(0)
     clones()
-    assert repo.json("ingest", "../out")["cases"] == 21
+    assert repo.json("ingest", "../out")["cases"] == 26
     clones()
     assert repo.verdicts("--no-run", "--apply") == {"test_a": "fixed", "test_b": "narrow"}
     assert repo.waived() == ["full:B/test_x.py::test_b"]
@@ -55,7 +55,7 @@ def test_many_nights_do_not_free_a_flaky_test(repo, clones):
         clones()
         assert repo.verdicts("--apply") == {"test_flaky": "flaky"}
         assert repo.waived() == ["test_x.py::test_flaky"]
-    assert repo.attempts("n") == 20
+    assert repo.attempts("n") == 9
 
 
 def test_writers_at_the_same_time_keep_each_others_results(repo, clones):

@@ -75,7 +75,7 @@ def _verify_by_sweep(executor: Executor, wanted: list[RemovalProof]) -> list[str
         return notes
     removed = list(dict.fromkeys(proof.waiver for proof in wanted))
     tests = [waiver.test for waiver in removed]
-    request = SweepRequest(tests, platforms=platforms, limits=executor.limits)
+    request = SweepRequest(tests, platforms=platforms, unpinned=removed, limits=executor.limits)
     result = sweep(executor.project, _list_to_sweep(executor.project, removed), request)
     return notes + result.notes
 
@@ -83,9 +83,8 @@ def _verify_by_sweep(executor: Executor, wanted: list[RemovalProof]) -> list[str
 def _list_to_sweep(project: Project, removed: list[Waiver]) -> Waivers:
     """The removed lines, and the remaining ones pinned, so that nothing still waived is run."""
     remaining = project.list_file.read(missing_ok=True)
-    unpinned = [waiver._replace(reason=None, comment="") for waiver in removed]
     pinned = [waiver._replace(comment="keep") for waiver in remaining.waivers]
-    return Waivers(replace(remaining, entries=unpinned + pinned), project.tests.rules)
+    return Waivers(replace(remaining, entries=removed + pinned), project.tests.rules)
 
 
 def _verify_by_pipeline(

@@ -39,6 +39,7 @@ _INTERRUPTED = "interrupted; the finished results are kept, and the next sweep c
 @options.duration("--timeout", "SECONDS", "The limit for one attempt of one test.")
 @options.duration("--budget", "TIME", "Stop after this long, such as 30m.")
 @options.flag("--yes", "Run the tests that marks in the code skip, without asking.")
+@options.flag("--ignore-reasons", "Go by the passes alone, whatever the waivers' reasons say.")
 @options.flag("--no-run", "Judge by the results on record alone.")
 @options.path("--export", "FILE.json", "Write the outcomes here, for `unwaive ingest`.")
 @options.formats()
@@ -55,6 +56,7 @@ def command(
     timeout: float | None,
     budget: float | None,
     yes: bool,
+    ignore_reasons: bool,
     no_run: bool,
     export: Path | None,
     style: Format,
@@ -73,6 +75,7 @@ def command(
         pytest_arguments=options.pytest_arguments(),
         apply=apply,
         run=not no_run,
+        ignore_reasons=ignore_reasons,
         export=export,
         bug=bug,
         fixed_by=fixed_by,

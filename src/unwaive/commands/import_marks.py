@@ -9,6 +9,7 @@ from unwaive import ids
 from unwaive.discovery.answer import Answer, Existence
 from unwaive.inventory.existence import look_up
 from unwaive.inventory.marks import marks_of, plan_removal
+from unwaive.inventory.placeholders import placeholder_under
 from unwaive.lists import edit
 from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Marker, MarkPlace, Name, Waiver
@@ -140,6 +141,8 @@ def _lost_meaning(project: Project, waiver: Waiver) -> str | None:
         return "pytest's settings make it strict, which a list cannot keep"
     if waiver.is_pinned:
         return "it is pinned by `# keep`"
+    if placeholder_under(project, waiver):
+        return "its test has no body yet, and a sweep would take that for a fix"
     if mark.place in _SHARED_PLACES or _is_reused(project, mark.path, waiver.test):
         return "other tests may share it, and a line would not cover them"
     return None

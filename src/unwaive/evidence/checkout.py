@@ -1,23 +1,40 @@
-"""Which code is checked out, and how it relates to earlier commits."""
+"""Which code is checked out, and how it relates to that of earlier runs."""
 
+import hashlib
+import json
+import os
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 
+from unwaive.evidence.lineage import ABSENT, FileChange, RecentCommits, read_recent_commits
 from unwaive.project.project import Project
-from unwaive.results.outcome import Revision
+from unwaive.results.outcome import Revision, Run
 from unwaive.results.revision import revision_of
 from unwaive.settings.reading import FILE_NAME
+from unwaive.util import files
 from unwaive.util.git import Repository
+
+_HASH_LENGTH = 16
 
 
 class Checkout:
-    """A project's code. The list and the settings are no part of it."""
+    """A project's code. The list and the settings are no part of it.
 
-    def __init__(self, project: Project) -> None:
-        self._aside = [project.list_path, project.root / FILE_NAME]
+    With `at`, that commit stands in for what is checked out.
+    """
+
+    def __init__(self, project: Project, at: str | None = None) -> None:
+        self._project = project
+        self._at = at
+        self._aside = [project.list_path, project.list_path.resolve(), project.root / FILE_NAME]
         self._folders = _code_folders(project)
         self.repository = Repository.around(self._folders[0])
         # The others are those of tests that live in a repository of their own.
         self.revision, *self.other_revisions = self.read_revisions()
+        if at:
+            self.revision = Revision(at, "")
 
     def read_revisions(self, *, python_only: bool = False) -> list[Revision]:
         """The revision of each folder that holds code, as it is at this moment."""
@@ -26,10 +43,25 @@ class Checkout:
         ]
 
     def twins(self) -> list[str]:
-        """HEAD, and the latest commits behind it that hold the same code."""
+        """HEAD, and the latest commits behind it that differ from it only in the list."""
+        if self._at:
+            return [self._at]
         if not (self.repository and self.revision.commit):
             return []
         return self.repository.same_as_head(self._aside)
+
+    @cached_property
+    def code(self) -> str:
+        """A hash of the content, for `Run.code`. What a failed attempt changed does not count."""
+        content = self._hash_of_content()
+        return self._unmended().get(content, content)
+
+    def note_changes_by_failure(self) -> None:
+        """To be called after a failure: if the tests have changed the code, that is no mend."""
+        if self.read_revisions()[0] != self.revision:
+            changed = Checkout(self._project)._hash_of_content()
+            unmended = self._unmended() | {changed: self.code}
+            files.overwrite(self._unmended_file, json.dumps(unmended).encode())
 
     def is_ancestor(self, commit: str) -> bool | None:
         """None outside git, and where a shallow clone cannot tell."""
@@ -38,6 +70,90 @@ class Checkout:
         if commit in self.repository.ancestors:
             return True
         return None if self.repository.is_shallow else False
+
+    def has_same_code(self, run: Run) -> bool:
+        if run.code:
+            return run.code == self.code
+        return not run.revision.changes and run.revision.commit in self._recent.same_code
+
+    def was_undone(self, run: Run) -> bool:
+        return run.revision.commit in self._recent.undone
+
+    def is_newer(self, run: Run, than: Run) -> bool:
+        distance = self._recent.distance
+        ours = distance.get(run.revision.commit)
+        theirs = distance.get(than.revision.commit)
+        return ours is not None and theirs is not None and ours < theirs
+
+    @property
+    def _unmended_file(self) -> Path:
+        return self._project.state.folder() / "unmended.json"
+
+    def _unmended(self) -> dict[str, str]:
+        """By the hash of the code after a failed attempt: that of the code before it."""
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads(self._unmended_file.read_bytes()))
+        return {}
+
+    def _hash_of_content(self) -> str:
+        if not (self.repository and self.revision.commit):
+            return self.revision.changes
+        blobs = self._committed | {path: change.new for path, change in self._uncommitted.items()}
+        listing = sorted(f"{path}\0{blob}" for path, blob in blobs.items() if blob != ABSENT)
+        return hashlib.sha256(os.fsencode("\0".join(listing))).hexdigest()[:_HASH_LENGTH]
+
+    @cached_property
+    def _recent(self) -> RecentCommits:
+        if not (self.repository and self.revision.commit):
+            return RecentCommits()
+        head = self.revision.commit
+        return read_recent_commits(self.repository, head, self._uncommitted, self._is_code)
+
+    @cached_property
+    def _committed(self) -> dict[str, str]:
+        """The blob of each file of the code, by its path from the top."""
+        assert self.repository
+        blobs = {}
+        for row in self.repository.names("ls-tree", "-r", self.revision.commit):
+            details, _, path = row.partition("\t")
+            if self._is_code(path):
+                _mode, _kind, blobs[path] = details.split()
+        return blobs
+
+    @cached_property
+    def _uncommitted(self) -> dict[str, FileChange]:
+        assert self.repository
+        if not self.revision.changes:
+            return {}
+        top = self.repository.root
+        changed = [
+            path.relative_to(top).as_posix() for path in self.repository.changed_since("HEAD")
+        ]
+        changed = list(filter(self._is_code, changed))
+        regular = [path for path in changed if (top / path).is_file()]
+        paths = os.fsencode("".join(f"{path}\n" for path in regular))
+        hashes = self.repository.run("hash-object", "--stdin-paths", stdin=paths).decode().split()
+        blobs = dict(zip(regular, hashes, strict=True))
+        for path in changed:
+            if (top / path).is_dir():  # A submodule has no blob until it is committed.
+                blobs[path] = self.revision.changes
+        return {
+            path: FileChange(self._committed.get(path, ABSENT), blobs.get(path, ABSENT))
+            for path in changed
+        }
+
+    def _is_code(self, path: str) -> bool:
+        """False for the list, the settings, and files such as the README, which mend nothing."""
+        patterns = self._project.settings.plan.ignore
+        return path not in self._names_aside and not any(fnmatchcase(path, p) for p in patterns)
+
+    @cached_property
+    def _names_aside(self) -> set[str]:
+        assert self.repository
+        top = self.repository.root
+        return {
+            path.relative_to(top).as_posix() for path in self._aside if path.is_relative_to(top)
+        }
 
 
 def _code_folders(project: Project) -> list[Path]:

@@ -10,8 +10,8 @@ from unwaive.evidence.checkout import Checkout
 from unwaive.evidence.ownership import is_alone, project_key
 from unwaive.project import access
 from unwaive.project.project import Project
-from unwaive.proof.state import ProofRule, ProofState, Shortfall
-from unwaive.results.outcome import Outcome, Revision, Status
+from unwaive.proof.state import ProofRule, ProofState, Record, Shortfall
+from unwaive.results.outcome import Outcome, Status
 from unwaive.store.database import Database
 from unwaive.store.shared_ref import SharedRef
 from unwaive.store.store import PastResults, Store
@@ -43,16 +43,16 @@ class ResultHistory:
         settings = project.settings
         self._settings = settings
         self.is_of_the_past = bool(at)
-        self.checkout = Checkout(project)
+        self.checkout = Checkout(project, at)
         self.repository = self.checkout.repository
-        self.revision = Revision(at, "") if at else self.checkout.revision
+        self.revision = self.checkout.revision
         self.rule = ProofRule(
             self.revision,
-            self.checkout.is_ancestor,
+            self.checkout,
             settings.proof,
             hardware_skips=settings.sweep.hardware_skips,
             wants_neighbours=settings.sweep.neighbours,
-            twins=[at] if at else self.checkout.twins(),
+            twins=self.checkout.twins(),
         )
         self.recorded: list[Outcome] = []  # since it was opened
         self.troubles: list[str] = []  # why the shared ref could not be read or written
@@ -108,15 +108,23 @@ class ResultHistory:
         commits = [*self.rule.twins, self.revision.commit]
         return self.store.expansions(commits, self.revision.changes)
 
-    def proof_state(self, test: str, platform: str, environment: str | None = None) -> ProofState:
+    def proof_state(
+        self,
+        test: str,
+        platform: str,
+        environment: str | None = None,
+        *,
+        is_said_flaky: bool = False,
+    ) -> ProofState:
         """Where the test stands. `environment` is the present fingerprint, if that is known."""
         recent = self.history(test, platform)
         record = self._records[test, platform]
-        proof = self.rule.proof_state(recent, environment, record.earlier)
+        known = Record(recent, record.earlier, record.earlier_failures, environment, is_said_flaky)
+        proof = self.rule.proof_state(known)
         full_depth = max(_RECENT + _EARLIER, 3 * self._settings.proof.max_passes)
         if self._depths[test] < full_depth and self._may_have_longer_streak(record, proof):
             self.load([test], full_depth)
-            return self.proof_state(test, platform, environment)
+            return self.proof_state(test, platform, environment, is_said_flaky=is_said_flaky)
         return proof
 
     def _may_have_longer_streak(self, record: PastResults, proof: ProofState) -> bool:

@@ -1,19 +1,33 @@
 """Gives each waiver its verdict, from this sweep's results and from what is on record."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol
 
 from unwaive import ids
+from unwaive.evidence import reasons
 from unwaive.evidence.history import ResultHistory
 from unwaive.evidence.judgement import Judgement
-from unwaive.evidence.narrowing import remainder
+from unwaive.evidence.narrowing import Narrowing
 from unwaive.evidence.platforms import PlatformResolver, RequiredPlatforms
+from unwaive.inventory.placeholders import placeholder_under
+from unwaive.inventory.wording import says_flaky
+from unwaive.lists import edit
 from unwaive.lists.waiver import MarkPlace, Name, SourceMark, Waiver
+from unwaive.matrix.facts import MachineFacts
+from unwaive.matrix.platforms import Platform
 from unwaive.project.project import Project
+from unwaive.project.requirements import oldest_python_of
 from unwaive.proof.explanation import explain
+from unwaive.proof.holds import Hold, Question
 from unwaive.proof.state import ProofState, State
 from unwaive.proof.verdict import ProofStates, Verdict, verdict_of
+
+_NO_NAME = (
+    "what must stay has an id that changes between runs or that the list cannot hold; "
+    "give those cases fixed, plain ids"
+)
 
 
 class LiveResults(Protocol):
@@ -32,6 +46,7 @@ class WaiverJudge:
     resolver: PlatformResolver
     evidence: ResultHistory
     live: Mapping[str, LiveResults] = field(default_factory=dict)  # by platform
+    ignores_reasons: bool = False
 
     @property
     def project(self) -> Project:
@@ -44,15 +59,37 @@ class WaiverJudge:
         judgement = Judgement(waiver, verdict_of(proofs), sentences, proofs)
         if not judgement.verdict.frees_tests:
             return _adding(judgement, required.unknown_reason)
-        if unseen := required.unknown_reason or self._why_cases_unknown(waiver, proofs):
-            return _adding(replace(judgement, verdict=Verdict.UNPROVEN), unseen)
+        if required.unknown_reason:
+            return _adding(replace(judgement, verdict=Verdict.UNPROVEN), required.unknown_reason)
+        if hold := self.hold_on_cases(waiver, proofs) or self.hold_on_wording(waiver, proofs):
+            return _adding(replace(judgement, verdict=Verdict.UNPROVEN, hold=hold), str(hold))
         if waiver.mark:
             return _with_mark_removed(judgement, waiver.mark, required)
         return self._with_line_narrowed(judgement, required)
 
+    def tests_freed(self, waivers: Iterable[Waiver], platform: Platform) -> set[str]:
+        """The proven tests that no waiver would cover there, once these had been edited."""
+        replacements = {}
+        proven: set[str] = set()
+        still_marked: set[str] = set()
+        for waiver in waivers:
+            judgement = self.judge(waiver)
+            cases = judgement.proof_states.get(platform.name, {})
+            if judgement.replacement is not None:
+                replacements[waiver] = judgement.replacement
+                proven.update(test for test in cases if cases[test].state is State.PROVEN)
+            elif waiver.mark:
+                still_marked.update(cases)
+        deciding = self.resolver.waivers.list_matcher_after(replacements).deciding
+        return {test for test in proven - still_marked if not deciding(test, platform.in_scope)}
+
+    def hold_on_wording(self, waiver: Waiver, proofs: ProofStates) -> Hold | None:
+        """The holds that follow from how the waiver and its test are written."""
+        return placeholder_under(self.project, waiver) or self._unanswered_reason(waiver, proofs)
+
     def proof_states(self, waiver: Waiver, platform: str) -> dict[str, ProofState]:
         """The state of those of the waiver's tests that this platform runs."""
-        cases = self._states_of_cases(waiver.lookup_key, platform)
+        cases = self._states_of_cases(waiver, platform)
         if waiver.mark and all(proof.state is State.MISSING for proof in cases.values()):
             if waiver.mark.condition:
                 return {waiver.test: ProofState(State.EXEMPT, note="its condition is false")}
@@ -64,11 +101,17 @@ class WaiverJudge:
         if required.keep_reason:
             return _adding(judgement, f"the line stays: {required.keep_reason}")
         waiver = judgement.waiver
+        waivers = self.resolver.waivers
         no_split_reason = required.no_split_reason or self._why_no_scopes()
-        rules = self.project.tests.rules
-        rest = remainder(waiver, judgement.proof_states, rules, may_scope=not no_split_reason)
+        narrowing = Narrowing(self.project, waivers, waiver)
+        rest = narrowing.remainder(judgement.proof_states, may_scope=not no_split_reason)
         if rest == [Name(waiver.test, waiver.scope)]:
-            return _adding(judgement, f"the line stays: {no_split_reason}")
+            is_split = no_split_reason and len(required.platforms) > 1
+            return _adding(
+                judgement, f"the line stays: {no_split_reason if is_split else _NO_NAME}"
+            )
+        if not edit.reads_back(waivers.list_file, waiver, rest):
+            return _adding(judgement, f"the line stays: {_NO_NAME}")
         return replace(judgement, replacement=rest)
 
     def _why_no_scopes(self) -> str:
@@ -80,7 +123,8 @@ class WaiverJudge:
             "or correct `platforms` in the settings"
         )
 
-    def _states_of_cases(self, name: str, platform: str) -> dict[str, ProofState]:
+    def _states_of_cases(self, waiver: Waiver, platform: str) -> dict[str, ProofState]:
+        name = waiver.lookup_key
         live = self.live.get(platform)
         if live and live.cases_of(name) is not None:
             return live.proof_states(name)
@@ -90,7 +134,11 @@ class WaiverJudge:
         if not cases:
             return {name: ProofState(State.MISSING, note="no such test")}
         self.evidence.load(cases)
-        return {test: self.evidence.proof_state(test, platform) for test in cases}
+        is_said_flaky = says_flaky(waiver)
+        return {
+            test: self.evidence.proof_state(test, platform, is_said_flaky=is_said_flaky)
+            for test in cases
+        }
 
     def _collected(self, name: str, platform: str) -> list[str] | None:
         """What the platform collected for this name or a wider one; None if it never did."""
@@ -110,7 +158,7 @@ class WaiverJudge:
         reported = self.evidence.store.tests_within(own, platform)
         return list(dict.fromkeys([*elsewhere, *reported])) or [own]
 
-    def _why_cases_unknown(self, waiver: Waiver, proofs: ProofStates) -> str:
+    def hold_on_cases(self, waiver: Waiver, proofs: ProofStates) -> Hold | None:
         """Reports show some of a name's cases. Only a collection shows that there are no others."""
         name = waiver.lookup_key
         own = self.project.tests.rules.canonical(name)
@@ -118,8 +166,34 @@ class WaiverJudge:
             frees_parts = own not in cases and any(proof.is_cleared for proof in cases.values())
             if frees_parts and self._collected(name, platform) is None:
                 advice = f"a sweep on {platform} would collect them"
-                return f"it may have more cases than are on record; {advice}"
-        return ""
+                return Hold(
+                    Question.IDENTITY, f"it may have more cases than are on record; {advice}"
+                )
+        return None
+
+    def _unanswered_reason(self, waiver: Waiver, proofs: ProofStates) -> Hold | None:
+        if self.ignores_reasons:
+            return None
+        witnesses = [
+            reasons.Witness(self.resolver.platform_named(name), _machine_of(cases))
+            for name, cases in proofs.items()
+        ]
+        return reasons.unanswered(
+            waiver,
+            witnesses,
+            are_declared=self.resolver.is_declared,
+            oldest_python=self._oldest_python,
+        )
+
+    @cached_property
+    def _oldest_python(self) -> int:
+        return oldest_python_of(self.project)
+
+
+def _machine_of(cases: Mapping[str, ProofState]) -> MachineFacts:
+    """What the machine that last ran one of the cases said of itself."""
+    machines = (proof.last.run.machine for proof in cases.values() if proof.last)
+    return next(machines, MachineFacts())
 
 
 def _adding(judgement: Judgement, sentence: str) -> Judgement:

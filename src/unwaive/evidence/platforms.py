@@ -102,9 +102,9 @@ class PlatformResolver:
             gaps = [_IN_NO_LIST]
         if gaps and self.machine.name != UNNAMED:
             names.append(self.machine.name)
-        return _Running({name: self._platform_named(name) for name in names}, "; ".join(gaps))
+        return _Running({name: self.platform_named(name) for name in names}, "; ".join(gaps))
 
-    def _platform_named(self, name: str) -> Platform:
+    def platform_named(self, name: str) -> Platform:
         return self.machine if name == self.machine.name else self.project.platforms.resolve(name)
 
     def _keep_reason(self, scope: str | None) -> str:

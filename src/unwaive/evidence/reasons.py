@@ -13,22 +13,15 @@ from unwaive.evidence.mentions import (
     mentions_in_name,
     mentions_in_prose,
 )
-from unwaive.inventory.wording import HOW_TO_OVERRULE, prose_of
-from unwaive.inventory.wording import says_flaky as says_flaky
+from unwaive.inventory.wording import prose_of
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix import gpus
 from unwaive.matrix.claims import architecture_in, claims_of
 from unwaive.matrix.facts import MachineFacts
 from unwaive.matrix.platforms import Platform, is_trait_scope, traits_in
-from unwaive.project.project import Project
 from unwaive.proof.holds import Hold, Question
 from unwaive.util.words import join_truncated
 
-_REQUIRES_PYTHON = re.compile(
-    rb"^[ \t]*(requires-python|python_requires)\s*="
-    rb"""\s*["']?[^"'\n]*?[>~]=\s*3\.(?P<minor>\d\d?)""",
-    re.MULTILINE,
-)
 # What follows these words is where the test works, so the waiver is about everywhere else.
 _ALL_BUT = re.compile(
     r"\b(non-|(except|other than|outside|without) |only (works|passes|runs) "
@@ -69,16 +62,11 @@ def unanswered(
     return None
 
 
-def oldest_python_of(project: Project) -> int:
-    """The lowest minor version of Python 3 that the project supports; 0 if it does not say."""
-    for name in ("pyproject.toml", "setup.cfg", "setup.py"):
-        if required := _REQUIRES_PYTHON.search(project.tree.read(project.root / name) or b""):
-            return int(required["minor"])
-    return 0
-
-
 def _hold(why: str) -> Hold:
-    return Hold(Question.REASON, f"{why}; {HOW_TO_OVERRULE}")
+    return Hold(
+        Question.REASON,
+        f"{why}; to overrule that, use `sweep --ignore-reasons` or reword the reason",
+    )
 
 
 def _is_scoped_to_a_platform(

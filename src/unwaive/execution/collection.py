@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from unwaive import ids
 from unwaive.lists.match import Matcher, Rules
 from unwaive.lists.waiver import Waiver
 from unwaive.pytest_driver.collecting import Collection
@@ -18,6 +19,7 @@ class CollectedTests:
     # What could not be collected stands in for its tests.
     found_in: dict[str, Collection] = field(default_factory=dict)
     collections: list[Collection] = field(default_factory=list)
+    with_changing_ids: set[str] = field(default_factory=set)  # functions
 
     @property
     def runnable(self) -> dict[str, None]:
@@ -58,6 +60,15 @@ class CollectedTests:
             unread = [path for path in paths if collection.problem_of(path)]
             self.cases[key] = list(dict.fromkeys([*collection.marked.get(key, ()), *unread]))
             self.found_in |= dict.fromkeys(unread, collection)
+
+    def drop_changing_ids(self, again: "CollectedTests") -> None:
+        """Puts its function in the place of each case that a second collection did not repeat."""
+        for name, tests in again.cases.items():
+            changing = set(self.cases[name]) ^ set(tests)
+            functions = sorted({ids.split(test).function for test in changing})
+            lasting = [test for test in self.cases[name] if test not in changing]
+            self.cases[name] = [*lasting, *functions]
+            self.with_changing_ids.update(functions)
 
     def add_stand_in(self, collection: Collection, name: str, test: str) -> None:
         """Where collection failed, a name stands in for whatever it would have covered."""

@@ -22,6 +22,7 @@ from unwaive.util.words import did_you_mean, join_truncated
 
 T = TypeVar("T")
 _MIN_SECONDS_TO_IMPORT = 20
+_MAX_SECONDS_TO_EXIT = 20
 
 
 def limits_for(project: Project, timeout: float | None, budget: float | None) -> Limits:
@@ -29,7 +30,8 @@ def limits_for(project: Project, timeout: float | None, budget: float | None) ->
     settings = project.settings.sweep
     timeout = timeout or settings.timeout or project.preset.ci.timeout
     collection = settings.collect_timeout or max(timeout, _MIN_SECONDS_TO_IMPORT)
-    return Limits(timeout, collection, deadline=time.monotonic() + (budget or math.inf))
+    to_exit = settings.collect_timeout or min(timeout, _MAX_SECONDS_TO_EXIT)
+    return Limits(timeout, collection, to_exit, deadline=time.monotonic() + (budget or math.inf))
 
 
 def remote_platforms(project: Project) -> list[str]:

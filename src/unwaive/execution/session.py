@@ -4,23 +4,32 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from unwaive import ids
 from unwaive.execution.collection import CollectedTests
+from unwaive.execution.own_modules import own_modules
 from unwaive.execution.suites import suite_for
 from unwaive.inventory.marks import files_reached_from
 from unwaive.lists.waiver import Waiver
+from unwaive.matrix.facts import MachineFacts
+from unwaive.matrix.machine import contradiction
 from unwaive.matrix.testlists import EVERYTHING
 from unwaive.presets.general import PytestRoot
 from unwaive.project.project import Project
-from unwaive.pytest_driver import collecting, running
-from unwaive.pytest_driver.launch import Launcher, Listener
-from unwaive.pytest_driver.suite import Suite
-from unwaive.pytest_driver.transcript import Interpreter, Mishap
+from unwaive.pytest_driver import collecting
+from unwaive.pytest_driver.blame import FairRun
+from unwaive.pytest_driver.launch import Launcher, Listener, Watcher
+from unwaive.pytest_driver.running import Processes
+from unwaive.pytest_driver.suite import OwnModule, Suite
+from unwaive.pytest_driver.transcript import InstalledCopy, Mishap
 from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
+from unwaive.util.errors import BrokenEnvironment
 
+# An option in place of the paths leaves their choice to pytest.
+PYTESTS_OWN_PATHS = ("-q",)
 _DESELECTED = Mishap(Status.BLOCKED, "deselected by the pytest arguments or by a plugin")
 
 
@@ -43,13 +52,17 @@ class Session:
     packages: Path | None = None  # a folder whose packages come before the installed ones
     revision: Revision = Revision("", "")
     salt: str = ""  # whatever else belongs to the fingerprint of the environment
+    code: str = ""  # as `Run.code`
     marks: Sequence[Waiver] = ()  # to be lifted
     # What the collections have shown.
     environments: dict[PytestRoot, str] = field(init=False, default_factory=dict)
-    interpreter: Interpreter | None = field(init=False, default=None)
+    machine: MachineFacts = field(init=False, default=MachineFacts())
+    _differing_copies: set[InstalledCopy] = field(init=False, default_factory=set)
 
-    def collect(self, names: Iterable[str]) -> CollectedTests:
-        """The tests behind each name. A lifted mark is named by its lookup key."""
+    def collect(self, names: Collection[str]) -> CollectedTests:
+        """The tests behind each name, or EVERYTHING. A lifted mark is named by its lookup key."""
+        if EVERYTHING in names:
+            return self._collect_everything()
         collected = CollectedTests({name: [] for name in names})
         groups = defaultdict(list)
         for name in collected.cases:
@@ -60,8 +73,8 @@ class Session:
         return collected
 
     def find_cases(self, names: Collection[str]) -> Cases:
-        """The tests behind the names, which may include EVERYTHING."""
-        collected = self._collect_everything() if EVERYTHING in names else self.collect(names)
+        """The tests behind the names, as those that can be run and those that cannot."""
+        collected = self.collect(names)
         tests = dict.fromkeys(test for cases in collected.cases.values() for test in cases)
         runnable = collected.runnable
         broken = [
@@ -69,7 +82,7 @@ class Session:
             for test in tests
             if test not in runnable and collected.found_in[test].problem_of(test)
         ]
-        missing = [] if EVERYTHING in names else collected.missing
+        missing = [name for name in collected.missing if name != EVERYTHING]
         return Cases([test for test in tests if test in runnable], broken, missing)
 
     def outcome_without_running(self, collected: CollectedTests, test: str) -> Outcome:
@@ -85,29 +98,59 @@ class Session:
     def run_once(
         self,
         tests: Sequence[str],
-        mode: RunMode = RunMode.APART,
         listener: Listener = lambda _: None,
+        on_ended: Listener = lambda _: None,
     ) -> list[Outcome]:
-        """Gives each test one attempt. The listener hears of the outcomes as they come."""
-        signatures = self.project.settings.results.signatures
+        """Gives each test one outcome, which is its own and no other test's fault.
+
+        `listener` hears of these as they are settled, and `on_ended` of each attempt as it ends.
+        """
         everything: list[Outcome] = []
 
         def deliver(outcomes: list[Outcome]) -> None:
-            outcomes = [outcome.excused(signatures) for outcome in outcomes]
+            outcomes = self.excuse(outcomes)
             everything.extend(outcomes)
             listener(outcomes)
 
         groups = defaultdict(list)
         for test in tests:
             groups[self.project.tests.pytest_root_of(test)].append(test)
+        watcher = Watcher(on_ended, on_abort=deliver)
         for pytest_root, group in groups.items():
-            suite = self.suite(pytest_root)
-            running.run_once(self.launcher, suite, group, self._run(mode), deliver)
+            processes = Processes(self.launcher, self.suite(pytest_root), self._run(), watcher)
+            FairRun(processes, deliver).run(group)
         return everything
+
+    def processes_as_in_ci(
+        self, pytest_root: PytestRoot, freed: str, xfail: Collection[str], on_ended: Listener
+    ) -> Processes:
+        """Runs tests with the project's own options, xdist included, and blames nobody.
+
+        `freed` is for `Run.freed`.
+        """
+        suite = replace(self.suite(pytest_root), xfail=xfail)
+        run = replace(self._run(RunMode.NEIGHBOURS), freed=freed)
+        return Processes(self.launcher, suite, run, Watcher(on_ended))
+
+    def excuse(self, outcomes: Iterable[Outcome]) -> list[Outcome]:
+        """The outcomes, with the failures that look like the infrastructure's marked so."""
+        signatures = self.project.settings.results.signatures
+        return [outcome.excused(signatures) for outcome in outcomes]
 
     def environment_of(self, test: str) -> str | None:
         """The fingerprint of the pytest that runs the test, if that has been started."""
         return self.environments.get(self.project.tests.pytest_root_of(test))
+
+    def stale_copy_under(self, test: str) -> InstalledCopy | None:
+        """An installed copy that makes the test's results somebody else's.
+
+        The release that the project pins is meant, except by that distribution's own tests.
+        """
+        for copy in sorted(self._differing_copies):
+            file = self.project.tests.pytest_root_of(test).root / ids.path_of(test)
+            if not copy.is_pinned or file.is_relative_to(self._own_modules[copy.module].home):
+                return copy
+        return None
 
     def suite(self, pytest_root: PytestRoot) -> Suite:
         marks = {
@@ -128,12 +171,13 @@ class Session:
 
     def _run(self, mode: RunMode = RunMode.APART) -> Run:
         """A run whose key and fingerprint the launcher will fill in."""
-        return Run("", self.platform, self.revision, self.salt, mode)
+        return Run("", self.platform, self.revision, self.salt, mode, code=self.code)
 
     def _collect_everything(self) -> CollectedTests:
         collected = CollectedTests()
-        # An option in place of the paths leaves their choice to pytest.
-        collection = self._collect(PytestRoot(self.project.test_root), [EVERYTHING], ["-q"])
+        collection = self._collect(
+            PytestRoot(self.project.test_root), [EVERYTHING], PYTESTS_OWN_PATHS
+        )
         collected.add_whole(collection, [EVERYTHING])
         return collected
 
@@ -178,12 +222,23 @@ class Session:
     def _collect(
         self, pytest_root: PytestRoot, paths: Sequence[str], options: Sequence[str]
     ) -> collecting.Collection:
-        suite = self.suite(pytest_root)
+        suite = replace(self.suite(pytest_root), own_modules=self._own_modules)
         collection = collecting.collect(self.launcher, suite, paths, self._run(), options)
-        if (transcript := collection.transcript) and transcript.interpreter:
+        if (transcript := collection.transcript) and transcript.has_loaded:
             self.environments[pytest_root] = transcript.run.environment
-            self.interpreter = transcript.interpreter
+            self.machine = transcript.run.machine
+            self._differing_copies.update(transcript.differing_copies)
+            self._require_right_machine()
         return collection
+
+    def _require_right_machine(self) -> None:
+        platform = self.project.platforms.resolve(self.platform)
+        if why := contradiction(platform, self.machine):
+            raise BrokenEnvironment(why)
+
+    @cached_property
+    def _own_modules(self) -> dict[str, OwnModule]:
+        return own_modules(self.project)
 
 
 def _exists(pytest_root: PytestRoot, path: str) -> bool:

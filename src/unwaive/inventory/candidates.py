@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from unwaive.inventory.placeholders import placeholder_under
-from unwaive.inventory.wording import HOW_TO_OVERRULE, deliberate_words
+from unwaive.inventory.wording import deliberate_words
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean
+
+_HOW_TO_UNPIN = "to sweep it, name the test or give --ignore-reasons"
 
 
 def choose_waivers(
@@ -58,5 +60,5 @@ def pin_of(
     if placeholder := placeholder_under(project, waiver):
         return f"pinned: {placeholder.why}"
     if not ignore_reasons and (words := deliberate_words(waiver)):
-        return f'pinned: "{words}" says that the skip is deliberate; {HOW_TO_OVERRULE}'
+        return f'pinned: "{words}" says that the skip is deliberate; {_HOW_TO_UNPIN}'
     return None

@@ -4,8 +4,6 @@ import re
 
 from unwaive.lists.waiver import Marker, Waiver
 
-HOW_TO_OVERRULE = "to overrule that, use `sweep --ignore-reasons` or reword the reason"
-
 _NAME_OF_SOMETHING = re.compile(
     r"://|^www\.|::|#\w"  # links, test ids and `owner/project#12`
     r"|\.(py|pyi|pyx|c|cc|cpp|cu|h|rs|txt|md|rst|json|toml|ya?ml)\b"
@@ -24,8 +22,7 @@ _DELIBERATE = re.compile(
       | (run|runs)[ ](only[ ])?locally | (local|debugging|benchmark)[- ]only
       | (for|when)[ ](debugging|benchmarking|profiling)
       | (do[ ]not|don't|never)[ ]run | not[ ](meant[ ]|intended[ ])?for[ ]ci
-      | not[ ](yet[ ]|currently[ ])?supported | unsupported(?![ ]operand)
-      | (does[ ]not|doesn't|do[ ]not|don't)[ ]support | no[ ]longer[ ]supported
+      | no[ ]longer[ ]supported
       | not[ ]applicable | by[ ]design | on[ ]purpose | (intentional|deliberate)(ly)?
       | won'?t[ ]?fix
       | destructive | dangerous | (deletes|drops|wipes|erases)[ ](the|all|real|production)
@@ -36,6 +33,12 @@ _DELIBERATE = re.compile(
     )\b""",
     re.IGNORECASE | re.VERBOSE,
 )
+_UNSUPPORTED = re.compile(
+    r"\b(not (currently )?supported|unsupported(?! operand)|(does|do)( not|n't) support)\b",
+    re.IGNORECASE,
+)
+# What one version lacks, or what is lacking so far, is expected to come.
+_PASSING_LACK = re.compile(r"\b(yet|until|v?\d+\.\d+)\b", re.IGNORECASE)
 _FLAKY = re.compile(
     r"""\b(
         flak(e|es|y|ey|ily|iness|ing) | (intermittent|sporadic|occasional)(ly)? | sometimes
@@ -60,7 +63,10 @@ def deliberate_words(waiver: Waiver) -> str:
     """The words by which a skip says that it is meant to stay, if any. A quoted error is not."""
     if waiver.marker is not Marker.SKIP:
         return ""
-    words = _DELIBERATE.search(_QUOTED_ERROR.sub("", prose_of(waiver)))
+    prose = _QUOTED_ERROR.sub("", prose_of(waiver))
+    words = _DELIBERATE.search(prose)
+    if not (words or _PASSING_LACK.search(prose)):
+        words = _UNSUPPORTED.search(prose)
     return words[0] if words else ""
 
 

@@ -82,15 +82,30 @@ def _replacement_lines(
     keeps_order = document.is_sorted and document.format.holds_reasons
     additions: defaultdict[int, list[str]] = defaultdict(list)
     for waiver, names in changes.items():
-        line = document.lines[waiver.line - 1].rstrip("\r\n")
         for name in names:
             if (name, waiver.marker) in present:
                 continue
             present.add((name, waiver.marker))
-            text = line[: waiver.start] + document.format.spell_name(name) + line[waiver.end :]
+            text = _renamed(document, waiver, name)
             index = document.place_for(text) if keeps_order else waiver.line - 1
             additions[index].append(text)
     return additions
+
+
+def _renamed(document: ListFile, waiver: Waiver, name: Name) -> str:
+    line = document.lines[waiver.line - 1].rstrip("\r\n")
+    return line[: waiver.start] + document.format.spell_name(name) + line[waiver.end :]
+
+
+def reads_back(document: ListFile, waiver: Waiver, names: Sequence[Name]) -> bool:
+    """Whether lines with these names, in the waiver's place, would be read as they are meant."""
+    written = document.with_lines([_renamed(document, waiver, name) for name in names])
+    try:
+        written.to_bytes()
+    except UnwaiveError:  # The list's encoding lacks a letter.
+        return False
+    read = [(Name(entry.test, entry.scope), entry.marker) for entry in written.entries]
+    return read == [(name, waiver.marker) for name in names]
 
 
 def orphan_notes(before: ListFile, after: ListFile) -> list[str]:

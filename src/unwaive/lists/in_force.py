@@ -1,6 +1,6 @@
 """All the waivers of a project: the lines of its list, and the marks in its code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from unwaive import ids
 from unwaive.lists.document import ListFile
 from unwaive.lists.lines import trimmed
 from unwaive.lists.match import Matcher, Rules
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.waiver import Name, Waiver
 
 
 class Waivers:
@@ -44,6 +44,14 @@ class Waivers:
         A mark is left to pytest, as only a real run shows whether it holds.
         """
         return Matcher(self.list_file.entries, self._rules)
+
+    def list_matcher_after(self, replacements: Mapping[Waiver, Sequence[Name]]) -> Matcher:
+        """`list_matcher`, if some lines gave way to lines with these names."""
+        entries = []
+        for entry in self.list_file.entries:
+            names = replacements.get(entry, [Name(entry.test, entry.scope)])
+            entries += [entry._replace(test=name.test, scope=name.scope) for name in names]
+        return Matcher(entries, self._rules)
 
     def overlapping(self, test: str) -> list[Waiver]:
         """The waivers that cover the test, and those that it contains."""

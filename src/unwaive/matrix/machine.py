@@ -1,14 +1,12 @@
 """Which platform a machine is, and which it cannot be."""
 
 import os
-import subprocess
 import sys
 from collections.abc import Iterable, Iterator
-from functools import cache
-from platform import machine, node
+from platform import machine
 from typing import NamedTuple, Protocol
 
-from unwaive.matrix import gpus
+from unwaive.matrix import gpus, own_machine
 from unwaive.matrix.claims import CPYTHON, architecture_in, claims_of
 from unwaive.matrix.facts import MachineFacts
 from unwaive.matrix.platforms import UNNAMED, Platform, Platforms, traits_in
@@ -24,55 +22,9 @@ class Scoped(Protocol):
     def scope(self) -> str | None: ...
 
 
-class Gpu(NamedTuple):
-    """A GPU as nvidia-smi reports it."""
-
-    name: str
-    sm: str  # its compute capability, as a trait: `sm90`
-    driver: str = ""
-
-
-def traits(
-    system: str = sys.platform, python: tuple[int, int] = sys.version_info[:2]
-) -> dict[str, str]:
-    """The traits for a `sys.platform` and a Python version; by default, this process's."""
-    major, minor = python
-    return {"os": _SYSTEMS.get(system, system), "python": f"py{major}{minor}"}
-
-
-@cache
-def first_gpu() -> Gpu | None:
-    """CUDA's device 0. Importing a framework to ask would take seconds, and claim the device."""
-    command = ["nvidia-smi", "--query-gpu=compute_cap,name,driver_version", "--format=csv,noheader"]
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
-    if visible in ("", "-1"):
-        return None
-    # nvidia-smi cannot select a MIG slice, and a slice has the SM of its card.
-    if visible != "0" and not visible.startswith("MIG-"):
-        command.append(f"--id={visible}")
-    try:
-        output = subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, timeout=20)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    first_line = output.strip().partition("\n")[0]
-    capability, _, rest = first_line.partition(",")
-    name, _, driver = rest.partition(",")
-    digits = capability.strip().replace(".", "")
-    return Gpu(name.strip(), f"sm{digits}", driver.strip()) if digits.isdigit() else None
-
-
-def local_facts(with_gpu: bool) -> MachineFacts:
-    """What this process knows of its machine. Asking for the GPU starts nvidia-smi."""
-    facts = MachineFacts(
-        system=sys.platform,
-        python=f"{sys.version_info.major}.{sys.version_info.minor}",
-        implementation=sys.implementation.name,
-        architecture=machine(),
-        host=node(),
-    )
-    if with_gpu and (gpu := first_gpu()):
-        return facts._replace(gpu=gpu.name, sm=gpu.sm, driver=gpu.driver)
-    return facts
+def local_facts(*, with_gpu: bool) -> MachineFacts:
+    """What this process knows of its machine."""
+    return MachineFacts.from_json(own_machine.describe(with_gpu=with_gpu))
 
 
 def traits_of(facts: MachineFacts) -> dict[str, str]:
@@ -141,8 +93,8 @@ def identify(platforms: Platforms, name: str | None, entries: Iterable[Scoped] =
     # Asking for the GPU takes a while, so that is done only if one of the entries depends on it.
     scopes = {entry.scope for entry in entries if entry.scope}
     needs_sm = any("sm" in traits_in(scope) for scope in scopes)
-    if needs_sm and "sm" not in platform.traits and (gpu := first_gpu()):
-        return platform.with_traits({"sm": gpu.sm})
+    if needs_sm and "sm" not in platform.traits and (sm := local_facts(with_gpu=True).sm):
+        return platform.with_traits({"sm": sm})
     return platform
 
 

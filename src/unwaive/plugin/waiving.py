@@ -40,7 +40,8 @@ class Waiving:
         self._shown_list = files.display_path(project.list_path)
         self._matcher = Matcher(self._list.entries, project.tests.rules)
         identified = machine.identify(project.platforms, platform, self._list.entries)
-        self._platform = identified.with_traits(machine.traits())
+        here = machine.local_facts(with_gpu=False)
+        self._platform = identified.with_traits(machine.traits_of(here))
         self._in_scope = cache(self._platform.in_scope)
         self._counts: Counter[str] = Counter()
 

@@ -27,7 +27,7 @@ def explain(by_platform: ProofStates, settings: ProofSettings) -> list[str]:
     for platform, cases in by_platform.items():
         name = "this machine" if platform == UNNAMED else platform
         notes = {proof.note for proof in cases.values()}
-        if len(notes) == 1 and not any(proof.last for proof in cases.values()):
+        if len(notes) == 1 and not any(proof.last or proof.hold for proof in cases.values()):
             untried[notes.pop()].append(name)
         else:
             sentences += _explain_platform(name, cases, settings)
@@ -47,6 +47,8 @@ def _explain_platform(
     for tests in alike.values():
         weakest = min(tests, key=lambda test: cases[test].passes)
         sentence = _sentence(cases[weakest], platform, settings)
+        if hold := cases[weakest].hold:
+            sentence += f"; {hold}"
         if len(cases) > 1:
             sentence = f"{_which_cases(tests, weakest, cases)}: {sentence}"
         sentences.append(sentence)
@@ -86,8 +88,10 @@ def _sentence(proof: ProofState, platform: str, settings: ProofSettings) -> str:
 def _proof(proof: ProofState, last: Outcome, where: str, settings: ProofSettings) -> str:
     percent = math.ceil(100 * rule.rate_ruled_out(proof.passes, proof.streak, settings))
     company = "run apart from the rest of the suite"
-    if proof.confirmed:
+    if proof.confirmations:
         company = "also passed among its neighbours"
+    if last.run.machine.gpu:
+        where += f" ({last.run.machine.gpu}, driver {last.run.machine.driver or 'unknown'})"
     if last.run.flags:
         company += f", with {last.run.flags}"
     claim = (
@@ -117,7 +121,7 @@ def _shortfall(proof: ProofState, where: str, settings: ProofSettings) -> str:
         case Shortfall.FRESH_PASS:
             return f"{passed}; needs one more pass on the present code"
         case Shortfall.NEIGHBOURS:
-            return f"{passed}; needs one run among its neighbours"
+            return f"{passed}; needs one run among its neighbours, which a sweep there gives it"
     if not proof.passes:
         why = "the earlier ones were with other code, packages or flags"
         return f"needs {proof.needed} passes {where}: {why}"

@@ -19,3 +19,6 @@ class Hold(NamedTuple):
 
     question: Question
     why: str  # a sentence that also says what would answer it
+
+    def __str__(self) -> str:
+        return f"held ({self.question}): {self.why}"

@@ -12,6 +12,7 @@ from unwaive.settings.schema import ProofSettings
 OUTAGE = 5
 _RATE_AFTER_OUTAGE = 0.35
 _RATE_WITH_NO_RECORD = 0.25
+_RATE_OF_UNSEEN_FLAKE = 0.05  # for a test whose waiver calls it flaky
 _CAUTION = 0.25
 _HALVINGS = 20
 
@@ -31,7 +32,9 @@ class _Stretch(NamedTuple):
     length: int
 
 
-def required_passes(record: Sequence[bool], settings: ProofSettings) -> RequiredPasses:
+def required_passes(
+    record: Sequence[bool], settings: ProofSettings, *, is_said_flaky: bool = False
+) -> RequiredPasses:
     """The demand after a record of True for each pass and False for each failure, oldest first."""
     stretches = [_Stretch(passed, len(list(group))) for passed, group in groupby(record)]
     had_outage = any(not passed and length >= OUTAGE for passed, length in stretches)
@@ -42,6 +45,8 @@ def required_passes(record: Sequence[bool], settings: ProofSettings) -> Required
     earlier_streaks = [length for passed, length in stretches if passed]
     flakes = sum(length for passed, length in stretches if not passed and length < OUTAGE)
     rate = _rate_to_rule_out(flakes, sum(earlier_streaks), had_outage)
+    if is_said_flaky and not flakes:
+        rate = _RATE_OF_UNSEEN_FLAKE
     streak = len(earlier_streaks) + 1
     # The first pass is what opens a streak, so it is no evidence.
     needed = 1 + math.ceil(math.log(_risk(streak, settings)) / math.log1p(-rate))

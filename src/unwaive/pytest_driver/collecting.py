@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from unwaive import ids
-from unwaive.pytest_driver.launch import PROBE, Launcher, ProcessEnd
+from unwaive.pytest_driver.launch import PROBE, Launcher, ProcessEnd, Watcher
 from unwaive.pytest_driver.paths import batches, by_folder, outermost
 from unwaive.pytest_driver.suite import Suite
 from unwaive.pytest_driver.transcript import Mishap, Transcript
@@ -22,6 +22,7 @@ class Collection:
     deselected: list[str] = field(default_factory=list)
     problems: dict[str, Mishap] = field(default_factory=dict)  # by file, folder or class
     marked: dict[str, list[str]] = field(default_factory=dict)  # the tests of each lifted mark
+    ignore_flags: list[str] = field(default_factory=list)  # for files that end the process
     transcript: Transcript | None = None  # of a process that got as far as collecting, if any did
 
     def problem_of(self, test: str) -> Mishap | None:
@@ -50,14 +51,13 @@ class _Collector:
     run: Run
     options: Sequence[str]
     collection: Collection = field(default_factory=Collection)
-    ignore_flags: list[str] = field(default_factory=list)
 
     def collect(self, paths: Sequence[str]) -> Collection:
         pending = list(batches(outermost(paths)))
         while pending:
             batch = pending.pop(0)
-            arguments = [*(self.options or batch), *self.ignore_flags]
-            end = self.launcher.launch(self.suite, arguments, None, self.run, lambda _: None)
+            arguments = [*(self.options or batch), *self.collection.ignore_flags]
+            end = self.launcher.launch(self.suite, arguments, None, self.run, Watcher())
             pending[:0] = filter(None, self._take(batch, end))
         return self.collection
 
@@ -76,10 +76,10 @@ class _Collector:
         if culprit != "." and culprit not in problems:
             problems[culprit] = end.mishap.in_collection()
             self.collection.transcript = transcript
-            self.ignore_flags.append(f"--ignore={culprit}")
+            self.collection.ignore_flags.append(f"--ignore={culprit}")
             return [[path for path in batch if not ids.contains(culprit, path)]]
         folders = by_folder(batch)
-        if transcript.interpreter and not self.options and len(folders) > 1:
+        if transcript.has_loaded and not self.options and len(folders) > 1:
             return folders  # One folder's conftest.py may be at fault.
         problems |= dict.fromkeys(batch, Mishap(Status.BLOCKED, why_not_started(self.suite, end)))
         return []
@@ -113,7 +113,7 @@ def why_not_started(suite: Suite, end: ProcessEnd) -> str:
     """The message for a pytest that did not get as far as its tests."""
     command = " ".join(suite.command)
     advice = f"Check that `{command}` works in {suite.root}, or set `command` under [sweep]."
-    if not end.transcript.interpreter and PROBE in end.log:
+    if not end.transcript.has_loaded and PROBE in end.log:
         advice = "The command must pass PYTHONPATH on, or put {probe_dir} on it."
     quoted = "".join(f"    {line}\n" for line in end.log.splitlines()[-_LOG_LINES_SHOWN:])
     return f"pytest could not start ({end.cause})\n{quoted}{advice}"

@@ -2,14 +2,15 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
 import socket
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -18,17 +19,29 @@ import psutil
 
 from unwaive.pytest_driver.suite import Limits, Suite
 from unwaive.pytest_driver.transcript import Mishap, Transcript, printable
-from unwaive.results.outcome import Outcome, Run, Status
+from unwaive.results.outcome import Outcome, Run, RunMode, Status
 from unwaive.runners.base import Process, Runner
 from unwaive.util.errors import NoMachine
 
 Listener = Callable[[list[Outcome]], None]
 
 PROBE = "unwaive_probe"
-_COPIED_MODULES = ("probe", "unskip")
+_PACKAGE = Path(__file__).parents[1]
+_COPIED_FILES = (
+    "matrix/own_machine.py",
+    "pytest_driver/probe.py",
+    "pytest_driver/surroundings.py",
+    "pytest_driver/teardowns.py",
+    "pytest_driver/unskip.py",
+)
 _POLL_SECONDS = 0.1
 _SECONDS_TO_START = 300.0
-_SECONDS_TO_EXIT = 2.0
+_SECONDS_TO_EXIT_AFTER_COLLECTING = 2.0
+_LAST_USUAL_EXIT_STATUS = 5
+# These change what pytest prints, or what the probe overrules, and never how a test ends.
+_HARMLESS_FLAG = re.compile(
+    r"-[qvx]+|-r[a-zA-Z]+|--(quiet|verbose|no-header|(tb|color|durations)=.*)"
+)
 _LOG_BYTES = 3000
 _OUTPUT_BYTES = 300_000
 _MAX_FLAGS_SHOWN = 200
@@ -47,6 +60,30 @@ class ProcessEnd(NamedTuple):
     def mishap(self) -> Mishap:
         subject = "" if self.exit_code is None else "pytest "
         return Mishap(self.status, f"{subject}{self.cause}\n{self.log}")
+
+    @property
+    def died_on_its_way_out(self) -> bool:
+        """Whether it crashed or hung when no test was left to blame."""
+        transcript = self.transcript
+        is_busy = transcript.running or transcript.collecting or transcript.tests is None
+        if is_busy or self.status is Status.STOPPED:
+            return False
+        if self.exit_code is None or not transcript.finished:
+            return True
+        is_usual = 0 <= self.exit_code <= _LAST_USUAL_EXIT_STATUS
+        return not is_usual or (transcript.exit_status == 0 and self.exit_code != 0)
+
+    @property
+    def exit_mishap(self) -> Mishap:
+        what = "would not exit" if self.exit_code is None else f"{self.cause} on its way out"
+        return Mishap(Status.CRASHED, f"the test passed, but then pytest {what}\n{self.log}")
+
+
+class Watcher(NamedTuple):
+    """Who hears of a process's outcomes before it has ended."""
+
+    on_ended: Listener = lambda _: None  # as they come; they may yet change
+    on_abort: Listener = lambda _: None  # what counts of them, if an exception ends the process
 
 
 class CommandResult(NamedTuple):
@@ -67,9 +104,9 @@ class Launcher:
         self._runner = runner
         self._folder = runs_folder / f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
         self._folder.mkdir(parents=True)
-        for name in _COPIED_MODULES:
-            source = Path(__file__).with_name(f"{name}.py")
-            shutil.copyfile(source, self._folder / f"unwaive_{name}.py")
+        for name in _COPIED_FILES:
+            source = _PACKAGE / name
+            shutil.copyfile(source, self._folder / f"unwaive_{source.name}")
 
     def close(self) -> None:
         """Removes the folder, unless it holds results that the next sweep must recover."""
@@ -83,7 +120,7 @@ class Launcher:
         arguments: Sequence[str],
         tests: Sequence[str] | None,
         run: Run,
-        listener: Listener,
+        watcher: Watcher,
     ) -> ProcessEnd:
         """Runs `tests`, of those that `arguments` select; or with None, only collects."""
         run = replace(run, key=uuid.uuid4().hex)
@@ -92,17 +129,17 @@ class Launcher:
         log = self._folder / "pytest.log"
         process = self._start(suite, arguments, log)
         try:
-            end = self._watch(process, transcript, listener)
-            suspects = transcript.running, transcript.collecting
-        except NoMachine:
-            transcript.forget()  # What a job says as it is killed is no evidence.
+            with self._stopping(process, transcript):
+                end = self._watch(process, transcript, watcher.on_ended)
+                suspects = dict(transcript.running), transcript.collecting
+        except BaseException:
+            watcher.on_abort(transcript.salvage())
+            transcript.forget()
             raise
-        finally:
-            process.stop()
-            listener(transcript.read())
         transcript.forget()
-        if suspects != (transcript.running, transcript.collecting):
-            transcript.running = transcript.collecting = None  # It moved on as we stopped it.
+        if suspects != (transcript.running, transcript.collecting):  # It moved on as we stopped it.
+            transcript.running.clear()
+            transcript.collecting = None
         return end._replace(log=_tail(log))
 
     def execute(
@@ -124,17 +161,41 @@ class Launcher:
             return CommandResult(False, f"{_how_it_ended(code)}\n{_tail(log)}".strip())
         return CommandResult(True, _tail(log, _OUTPUT_BYTES))
 
+    @contextmanager
+    def _stopping(self, process: Process, transcript: Transcript) -> Iterator[None]:
+        """Ends the process in any case, and hears its last words."""
+        try:
+            yield
+        except NoMachine:
+            transcript.forget()  # What a job says as it is killed is no evidence.
+            raise
+        finally:
+            process.stop()
+            transcript.read()
+
     def _write_job(self, suite: Suite, tests: Sequence[str] | None, transcript: Transcript) -> None:
         # The probe mixes the salt into the fingerprint of the environment.
         variables = sorted(suite.env.items())
-        salt = [transcript.run.environment, suite.command[1:], suite.arguments, variables]
+        flags = [flag for flag in suite.arguments if not _HARMLESS_FLAG.fullmatch(flag)]
+        salt = [transcript.run.environment, suite.command[1:], flags, variables]
+        own_modules = {
+            name: {
+                "path": _relative(own.path, self._folder),
+                "is_sure": own.is_sure,
+                "pinned_release": own.pinned_release,
+            }
+            for name, own in suite.own_modules.items()
+        }
         job = {
             "root": _relative(suite.root, self._folder),
             "events": transcript.path.name,
             "tests": tests,
             "marks": {key: [mark.file, mark.span] for key, mark in suite.marks.items()},
-            "flags": shlex.join(suite.arguments)[:_MAX_FLAGS_SHOWN],
+            "flags": shlex.join(flags)[:_MAX_FLAGS_SHOWN],
             "salt": salt,
+            "own_modules": own_modules,
+            "xfail": list(suite.xfail),
+            "as_in_ci": transcript.run.mode is RunMode.NEIGHBOURS,
         }
         (self._folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
 
@@ -155,9 +216,9 @@ class Launcher:
             outcomes = transcript.read()
             allowed = self._allowed_silence(transcript)
             is_silent = time.monotonic() - transcript.last_heard > allowed
-            ends_early = not transcript.finished and (code is not None or is_silent)
-            if ends_early or any(outcome.status.is_failure for outcome in outcomes):
-                process.check_machine()
+            ends_badly = code not in (None, transcript.exit_status) or is_silent
+            if ends_badly or any(outcome.status.is_failure for outcome in outcomes):
+                _check_machine(process, transcript, outcomes)
             listener(outcomes)
             if code is not None:
                 return ProcessEnd(transcript, Status.CRASHED, _how_it_ended(code), code)
@@ -168,7 +229,7 @@ class Launcher:
 
     def _allowed_silence(self, transcript: Transcript) -> float:
         if transcript.finished:
-            return _SECONDS_TO_EXIT
+            return self.limits.exit if transcript.outcomes else _SECONDS_TO_EXIT_AFTER_COLLECTING
         if transcript.running:
             return self.limits.test
         if transcript.collecting or transcript.tests is not None:
@@ -176,14 +237,29 @@ class Launcher:
         return max(self.limits.collection, _SECONDS_TO_START)
 
 
+def _check_machine(process: Process, transcript: Transcript, latest: list[Outcome]) -> None:
+    """Raises NoMachine if it was taken away, which the latest outcomes may only be a sign of."""
+    try:
+        process.check_machine()
+    except NoMachine:
+        for outcome in latest:
+            del transcript.outcomes[outcome.test]
+        raise
+
+
 def recover(runs_folder: Path, listener: Listener) -> None:
     """Delivers the results that killed sweeps had not yet stored."""
     for folder in runs_folder.glob("*-*-*"):
         host, pid, _ = folder.name.rsplit("-", 2)
+        is_local = host == socket.gethostname() and pid.isdigit()
+        if is_local and psutil.pid_exists(int(pid)):
+            continue
         for path in folder.glob("*.jsonl"):
             with suppress(OSError, ValueError):
-                listener(Transcript.reopen(path).read())
-        if host == socket.gethostname() and pid.isdigit() and not psutil.pid_exists(int(pid)):
+                transcript = Transcript.reopen(path)
+                transcript.read()
+                listener(transcript.salvage())
+        if is_local:
             shutil.rmtree(folder, ignore_errors=True)
 
 

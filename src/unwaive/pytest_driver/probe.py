@@ -24,6 +24,8 @@ _FOLDER = Path(__file__).parent
 _JOB = json.loads((_FOLDER / "job.json").read_text(encoding="utf-8"))
 _ROOT = (_FOLDER / _JOB["root"]).resolve()
 _EVENTS = os.open(_FOLDER / _JOB["events"], os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0))
+_SURROUNDINGS = importlib.import_module("unwaive_surroundings")
+_TEARDOWNS = importlib.import_module("unwaive_teardowns")
 _UNSKIPPER = None
 if _JOB["marks"]:  # Before any test file is imported, as it must see their marks being made.
     _UNSKIPPER = importlib.import_module("unwaive_unskip").Unskipper(_ROOT, _JOB["marks"])
@@ -70,17 +72,21 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def _fingerprint() -> str:
-    """A hash of Python, the machine's kind and the installed packages."""
-    packages = set()
-    for folder in filter(os.path.isdir, sys.path):
-        for info in Path(folder).glob("*.dist-info"):
-            origin = info / "direct_url.json"
-            is_editable = origin.is_file() and b'"editable"' in origin.read_bytes()
-            # An editable package is code that git tracks, so its version is left out.
-            packages.add(info.name.partition("-")[0] if is_editable else info.name)
-    facts = sys.version, sys.platform, platform.machine(), sorted(packages), _JOB["salt"]
-    return _digest(repr(facts).encode())
+def _fingerprint(facts: dict[str, str]) -> str:
+    """A hash of Python, the machine's kind and GPU, and the installed packages."""
+    packages = _SURROUNDINGS.installed_packages()
+    gpu = [facts[key] for key in ("gpu", "driver") if key in facts]
+    parts = sys.version, sys.platform, platform.machine(), packages, _JOB["salt"], *gpu
+    return _digest(repr(parts).encode())
+
+
+def _report_differing_copies() -> None:
+    """Names each of the checkout's modules that is imported from elsewhere, and differs."""
+    for name, own in _JOB["own_modules"].items():
+        is_ours = own["is_sure"] or name in sys.modules
+        if is_ours and (file := _SURROUNDINGS.differing_copy(name, _FOLDER / own["path"])):
+            is_pinned = _SURROUNDINGS.is_from_release(name, own["pinned_release"])
+            _emit("copy", module=name, file=file, is_pinned=is_pinned)
 
 
 class Probe:
@@ -93,6 +99,8 @@ class Probe:
         # Of the running test.
         self.reports: list[Any] = []
         self.failures: list[Any] = []
+        self.subtests: list[Any] = []
+        self.exit_status: int | None = None
 
     def id_of(self, node: Any) -> str:
         """The id from the job's root, whatever pytest's rootdir is."""
@@ -135,11 +143,19 @@ class Probe:
             wanted = [test for test in _JOB["tests"] if test in selected]
             _emit("collected", tests=wanted, deselected=[], marked={})
             items[:] = [selected[test] for test in wanted]
+            for test in selected.keys() & _JOB["xfail"]:
+                selected[test].add_marker(pytest.mark.xfail(strict=False), append=False)
 
     def report_collection(self, selected: dict[str, Any], marked: dict[str, list[Any]]) -> None:
         deselected = [test for test in self.ids.values() if test not in selected]
         by_mark = {key: [self.ids[item] for item in items] for key, items in marked.items()}
         _emit("collected", tests=list(selected), deselected=deselected, marked=by_mark)
+        _report_differing_copies()
+
+    def report_teardown(self, fixture: str, error: BaseException, users: list[Any]) -> None:
+        message = f"{type(error).__name__}: {error}".partition("\n")[0][:_MAX_SUMMARY]
+        detail = f"teardown: of the shared fixture {fixture}: {message}"
+        _emit("teardown-failed", tests=[self.ids[item] for item in users], detail=detail)
 
     def pytest_collection_finish(self, session: Any) -> None:
         if any(collectors for _, collectors in getattr(session, "_notfound", ())):
@@ -149,6 +165,9 @@ class Probe:
     def pytest_runtest_protocol(self, item: Any) -> Any:
         self.reports = []
         self.failures = []
+        self.subtests = []
+        # If the project's options write a report of this run, `ingest` must not count it again.
+        item.user_properties.append(("unwaive.sweep", "recorded"))
         _emit("started", test=self.ids[item], source=self.source_of(item.path))
         start = _clock()
         outcome = yield
@@ -156,7 +175,8 @@ class Probe:
             return
         duration = _clock() - start
         scores = [value for name, value in item.user_properties if name == "unwaive.scores"]
-        _emit("ended", duration=duration, scores=scores, log=self.score_lines(), **self.result())
+        measured = {"duration": duration, "scores": scores, "log": self.score_lines()}
+        _emit("ended", test=self.ids[item], **measured, **self.result())
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Any:
@@ -167,6 +187,8 @@ class Probe:
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         is_subtest = hasattr(report, "context")
+        if is_subtest:
+            self.subtests.append(report)
         if report.failed or not is_subtest:
             self.reports.append(report)
 
@@ -187,13 +209,23 @@ class Probe:
             return _result("retried", _describe(first_attempts[0])["detail"])
         if skipped:
             return _describe(skipped[0])
+        if self.subtests and not any(report.passed for report in self.subtests):
+            result = _describe(self.subtests[0])
+            return {**result, "detail": f"no subtest passed: {result['detail']}"}
         if any(report.when == "call" for report in self.reports):
             return _result("passed", "")
         return _result("blocked", "pytest did not call it; check the pytest arguments")
 
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: Any) -> Any:
+        yield
+        self.exit_status = int(session.exitstatus)
+
     @pytest.hookimpl(trylast=True)
-    def pytest_unconfigure(self) -> None:
-        _emit("finished")
+    def pytest_unconfigure(self, config: Any) -> None:
+        is_xdist_worker = hasattr(config, "workerinput")
+        if not is_xdist_worker:
+            _emit("finished", exit_status=self.exit_status)
 
 
 def _result(status: str, detail: str, *, lacks_import: bool = False) -> dict[str, Any]:
@@ -228,16 +260,15 @@ def _summary(report: Any) -> str:
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: Any) -> Any:
-    for name, value in {**_ONE_PROCESS, **_EVERY_TEST}.items():
+    overrides = _EVERY_TEST if _JOB["as_in_ci"] else {**_EVERY_TEST, **_ONE_PROCESS}
+    for name, value in overrides.items():
         if hasattr(config.option, name):
             setattr(config.option, name, value)
-    config.pluginmanager.register(Probe())
+    probe = Probe()
+    config.pluginmanager.register(probe)
+    config.pluginmanager.register(_TEARDOWNS.TeardownWatch(probe.report_teardown))
     yield
 
 
-_emit(
-    "loaded",
-    environment=f"{_fingerprint()} {_JOB['flags']}".strip(),
-    system=sys.platform,
-    python=sys.version_info[:2],
-)
+_FACTS = importlib.import_module("unwaive_own_machine").describe(with_gpu=True)
+_emit("loaded", environment=f"{_fingerprint(_FACTS)} {_JOB['flags']}".strip(), machine=_FACTS)

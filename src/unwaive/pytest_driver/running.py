@@ -1,10 +1,12 @@
 """Runs tests so that one which takes its process down costs the others nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from unwaive import ids
 from unwaive.pytest_driver.collecting import problem_among, why_not_started
-from unwaive.pytest_driver.launch import Launcher, Listener, ProcessEnd
+from unwaive.pytest_driver.launch import Launcher, ProcessEnd, Watcher
 from unwaive.pytest_driver.paths import batches
 from unwaive.pytest_driver.suite import Suite
 from unwaive.pytest_driver.transcript import Mishap
@@ -16,35 +18,53 @@ _VANISHED = Mishap(
 )
 
 
-def run_once(
-    launcher: Launcher, suite: Suite, tests: Sequence[str], run: Run, listener: Listener
-) -> None:
-    """Gives each test one attempt, in order, and starts pytest again whenever it dies.
+class ProcessResult(NamedTuple):
+    """What one pytest process did with its tests."""
 
-    At the deadline it stops, and the remaining tests get no outcome.
-    """
-    waiting = dict.fromkeys(tests)
+    end: ProcessEnd
+    ran: list[Outcome]  # in their order
+    not_run: list[Outcome]
 
-    def deliver(outcomes: list[Outcome]) -> None:
-        for outcome in outcomes:
-            waiting.pop(outcome.test, None)
-        listener(outcomes)
 
-    while waiting and launcher.limits.remaining() > 0:
-        paths = next(batches(dict.fromkeys(map(ids.path_of, waiting))))
-        in_batch = set(paths)
-        batch = [test for test in waiting if ids.path_of(test) in in_batch]
-        end = launcher.launch(suite, paths, batch, run, deliver)
+@dataclass(frozen=True)
+class Processes:
+    """Starts one pytest after another, until each test has had its attempt."""
+
+    launcher: Launcher
+    suite: Suite
+    run: Run
+    watcher: Watcher
+    arguments: Sequence[str] | None = None  # in place of the tests' own files
+
+    def attempt(self, tests: Sequence[str]) -> Iterator[ProcessResult]:
+        """Runs the tests in order. At the deadline it stops, and the rest get no outcome."""
+        waiting = list(tests)
+        while waiting and self.launcher.limits.remaining() > 0:
+            result = self.start(waiting)
+            yield result
+            done = {outcome.test for outcome in (*result.ran, *result.not_run)}
+            waiting = [test for test in waiting if test not in done]
+
+    def start(self, tests: Sequence[str]) -> ProcessResult:
+        """One process, for as many of the tests as a command line can name."""
+        arguments = self.arguments
+        if arguments is None:
+            arguments = next(batches(dict.fromkeys(map(ids.path_of, tests))))
+            paths = set(arguments)
+            tests = [test for test in tests if ids.path_of(test) in paths]
+        end = self.launcher.launch(self.suite, arguments, tests, self.run, self.watcher)
         transcript = end.transcript
-        if transcript.running:
-            deliver([transcript.outcome(transcript.running, end.mishap)])
+        ran = list(transcript.outcomes.values())
+        ran += [transcript.outcome(test, end.mishap) for test in transcript.running]
         if end.status is Status.STOPPED:
-            return
-        deliver(_uncollected([test for test in batch if test in waiting], end))
-        if all(test in waiting for test in batch):
+            return ProcessResult(end, ran, [])
+        started = {outcome.test for outcome in ran}
+        not_run = _uncollected([test for test in tests if test not in started], end)
+        if not (ran or not_run):
             if transcript.tests is None:
-                raise BrokenEnvironment(why_not_started(suite, end))
-            deliver([transcript.outcome(test, _VANISHED) for test in batch])
+                raise BrokenEnvironment(why_not_started(self.suite, end))
+            not_run = [transcript.outcome(test, _VANISHED) for test in tests]
+        return ProcessResult(end, ran, not_run)
 
 
 def _uncollected(tests: Sequence[str], end: ProcessEnd) -> list[Outcome]:

@@ -3,11 +3,23 @@
 import math
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from unwaive.lists.waiver import SourceMark
+
+
+class OwnModule(NamedTuple):
+    """A top-level module or package of the checkout."""
+
+    path: Path
+    # False if another distribution may well have one of this name, as with `tests` or `utils`.
+    is_sure: bool
+    home: Path  # the folder of its distribution
+    # If the project depends on exactly one release of it: the name of that one's `.dist-info`.
+    pinned_release: str = ""
 
 
 @dataclass(frozen=True)
@@ -24,6 +36,9 @@ class Suite:
     changes_quickly: bool = False
     # The marks to lift, by their waivers' lookup keys.
     marks: Mapping[str, SourceMark] = field(default_factory=dict)
+    # By name: what the tests must not import from an installed copy that differs.
+    own_modules: Mapping[str, OwnModule] = field(default_factory=dict)
+    xfail: Collection[str] = ()  # the tests that are to run as expected failures
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,7 @@ class Limits:
 
     test: float
     collection: float
+    exit: float  # for pytest to end after its last test
     deadline: float = math.inf  # on the monotonic clock
     # Set from another thread, it ends the run as the deadline would.
     interrupted: threading.Event = field(default_factory=threading.Event)

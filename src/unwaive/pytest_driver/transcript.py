@@ -3,10 +3,13 @@
 import json
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from unwaive.matrix.facts import MachineFacts
 from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
 from unwaive.results.scores import scores_in
 
@@ -24,11 +27,12 @@ class Mishap(NamedTuple):
         return self._replace(detail=f"collection: {self.detail}")
 
 
-class Interpreter(NamedTuple):
-    """The Python that runs the tests."""
+class InstalledCopy(NamedTuple):
+    """A module of the checkout, which the tests import from a copy that differs."""
 
-    system: str  # `sys.platform`
-    version: tuple[int, int]
+    module: str
+    file: str  # one that differs
+    is_pinned: bool  # it is the very release that the project depends on
 
 
 def printable(text: str) -> str:
@@ -38,28 +42,32 @@ def printable(text: str) -> str:
 
 @dataclass
 class Transcript:
-    """What one pytest process has said so far."""
+    """What one pytest process, with any xdist workers, has said so far."""
 
     path: Path
     run: Run
-    interpreter: Interpreter | None = None  # None until the probe has loaded
+    has_loaded: bool = False
     collecting: str | None = None
     problems: dict[str, Mishap] = field(default_factory=dict)  # of collection
     tests: list[str] | None = None  # None until collection has ended
     deselected: list[str] = field(default_factory=list)
     marked: dict[str, list[str]] = field(default_factory=dict)  # the tests of each lifted mark
     has_unmatched_path: bool = False  # pytest was given a file that it has no way to collect
-    running: str | None = None
+    differing_copies: list[InstalledCopy] = field(default_factory=list)
+    running: dict[str, str] = field(default_factory=dict)  # by test: the hash of its file
+    # In the order in which they ended. A later event may still turn a pass into a failure.
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    failed_teardowns: dict[str, str] = field(default_factory=dict)  # by each test that used it
     finished: bool = False
+    exit_status: int | None = None  # the one that pytest meant to end with
     last_heard: float = field(default_factory=time.monotonic)
-    _source: str = ""  # the hash of the running test's file
     _offset: int = 0
 
     @classmethod
     def begin(cls, path: Path, run: Run) -> "Transcript":
         """Starts the file. It names its run, so that it can be read after a sweep is killed."""
         revision = [run.revision.commit, run.revision.changes]
-        header = json.dumps([run.key, run.platform, revision, run.mode]).encode() + b"\n"
+        header = json.dumps([run.key, run.platform, revision, run.mode, run.code]).encode() + b"\n"
         path.write_bytes(header)
         return cls(path, run, _offset=len(header))
 
@@ -67,12 +75,12 @@ class Transcript:
     def reopen(cls, path: Path) -> "Transcript":
         with path.open("rb") as file:
             header = file.readline()
-        key, platform, revision, mode = json.loads(header)
-        run = Run(key, platform, Revision(*revision), "", RunMode(mode))
+        key, platform, revision, mode, *code = json.loads(header)  # Older ones have no code.
+        run = Run(key, platform, Revision(*revision), "", RunMode(mode), code="".join(code))
         return cls(path, run, _offset=len(header))
 
     def read(self) -> list[Outcome]:
-        """The tests that have ended since the last call."""
+        """Hears what is new, and gives the outcomes of the tests that have ended meanwhile."""
         if not self.path.exists():
             return []
         with self.path.open("rb") as file:
@@ -82,10 +90,25 @@ class Transcript:
         self._offset += len(whole_lines)
         if whole_lines:
             self.last_heard = time.monotonic()
-        return list(filter(None, map(self._hear, whole_lines.splitlines())))
+        ended_before = len(self.outcomes)
+        for line in whole_lines.splitlines():
+            with suppress(ValueError):  # A test wrote to a descriptor that was not its own.
+                self._hear(json.loads(line))
+        return list(islice(self.outcomes.values(), ended_before, None))
+
+    def salvage(self) -> list[Outcome]:
+        """What still counts if the process is cut short, and nobody can look into its failures.
+
+        A failure behind another may be that one's fault, and so may any among neighbours.
+        """
+        if self.run.mode is RunMode.NEIGHBOURS:
+            return []
+        outcomes = self.outcomes.values()
+        failures = [outcome for outcome in outcomes if outcome.status.is_failure]
+        return [outcome for outcome in outcomes if not outcome.status.is_failure] + failures[:1]
 
     def forget(self) -> None:
-        self.path.unlink()
+        self.path.unlink(missing_ok=True)
 
     def outcome(self, test: str, mishap: Mishap) -> Outcome:
         """An outcome that the probe could not report itself."""
@@ -94,21 +117,33 @@ class Transcript:
             mishap.status,
             self.run,
             time.time(),
-            duration=time.monotonic() - self.last_heard if test == self.running else 0,
-            source=self._source,
+            duration=time.monotonic() - self.last_heard if test in self.running else 0,
+            source=self.running.get(test, ""),
             detail=printable(mishap.detail),
             lacks_import=mishap.lacks_import,
         )
 
-    def _hear(self, line: bytes) -> Outcome | None:
-        try:
-            event = json.loads(line)
-        except ValueError:
-            return None  # A test wrote to a descriptor that was not its own.
+    def _hear(self, event: Any) -> None:
         match event:
-            case {"event": "loaded"}:
-                self.run = replace(self.run, environment=event["environment"])
-                self.interpreter = Interpreter(event["system"], tuple(event["python"]))
+            case {"event": "loaded"} if not self.has_loaded:
+                machine = MachineFacts.from_json(event.get("machine", {}))
+                self.run = replace(self.run, environment=event["environment"], machine=machine)
+                self.has_loaded = True
+            case {"event": "started"}:
+                self.running[event["test"]] = event["source"]
+            case {"event": "ended"} if self.running:
+                self._end(event)
+            case {"event": "teardown-failed"}:
+                self.failed_teardowns |= dict.fromkeys(event["tests"], printable(event["detail"]))
+                self._blame_teardowns(event["tests"])
+            case {"event": "finished"}:
+                self.finished = True
+                self.exit_status = event.get("exit_status")
+            case _:
+                self._hear_of_collection(event)
+
+    def _hear_of_collection(self, event: Any) -> None:
+        match event:
             case {"event": "collecting"}:
                 self.collecting = event["name"]
             case {"event": "uncollected"}:
@@ -120,21 +155,26 @@ class Transcript:
                 self.tests = event["tests"]
                 self.deselected = event["deselected"]
                 self.marked = event["marked"]
-            case {"event": "started"}:
-                self.running = event["test"]
-                self._source = event["source"]
-            case {"event": "ended"} if self.running:
-                return self._end(self.running, event)
-            case {"event": "finished"}:
-                self.finished = True
-        return None
+            case {"event": "copy"}:
+                copy = InstalledCopy(event["module"], event["file"], event["is_pinned"])
+                self.differing_copies.append(copy)
 
-    def _end(self, test: str, event: dict[str, Any]) -> Outcome:
-        self.running = None
+    def _end(self, event: dict[str, Any]) -> None:
+        test = event.get("test") or next(iter(self.running))  # An older probe does not say.
         outcome = self.outcome(test, _mishap_in(event))
+        self.running.pop(test, None)
         scores = ", ".join(event["scores"]) or scores_in("\n".join(event["log"]))
         detail = outcome.detail or printable(scores)
-        return outcome._replace(time=event["time"], duration=event["duration"], detail=detail)
+        outcome = outcome._replace(time=event["time"], duration=event["duration"], detail=detail)
+        if test not in self.outcomes or self.outcomes[test].is_pass:  # xdist may run it twice.
+            self.outcomes[test] = outcome
+        self._blame_teardowns([test])
+
+    def _blame_teardowns(self, tests: list[str]) -> None:
+        for test in tests:
+            outcome = self.outcomes.get(test)
+            if outcome and outcome.is_pass and (detail := self.failed_teardowns.get(test)):
+                self.outcomes[test] = outcome._replace(status=Status.ERRORED, detail=detail)
 
 
 def _mishap_in(event: dict[str, Any]) -> Mishap:

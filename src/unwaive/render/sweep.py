@@ -52,6 +52,7 @@ def _judgement_json(judgement: Judgement, list_path: Path) -> dict[str, Any]:
     return waiver_json(judgement.waiver, list_path) | {
         "verdict": judgement.verdict,
         "evidence": "; ".join(judgement.evidence),
+        "held_by": judgement.held_by,
         "platforms": states,
         "replacement": replacement,
     }

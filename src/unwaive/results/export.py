@@ -70,6 +70,7 @@ def _run_json(run: Run, outcomes: Iterable[Outcome]) -> dict[str, object]:
         "setting": run.mode.value,
         "machine": run.machine.as_json(),
         "code": run.code,
+        "freed": run.freed,
         "project": run.project,
         "outcomes": [_outcome_json(outcome) for outcome in outcomes],
     }
@@ -118,7 +119,7 @@ def _upgrade_format_1(document: Any) -> None:
     """Adds what format 1 lacks, as not known."""
     document["discards"] = {}
     for run in document["runs"]:
-        run.update(machine={}, code="", project=None)
+        run.update(machine={}, code="", freed="", project=None)
     for expansion in document["expansions"]:
         expansion.append(None)
 
@@ -132,6 +133,7 @@ def _parse_run(run: Any) -> Run:
         mode=RunMode(run["setting"]),
         machine=MachineFacts.from_json(run["machine"]),
         code=_text(run["code"]),
+        freed=_text(run["freed"]),
         project=_parse_project(run["project"]),
     )
 

@@ -65,6 +65,7 @@ class Run:
     # A hash of the content of the code, which is the same whether or not that was committed.
     code: str = ""  # "" if it was not worked out
     project: str | None = None  # None if it was stored before results had one
+    freed: str = ""  # among neighbours: a hash of the waived tests that ran without their waivers
 
     @property
     def short_key(self) -> str:

@@ -168,7 +168,9 @@ class SweepSettings:
     budget: Seconds | None = None
     keep_reasons: tuple[Pattern, ...] = ()
     hardware_skips: tuple[Pattern, ...] = ()
-    neighbours: bool = False
+    neighbours: bool = True
+    neighbourhood: Literal["ci", "file"] = "ci"
+    installed_copies: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

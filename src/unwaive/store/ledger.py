@@ -137,6 +137,7 @@ class Ledger:
             is_shared=is_shared,
             machine=run.machine.as_json(),
             code=run.code,
+            freed=run.freed,
             project=project,
         )
         return int(self._connection.execute(insert.returning(runs.c.id)).scalar_one())

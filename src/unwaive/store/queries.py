@@ -43,6 +43,7 @@ def run_of(row: Any) -> Run:
         mode=RunMode(row.setting),
         machine=MachineFacts.from_json(row.machine),
         code=row.code,
+        freed=row.freed,
         project=row.project or None,
     )
 

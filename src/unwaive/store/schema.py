@@ -25,6 +25,7 @@ runs = sa.Table(
     sa.Column("is_shared", sa.Boolean, nullable=False),  # on the git ref
     sa.Column("machine", sa.JSON, nullable=False, server_default="{}"),
     sa.Column("code", sa.Text, nullable=False, server_default=""),
+    sa.Column("freed", sa.Text, nullable=False, server_default=""),
     sa.Column("project", sa.Text, nullable=False, server_default=NO_PROJECT, index=True),
     # Two projects may each take their share of one report.
     sa.UniqueConstraint("key", "project", name="runs_key_project"),

@@ -10,7 +10,7 @@ broken = pytest.mark.skip("shared")
 
 
 @pytest.mark.skip(reason="old")  # see the notes
-def test_skipped(): pass
+def test_skipped(): assert os
 
 @pytest.mark.xfail(strict=True)
 def test_still_fails(): assert False
@@ -25,10 +25,10 @@ def test_params(n): assert n
 def test_partly(n): assert n
 
 @broken
-def test_shared(): pass
+def test_shared(): assert os
 
 @pytest.mark.skipif(os.name == "none", reason="{BUG}")
-def test_elsewhere(): pass
+def test_elsewhere(): assert os
 
 @pytest.mark.skip("wipes the disk")  # keep
 def test_pinned(): open("wiped", "w")
@@ -40,7 +40,7 @@ class TestBase:
 
 class TestOld(unittest.TestCase):
     @unittest.skip("old")
-    def test_unit(self): pass
+    def test_unit(self): assert os
 """
 
 
@@ -108,7 +108,7 @@ def test_what_other_code_relies_on_is_kept_and_pytests_own_file_names_count(proj
     """
     heir = "from test_a import sep\nimport test_b\nclass TestB(test_b.TestA):\n    n = 0\n"
     project.write(
-        {"test_a.py": f"{source}def test_a(): pass\n", "test_b.py": base, "check_c.py": heir}
+        {"test_a.py": f"{source}def test_a(): assert sep\n", "test_b.py": base, "check_c.py": heir}
     )
     project.write({"pytest.ini": "[pytest]\npython_files = test_* check_*", "unwaive.toml": QUICK})
     assert project.verdicts("--yes", "--apply") == {"test_a.py": "fixed", "test_n": "narrow"}

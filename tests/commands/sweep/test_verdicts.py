@@ -48,7 +48,7 @@ def test_judges_applies_and_spends_no_more_than_it_must(mixed):
         "test_pinned": "not-run",
     }
     assert mixed.read() == before
-    attempts = {"fixed": 4, "fails": 1, "flaky": 3, "pinned": 0, "unwaived": 0}
+    attempts = {"fixed": 5, "fails": 1, "flaky": 3, "pinned": 0, "unwaived": 1}
     assert {name: mixed.attempts(name) for name in attempts} == attempts
 
     result = mixed.run("sweep", "--apply", "test_a.py::test_fixed", "test_a.py::test_cases")
@@ -56,7 +56,7 @@ def test_judges_applies_and_spends_no_more_than_it_must(mixed):
     assert mixed.read() == before.replace(f"test_a.py::test_fixed SKIP ({BUG})\n", "").replace(
         "cases", "cases[2]"
     )
-    assert mixed.attempts("fixed") == 4
+    assert mixed.attempts("fixed") == 5
     assert "Remove 1 waiver and narrow 1 waiver" in result.out
     assert (
         f"4 of 4 passed on this machine at {mixed.git('rev-parse', '--short=7', 'HEAD')}"
@@ -68,6 +68,7 @@ def test_judges_applies_and_spends_no_more_than_it_must(mixed):
 
 def test_passes_survive_a_commit_but_not_an_edit_of_the_test(mixed):
     mixed.waive("test_a.py::test_fixed")
+    mixed.write({"unwaive.toml": f"sweep.neighbours = false\n{QUICK}"})
     mixed.sweep()
     mixed.commit("unrelated", {"other.py": ""})
     assert mixed.verdicts() == {"test_fixed": "fixed"}

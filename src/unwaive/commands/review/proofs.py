@@ -60,7 +60,7 @@ def proofs_of(
             state = RemovalState.ACCEPTED if fate.is_harmless else RemovalState.NOT_RUN
             yield RemovalProof(waiver, ALL_PLATFORMS, state, fate.text)
         else:
-            yield from _on_each_platform(judge, waiver)
+            yield from _on_each_platform(judge, waiver, old)
 
 
 def _findable(waiver: Waiver, evidence: ResultHistory) -> Waiver:
@@ -71,7 +71,9 @@ def _findable(waiver: Waiver, evidence: ResultHistory) -> Waiver:
     return waiver._replace(test=waiver.test if is_exact else waiver.enclosing_id, mark=None)
 
 
-def _on_each_platform(judge: WaiverJudge, waiver: Waiver) -> Iterator[RemovalProof]:
+def _on_each_platform(
+    judge: WaiverJudge, waiver: Waiver, as_written: Waiver
+) -> Iterator[RemovalProof]:
     required = judge.resolver.required_platforms(waiver)
     removals = []
     for platform in required.platforms:
@@ -79,8 +81,14 @@ def _on_each_platform(judge: WaiverJudge, waiver: Waiver) -> Iterator[RemovalPro
         if cases and not (required.unknown_reason and platform == UNNAMED):
             removals.append(_Removal(judge.project, judge.evidence, waiver, platform, cases))
     states = {proof.state for removal in removals for proof in removal.cases.values()}
+    proofs = {removal.platform: removal.cases for removal in removals}
+    hold = judge.hold_on_cases(waiver, proofs) or judge.hold_on_wording(as_written, proofs)
     for removal in removals:
         proof = removal.proof()
+        if hold and proof.state in (RemovalState.PROVEN, RemovalState.ACCEPTED):
+            proof = proof._replace(
+                state=RemovalState.UNPROVEN, evidence=f"{proof.evidence}; {hold}"
+            )
         if states == {State.EXEMPT}:
             sentence = f"{proof.evidence}; but it passed nowhere"
             proof = proof._replace(state=RemovalState.NOT_RUN, evidence=sentence)
@@ -111,6 +119,8 @@ class _Removal:
         if failure := self._present_failure():
             failed = {failure.test: ProofState(State.FAILING, failure)}
             return self._as(RemovalState.FAILED, self._explain(failed))
+        if held := {test: proof for test, proof in self.cases.items() if proof.hold}:
+            return self._as(RemovalState.FAILED, self._explain(held))
         open_cases = {test: proof for test, proof in self.cases.items() if not proof.is_cleared}
         if not open_cases:
             return self._as(RemovalState.PROVEN, self._explain(self.cases))

@@ -29,10 +29,7 @@ class SweepChoice:
     def pins(self) -> dict[Waiver, str]:
         """Why each pinned waiver is neither run nor removed. A wider one must heed them too."""
         named = set(self.asked_for) if self.request.tests else set()
-        reasons = {
-            waiver: candidates.pin_of(self.project, waiver, asked_by_name=waiver in named)
-            for waiver in self.waivers.all
-        }
+        reasons = {waiver: self._pin_of(waiver, waiver in named) for waiver in self.waivers.all}
         return {waiver: reason for waiver, reason in reasons.items() if reason}
 
     @cached_property
@@ -50,3 +47,10 @@ class SweepChoice:
         if not names or any(ids.has_arguments(name) or ids.regexp_of(name) for name in names):
             return True
         return any(ids.contains(name, test) or ids.contains(test, name) for name in names)
+
+    def _pin_of(self, waiver: Waiver, is_named: bool) -> str | None:
+        request = self.request
+        if waiver in request.unpinned:
+            return None
+        ignore_reasons = request.ignore_reasons or waiver.test in request.tests
+        return candidates.pin_of(self.project, waiver, is_named, ignore_reasons=ignore_reasons)

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from unwaive.commands.sweep.choice import SweepChoice
 from unwaive.commands.sweep.request import SweepRequest
 from unwaive.commands.sweep.result import SweepResult
 from unwaive.commands.sweep.run import SweepRun
-from unwaive.evidence.history import open_history
+from unwaive.evidence.history import ResultHistory, open_history
 from unwaive.evidence.judge import WaiverJudge
 from unwaive.evidence.judgement import Judgement
 from unwaive.evidence.platforms import PlatformResolver
@@ -25,6 +26,7 @@ from unwaive.project import access
 from unwaive.project.project import Project
 from unwaive.proof.verdict import Verdict
 from unwaive.pytest_driver.launch import recover
+from unwaive.results.outcome import Outcome
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
@@ -51,7 +53,7 @@ def sweep(
     hints = choice.hints  # A wrong --fixed-by is refused before anything runs.
 
     with open_history(project) as evidence:
-        recover(project.state.runs_folder(), evidence.store.record)
+        recover(project.state.runs_folder(), partial(_record_recovered, project, evidence))
         code_at_start = request.apply and evidence.checkout.read_revisions(python_only=True)
         run = SweepRun(choice, evidence, on_progress)
         run.run_on(platforms)
@@ -87,6 +89,11 @@ def require_persistent_store(project: Project, troubles: Sequence[str] = ()) -> 
         )
 
 
+def _record_recovered(project: Project, evidence: ResultHistory, outcomes: list[Outcome]) -> None:
+    signatures = project.settings.results.signatures
+    evidence.store.record([outcome.excused(signatures) for outcome in outcomes])
+
+
 def _platforms_to_run(project: Project, request: SweepRequest) -> list[Platform]:
     if request.platforms is not None:
         return list(map(project.platforms.resolve, request.platforms))
@@ -95,7 +102,7 @@ def _platforms_to_run(project: Project, request: SweepRequest) -> list[Platform]
 
 def _judge(choice: SweepChoice, run: SweepRun) -> list[Judgement]:
     resolver = PlatformResolver(choice.project, choice.waivers, run.machine or Platform(UNNAMED))
-    judge = WaiverJudge(resolver, run.evidence, run.by_platform)
+    judge = WaiverJudge(resolver, run.evidence, run.by_platform, choice.request.ignore_reasons)
     run.evidence.load(waiver.test for waiver in choice.asked_for)
     judgements = []
     for waiver in choice.asked_for:

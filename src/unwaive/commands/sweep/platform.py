@@ -6,14 +6,21 @@ from functools import partial
 
 from unwaive import ids
 from unwaive.commands.sweep.choice import SweepChoice
+from unwaive.commands.sweep.company import CompanyFinder
+from unwaive.commands.sweep.last_step import LastStep
+from unwaive.commands.sweep.neighbours import OutOfBudget
 from unwaive.commands.sweep.rounds import Rounds
 from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.judge import WaiverJudge
 from unwaive.evidence.platforms import PlatformResolver
 from unwaive.execution import launchers
 from unwaive.execution.collection import CollectedTests
+from unwaive.execution.leftovers import Leftovers
+from unwaive.execution.own_modules import hold_by
 from unwaive.execution.progress import OnProgress, Progress
 from unwaive.execution.session import Session
 from unwaive.execution.suites import pytest_command
+from unwaive.inventory.wording import says_flaky
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix import machine
 from unwaive.matrix.platforms import Platform
@@ -33,6 +40,7 @@ class PlatformSweep:
         launcher: Launcher,
         platform: Platform,
         on_progress: OnProgress,
+        leftovers: Leftovers,
     ) -> None:
         self.platform = platform
         self.collected = CollectedTests()
@@ -41,6 +49,7 @@ class PlatformSweep:
         self._project = choice.project
         self._evidence = evidence
         self._on_progress = on_progress
+        self._leftovers = leftovers
         self._session = Session(
             choice.project,
             launcher,
@@ -48,8 +57,9 @@ class PlatformSweep:
             choice.request.pytest_arguments,
             revision=evidence.revision,
             salt=repr(evidence.checkout.other_revisions),
+            code=evidence.checkout.code,
         )
-        self.rounds = Rounds(self._session, evidence, on_progress)
+        self.rounds = Rounds(self._session, evidence, on_progress, self._after_failure)
         self._excuses: dict[str, str] = {}  # by test: why it is not run
         self._why_cut_short = "out of budget before it ran"
 
@@ -95,11 +105,12 @@ class PlatformSweep:
     def _collect(self, waivers: Sequence[Waiver]) -> None:
         self._on_progress(Progress("collecting"))
         self._session.marks = [waiver for waiver in waivers if waiver.mark]
-        self.collected = self._session.collect(waiver.lookup_key for waiver in waivers)
-        if interpreter := self._session.interpreter:
-            detected = machine.traits(interpreter.system, interpreter.version)
-            self.platform = self.platform.with_traits(detected)
+        self.collected = self._session.collect([waiver.lookup_key for waiver in waivers])
+        self.platform = self.platform.with_traits(machine.traits_of(self._session.machine))
         self._report_problems()
+        self._record_cases()
+
+    def _record_cases(self) -> None:
         with self._evidence.store.writing() as writer:
             writer.add_expansions(self.platform.name, self._evidence.revision, self.collected.cases)
 
@@ -122,7 +133,8 @@ class PlatformSweep:
         self.rounds.is_out_of_budget = Status.STOPPED in statuses
 
     def _try(self, waivers: Sequence[Waiver]) -> None:
-        cases = self._cases_of_all(self._needing_proof_here(waivers))
+        needing_proof = self._needing_proof_here(waivers)
+        cases = self._cases_of_all(needing_proof)
         self._excuses = self._find_excuses(cases, waivers)
         wanted = [test for test in self.collected.found_in if test in cases]
         wanted = [test for test in wanted if test not in self._excuses]
@@ -131,18 +143,47 @@ class PlatformSweep:
         without_running = partial(self._session.outcome_without_running, self.collected)
         self._evidence.record([without_running(test) for test in wanted if test not in runnable])
         tests = [test for test in wanted if test in runnable]
+        self.rounds.said_flaky = self._cases_of_all(filter(says_flaky, needing_proof))
         self.rounds.prove(tests, first=self._cases_of_all(self._choice.hints))
+        self._drop_changing_ids(needing_proof)
         if self._project.settings.sweep.neighbours:
-            self.rounds.confirm(tests, self._unwaived_beside(set(tests)))
+            self._try_among_neighbours(tests, needing_proof)
 
-    def _unwaived_beside(self, tests: set[str]) -> list[str]:
-        """These tests and the unwaived ones of the collected files, in their order."""
-        deciding = self._choice.waivers.matcher.deciding
-        return [
-            test
-            for test in self.collected.runnable
-            if test in tests or not deciding(test, self.platform.in_scope)
-        ]
+    def _after_failure(self) -> None:
+        self._leftovers.note_new_files()
+        self._evidence.checkout.note_changes_by_failure()
+
+    def _try_among_neighbours(self, tests: Sequence[str], waivers: Sequence[Waiver]) -> None:
+        finder = CompanyFinder(
+            self._project, self._session, self._choice.waivers, self.platform.in_scope
+        )
+        about_to_be_freed = partial(self._about_to_be_freed, waivers)
+        try:
+            LastStep(self.rounds, finder, self._leftovers, about_to_be_freed).run(tests)
+        except OutOfBudget:
+            self.rounds.is_out_of_budget = True
+        except BrokenEnvironment as error:
+            self.warnings.append(f"the run among neighbours could not be made: {error}")
+
+    def _about_to_be_freed(self, waivers: Sequence[Waiver]) -> set[str]:
+        """The tests that would run here after an edit."""
+        live = {self.platform.name: self}
+        ignores_reasons = self._choice.request.ignore_reasons
+        judge = WaiverJudge(self._resolver(), self._evidence, live, ignores_reasons)
+        return judge.tests_freed(waivers, self.platform)
+
+    def _drop_changing_ids(self, waivers: Sequence[Waiver]) -> None:
+        """Collects again before a line could be narrowed to an id that was seen only once."""
+        doubtful = [w.lookup_key for w in waivers if self._may_narrow_to_unseen(w.lookup_key)]
+        if doubtful:
+            self.collected.drop_changing_ids(self._session.collect(doubtful))
+            self._record_cases()
+
+    def _may_narrow_to_unseen(self, name: str) -> bool:
+        proofs = {test: self.rounds.proof_state(test) for test in self.cases_of(name) or ()}
+        unseen = (test for test, proof in proofs.items() if proof.state is State.NOT_RUN)
+        has_unseen_case = any(ids.split(test).case is not None for test in unseen)
+        return has_unseen_case and any(proof.has_enough_passes for proof in proofs.values())
 
     def _cases_of_all(self, waivers: Iterable[Waiver]) -> set[str]:
         return {test for waiver in waivers for test in self.cases_of(waiver.lookup_key) or ()}
@@ -155,7 +196,9 @@ class PlatformSweep:
         resolver = self._resolver()
         excuses = {}
         for test in tests:
-            if pin := self._pin_on(test):
+            if self._session.stale_copy_under(test):
+                excuses[test] = "not run"
+            elif pin := self._pin_on(test):
                 excuses[test] = f"pinned by line {pin.line}"
             elif test not in marked and not self._choice.is_asked_for(test):
                 excuses[test] = "not asked for"
@@ -169,6 +212,12 @@ class PlatformSweep:
         return next(filter(self._may_apply, pins), None)
 
     def _proof_state(self, test: str) -> ProofState:
+        if copy := self._session.stale_copy_under(test):
+            return ProofState(State.NOT_RUN, note="not run", hold=hold_by(copy))
+        if test in self.collected.with_changing_ids:
+            return ProofState(
+                State.NOT_RUN, note="it has ids that change from run to run, so they were not run"
+            )
         proof = self.rounds.proof_state(test)
         if test in self._excuses and not proof.is_cleared:
             return ProofState(State.NOT_RUN, note=self._excuses[test])

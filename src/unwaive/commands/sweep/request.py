@@ -1,6 +1,6 @@
 """What a sweep is asked to do."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,10 +19,12 @@ class SweepRequest:
     pytest_arguments: Sequence[str] = ()
     apply: bool = False
     run: bool = True
+    ignore_reasons: bool = False
     export: Path | None = None
     bug: str | None = None
     fixed_by: str | None = None
     # Is shown the marks that have never been lifted here, and raises if they may not be.
     confirm: Callable[[list[Waiver]], None] = lambda _: None
     platforms: Sequence[str] | None = None  # exactly these, in place of `platform`
+    unpinned: Collection[Waiver] = ()  # these are tried, whatever would pin them
     limits: Limits | None = None  # in place of `timeout` and `budget`

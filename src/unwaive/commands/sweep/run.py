@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from unwaive.commands.sweep.choice import SweepChoice
 from unwaive.commands.sweep.platform import PlatformSweep
@@ -11,6 +11,7 @@ from unwaive.commands.sweep.result import SweepResult
 from unwaive.evidence.history import ResultHistory
 from unwaive.evidence.judgement import Judgement
 from unwaive.execution import launchers
+from unwaive.execution.leftovers import Leftovers
 from unwaive.execution.progress import OnProgress, Progress
 from unwaive.matrix.platforms import Platform
 from unwaive.pytest_driver.suite import Limits
@@ -62,6 +63,10 @@ class SweepRun:
             notes=[*self.notes, *self.evidence.troubles],
         )
 
+    @cached_property
+    def _leftovers(self) -> Leftovers:
+        return Leftovers(self.choice.project)
+
     def _limits(self) -> Limits:
         project = self.choice.project
         request = self.choice.request
@@ -83,7 +88,9 @@ class SweepRun:
     def _run_on(self, platform: Platform, limits: Limits, on_progress: OnProgress) -> None:
         launcher = launchers.launcher_for(self.choice.project, platform.name, limits)
         with closing(launcher):
-            sweep = PlatformSweep(self.choice, self.evidence, launcher, platform, on_progress)
+            sweep = PlatformSweep(
+                self.choice, self.evidence, launcher, platform, on_progress, self._leftovers
+            )
             self.by_platform[platform.name] = sweep
             sweep.run()
             self.notes += sweep.warnings

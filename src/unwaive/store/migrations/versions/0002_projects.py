@@ -1,4 +1,4 @@
-"""The project of each run, source and expansion; a run's machine and code; discards."""
+"""The project of each run, source and expansion; more about each run; discards."""
 
 from typing import Any
 
@@ -22,6 +22,7 @@ def upgrade() -> None:
     with op.batch_alter_table("runs", naming_convention=_NAMING) as runs:
         runs.add_column(sa.Column("machine", sa.JSON, nullable=False, server_default="{}"))
         runs.add_column(sa.Column("code", sa.Text, nullable=False, server_default=""))
+        runs.add_column(sa.Column("freed", sa.Text, nullable=False, server_default=""))
         runs.add_column(sa.Column("project", sa.Text, nullable=False, server_default=""))
         runs.drop_constraint("runs_key_key", type_="unique")
         runs.create_unique_constraint("runs_key_project", ["key", "project"])

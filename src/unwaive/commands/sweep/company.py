@@ -1,0 +1,110 @@
+"""The neighbours among which CI would run a test."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from unwaive import ids
+from unwaive.execution.collection import CollectedTests
+from unwaive.execution.session import PYTESTS_OWN_PATHS, Session
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.waiver import Marker
+from unwaive.matrix.stages import Stage
+from unwaive.matrix.table import Placement
+from unwaive.matrix.testlists import EVERYTHING
+from unwaive.presets.general import PytestRoot
+from unwaive.project.project import Project
+
+
+class Company(NamedTuple):
+    """Tests that CI runs in one pytest."""
+
+    pytest_root: PytestRoot
+    tests: list[str]  # in their order
+    candidates: list[str]  # those of them that are about to be freed
+    markers: dict[str, Marker]  # what the waivers do to them now
+    arguments: Sequence[str] | None  # for pytest to collect them; None for their own files
+
+
+class Job(NamedTuple):
+    """What CI gives to one pytest."""
+
+    pytest_root: PytestRoot
+    names: tuple[str, ...]  # with none, each test's neighbours are those of its file
+
+
+@dataclass(frozen=True)
+class CompanyFinder:
+    """Works the companies out from the stage table, or else from pytest's own choice of tests."""
+
+    project: Project
+    session: Session
+    waivers: Waivers
+    in_scope: Callable[[str], bool | None]
+
+    def jobs(self, tests: Iterable[str]) -> dict[Job, list[str]]:
+        """The tests, by the pytest in which CI would run them."""
+        by_job = defaultdict(list)
+        for test in tests:
+            by_job[self._job_of(test)].append(test)
+        return by_job
+
+    def companies(self, job: Job, candidates: list[str]) -> Iterator[Company]:
+        company = self._collect(job, candidates)
+        yield company
+        # CI may name these by some way that is not known here.
+        outside = [test for test in candidates if test not in company.candidates]
+        if outside and job.names:
+            yield self._collect(job._replace(names=()), outside)
+
+    def _job_of(self, test: str) -> Job:
+        job = Job(self.project.tests.pytest_root_of(test), ())
+        matrix = self.project.matrix
+        if self.project.settings.sweep.neighbourhood == "file":
+            return job
+        if not matrix.is_declared:
+            return job._replace(names=(EVERYTHING,))
+        choices = [
+            self._names_beside(placement, stage)
+            for placement in matrix.known_placements(test)
+            for stage in placement.stages
+            if stage.platform == self.session.platform
+        ]
+        return job._replace(names=min(choices, key=len, default=()))
+
+    def _names_beside(self, placement: Placement, stage: Stage) -> tuple[str, ...]:
+        """The stage's entries; but a wrapped entry has a pytest to itself."""
+        is_wrapped = self.project.tests.layout.is_wrapped
+        if is_wrapped(placement.entry.test):
+            return (placement.entry.test,)
+        entries = [other.entry.test for other in self.project.matrix.entries_of(stage)]
+        return tuple(entry for entry in entries if not is_wrapped(entry))
+
+    def _collect(self, job: Job, candidates: list[str]) -> Company:
+        collected = self.session.collect(job.names or dict.fromkeys(map(ids.path_of, candidates)))
+        runnable = collected.runnable
+        arguments = None
+        tests = runnable
+        if EVERYTHING in job.names:
+            arguments = [*PYTESTS_OWN_PATHS, *collected.collections[0].ignore_flags]
+        elif job.names:
+            listed = (test for name in job.names for test in collected.cases[name])
+            tests = dict.fromkeys(test for test in listed if test in runnable)
+        present = [test for test in candidates if test in tests]
+        markers = self._markers(collected, tests)
+        return Company(job.pytest_root, list(tests), present, markers, arguments)
+
+    def _markers(self, collected: CollectedTests, tests: Iterable[str]) -> dict[str, Marker]:
+        """By the list, and by the marks that the session lifts. pytest applies the others."""
+        markers = {}
+        for test in tests:
+            line = self.waivers.list_matcher.deciding(test, self.in_scope)
+            if line and line.marker:
+                markers[test] = line.marker
+        for mark in self.session.marks:
+            for collection in collected.collections:
+                for test in collection.marked.get(mark.lookup_key, ()):
+                    if mark.marker and markers.get(test) is not Marker.SKIP:
+                        markers[test] = mark.marker
+        return markers

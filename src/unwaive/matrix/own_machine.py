@@ -1,0 +1,51 @@
+"""What this process can tell of its machine.
+
+This file is also copied beside the probe, so it needs only Python 3.8. PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import platform
+import subprocess
+import sys
+
+_SECONDS_FOR_NVIDIA_SMI = 20
+
+
+def describe(*, with_gpu: bool) -> dict[str, str]:
+    """The keys are those of `MachineFacts`. Asking for the GPU starts nvidia-smi."""
+    facts = {
+        "system": sys.platform,
+        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "implementation": sys.implementation.name,
+        "architecture": platform.machine(),
+        "host": platform.node(),
+    }
+    return {**facts, **first_gpu()} if with_gpu else facts
+
+
+@functools.lru_cache(None)
+def first_gpu() -> dict[str, str]:
+    """CUDA's device 0. Importing a framework to ask would take seconds, and claim the device."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
+    if visible in ("", "-1"):
+        return {}
+    command = ["nvidia-smi", "--query-gpu=compute_cap,name,driver_version", "--format=csv,noheader"]
+    # nvidia-smi cannot select a MIG slice, and a slice has the SM of its card.
+    if visible != "0" and not visible.startswith("MIG-"):
+        command.append(f"--id={visible}")
+    try:
+        output = subprocess.check_output(
+            command, stderr=subprocess.DEVNULL, text=True, timeout=_SECONDS_FOR_NVIDIA_SMI
+        )
+    except (OSError, subprocess.SubprocessError):
+        return {}
+    first_line = output.strip().partition("\n")[0]
+    capability, _, rest = first_line.partition(",")
+    name, _, driver = rest.partition(",")
+    digits = capability.strip().replace(".", "")
+    if not digits.isdigit():
+        return {}
+    return {"gpu": name.strip(), "sm": f"sm{digits}", "driver": driver.strip()}
