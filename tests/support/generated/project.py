@@ -1,0 +1,275 @@
+"""Draws parts for a seed, spreads them over files, and waives their tests."""
+
+import textwrap
+from collections import defaultdict
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+from random import Random
+
+from support.generated.healthy import HEALTHY
+from support.generated.misbehaving import MISBEHAVING
+from support.generated.part import Carrier, Marker, Part
+from support.workspace import QUICK
+
+_IMPORTS = "import os\nimport sys\nimport unittest\n\nimport pytest\n\nfrom shop import state"
+_SHARED_FILES = ["tests/orders/test_cart.py", "tests/test_bill.py", "tests/test_stock.py"]
+_FIRST_FILES = ["tests/api/test_first.py", "tests/test_accounts.py"]
+_LAST_FILES = ["tests/web/test_last.py", "tests/test_users.py"]
+_PLAIN_REASONS = ["", "", "wrong total", "KeyError since the new window size"]
+
+
+class Style(StrEnum):
+    """How the project waives, unless a part needs another way."""
+
+    LIST = "a list"
+    PLAIN = "a plain list"
+    MARKS = "marks"
+    BOTH = "a list and marks"
+
+
+class Width(Enum):
+    """What one waiver covers."""
+
+    CASE = auto()
+    FUNCTION = auto()
+    CLASS = auto()
+    FILE = auto()
+
+
+@dataclass(frozen=True)
+class Waiver:
+    carrier: Carrier
+    marker: Marker
+    reason: str
+    condition: str = ""
+
+    @property
+    def mark(self):
+        if self.marker is Marker.XFAIL:
+            arguments = f"{self.condition}, " if self.condition else ""
+            return f"pytest.mark.xfail({arguments}reason={self.reason!r})"
+        if self.condition:
+            return f"pytest.mark.skipif({self.condition}, reason={self.reason!r})"
+        return f"pytest.mark.skip(reason={self.reason!r})"
+
+
+@dataclass(frozen=True)
+class WaivedTest:
+    """A waived test. One that is not healthy may be a function with cases of its own."""
+
+    name: str
+    part: Part
+    healthy: bool
+
+
+@dataclass
+class GeneratedProject:
+    """The texts of a project, in which `MENDED` is still to be filled in."""
+
+    seed: int
+    style: Style
+    parts: list[Part]
+    tests: list[WaivedTest] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    installed: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def events(self):
+        return {event for part in self.parts for event in part.events}
+
+    @property
+    def needs_real_starts(self):
+        return any(part.needs_real_starts for part in self.parts)
+
+
+def generate(seed):
+    random = Random(seed)
+    parts = _draw(random, HEALTHY, random.randint(2, 4))
+    parts += _draw(random, MISBEHAVING, random.randint(1, 4))
+    random.shuffle(parts)
+    for number, part in enumerate(parts, start=1):
+        part.number = number
+    style = random.choices(list(Style), weights=[5, 1, 2, 1])[0]
+    if style is Style.PLAIN and any(Marker.SKIP not in part.markers for part in parts):
+        style = Style.LIST
+    return _Writer(random, GeneratedProject(seed, style, parts)).write()
+
+
+def _draw(random, weights, count):
+    parts = []
+    for recipe in random.choices(list(weights), list(weights.values()), k=count):
+        part = recipe(random)
+        part.kind = recipe.__name__.replace("_", " ")
+        parts.append(part)
+    return parts
+
+
+class _Writer:
+    """Fills in a project's files and tests."""
+
+    def __init__(self, random, project):
+        self._random = random
+        self._project = project
+        self._blocks = defaultdict(list)
+        self._lines = []
+        self._has_marks = False
+        self._first_file = random.choice(_FIRST_FILES)
+        self._last_file = random.choice(_LAST_FILES)
+
+    def write(self):
+        for path in (self._first_file, self._last_file):
+            self._add(path, _IMPORTS, "def test_ordinary():\n    assert __name__")
+        for path, parts in self._spread().items():
+            self._write_test_file(path, parts)
+        for part in self._project.parts:
+            self._write_surroundings(part)
+        files = {path: "\n\n\n".join(blocks) + "\n" for path, blocks in self._blocks.items()}
+        self._project.files = files | self._settings()
+        return self._project
+
+    def _add(self, path, *texts):
+        self._blocks[path] += [textwrap.dedent(text).strip() for text in texts if text]
+
+    def _spread(self):
+        parts_by_file = defaultdict(list)
+        for part in self._project.parts:
+            own_file = part.fill("tests/test_part_NN.py")
+            shared_file = self._random.choice(_SHARED_FILES)
+            parts_by_file[own_file if part.needs_own_file else shared_file].append(part)
+        return parts_by_file
+
+    def _write_surroundings(self, part):
+        self._add(self._first_file, part.fill(part.in_first_file))
+        self._add(self._last_file, part.fill(part.in_last_file))
+        for path, text in part.files.items():
+            self._add(part.fill(path), part.fill(text))
+        for path, text in part.installed.items():
+            self._project.installed[part.fill(path)] = part.fill(text)
+
+    def _settings(self):
+        options = {part.pytest_options for part in self._project.parts}
+        needs_both = self._lines and self._has_marks
+        files = {
+            ".gitignore": "__pycache__\n*.cache\n",
+            "CHANGES.txt": "Mended: MENDED\n",
+            "shop/__init__.py": "state = set()\n",
+            "pytest.ini": f"[pytest]\naddopts = -p unwaive.plugin {' '.join(sorted(options))}\n",
+            "unwaive.toml": f"marks = true\n{QUICK}" if needs_both else QUICK,
+        }
+        if self._lines:
+            files["waives.txt"] = "".join(self._lines)
+        return files
+
+    def _write_test_file(self, path, parts):
+        self._add(path, _IMPORTS)
+        if self._can_share_a_line(parts) and self._random.random() < 0.3:
+            waiver = self._choose_waiver(parts, Carrier.LINE)
+            self._waive(path, waiver)
+            for part in parts:
+                self._write_part(path, part, waiver, Width.FILE)
+            return
+        for part in parts:
+            waiver = self._choose_waiver([part], part.carrier or self._choose_carrier())
+            self._write_part(path, part, waiver, self._choose_width(part, waiver))
+        if not parts[0].needs_own_file:
+            self._add(path, "def test_ordinary():\n    assert __name__")
+
+    def _can_share_a_line(self, parts):
+        """Whether one line for the whole file can stand for the waivers of all its parts."""
+        if self._project.style is Style.MARKS or not self._markers_for(parts):
+            return False
+        return not any(
+            part.has_neighbours_in_file or part.reason or part.carrier is Carrier.MARK
+            for part in parts
+        )
+
+    def _markers_for(self, parts):
+        markers = [Marker.SKIP] if self._project.style is Style.PLAIN else list(Marker)
+        return [marker for marker in markers if all(marker in part.markers for part in parts)]
+
+    def _choose_carrier(self):
+        if self._project.style is Style.BOTH:
+            return self._random.choice(list(Carrier))
+        return Carrier.MARK if self._project.style is Style.MARKS else Carrier.LINE
+
+    def _choose_waiver(self, parts, carrier):
+        first = parts[0]
+        words = first.reason or self._random.choice(_PLAIN_REASONS)
+        link = f"https://example.com/bug/{first.number}"
+        reason = f"{words}, {link}" if words else link
+        marker = self._random.choice(self._markers_for(parts))
+        return Waiver(carrier, marker, reason, first.condition)
+
+    def _choose_width(self, part, waiver):
+        has_cases = any(function.cases for function in part.functions)
+        narrowest = Width.CASE if has_cases else Width.FUNCTION
+        # A sweep narrows lines, but leaves a mark that covers a failing test as it is.
+        if waiver.carrier is Carrier.MARK and part.is_mixed:
+            return narrowest
+        return self._random.choice([narrowest, Width.FUNCTION, Width.CLASS])
+
+    def _waive(self, name, waiver):
+        """Adds the waiver's line, or else gives the mark that the caller must write."""
+        if waiver.carrier is Carrier.MARK:
+            self._has_marks = True
+            return waiver.mark
+        if self._project.style is Style.PLAIN:
+            self._lines.append(f"# {waiver.reason}\n{name}\n\n")
+        else:
+            self._lines.append(f"{name} {waiver.marker} ({waiver.reason})\n")
+        return None
+
+    def _write_part(self, path, part, waiver, width):
+        is_unittest = part.unittest_members is not None
+        in_class = is_unittest or width is Width.CLASS
+        class_name = part.fill("TestPartNN")
+        parent = f"{path}::{class_name}" if in_class else path
+        sources = []
+        for function in part.functions:
+            name = f"{parent}::{part.fill(function.name)}"
+            self._note_tests(name, function, part)
+            decorators = self._decorators(name, function, waiver, width)
+            sources.append(_define(function, decorators, is_method=in_class))
+        if in_class:
+            members = "\n\n".join([part.unittest_members or "", *sources]).strip()
+            bases = "(unittest.TestCase)" if is_unittest else ""
+            source = f"class {class_name}{bases}:\n{_indent(members)}"
+            if width is Width.CLASS and (mark := self._waive(parent, waiver)):
+                source = f"@{mark}\n{source}"
+            sources = [source]
+        self._add(path, *map(part.fill, [part.helpers, part.before, *sources, part.after]))
+
+    def _note_tests(self, name, function, part):
+        tests = [WaivedTest(f"{name}[{id_}]", part, good) for id_, good in function.cases.items()]
+        self._project.tests += tests or [WaivedTest(name, part, function.healthy)]
+
+    def _decorators(self, name, function, waiver, width):
+        """Waives the function or its cases, if that is the width, and gives all its decorators."""
+        decorators = []
+        if width is Width.FUNCTION and (mark := self._waive(name, waiver)):
+            decorators.append(f"@{mark}")
+        if function.decorator:
+            decorators.append(function.decorator)
+        cases = []
+        for id_, healthy in function.cases.items():
+            arguments = f"{healthy}, id={id_!r}"
+            if width is Width.CASE and (mark := self._waive(f"{name}[{id_}]", waiver)):
+                arguments += f", marks={mark}"
+            cases.append(f"    pytest.param({arguments}),\n")
+        if cases:
+            decorators.append(f"@pytest.mark.parametrize('case', [\n{''.join(cases)}])")
+        return decorators
+
+
+def _define(function, decorators, is_method):
+    parameters = ["self"] if is_method else []
+    if function.cases:
+        parameters.append("case")
+    if function.fixtures:
+        parameters.append(function.fixtures)
+    head = f"def {function.name}({', '.join(parameters)}):"
+    return "\n".join([*decorators, head, _indent(function.body)])
+
+
+def _indent(text):
+    return textwrap.indent(textwrap.dedent(text).strip(), "    ")
