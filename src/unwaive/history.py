@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 from unwaive import ids
 from unwaive.lists.formats.base import ListFormat
-from unwaive.lists.formats.waives import WaivesFormat
 from unwaive.lists.grammar import BadLine
 from unwaive.lists.waiver import Name, Waiver
 
 SECONDS_PER_DAY = 86400
-_USUAL_FORMAT = WaivesFormat()
 
 
 class Commit(NamedTuple):
@@ -110,7 +108,7 @@ class History:
         return len([end for end in ends if end is not None and end <= until])
 
 
-def waiver_on(line: str, list_format: ListFormat = _USUAL_FORMAT) -> Waiver | None:
+def waiver_on(line: str, list_format: ListFormat) -> Waiver | None:
     """The entry on a trimmed line, if it has one that can be read."""
     if not line or line[0] == "#":
         return None
@@ -179,7 +177,7 @@ class _Replay:
     def _remove_lines(self, removed: set[str]) -> list[int]:
         """Takes lines from their spans. Returns the spans that end; each keeps its last line."""
         ended = []
-        for line in removed:
+        for line in sorted(removed):
             name = self._name_on(line)
             if name not in self._present:
                 continue

@@ -54,7 +54,11 @@ def diff(project, old, new):
             ["a.py SKIP (http://b/2)"],
             [("bug-changed", "a.py", "http://b/1 becomes http://b/2")],
         ),
-        (["a.py SKIP"], ["a.py XFAIL"], [("marker-changed", "a.py", "SKIP becomes XFAIL")]),
+        (
+            ["a.py SKIP"],
+            ["a.py XFAIL"],
+            [("marker-changed", "a.py", "SKIP becomes XFAIL, so it starts running everywhere")],
+        ),
     ],
 )
 def test_changes_and_their_effect(project, old, new, expected):

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.project import access
+from unwaive.project.past import with_settings_of
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
 
@@ -39,7 +40,7 @@ def trusted(project: Project, branch: str | None) -> Project:
             f"the settings must come from {branch}, which this clone lacks; "
             "fetch it (`fetch-depth: 0`)"
         )
-    return project.with_settings_of(commit)
+    return with_settings_of(project, commit)
 
 
 def fetch(project: Project, forge: Forge, ref: str) -> str:
@@ -64,7 +65,7 @@ def fetch_pull(project: Project, forge: Forge, pull: PullRequest) -> tuple[Proje
             fetch(project, forge, f"refs/pull/{pull.number}/head")
         else:
             fetch_branch(project, forge, pull.branch)
-    return project.with_settings_of(tip), tip
+    return with_settings_of(project, tip), tip
 
 
 def refuse_stored_token(project: Project) -> None:

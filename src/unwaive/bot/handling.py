@@ -9,6 +9,7 @@ from unwaive.bot.job import Job, JobResult
 from unwaive.bot.journal import Journal, JournalEntry
 from unwaive.bot.states import JobStatus, Verb
 from unwaive.hosts.forge import Forge, PullRequest
+from unwaive.project.past import with_settings_of
 from unwaive.project.project import Project
 from unwaive.render.markdown import text
 from unwaive.util.errors import UnwaiveError
@@ -45,7 +46,7 @@ def handle(project: Project, event: Event, machine: str | None) -> Handled:
             )
         pull = forge.pull(event.number)
         tip = connection.fetch_branch(project, forge, pull.base)
-        project = project.with_settings_of(tip)
+        project = with_settings_of(project, tip)
         if why := _why_ignored(project, forge, event):
             return Handled(JobStatus.IGNORED, why)
         return _obey(project, forge, pull, event, machine)

@@ -1,11 +1,12 @@
 """Carries out one authorised command on one commit."""
 
 from collections.abc import Iterator
-from contextlib import chdir, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from unwaive.bot import gates, replies, verifying
+from unwaive.bot.checkout import checked_out
 from unwaive.bot.execution import Executor
 from unwaive.bot.grammar import BadCommand, BotCommand
 from unwaive.bot.journal import Journal, JournalEntry
@@ -16,7 +17,7 @@ from unwaive.commands import check, merge
 from unwaive.commands.review.result import RemovalProof, RemovalState
 from unwaive.commands.triage.command import explain
 from unwaive.execution import launchers
-from unwaive.execution.scratch import Scratch, scratch
+from unwaive.execution.scratch import Scratch
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.matrix import requests
 from unwaive.matrix.machine import identify
@@ -194,7 +195,7 @@ class Job:
                 "code from a fork is not run on these runners; "
                 "push it to a branch here, or set `run_forks`"
             )
-        with scratch(self.project, self.pull.head, with_links=is_run_here) as copy, chdir(copy.top):
+        with checked_out(self.project, self.pull.head, with_links=is_run_here) as copy:
             yield copy
 
     def _executor(self, copy: Scratch) -> Executor:

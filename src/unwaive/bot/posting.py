@@ -1,11 +1,9 @@
 """A review as one comment that is kept up to date, and a commit status."""
 
-from contextlib import chdir
-
+from unwaive.bot.checkout import checked_out
 from unwaive.bot.connection import fetch_pull
 from unwaive.commands.review.command import review
 from unwaive.commands.review.result import Review, ReviewVerdict
-from unwaive.execution.scratch import scratch
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.project.project import Project
 from unwaive.render.review import render
@@ -25,8 +23,7 @@ def post_review(project: Project, forge: Forge, pull: PullRequest) -> tuple[Revi
     The pull request's files are read, and never run.
     """
     project, tip = fetch_pull(project, forge, pull)
-    # Paths are shown from the working directory.
-    with scratch(project, pull.head, with_links=False) as copy, chdir(copy.top):
+    with checked_out(project, pull.head, with_links=False) as copy:
         result = review(copy.project, tip, pull.title, pull.body)
         text = render(result)
     _update_comment(forge, pull, text, is_worth_posting=bool(result.changes or result.findings))

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from unwaive.bot.execution import Executor
-from unwaive.commands.review.proofs import proofs_of
+from unwaive.commands.review.removals import prove_removals
 from unwaive.commands.review.result import RemovalProof, RemovalState
 from unwaive.commands.sweep.command import sweep
 from unwaive.commands.sweep.request import SweepRequest
-from unwaive.evidence.history import open_history
-from unwaive.inventory.comparison import compare, versions_since
+from unwaive.inventory.comparison import Comparison
 from unwaive.inventory.load import load_waivers
+from unwaive.inventory.versions import versions_since
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.stages import Stage
@@ -25,10 +25,7 @@ _UNDECIDED = (RemovalState.UNPROVEN, RemovalState.NOT_RUN)
 def proofs(project: Project, base: str) -> list[RemovalProof]:
     """The stored evidence for each removal that was made since branching from `base`."""
     start = project.repository.merge_base(base)
-    before, after = versions_since(project, start)
-    removals = [compared for compared in compare(project, before, after) if compared.change.frees]
-    with open_history(project) as history:
-        return list(proofs_of(project, start, removals, history))
+    return prove_removals(project, start, Comparison(*versions_since(project, start)))
 
 
 def lacking(proofs: Iterable[RemovalProof]) -> list[RemovalProof]:

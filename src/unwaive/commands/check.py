@@ -17,6 +17,7 @@ from unwaive.lists import edit, tidy
 from unwaive.lists.document import ListFile
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Name
+from unwaive.project import past
 from unwaive.project.project import Project
 from unwaive.util import cache
 from unwaive.util.diagnostics import Diagnostic, Severity
@@ -270,7 +271,10 @@ def _new_since(project: Project, base: str, diagnostics: list[Diagnostic]) -> li
 
     The base is checked with its own tests, so a rename that orphans an untouched line is new.
     """
-    before = project.at_base(base)
+    old = past.as_of(project, project.repository.merge_base(base))
+    # Both are held to the present lints, so that their findings can be compared.
+    now = project.settings
+    before = replace(old, settings=replace(old.settings, check=now.check, marks=now.marks))
     old_waivers = load_waivers(before, missing_ok=True)
     tests_in_question = {
         diagnostic.test
@@ -278,10 +282,10 @@ def _new_since(project: Project, base: str, diagnostics: list[Diagnostic]) -> li
         if diagnostic.test is not None and diagnostic.code != "no-bug"
     }
     old_diagnostics = _lint(before, old_waivers, only=tests_in_question, present=project)
-    unmatched = Counter(map(_identity, old_diagnostics))
+    unmatched = Counter(_identity(diagnostic, before) for diagnostic in old_diagnostics)
     new = []
     for diagnostic in diagnostics:
-        identity = _identity(diagnostic)
+        identity = _identity(diagnostic, project)
         if unmatched[identity]:
             unmatched[identity] -= 1
         else:
@@ -289,8 +293,8 @@ def _new_since(project: Project, base: str, diagnostics: list[Diagnostic]) -> li
     return new
 
 
-def _identity(diagnostic: Diagnostic) -> object:
-    """What stays the same about a finding when lines move."""
+def _identity(diagnostic: Diagnostic, project: Project) -> object:
+    """What stays the same about a finding when lines move, or the whole list does."""
     subject: object
     if diagnostic.code == "unsorted":
         subject = None  # It is about the whole list, whichever line shows it.
@@ -298,4 +302,5 @@ def _identity(diagnostic: Diagnostic) -> object:
         subject = Name(diagnostic.test, diagnostic.scope)
     else:
         subject = diagnostic.source.strip()
-    return diagnostic.code, diagnostic.path, subject
+    file = None if diagnostic.path == project.list_path else diagnostic.path
+    return diagnostic.code, file, subject

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from unwaive.inventory.comparison import ComparedChange, compare, read_versions
+from unwaive.inventory.comparison import ComparedChange, Comparison
+from unwaive.inventory.versions import read_versions
 from unwaive.project.project import Project
 from unwaive.util.diagnostics import Diagnostic
 
@@ -13,9 +14,11 @@ class DiffResult(NamedTuple):
 
     changes: list[ComparedChange]
     problems: Sequence[Diagnostic]  # the bad lines of the new list
+    notes: list[str]  # on the list's place and its settings
 
 
 def diff(project: Project, old: str, new: str | None) -> DiffResult:
     """Compares two files or revisions. With None, the new version is the present one."""
-    before, after = read_versions(project, old, new)
-    return DiffResult(compare(project, before, after), after.list_file.problems)
+    comparison = Comparison(*read_versions(project, old, new))
+    problems = comparison.after.waivers.list_file.problems
+    return DiffResult(comparison.changes, problems, comparison.notes)

@@ -9,6 +9,7 @@ from unwaive.lists.document import ListFile
 from unwaive.lists.formats.plain import PlainFormat
 from unwaive.lists.formats.registry import FORMATS
 from unwaive.lists.merge import merge
+from unwaive.project import past
 from unwaive.project.project import Project
 from unwaive.util import files
 from unwaive.util.git import Repository
@@ -29,9 +30,9 @@ def merge_files(project: Project, base: Path, ours: Path, theirs: Path, width: i
 
 def list_for_run(project: Project, target: str) -> ListFile:
     """This branch's list, with all that the target has added and removed since they parted."""
-    base = project.at_base(target)
-    theirs = project.at_commit(project.repository.commit_of(target))
-    contents = [side.tree.read(project.list_path) or b"" for side in (base, project, theirs)]
+    base = past.as_of(project, project.repository.merge_base(target))
+    theirs = past.as_of(project, project.repository.commit_of(target))
+    contents = [side.tree.read(side.list_path) or b"" for side in (base, project, theirs)]
     versions = _parse_in_one_format(project, contents, project.list_path)
     return merge(*versions, settle=True).document
 

@@ -29,7 +29,9 @@ def history_of(project: Project, commit: str | None = None) -> History | None:
     if not head:
         return History()
     cache_folder = None if commit else project.state.cache_folder()
-    path = project.list_path.resolve()
+    path = project.tree.resolve(project.list_path)
+    if not path.is_relative_to(repository.root):  # A link leads out of the repository.
+        return None
     return read_history(repository, path, _format_of(project), head, cache_folder)
 
 
@@ -96,9 +98,8 @@ def _origins_of_entries(project: Project, waivers: list[Waiver]) -> list[Origin]
 
 def _committed_names(project: Project) -> set[str]:
     """The names in the list as HEAD has it."""
-    relative = project.list_path.relative_to(project.repository.root).as_posix()
     try:
-        data = project.repository.run("show", f"HEAD:{relative}")
+        data = project.at_commit("HEAD").tree.read(project.list_path) or b""
         lines = lines_of_version(data, project.list_path)
     except UnwaiveError:
         return set()

@@ -1,21 +1,26 @@
 """Two versions of the list, and the tests that start or stop running between them."""
 
-from pathlib import Path
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-from unwaive.inventory.load import load_waivers
-from unwaive.lists.changes import Change, ChangeKind, changes, parts_by_name
-from unwaive.lists.document import ListFile
-from unwaive.lists.in_force import Waivers
+from unwaive import ids
+from unwaive.inventory.decisions import Decisions, Start
+from unwaive.inventory.reach import ELSEWHERE, reach_of
+from unwaive.inventory.versions import Version, describe_settings
+from unwaive.lists.changes import (
+    Change,
+    ChangeKind,
+    changes,
+    condition_of,
+    parts_by_name,
+    position_of,
+)
 from unwaive.lists.waiver import Marker, Waiver
-from unwaive.matrix.platforms import Platform, is_trait_scope
-from unwaive.project.project import Project
-from unwaive.util import files
-from unwaive.util.errors import UnwaiveError
+from unwaive.matrix.platforms import Platform
 from unwaive.util.words import join_truncated
 
-# Stands for all the platforms that no scope names, where it is not known which there are.
-_ELSEWHERE = Platform("")
 _KINDS_WITH_EFFECT = (ChangeKind.REMOVED, ChangeKind.NARROWED, ChangeKind.ADDED, ChangeKind.WIDENED)
 _MAX_PLATFORMS_SHOWN = 8
 
@@ -43,11 +48,40 @@ class ComparedChange(NamedTuple):
     @property
     def outcome(self) -> str:
         """What comes of the change, as a phrase for people."""
+        change = self.change
         if not self.effect:
-            return _describe_rewording(self.change)
+            return _describe_rewording(change)
         if self.effect.is_none:
             return _explain_no_effect(self.effect)
-        return _describe_effect(self.effect, self.change.waiver)
+        if change.kind is ChangeKind.MARKER_CHANGED:
+            return f"{_describe_rewording(change)}, so it starts running {_where(self.effect)}"
+        if change.kind is ChangeKind.OVERRIDDEN:
+            return _describe_override(self.effect, change.waiver)
+        phrase = _describe_effect(self.effect, change.waiver)
+        if change.kind is ChangeKind.LAPSED:
+            phrase += f": its waiver, of line {change.waiver.line}, does not apply there now"
+        return phrase
+
+    @property
+    def by_platform(self) -> list["ComparedChange"]:
+        """The change as if each platform of its effect had had a line of its own."""
+        if not (self.effect and self.effect.platforms):
+            return [self]
+        lines = [self.change.waiver._replace(scope=name) for name in self.effect.platforms]
+        return [self._replace(change=self.change._replace(old=[line])) for line in lines]
+
+
+def _where(effect: Effect) -> str:
+    if effect.platforms:
+        return f"on {join_truncated(effect.platforms, _MAX_PLATFORMS_SHOWN)}"
+    return "everywhere"
+
+
+def _describe_override(effect: Effect, skip: Waiver) -> str:
+    lines = join_truncated([f"line {other.line}" for other in effect.others])
+    where = _where(effect) if effect.platforms else "wherever that applies"
+    which = "PINNED SKIP" if skip.is_pinned else "SKIP"
+    return f"starts running under the XFAIL of {lines} {where}, despite this {which}"
 
 
 def _describe_rewording(change: Change) -> str:
@@ -75,10 +109,8 @@ def _describe_effect(effect: Effect, waiver: Waiver) -> str:
         phrase = "starts running" if effect.starts else "stops running"
     else:
         phrase = "must pass" if effect.starts else "may fail"
-    if effect.platforms:
-        phrase += f" on {join_truncated(effect.platforms, _MAX_PLATFORMS_SHOWN)}"
-    else:
-        phrase += " everywhere"
+    phrase += f" {_where(effect)}"
+    if not effect.platforms:
         scopes = list(dict.fromkeys(str(other.scope) for other in effect.others))
         if scopes:
             phrase += f" but on {join_truncated(scopes)}"
@@ -87,147 +119,171 @@ def _describe_effect(effect: Effect, waiver: Waiver) -> str:
     return phrase
 
 
-def read_versions(project: Project, old: str, new: str | None) -> tuple[Waivers, Waivers]:
-    """Reads two versions, each named as a file, a revision, or REVISION:PATH.
+@dataclass
+class Comparison:
+    """What differs between two versions: line by line, and in what the plugin then does."""
 
-    Without `new`, that one is the present.
-    """
-    old_version = _read_version(project, old)
-    new_version = _read_version(project, new) if new else None
-    if isinstance(old_version, str) and not isinstance(new_version, ListFile):
-        if not new_version:
-            project.list_file.read()  # A missing list must not look like the end of every waiver.
-        return versions_since(project, old_version, new_version)
-    # A list by itself says nothing of marks, so they are left out on both sides.
-    return _without_marks(project, old_version), _without_marks(project, new_version)
+    before: Version
+    after: Version
 
+    @cached_property
+    def changes(self) -> list[ComparedChange]:
+        """Every change, with its effect."""
+        project = self.after.project
 
-def _read_version(project: Project, name: str) -> ListFile | str:
-    """The list that the name gives, or else its commit."""
-    file = Path(name)
-    if file.exists() and not file.is_dir():
-        return project.list_file.parse(files.read_bytes(file), file.absolute())
-    revision, _, path = name.partition(":")
-    try:
-        commit = project.repository.commit_of(revision)
-    except UnwaiveError as error:
-        raise UnwaiveError(f"there is no file {name}, and {error}") from None
-    if not path:
-        return commit
-    data = project.repository.run("show", f"{commit}:{path}")
-    return project.list_file.parse(data, project.repository.root / path)
+        def is_within(part: str, whole: str) -> bool | None:
+            return project.platforms.resolve(part).in_scope(whole)
 
+        old = self.before.waivers.all
+        new = self.after.waivers.all
+        edits = changes(old, new, project.tests.rules, project.bugs.key, is_within)
+        of_lines = [ComparedChange(change, self._effect_of(change)) for change in edits]
+        everything = of_lines + self._side_effects(of_lines)
+        return sorted(everything, key=lambda compared: position_of(compared.change))
 
-def _without_marks(project: Project, version: ListFile | str | None) -> Waivers:
-    if isinstance(version, ListFile):
-        return Waivers(version, project.tests.rules)
-    if version:
-        return load_waivers(project.at_commit(version), missing_ok=True, marks_in=())
-    return load_waivers(project, marks_in=())
+    @property
+    def freed(self) -> list[ComparedChange]:
+        """The changes that may need proof. A line that lapsed needs it only where it did."""
+        freed = []
+        for compared in self.changes:
+            if compared.change.kind is ChangeKind.LAPSED:
+                freed += compared.by_platform
+            elif compared.change.frees:
+                freed.append(compared)
+        return freed
 
+    @cached_property
+    def softened(self) -> dict[str, list[Waiver]]:
+        """The names that were skipped and now run under an XFAIL.
 
-def versions_since(project: Project, old: str, new: str | None = None) -> tuple[Waivers, Waivers]:
-    """The waivers at one commit, and at another or now.
+        Each has a line for every platform where that is so.
+        """
+        lines = [
+            Waiver.skipping(start.test, start.platform or None)
+            for start in self._starts
+            if start.new and not self._is_held_by_mark(start)
+        ]
+        for compared in self.changes:
+            change = compared.change
+            has_effect = compared.effect and not compared.effect.is_none
+            if change.kind is ChangeKind.MARKER_CHANGED and change.old[0].mark and has_effect:
+                lines.append(Waiver.skipping(change.waiver.enclosing_id))
+        by_name = defaultdict(list)
+        for line in dict.fromkeys(lines):
+            by_name[line.test].append(line)
+        return by_name
 
-    Of the marks, only those in files that changed are read.
-    """
-    changed = []
-    if project.list_file.counts_marks:
-        changed = project.repository.changed_since(old, new)
-    before = project.at_commit(old)
-    after = project.at_commit(new) if new else project
-    return (
-        load_waivers(before, missing_ok=True, marks_in=changed),
-        load_waivers(after, missing_ok=True, marks_in=changed),
-    )
+    @property
+    def notes(self) -> list[str]:
+        """What changed around the list: its place, and the settings that give it its meaning."""
+        return list(describe_settings(self.before, self.after))
 
+    @cached_property
+    def _decisions(self) -> Decisions:
+        return Decisions(self.before, self.after)
 
-def compare(project: Project, before: Waivers, after: Waivers) -> list[ComparedChange]:
-    """The changes from one version to the other, each with its effect."""
-    rules = project.tests.rules
-    parts_before = parts_by_name(before.all, rules)
-    parts_after = parts_by_name(after.all, rules)
+    @cached_property
+    def _starts(self) -> list[Start]:
+        return list(self._decisions.starts())
 
-    def is_within(part: str, whole: str) -> bool | None:
-        return project.platforms.resolve(part).in_scope(whole)
+    @cached_property
+    def _starts_by_line(self) -> dict[Waiver, list[Start]]:
+        by_line = defaultdict(list)
+        for start in self._starts:
+            by_line[start.old].append(start)
+        return by_line
 
-    def effect_of(change: Change) -> Effect | None:
-        if change.kind not in _KINDS_WITH_EFFECT:
+    @cached_property
+    def _old_parts(self) -> dict[str, list[Waiver]]:
+        return parts_by_name(self.before.waivers.all, self.after.project.tests.rules)
+
+    @cached_property
+    def _new_parts(self) -> dict[str, list[Waiver]]:
+        return parts_by_name(self.after.waivers.all, self.after.project.tests.rules)
+
+    def _effect_of(self, change: Change) -> Effect | None:
+        if change.kind in _KINDS_WITH_EFFECT:
+            return self._effect_of_line(change.waiver, starts=change.frees)
+        if change.kind is not ChangeKind.MARKER_CHANGED:
             return None
-        if change.frees:
-            return _effect_of_line(project, change.waiver, after, parts_after, starts=True)
-        return _effect_of_line(project, change.waiver, before, parts_before, starts=False)
+        old = change.old[0]
+        if old.mark and old.marker is Marker.SKIP:
+            return self._effect_of_line(old, starts=True)
+        starts = [start for start in self._starts_by_line.get(old, ()) if start.new]
+        return Effect(True, _platforms_of(starts), others=[], parts=[]) if starts else None
 
-    all_changes = changes(before.all, after.all, rules, project.bugs.key, is_within)
-    return [ComparedChange(change, effect_of(change)) for change in all_changes]
+    def _effect_of_line(self, waiver: Waiver, *, starts: bool) -> Effect:
+        """What the line does that the other version, which lacks it, does not."""
+        project = self.after.project
+        other = self.after if starts else self.before
+        other_parts = self._new_parts if starts else self._old_parts
+        covering = other.waivers.matcher.covering(waiver.test)
+        rivals = [line for line in covering if _can_stand_in(line, waiver)]
+        inside = other_parts.get(project.tests.rules.canonical(waiver.test), [])
+        parts = [part for part in inside if project.platforms.may_overlap(part.scope, waiver.scope)]
 
+        def rival_on(platform: Platform) -> Waiver | None:
+            deciding = other.deciding(waiver.test, platform)
+            rival = next((line for line in rivals if line.mark or line == deciding), None)
+            if rival and not starts and not rival.mark and rival.marker is not waiver.marker:
+                return None if self.after.deciding(waiver.test, platform) == waiver else rival
+            return rival
 
-def _effect_of_line(
-    project: Project,
-    waiver: Waiver,
-    other: Waivers,
-    other_parts: dict[str, list[Waiver]],
-    *,
-    starts: bool,
-) -> Effect:
-    """What the line does that the `other` version, which lacks it, does not."""
-    rivals = [
-        line
-        for line in other.matcher.covering(waiver.test)
-        if line.applies and line.marker in (waiver.marker, Marker.SKIP)
-    ]
-    inside = other_parts.get(project.tests.rules.canonical(waiver.test), [])
-    parts = [part for part in inside if project.platforms.may_overlap(part.scope, waiver.scope)]
+        reach = reach_of(project, waiver)
+        platforms = [each for each in reach.platforms if not self._decisions.is_renamed(each.name)]
+        rival_by_platform = {platform.name: rival_on(platform) for platform in platforms}
+        affected = [name for name, rival in rival_by_platform.items() if not rival]
+        if ELSEWHERE.name in affected:
+            scoped = [rival for rival in rivals if rival.scope]
+            others = [
+                line for line in scoped if rival_on(project.platforms.resolve(str(line.scope)))
+            ]
+            return Effect(starts, platforms=None, others=others, parts=parts)
+        others = list(dict.fromkeys(filter(None, rival_by_platform.values())))
+        return Effect(starts, affected, others, parts, reach.is_unlisted and bool(platforms))
 
-    reach = _reach_of(project, waiver)
-    rival_on = {platform.name: _first_applying(rivals, platform) for platform in reach.platforms}
-    affected = [name for name, rival in rival_on.items() if not rival]
-    if _ELSEWHERE.name in affected:
-        return Effect(starts, platforms=None, others=rivals, parts=parts)
-    others = list(dict.fromkeys(rival for rival in rival_on.values() if rival))
-    return Effect(starts, affected, others, parts, reach.is_unlisted)
+    def _side_effects(self, of_lines: list[ComparedChange]) -> list[ComparedChange]:
+        """A change for the starts that the changed lines do not account for."""
+        by_old_line = {
+            compared.change.old[0]: compared for compared in of_lines if compared.change.old
+        }
+        groups: dict[tuple[ChangeKind, Waiver], list[Start]] = defaultdict(list)
+        for start in self._starts:
+            if _accounts_for(by_old_line.get(start.old), start) or self._is_held_by_mark(start):
+                continue
+            kind = ChangeKind.OVERRIDDEN if start.new else ChangeKind.LAPSED
+            wider = [start.old._replace(test=name) for name in ids.enclosing(start.test)[1:]]
+            said = [other.platform for line in wider for other in groups.get((kind, line), ())]
+            if start.platform not in said:
+                groups[kind, start.old._replace(test=start.test)].append(start)
+        side_effects = []
+        for (kind, line), starts in groups.items():
+            xfails = list(dict.fromkeys(start.new for start in starts if start.new))
+            effect = Effect(True, _platforms_of(starts), others=xfails, parts=[])
+            side_effects.append(ComparedChange(Change(kind, [line], []), effect))
+        return side_effects
 
-
-def _first_applying(waivers: list[Waiver], platform: Platform) -> Waiver | None:
-    for waiver in waivers:
-        if not waiver.scope or platform.in_scope(waiver.scope):
-            return waiver
-    return None
-
-
-class _Reach(NamedTuple):
-    """The platforms on which a line applies and its test runs."""
-
-    platforms: list[Platform]
-    is_unlisted: bool = False  # whether no test list has the test
-
-
-def _reach_of(project: Project, waiver: Waiver) -> _Reach:
-    platforms = project.platforms
-    scope = waiver.scope
-    if project.matrix.is_declared:
-        placements = project.matrix.waived_by(waiver.enclosing_id)
-        if not any(placement.group.gap for placement in placements):
-            names = [name for placement in placements for name in placement.platforms]
-            return _Reach(_within_scope(project, names, scope), is_unlisted=not placements)
-    elif platforms.declared and not (scope and _names_platform(project, scope)):
-        return _Reach(_within_scope(project, list(platforms.declared), scope), is_unlisted=True)
-    # It is not known where the test runs, so the scope is all that there is to go by.
-    return _Reach([platforms.resolve(scope) if scope else _ELSEWHERE])
-
-
-def _names_platform(project: Project, scope: str) -> bool:
-    """Whether the scope is one platform or stage, and not a trait that several may have."""
-    return scope in project.platforms.declared or not is_trait_scope(scope)
+    def _is_held_by_mark(self, start: Start) -> bool:
+        covering = self.after.waivers.matcher.covering(start.test)
+        return any(line.mark and _can_stand_in(line, start.old) for line in covering)
 
 
-def _within_scope(project: Project, names: list[str], scope: str | None) -> list[Platform]:
-    """Those of the named platforms that may lie in the scope."""
-    resolve = project.platforms.resolve
-    if scope and _names_platform(project, scope):
-        only = resolve(scope)
-        return [only] if only.name in names else []
-    platforms = [resolve(name) for name in dict.fromkeys(names)]
-    if not scope:
-        return platforms
-    return [platform for platform in platforms if platform.in_scope(scope) is not False]
+def _can_stand_in(other: Waiver, waiver: Waiver) -> bool:
+    """Whether `other`, where it decides, does all that the waiver does."""
+    is_as_strong = other.marker in (waiver.marker, Marker.SKIP)
+    return is_as_strong and condition_of(other) in ("", condition_of(waiver))
+
+
+def _accounts_for(compared: ComparedChange | None, start: Start) -> bool:
+    """Whether the change to the start's old line tells of it, and asks for any proof it needs."""
+    if not (compared and compared.effect and compared.effect.starts):
+        return False
+    if not (start.new or compared.change.frees):
+        return False
+    platforms = compared.effect.platforms
+    return platforms is None or start.platform in platforms
+
+
+def _platforms_of(starts: list[Start]) -> list[str] | None:
+    names = list(dict.fromkeys(start.platform for start in starts))
+    return None if ELSEWHERE.name in names else names

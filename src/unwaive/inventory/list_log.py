@@ -2,7 +2,8 @@
 
 A patch cannot be decoded in pieces, as a character of UTF-16 may hold the byte of a line end. One
 that is plain ASCII means the same in any encoding, and is quick to read. For any other commit the
-whole versions are decoded and compared.
+whole versions are decoded and compared. So they are where a lone CR ends a line, as git sees no
+line end there.
 """
 
 import re
@@ -37,6 +38,7 @@ _CHANGED_LINE = re.compile(r"\n(?P<sign>[+-])(?P<text>.*)")
 # In a merge, git shows only the lines that neither parent explains, with one sign for each parent.
 _CHANGED_LINE_OF_MERGE = re.compile(r"\n(?P<sign>\+\++|-[ -]|[ ]-)(?P<text>.*)")
 _BLOB_IDS = re.compile(rb"\nindex (?P<before>[0-9a-f,]+)\.\.(?P<after>[0-9a-f]+)")
+_LONE_CR = re.compile(rb"\r[^\n]")
 _MAX_DECODED_VERSIONS = 8  # One commit's new version is soon another's old one.
 
 
@@ -118,7 +120,7 @@ def _is_plain_ascii(record: bytes) -> bool:
     hunks = _hunks_of(record)
     if not hunks:  # Of a merge, git shows no lines if the file has NULs, even with `--text`.
         return b"\nBinary files" not in record
-    return hunks.isascii() and b"\0" not in hunks
+    return hunks.isascii() and b"\0" not in hunks and not _LONE_CR.search(hunks)
 
 
 def _blobs_of(record: bytes) -> _Blobs:

@@ -20,6 +20,8 @@ class ChangeKind(StrEnum):
 
     REMOVED = "removed"
     NARROWED = "narrowed"
+    LAPSED = "lapsed"  # its line stands, but some of its tests are no longer waived
+    OVERRIDDEN = "overridden"  # a SKIP, for some of whose tests an XFAIL decides now
     ADDED = "added"
     WIDENED = "widened"
     MARKER_CHANGED = "marker-changed"
@@ -37,12 +39,12 @@ class Change(NamedTuple):
     @property
     def frees(self) -> bool:
         """Whether it takes a waiver off some tests."""
-        return self.kind in (ChangeKind.REMOVED, ChangeKind.NARROWED)
+        return self.kind in (ChangeKind.REMOVED, ChangeKind.NARROWED, ChangeKind.LAPSED)
 
     @property
     def waiver(self) -> Waiver:
         """The line that it is about: of a narrowing or widening, the wide one."""
-        return self.old[0] if self.frees else self.new[0]
+        return self.old[0] if self.frees or not self.new else self.new[0]
 
 
 def changes(
@@ -66,15 +68,25 @@ def changes(
             edits.append(Change(_kind_of_edit(old, new, bug_key), [old], [new]))
         removed += olds[len(news) :]
         added += news[len(olds) :]
-    moves = _pair_up(removed, added, rules, is_within)
-    order = list(ChangeKind)
-    return sorted(edits + moves, key=lambda change: (order.index(change.kind), change.waiver.line))
+    return sorted(edits + _pair_up(removed, added, rules, is_within), key=position_of)
 
 
-def _by_name(waivers: Sequence[Waiver], rules: Rules) -> dict[Name, list[Waiver]]:
+def position_of(change: Change) -> tuple[int, int]:
+    """The key by which changes are sorted."""
+    return list(ChangeKind).index(change.kind), change.waiver.line
+
+
+def condition_of(waiver: Waiver) -> str:
+    """The condition of a mark; nothing for a waiver that always holds."""
+    return waiver.mark.condition if waiver.mark else ""
+
+
+def _by_name(waivers: Sequence[Waiver], rules: Rules) -> dict[tuple[Name, str], list[Waiver]]:
+    """By name and condition: under another condition, a mark is another waiver."""
     by_name = defaultdict(list)
     for waiver in waivers:
-        by_name[Name(rules.canonical(waiver.test), waiver.scope)].append(waiver)
+        name = Name(rules.canonical(waiver.test), waiver.scope)
+        by_name[name, condition_of(waiver)].append(waiver)
     return by_name
 
 

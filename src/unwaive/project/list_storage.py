@@ -23,6 +23,7 @@ class ListStorage:
     settings: Settings
     layout: Layout
     tree: Tree
+    is_applied: bool = True  # if not, it reads as empty
 
     @cached_property
     def counts_marks(self) -> bool:
@@ -32,12 +33,17 @@ class ListStorage:
         """
         if self.settings.marks is not None:
             return self.settings.marks
-        return not (self._is_named or self.path.exists())
+        return not (self._is_named or self.tree.exists(self.path))
 
     @property
     def _is_named(self) -> bool:
         is_usual = self.path == self.root / Layout.waivers
         return bool(self.settings.waivers or self.settings.preset or not is_usual)
+
+    @property
+    def is_required(self) -> bool:
+        """Whether pytest refuses to run without the file."""
+        return self.is_applied and (self._is_named or not self.counts_marks)
 
     def parse(self, data: bytes, path: Path | None = None) -> ListFile:
         """Any version of the list, in the format that the settings give."""
@@ -47,9 +53,8 @@ class ListStorage:
 
     def read(self, *, missing_ok: bool = False) -> ListFile:
         """The list. A missing one is an error, unless the project has only marks."""
-        data = self.tree.read_or_fail(self.path)
-        is_optional = missing_ok or (self.counts_marks and not self._is_named)
-        if data is None and not is_optional:
+        data = self.tree.read_or_fail(self.path) if self.is_applied else b""
+        if data is None and not missing_ok and self.is_required:
             raise UnwaiveError(
                 f"there is no list at {files.display_path(self.path)}; "
                 "name it with --waivers or the `waivers` setting, or run `unwaive init`"

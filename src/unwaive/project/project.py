@@ -14,7 +14,7 @@ from unwaive.project.platforms import platforms_of
 from unwaive.project.state import StateFolder
 from unwaive.project.tests import ProjectTests
 from unwaive.project.titles import Titles
-from unwaive.settings.reading import FILE_NAME, find_settings, parse_settings
+from unwaive.settings.reading import find_settings
 from unwaive.settings.schema import Settings
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
@@ -38,6 +38,9 @@ class Project:
     tree: Tree = field(default_factory=Tree)
     caches: bool = True
     is_online: bool = True  # whether trackers may be asked
+    is_list_given: bool = False  # by a flag, which overrules the settings of every commit
+    is_test_root_given: bool = False
+    applies_list: bool = True  # False once a change has made pytest stop doing so
 
     @classmethod
     def find(
@@ -61,16 +64,17 @@ class Project:
         test_root: Path | None = None,
     ) -> "Project":
         """The project in `root`. `waivers` and `test_root` overrule the settings."""
-        layout = PRESETS[settings.preset].layout
-        waivers = waivers or root / (settings.waivers or layout.waivers).replace("\\", "/")
-        test_root = test_root or root / (settings.test_root or layout.test_root).replace("\\", "/")
+        list_path = waivers or stated_list(root, settings)
+        tests = test_root or stated_test_root(root, settings)
         return cls(
             root=root.resolve(),
             home=root.resolve(),
             settings=settings,
             settings_file=file,
-            list_path=waivers.absolute().parent.resolve() / waivers.name,
-            test_root=test_root.resolve(),
+            list_path=list_path.absolute().parent.resolve() / list_path.name,
+            test_root=tests.resolve(),
+            is_list_given=bool(waivers),
+            is_test_root_given=bool(test_root),
         )
 
     @property
@@ -83,7 +87,14 @@ class Project:
 
     @cached_property
     def list_file(self) -> ListStorage:
-        return ListStorage(self.list_path, self.root, self.settings, self.preset.layout, self.tree)
+        return ListStorage(
+            self.list_path,
+            self.root,
+            self.settings,
+            self.preset.layout,
+            self.tree,
+            self.applies_list,
+        )
 
     @cached_property
     def bugs(self) -> BugLinks:
@@ -128,21 +139,9 @@ class Project:
         return self.home != self.root
 
     def at_commit(self, commit: str) -> "Project":
-        """The same settings, over the files as they were."""
-        return replace(self, tree=CommitTree(self.repository, commit), caches=False)
-
-    def at_base(self, ref: str) -> "Project":
-        """The same settings, over the files as they were when HEAD branched off `ref`."""
-        return self.at_commit(self.repository.merge_base(ref))
-
-    def with_settings_of(self, commit: str) -> "Project":
-        """The same files, under the settings as they were."""
-        past = CommitTree(self.repository, commit)
-        for path in (self.root / FILE_NAME, self.root / "pyproject.toml"):
-            text = past.read_text(path)
-            if text is not None and (settings := parse_settings(text, path)):
-                return Project.at(self.root, settings, path)
-        return Project.at(self.root, Settings())
+        """The same settings, over the files as they were. `past.as_of` has the old settings too."""
+        tree = CommitTree(self.repository, commit)
+        return replace(self, tree=tree, caches=False, applies_list=True)
 
     def moved_to(self, top: Path) -> "Project":
         """The same settings and store, over another checkout of the repository."""
@@ -164,3 +163,15 @@ class Project:
 
     def without_cache(self) -> "Project":
         return replace(self, caches=False)
+
+
+def stated_list(root: Path, settings: Settings) -> Path:
+    """Where the settings put the list."""
+    name = settings.waivers or PRESETS[settings.preset].layout.waivers
+    return root / name.replace("\\", "/")
+
+
+def stated_test_root(root: Path, settings: Settings) -> Path:
+    """The folder from which, by the settings, ids start."""
+    name = settings.test_root or PRESETS[settings.preset].layout.test_root
+    return root / name.replace("\\", "/")

@@ -15,12 +15,16 @@ _INDENT = " " * (_KIND_WIDTH + 2)
 _COLOURS = {
     ChangeKind.REMOVED: "green",
     ChangeKind.NARROWED: "green",
+    ChangeKind.LAPSED: "green",
+    ChangeKind.OVERRIDDEN: "green",
     ChangeKind.ADDED: "red",
     ChangeKind.WIDENED: "red",
 }
 
 
-def as_text(changes: Sequence[ComparedChange]) -> Iterator[str]:
+def as_text(changes: Sequence[ComparedChange], notes: Sequence[str]) -> Iterator[str]:
+    for note in notes:
+        yield paint(f"note: {note}", DIM)
     for compared in changes:
         kind = compared.change.kind
         label = paint(kind.ljust(_KIND_WIDTH), _COLOURS.get(kind, "yellow"), bold=True)
@@ -35,8 +39,10 @@ def tally(changes: Sequence[ComparedChange]) -> str:
     return ", ".join(f"{number} {kind}" for kind, number in kinds.items())
 
 
-def as_json(changes: Sequence[ComparedChange], list_path: Path) -> dict[str, Any]:
-    return {"changes": [change_json(compared, list_path) for compared in changes]}
+def as_json(
+    changes: Sequence[ComparedChange], notes: Sequence[str], list_path: Path
+) -> dict[str, Any]:
+    return {"changes": [change_json(compared, list_path) for compared in changes], "notes": notes}
 
 
 def change_json(compared: ComparedChange, list_path: Path) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from unwaive.inventory.load import load_waivers
+from unwaive.inventory.comparison import Comparison
+from unwaive.lists.changes import ChangeKind
 from unwaive.lists.document import ListFile
 from unwaive.lists.waiver import Marker, Waiver
 from unwaive.matrix.platforms import Platform
@@ -44,11 +45,10 @@ class _OutOfReach(NamedTuple):
 class Needs:
     """Gathers the needs of a change, one changed file at a time."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, comparison: Comparison) -> None:
         self._matrix = project.matrix
-        waivers = load_waivers(project, missing_ok=True)
-        self._list_file = waivers.list_file
-        self.matcher = waivers.list_matcher
+        self._comparison = comparison
+        self.matcher = comparison.after.waivers.list_matcher
         self.all: list[Need] = []
         self.notes: list[str] = []
         # Whether the matrix was asked where a test runs. Only then does its unread part matter.
@@ -67,15 +67,22 @@ class Needs:
             sentences.append(f"no pull-request stage can run {test}{where}: {why}")
         return sentences
 
-    def add_waiver_changes(self, before: ListFile) -> None:
-        """Needs a run for each line that is gone. A new one only switches tests off."""
-        old = _waivers_by_effect(before)
-        new = _waivers_by_effect(self._list_file)
-        if new.keys() - old.keys():
+    def add_waiver_changes(self) -> None:
+        """Needs a run for each line that is gone, or that no longer decides somewhere."""
+        comparison = self._comparison
+        old = _waivers_by_effect(comparison.before.waivers.list_file)
+        new = _waivers_by_effect(comparison.after.waivers.list_file)
+        displaced = [
+            part.change.waiver
+            for compared in comparison.changes
+            if compared.change.kind in (ChangeKind.LAPSED, ChangeKind.OVERRIDDEN)
+            for part in compared.by_platform
+        ]
+        if new.keys() - old.keys() and not displaced:
             self.notes.append("added waivers only switch tests off, and need no run")
-        for effect, waiver in old.items():
-            if effect not in new:
-                self._add_unwaived(waiver)
+        gone = [waiver for effect, waiver in old.items() if effect not in new]
+        for waiver in gone + displaced:
+            self._add_unwaived(waiver)
 
     def add_list_changes(self, path: Path, before: Matrix) -> None:
         """Needs a run for each entry that is new to its block."""

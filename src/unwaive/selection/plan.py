@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from unwaive.inventory.comparison import Comparison
+from unwaive.inventory.versions import versions_since
 from unwaive.matrix import requests
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
@@ -34,20 +36,28 @@ class Plan:
         return sum(cost for cost in self.costs.values() if cost)
 
 
-def plan(project: Project, base: str) -> Plan:
-    """Plans the CI for all that has changed since the work tree left `base`."""
+def plan(project: Project, base: str, comparison: Comparison | None = None) -> Plan:
+    """Plans the CI for all that has changed since the work tree left `base`.
+
+    A caller that has compared the waivers already can pass that on.
+    """
     commit = project.repository.merge_base(base)
     before = project.at_commit(commit)
-    needs = Needs(project)
+    comparison = comparison or Comparison(*versions_since(project, commit))
+    needs = Needs(project, comparison)
+    needs.add_waiver_changes()
+    waiver_lists = set()
+    for version in (comparison.before, comparison.after):
+        waiver_lists |= {version.project.list_path, version.list_path}
     sources = SourceImpact(project, before)
     test_lists = {test_list.path for test_list in project.matrix.lists + before.matrix.lists}
     changed = project.repository.changed_since(commit)
     doubts = []
     for path in changed:
+        if path in waiver_lists:
+            continue
         try:
-            if path == project.list_path:
-                needs.add_waiver_changes(before.list_file.read(missing_ok=True))
-            elif path in test_lists:
+            if path in test_lists:
                 needs.add_list_changes(path, before.matrix)
             elif not _is_ignored(project, path):
                 for affected in sources.affected_by(path):

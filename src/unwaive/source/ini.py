@@ -64,7 +64,15 @@ class Ini:
     def added_options(self, *flags: str) -> list[str]:
         """The values that `addopts` gives to any of these flags."""
         words = self.words("addopts")
-        return [value for flag, value in pairwise(words) if flag in flags]
+        # A value may be joined to its flag, as in `--flag=value` and `-fvalue`.
+        prefixes = [f"{flag}=" if flag.startswith("--") else flag for flag in flags]
+        values = []
+        for previous, word in pairwise(["", *words]):
+            if previous in flags:
+                values.append(word)
+            elif word not in flags:
+                values += [word.removeprefix(start) for start in prefixes if word.startswith(start)]
+        return values
 
 
 def _split_words(value: object) -> list[str]:

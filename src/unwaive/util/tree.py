@@ -4,13 +4,14 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from unwaive.util import files
 from unwaive.util.git import Repository
 
 _LINK_MODE = "120000"
+_MAX_LINKS = 40  # in one path; more than that is a loop
 
 
 class Tree:
@@ -31,6 +32,16 @@ class Tree:
         data = self.read(path)
         return None if data is None else files.decode(data, path)[0]
 
+    def exists(self, path: Path) -> bool:
+        return path.exists()
+
+    def is_link(self, path: Path) -> bool:
+        return path.is_symlink()
+
+    def resolve(self, path: Path) -> Path:
+        """Where the path leads, through any links."""
+        return Path(os.path.realpath(path))
+
     def names(self, folder: Path) -> list[str] | None:
         """What a folder holds; None if it is not one."""
         try:
@@ -39,14 +50,20 @@ class Tree:
             return None
 
     def files_below(self, folder: Path) -> list[Path]:
-        """Every file below the folder, without hidden ones, links and Python's caches."""
+        """Every file below the folder, without hidden ones and Python's caches.
+
+        A link to a file counts. A link to a folder is not entered, as it may lead in a circle.
+        """
         paths = []
         for name in self.names(folder) or ():
             path = folder / name
-            if name.startswith(".") or name == "__pycache__" or path.is_symlink():
+            if name.startswith(".") or name == "__pycache__":
                 continue
             is_folder = self.names(path) is not None
-            paths += self.files_below(path) if is_folder else [path]
+            if is_folder and not self.is_link(path):
+                paths += self.files_below(path)
+            elif not is_folder and self.exists(path):
+                paths.append(path)
         return paths
 
     def walk(self, folder: Path) -> Iterable[Path]:
@@ -60,39 +77,86 @@ class _Index:
 
     blobs: dict[Path, str] = field(default_factory=dict)
     folders: dict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
-    links_and_submodules: set[Path] = field(default_factory=set)
+    links: dict[Path, str] = field(default_factory=dict)  # each blob holds the link's target
+    submodules: dict[Path, str] = field(default_factory=dict)  # each with its commit
 
 
 class CommitTree(Tree):
-    """The files of a commit. What lies behind a link or outside the repository is on the disk."""
+    """The files of a commit, whose links lead where they did then.
 
-    def __init__(self, repository: Repository, commit: str) -> None:
+    What lies outside the repository is on the disk, as is a submodule whose commit is not at
+    hand. For a stranger's commit, `is_confined` makes both absent instead.
+    """
+
+    def __init__(self, repository: Repository, commit: str, *, is_confined: bool = False) -> None:
         self._repository = repository
         self._commit = commit
+        self._is_confined = is_confined
+        self._target_of = cache(self._read_link)
+        self._tree_of_submodule = cache(self._open_submodule)
 
     def read(self, path: Path) -> bytes | None:
-        path = Path(os.path.normpath(path))
-        if self._is_on_disk(path):
-            return super().read(path)
+        path = self.resolve(path)
+        if other := self._other_tree(path):
+            return other.read(path)
         blob = self._index.blobs.get(path)
         return self._repository.run("cat-file", "blob", blob) if blob else None
 
     def read_or_fail(self, path: Path) -> bytes | None:
         return self.read(path)
 
+    def exists(self, path: Path) -> bool:
+        path = self.resolve(path)
+        if other := self._other_tree(path):
+            return other.exists(path)
+        return path in self._index.blobs or path in self._index.folders
+
+    def resolve(self, path: Path) -> Path:
+        path = Path(os.path.normpath(path))
+        links = self._index.links
+        if not links:
+            return path
+        for _ in range(_MAX_LINKS):
+            link = next((step for step in (path, *path.parents) if step in links), None)
+            if not link:
+                break
+            target = link.parent / self._target_of(link)
+            path = Path(os.path.normpath(target / path.relative_to(link)))
+        return path
+
     def names(self, folder: Path) -> list[str] | None:
-        folder = Path(os.path.normpath(folder))
-        if self._is_on_disk(folder):
-            return super().names(folder)
+        folder = self.resolve(folder)
+        if other := self._other_tree(folder):
+            return other.names(folder)
         return sorted(self._index.folders[folder]) if folder in self._index.folders else None
+
+    def is_link(self, path: Path) -> bool:
+        path = self.resolve(path.parent) / path.name
+        if other := self._other_tree(path.parent):
+            return other.is_link(path)
+        return path in self._index.links
 
     def walk(self, folder: Path) -> Iterable[Path]:
         return self.files_below(folder)
 
-    def _is_on_disk(self, path: Path) -> bool:
+    def _read_link(self, link: Path) -> str:
+        return os.fsdecode(self._repository.run("cat-file", "blob", self._index.links[link]))
+
+    def _other_tree(self, path: Path) -> Tree | None:
+        """The tree that holds the path, if that is not this one."""
+        if self._is_confined:
+            return None
         if not path.is_relative_to(self._repository.root):
-            return True
-        return not self._index.links_and_submodules.isdisjoint((path, *path.parents))
+            return Tree()
+        submodules = self._index.submodules
+        top = next((step for step in (path, *path.parents) if step in submodules), None)
+        return self._tree_of_submodule(top) if top else None
+
+    def _open_submodule(self, top: Path) -> Tree:
+        repository = Repository(top)
+        commit = self._index.submodules[top]
+        is_at_hand = (top / ".git").exists() and repository.find_commit(commit)
+        return CommitTree(repository, commit) if is_at_hand else Tree()
 
     @cached_property
     def _index(self) -> _Index:
@@ -102,8 +166,10 @@ class CommitTree(Tree):
             mode, kind, blob = details.split()
             path = self._repository.root / name
             index.folders[path.parent].add(path.name)
-            if kind == "commit" or mode == _LINK_MODE:
-                index.links_and_submodules.add(path)
+            if kind == "commit":
+                index.submodules[path] = blob
+            elif mode == _LINK_MODE:
+                index.links[path] = blob
             elif kind == "blob":
                 index.blobs[path] = blob
         return index

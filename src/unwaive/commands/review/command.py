@@ -5,17 +5,20 @@ from dataclasses import replace
 
 from unwaive.commands.check import check
 from unwaive.commands.review import people, waiver_findings, wording
-from unwaive.commands.review.proofs import commit_to_judge, proofs_of
-from unwaive.commands.review.result import RemovalProof, Review, ReviewFinding
-from unwaive.evidence.history import open_history
+from unwaive.commands.review.proofs import commit_to_judge
+from unwaive.commands.review.removals import prove_removals
+from unwaive.commands.review.result import Review, ReviewFinding
+from unwaive.commands.review.untried import untried_starts
 from unwaive.history import History
 from unwaive.inventory.ages import history_of
-from unwaive.inventory.comparison import ComparedChange, compare, versions_since
+from unwaive.inventory.comparison import Comparison
 from unwaive.inventory.load import load_waivers
+from unwaive.inventory.versions import versions_since
+from unwaive.project import past
+from unwaive.project.application import as_applied
 from unwaive.project.project import Project
 from unwaive.selection.plan import plan
 from unwaive.util.diagnostics import Severity
-from unwaive.util.errors import UnwaiveError
 
 
 def review(
@@ -24,15 +27,21 @@ def review(
     """Reviews the work tree against the commit at which it left `base`."""
     start = project.repository.merge_base(base)
     tip = project.repository.commit_of(base)
-    before, after = versions_since(project, start)
-    changes = compare(project, before, after)
-    freed = [compared for compared in changes if compared.change.frees]
-    proofs = _proofs(project, start, freed)
-    history = history_of(project, tip) or History()
+    comparison = Comparison(*versions_since(project, start))
+    changes = comparison.changes
+    freed = comparison.freed
+    target = as_applied(past.as_of(project, tip))
+    history = history_of(target, tip) or History()
+    project = _with_list_of(comparison.after.project, project)
     in_force = load_waivers(project, missing_ok=True)
+    proofs = prove_removals(project, start, comparison, commit_to_judge(project, start, freed))
 
-    findings = list(waiver_findings.resurrections(project, changes, history, tip))
-    if project.list_path.exists() or before.all or after.all:
+    findings = list(waiver_findings.surroundings(comparison))
+    findings += waiver_findings.overridden_pins(changes)
+    findings += untried_starts(project, comparison)
+    findings += waiver_findings.resurrections(project, changes, history, target)
+    has_waivers = comparison.before.waivers.all or comparison.after.waivers.all
+    if project.list_path.exists() or has_waivers:
         findings += _new_lints(project, base)
     findings += filter(None, (proof.finding for proof in proofs))
     findings += waiver_findings.loosenings(project, freed, history, start)
@@ -43,28 +52,14 @@ def review(
 
     related = people.related_commits(project, changes, history)
     reviewers = people.suggest_reviewers(project, changes, related, start)
-    return Review(changes, proofs, findings, plan(project, base), related, reviewers)
+    return Review(changes, proofs, findings, plan(project, base, comparison), related, reviewers)
 
 
-def _proofs(project: Project, start: str, freed: list[ComparedChange]) -> list[RemovalProof]:
-    if not freed:
-        return []
-    project = _under_the_old_bar(project, start)
-    with open_history(project, commit_to_judge(project, start, freed)) as evidence:
-        return list(proofs_of(project, start, freed, evidence))
-
-
-def _under_the_old_bar(project: Project, start: str) -> Project:
-    """The project with its old settings, so that a change cannot lower its own bar."""
-    try:
-        old = project.with_settings_of(start)
-    except UnwaiveError:  # The change may be the one that mends them.
-        return project
-    if not old.settings_file:
-        return project
-    now = project.settings
-    settings = replace(old.settings, database=now.database, results=now.results, marks=now.marks)
-    return replace(project, settings=settings)
+def _with_list_of(after: Project, project: Project) -> Project:
+    """The project, reading the list that pytest applies after the change."""
+    if project.is_scratch:  # It has found that list already, and must keep the base's settings.
+        return replace(project, applies_list=after.applies_list)
+    return after
 
 
 def _new_lints(project: Project, base: str) -> Iterator[ReviewFinding]:

@@ -18,6 +18,7 @@ OTHER_PLATFORMS = "others"
 # the waiver was about.
 UNPROVEN = "unproven"
 LOOSENED = "loosened"
+PIN_OVERRIDDEN = "pin-overridden"
 
 
 class ReviewVerdict(StrEnum):
@@ -88,6 +89,6 @@ class Review:
     def verdict(self) -> ReviewVerdict:
         if any(finding.severity is Severity.ERROR for finding in self.findings):
             return ReviewVerdict.BLOCKED
-        if any(finding.code in (UNPROVEN, LOOSENED) for finding in self.findings):
+        if any(finding.code in (UNPROVEN, LOOSENED, PIN_OVERRIDDEN) for finding in self.findings):
             return ReviewVerdict.NEEDS_FOLLOW_UP
         return ReviewVerdict.READY

@@ -8,6 +8,7 @@ from unwaive import ids
 from unwaive.discovery.answer import Existence
 from unwaive.inventory.existence import look_up
 from unwaive.lists.waiver import Name, Waiver
+from unwaive.project.past import as_of
 from unwaive.project.project import Project
 from unwaive.source import definitions
 
@@ -34,7 +35,10 @@ def fates(project: Project, start: str, names: Mapping[Waiver, str]) -> dict[Wai
     if not missing:
         return {}
     past = project.at_commit(start)
-    missing_before = _why_missing(past, set(missing))
+    # The test root may have changed, and with it what a name means.
+    missing_before = set(missing)
+    for reading in (past, as_of(project, start)):
+        missing_before &= _why_missing(reading, missing_before).keys()
     has_new_tests = _has_new_tests(project, past, start)
     by_waiver = {}
     for waiver, name in names.items():

@@ -2,24 +2,60 @@
 
 from collections.abc import Iterator
 
-from unwaive.commands.review.result import LOOSENED, ReviewFinding
+from unwaive.commands.review.result import LOOSENED, PIN_OVERRIDDEN, ReviewFinding
 from unwaive.history import Commit, History, waiver_on
 from unwaive.inventory.ages import origin_of_mark
-from unwaive.inventory.comparison import ComparedChange
+from unwaive.inventory.comparison import ComparedChange, Comparison
+from unwaive.inventory.versions import Version
+from unwaive.lists.changes import ChangeKind
 from unwaive.lists.formats.base import ListFormat
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.loosening.detector import LooseningDetector
 from unwaive.project.project import Project
 from unwaive.util.diagnostics import Severity
+from unwaive.util.files import display_path
 from unwaive.util.words import count, join_truncated
 
 
+def surroundings(comparison: Comparison) -> Iterator[ReviewFinding]:
+    """What the change does to the list's place and settings, and whether pytest can still start."""
+    for note in comparison.notes:
+        yield ReviewFinding("settings-changed", Severity.NOTE, note)
+    after = comparison.after
+    if after.problem:
+        yield ReviewFinding("bad-settings", Severity.ERROR, after.problem)
+    elif _lacks_list(after) and not _lacks_list(comparison.before):
+        message = (
+            f"there is no list at {display_path(after.project.list_path)}, so pytest will not "
+            "start; commit one there, or correct `waivers` in the settings"
+        )
+        yield ReviewFinding("bad-settings", Severity.ERROR, message)
+
+
+def _lacks_list(version: Version) -> bool:
+    project = version.project
+    is_required = bool(project.settings_file) and project.list_file.is_required
+    return is_required and not project.tree.exists(project.list_path)
+
+
+def overridden_pins(changes: list[ComparedChange]) -> Iterator[ReviewFinding]:
+    """The tests that a pinned SKIP was to keep from running, and that an XFAIL lets run."""
+    for compared in changes:
+        skip = compared.change.waiver
+        if compared.change.kind is ChangeKind.OVERRIDDEN and skip.is_pinned:
+            advice = (
+                "scope the XFAIL to the other platforms, or repeat the SKIP for it on a later line"
+            )
+            message = f"it {compared.outcome}; {advice}"
+            yield ReviewFinding(PIN_OVERRIDDEN, Severity.WARNING, message, skip.test)
+
+
 def resurrections(
-    project: Project, changes: list[ComparedChange], history: History, tip: str
+    project: Project, changes: list[ComparedChange], history: History, at_tip: Project
 ) -> Iterator[ReviewFinding]:
     """The waivers that the target branch has removed, and that this change brings back."""
-    target = project.at_commit(tip).list_file.read(missing_ok=True)
+    target = at_tip.list_file.read(missing_ok=True)
     present = {waiver.name for waiver in target.waivers}
     added = [waiver for compared in changes for waiver in compared.change.new]
     for waiver in added:
@@ -40,7 +76,7 @@ def _removal_of(
 ) -> Commit | None:
     """The commit that last removed this waiver. One under another bug is a new waiver."""
     for span in reversed(history.by_test.get(waiver.test, [])):
-        old = waiver_on(span.lines[-1])
+        old = waiver_on(span.lines[-1], list_format)
         if not old or old.name != waiver.name or span.end is None:
             continue
         old_bugs = set(map(project.bugs.key, old.bugs))
@@ -79,6 +115,7 @@ def left_behind(
     project: Project, freed: list[ComparedChange], in_force: Waivers
 ) -> Iterator[ReviewFinding]:
     """The other waivers of each bug that loses one."""
+    freed = [compared for compared in freed if compared.change.kind is not ChangeKind.LAPSED]
     remainders = {waiver for compared in freed for waiver in compared.change.new}
     others = [waiver for waiver in in_force.all if waiver not in remainders]
     links = [link for compared in freed for link in compared.change.waiver.bugs]

@@ -8,6 +8,7 @@ from unwaive.evidence.history import ResultHistory
 from unwaive.inventory.load import load_waivers
 from unwaive.lists.match import Matcher
 from unwaive.matrix.platforms import UNNAMED
+from unwaive.project import past
 from unwaive.project.project import Project
 from unwaive.proof import rule
 from unwaive.results.outcome import Outcome, Status
@@ -57,7 +58,7 @@ class Labeller:
             commits = repository.ask("rev-list", tip) or ""
             self._target_commits = set(commits.split())
             if project.list_path.is_relative_to(repository.root):
-                self._lists[f" of {self._target}"] = _matcher_of(project.at_commit(tip))
+                self._lists[f" of {self._target}"] = _matcher_of(past.as_of(project, tip))
 
     def label(self, failures: list[Failure]) -> None:
         """Sets the label and the evidence of each failure."""

@@ -1,0 +1,67 @@
+"""Holds a change's removals against the base's bar. The review and the bot both ask here."""
+
+from dataclasses import replace
+
+from unwaive.commands.review.proofs import proofs_of
+from unwaive.commands.review.result import ALL_PLATFORMS, RemovalProof, RemovalState
+from unwaive.evidence.history import open_history
+from unwaive.inventory.comparison import Comparison
+from unwaive.lists.changes import ChangeKind
+from unwaive.project.project import Project
+from unwaive.settings.schema import PlatformSettings, Settings
+
+_UNPLACED = "its line no longer decides everywhere; restore that, or remove the line and prove it"
+
+
+def prove_removals(
+    project: Project, start: str, comparison: Comparison, at: str | None = None
+) -> list[RemovalProof]:
+    """The evidence for each test that loses its waiver. `at` is as for `open_history`."""
+    freed = comparison.freed
+    if not freed:
+        return []
+    project = _under_the_old_bar(project, comparison)
+    with open_history(project, at) as evidence:
+        proofs = list(proofs_of(project, start, freed, evidence))
+    # A line may lapse for a part of a platform, such as one stage, where no proof is kept apart.
+    judged = {proof.waiver for proof in proofs}
+    for compared in freed:
+        waiver = compared.change.waiver
+        if compared.change.kind is ChangeKind.LAPSED and waiver not in judged:
+            proofs.append(RemovalProof(waiver, ALL_PLATFORMS, RemovalState.NOT_RUN, _UNPLACED))
+    return proofs
+
+
+def _under_the_old_bar(project: Project, comparison: Comparison) -> Project:
+    """The project with its old settings, so that a change cannot lower its own bar.
+
+    What stays waived is still read as the change has it.
+    """
+    before = comparison.before.project
+    after = comparison.after.project
+    # A scratch checkout has the base branch's settings already.
+    old = before if before.settings_file and not project.is_scratch else project
+    now = project.settings
+    settings = replace(
+        _with_platforms_of_both(old, after),
+        database=now.database,
+        results=now.results,
+        marks=now.marks,
+        format=now.format,
+        plain_marker=now.plain_marker,
+        preset=after.settings.preset or old.settings.preset,
+    )
+    return replace(project, settings=settings, applies_list=after.applies_list)
+
+
+def _with_platforms_of_both(old: Project, new: Project) -> Settings:
+    """The old settings, with the new platforms too. One that stays has its new traits."""
+    described = dict(old.settings.platform)
+    for name in (*new.platforms.declared, *new.settings.platform):
+        stated = new.settings.platform.get(name, PlatformSettings())
+        usual = described.get(name, PlatformSettings())
+        described[name] = replace(usual, os=stated.os, python=stated.python, sm=stated.sm)
+    names = old.settings.platforms
+    if names:
+        names = tuple(dict.fromkeys([*names, *described]))
+    return replace(old.settings, platforms=names, platform=described)

@@ -1,0 +1,110 @@
+"""A project as a commit has it, where the settings and the list may lie elsewhere than now."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from unwaive.project.project import Project, stated_list, stated_test_root
+from unwaive.settings.reading import FILE_NAME, parse_settings
+from unwaive.settings.schema import Settings
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.tree import CommitTree, Tree
+
+# A short list that loses some lines keeps less than the half that git asks for by default.
+_LEAST_SIMILARITY = "-M20%"
+
+
+class _SettingsFile(NamedTuple):
+    """Settings, and the file that they stand in."""
+
+    path: Path
+    settings: Settings
+
+
+def as_of(project: Project, commit: str) -> Project:
+    """The project as it was: that commit's files under that commit's settings.
+
+    The present settings stand in for broken ones, as a change may be the one that mends them.
+    """
+    under_present_settings = project.at_commit(commit)
+    tree = under_present_settings.tree
+    try:
+        old = _as_written_in(tree, project)
+    except UnwaiveError:
+        old = under_present_settings
+    if tree.exists(old.list_path):
+        return old
+    if not old.settings_file:  # Whatever applied a list then, the present settings describe it.
+        old = replace(under_present_settings, settings_file=None)
+    if tree.exists(project.list_path):
+        return replace(old, list_path=project.list_path)
+    former = _former_list(project, commit, usual=stated_list(old.root, old.settings))
+    return replace(old, list_path=former or old.list_path)
+
+
+def proposed(project: Project) -> Project:
+    """HEAD under its own settings. They may be a stranger's, so it reads only that commit."""
+    return _as_written_in(CommitTree(project.repository, "HEAD", is_confined=True), project)
+
+
+def with_settings_of(project: Project, commit: str) -> Project:
+    """The present files, under the settings as they were."""
+    located = _settings_in(CommitTree(project.repository, commit), [project.root])
+    file, settings = located or (None, Settings())
+    return Project.at(project.root, settings, file)
+
+
+def _as_written_in(tree: Tree, project: Project) -> Project:
+    """The project that the tree's own settings describe, as far as no flag overrules them."""
+    over_tree = replace(project, tree=tree, caches=False, applies_list=True)
+    top = project.repository.root
+    if project.settings_file and not project.root.is_relative_to(top):
+        return over_tree  # The settings have no history here.
+    upwards = (project.root, *project.root.parents)
+    located = _settings_in(tree, [folder for folder in upwards if folder.is_relative_to(top)])
+    file, settings = located or (None, Settings())
+    root = file.parent if file else project.root
+    list_path = stated_list(root, settings)
+    test_root = tree.resolve(stated_test_root(root, settings))
+    return replace(
+        over_tree,
+        root=root,
+        settings=settings,
+        settings_file=file,
+        list_path=project.list_path if project.is_list_given else list_path,
+        test_root=project.test_root if project.is_test_root_given else test_root,
+    )
+
+
+def _settings_in(tree: Tree, folders: Iterable[Path]) -> _SettingsFile | None:
+    """The settings of the first of these folders that has any."""
+    for folder in folders:
+        for path in (folder / FILE_NAME, folder / "pyproject.toml"):
+            text = tree.read_text(path)
+            if text is None or not (path.name == FILE_NAME or "unwaive" in text):
+                continue
+            if settings := parse_settings(text, path):
+                return _SettingsFile(path, settings)
+    return None
+
+
+def _former_list(project: Project, commit: str, usual: Path) -> Path | None:
+    """Which of the commit's files has become the list.
+
+    It is the one that git saw go there. Failing that, it is a deleted one: at the `usual` place,
+    or of the same name.
+    """
+    repository = project.repository
+    options = (_LEAST_SIMILARITY, "--name-status", "--diff-filter=DR")
+    fields = iter(repository.names("diff", *options, commit, "--"))
+    gone = []
+    for status in fields:
+        old = repository.root / next(fields)
+        if status == "D":
+            gone.append(old)
+        elif repository.root / next(fields) == project.list_path:
+            return old
+    if usual in gone:
+        return usual
+    return next((old for old in gone if old.name == project.list_path.name), None)
