@@ -1,4 +1,4 @@
-from unwaive.discovery import cached
+from unwaive.discovery import cached, work
 from unwaive.discovery.answer import Existence
 from unwaive.util.tree import Tree
 
@@ -11,7 +11,7 @@ def test_an_answer_from_the_cache_is_like_a_fresh_one(tmp_path, monkeypatch):
     name = "test_a.py::test_lod"
     fresh = cached.discover(Tree(), root, [], [name], tmp_path)
 
-    monkeypatch.delattr(cached, "_work_out")
+    monkeypatch.delattr(work, "work_out")
     kept = cached.discover(Tree(), root, [], [name], tmp_path)
 
     assert kept == fresh

@@ -6,7 +6,7 @@ import pytest
 
 from unwaive.presets.tensorrt_llm.groovy import from_groovy
 
-from support.miniature import LISTS
+from support.miniature import GROOVY, LISTS
 
 TABLE = 'x86TestConfigs = ["A10-PyTorch-1": ["a10", "l0_a10", 1, 1]]\n'
 ROWS = '["L40S-PyTorch-1": ["l40s", "l0_l40s", 1, 1]]'
@@ -40,11 +40,53 @@ def test_a_table_made_of_known_rows_is_read(value):
         f"x86TestConfigs + SBSATestConfigs + {ROWS}",
         "[:] + loadStages()",
         '["L40S-PyTorch-1": ["l40s"]]',
+        '["L40S-PyTorch-1": makeRow()]',
+        '["L40S-PyTorch-1": ROW]',
+        '[(name): ["l40s", "l0_l40s", 1, 1]]',
+        '["${gpu}-PyTorch-1": ["l40s", "l0_l40s", 1, 1]]',
+        '["L40S-PyTorch-1": ["l40s", context, 1, 1]]',
+        '["L40S-PyTorch-1": ["l40s", "l0_" + gpu, 1, 1]]',
+        '["L40S-PyTorch-1": ["l40s", "l0_${gpu}", 1, 1]]',
+        "[*:nightly]",
+        "[:].plus(loadStages())",
+        "nightlyConfigs",
+        "(1..2).collectEntries { i -> makeRow(i) }",
+        'buildStageConfigs("L40S-PyTorch", "l40s", context, 2)',
     ],
 )
 def test_a_table_that_may_have_other_rows_is_unread(value):
     [unread] = read_reassigned(value).unread
     assert unread.line == 2
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        'x86TestConfigs["L40S-PyTorch-1"] = makeRow()',
+        'x86TestConfigs.put("L40S-PyTorch-1", makeRow())',
+        "x86TestConfigs << loadStages()",
+        'if (branch == "main") x86TestConfigs += loadStages()',
+    ],
+)
+def test_rows_that_are_added_in_another_way_are_unread(statement):
+    [unread] = from_groovy(TABLE + statement, Path("L0_Test.groovy")).unread
+    assert unread.line == 2
+
+
+def test_a_table_that_is_only_used_stays_read():
+    uses = 'echo "x86TestConfigs = ${x86TestConfigs}"\nif (x86TestConfigs[key] == null) return\n'
+    assert from_groovy(TABLE + uses, Path("L0_Test.groovy")).unread == []
+
+
+def test_a_computed_row_is_warned_of_and_costs_no_other(trt):
+    script = GROOVY.replace('["b100-ts2", "l0_b200", 1, 1]', "makeRow()")
+    trt.write({"jenkins/L0_Test.groovy": script})
+
+    answer = trt.run("stages", "test_e2e.py::test_that_no_list_names")
+
+    assert '"B200_PCIe-PyTorch-1": makeRow() is not a plain row' in answer.err
+    assert "nowhere" not in answer.out
+    assert "A10-PyTorch-2" in trt.run("stages").out
 
 
 def test_a_yaml_list_may_be_names_alone(trt):

@@ -105,16 +105,20 @@ class Collector:
         if depth == 0 and self._may_be_doctest(name):
             return depends_on("doctests")
 
+        # Whether the test is missing does not rest on what the suggestions read.
+        suggestions = self._module.runtime.noting_reads({}, self._suggest, parts, depth, holder)
+        holder_name = parts.names[depth - 1] if depth else self._path
+        return missing(reason or f"{holder_name} has no {name}", *suggestions)
+
+    def _suggest(self, parts: ids.Parts, depth: int, holder: Holder) -> list[str]:
         before = (self._path, *parts.names[:depth])
         after = parts.names[depth + 1 :]
-        siblings = self._collected_names(holder)
         options = self._places_of(parts.names[-1])
         if not options:
-            similar_names = suggest.closest(name, siblings)
+            similar_names = suggest.closest(parts.names[depth], self._collected_names(holder))
             options = ["::".join((*before, similar, *after)) for similar in similar_names]
         case = "" if parts.case is None else f"[{parts.case}]"
-        suggestions = [option + case for option in options[: suggest.MAX_SUGGESTIONS]]
-        return missing(reason or f"{before[-1]} has no {name}", *suggestions)
+        return [option + case for option in options[: suggest.MAX_SUGGESTIONS]]
 
     def _may_be_doctest(self, name: str) -> bool:
         """A doctest is named after its module, or by a dotted path into it."""

@@ -2,13 +2,17 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from unwaive.discovery import suggest
 from unwaive.discovery.answer import Answer, Existence, depends_on, exists, missing, unknown
 from unwaive.discovery.collector import Collector
+from unwaive.discovery.evaluation.mutability import variables_behind
+from unwaive.discovery.evaluation.runtime import Reads
 from unwaive.discovery.evaluation.values import Unknown
+from unwaive.discovery.state.variables import Shape, Variable
 from unwaive.discovery.surroundings import Surroundings, SurroundingsLoader
 from unwaive.util.tree import Tree
 
@@ -20,11 +24,16 @@ _ONLY_WHEN_NAMED = unknown("pytest collects this file only when it is named on t
 class Finder:
     """Finds the file or folder that a name starts with, and leaves the rest to a Collector."""
 
-    def __init__(self, tree: Tree, root: Path, search_path: Sequence[Path]) -> None:
+    def __init__(
+        self, tree: Tree, root: Path, search_path: Sequence[Path], changing: Mapping[Variable, str]
+    ) -> None:
+        """`changing` are the variables to take as unknown, each with the reason."""
         self._tree = tree
         self._root = root
-        self._loader = SurroundingsLoader(tree, root, search_path)
+        self._loader = SurroundingsLoader(tree, root, search_path, changing)
         self.interpreter = self._loader.interpreter
+        # By each name that was found missing: the variables that this rests on.
+        self.premises: dict[str, dict[Variable, Shape]] = {}
 
     def answers(self, path: str, names: Sequence[str]) -> dict[str, Answer]:
         """The answers for names that all lie in the file or folder `path`."""
@@ -40,6 +49,7 @@ class Finder:
             return dict.fromkeys(names, unknown("the code is nested too deeply to follow"))
         finally:
             self.interpreter.unload(file)
+            self.interpreter.reads.clear()
 
     def _is_listed(self, file: Path) -> bool:
         """Whether its folder lists it, in just this spelling."""
@@ -64,11 +74,23 @@ class Finder:
             return dict.fromkeys(names, depends_on(surroundings.reason))
 
         collector = Collector(module, path, surroundings)
-        answers = {name: collector.answer(name) for name in names}
+        answers = self._collect(collector, names)
         if not surroundings.collects_unasked(file):
             for name in names:
                 if answers[name].existence == Existence.EXISTS:
                     answers[name] = _ONLY_WHEN_NAMED
+        return answers
+
+    def _collect(self, collector: Collector, names: Sequence[str]) -> dict[str, Answer]:
+        """Asks the collector, and notes the variables behind each "missing"."""
+        # The cases of a function are worked out once, for the first name that asks.
+        reads_by_function: dict[str, Reads] = defaultdict(dict)
+        answers = {}
+        for name in names:
+            reads = reads_by_function[name.partition("[")[0]]
+            answers[name] = self.interpreter.noting_reads(reads, collector.answer, name)
+            if answers[name].existence is Existence.MISSING:
+                self.premises[name] = variables_behind(self.interpreter, reads)
         return answers
 
     def _answer_folder(self, path: str, name: str) -> Answer:

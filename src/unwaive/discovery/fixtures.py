@@ -50,6 +50,7 @@ class Provider:
     def __init__(self, owner: Module | Class) -> None:
         self.owner = owner
         self.fixtures: dict[str, Fixture] = {}  # by the name that tests ask for
+        self._attribute_names: dict[str, str] = {}  # by the same
         self.autouse: list[str] = []
         scopes = _scopes_of(owner)
         # Why it may offer fixtures that are not listed.
@@ -62,6 +63,7 @@ class Provider:
     def offer(self, name: str) -> Fixture | None:
         """Its fixture of that name, if it has one. Raises Undecided if that is not known."""
         if name in self.fixtures:
+            self._value_of(self._attribute_names[name])  # The answer now rests on this name.
             return self.fixtures[name]
         value = self._value_of(name)
         # What a call returns is taken for data that happens to share the fixture's name.
@@ -83,6 +85,7 @@ class Provider:
             self.hidden_fixtures = f"the options of the fixture {name}"
             return
         self.fixtures[public_name] = fixture
+        self._attribute_names[public_name] = name
         if autouse:
             self.autouse.append(public_name)
 

@@ -1,7 +1,7 @@
 """The configuration, conftest.py files and plugins that apply to a test file."""
 
 import fnmatch
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,6 +10,7 @@ from unwaive.discovery.evaluation.interpreter import Interpreter
 from unwaive.discovery.evaluation.values import ABSENT, Module, Unknown
 from unwaive.discovery.fixtures import Provider
 from unwaive.discovery.hooks import Hooks
+from unwaive.discovery.state.variables import Variable
 from unwaive.source.ini import Ini, ini_in
 from unwaive.util.tree import Tree
 
@@ -54,7 +55,9 @@ class SurroundingsLoader:
     Plugins that are not in the project are taken to change no ids.
     """
 
-    def __init__(self, tree: Tree, root: Path, search_path: Sequence[Path]) -> None:
+    def __init__(
+        self, tree: Tree, root: Path, search_path: Sequence[Path], changing: Mapping[Variable, str]
+    ) -> None:
         self._tree = tree
         self._ini_for = cache(self._find_nearest_ini)
         self._provider_for = cache(Provider)
@@ -64,7 +67,7 @@ class SurroundingsLoader:
         self._rootdir = self._root_ini.folder or root  # in pytest's sense
         pythonpath = [self._rootdir / folder for folder in self._root_ini.words("pythonpath")]
         import_path = [*pythonpath, *search_path, root, self._rootdir, self._rootdir / "src"]
-        self.interpreter = Interpreter(tree, self._rootdir, import_path)
+        self.interpreter = Interpreter(tree, self._rootdir, import_path, changing)
 
     def add_plugins_of(self, module: Module, surroundings: Surroundings) -> Surroundings | Unknown:
         """The surroundings, with any plugins that a test module names in `pytest_plugins`."""

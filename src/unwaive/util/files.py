@@ -195,10 +195,10 @@ def walk(root: Path) -> Iterator[Path]:
             subfolders.clear()
             continue
         # `os.walk` goes on into whatever is left in this list.
-        subfolders[:] = sorted(filter(_is_own_folder, subfolders))
+        subfolders[:] = sorted(filter(is_own_folder, subfolders))
         for name in sorted(names):
             yield Path(folder, name)
 
 
-def _is_own_folder(name: str) -> bool:
+def is_own_folder(name: str) -> bool:
     return not name.startswith(".") and name not in ("__pycache__", "node_modules")

@@ -4,6 +4,7 @@ import re
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,8 +31,8 @@ class Pattern:
         if len(self.text) > MAX_CHARACTERS or _count_repeats(self.text) > _MAX_REPEATS:
             raise ValueError("it is too long, or counts too many repeats")
         try:
-            re.compile(self.text)
-        except (re.error, RecursionError, OverflowError, Warning) as error:
+            _compile_quietly(self.text)
+        except (re.error, RecursionError, OverflowError) as error:
             raise ValueError(str(error)) from None
         return self
 
@@ -64,7 +65,7 @@ class Pattern:
             return regex.compile(self.text, regex.IGNORECASE if self.ignores_case else 0)
         except Exception:
             # The plugin must work without `regex`, which also refuses a few things that `re` takes.
-            return re.compile(self.text, re.IGNORECASE if self.ignores_case else 0)
+            return _compile_quietly(self.text, re.IGNORECASE if self.ignores_case else 0)
 
     def _run_in_time(self, method: Callable[..., Any], subject: str) -> str | None:
         """Calls a method of the compiled pattern, and gives the text that it matched."""
@@ -80,6 +81,13 @@ class Pattern:
                 "rewrite it without a repeat inside a repeat"
             ) from None
         return str(match[0]) if match else None
+
+
+def _compile_quietly(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    """`re` warns of valid patterns whose meaning may change one day, such as `[[]`."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return re.compile(pattern, flags)
 
 
 def _count_repeats(pattern: str) -> int:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -23,6 +23,12 @@ class Tree:
             return path.read_bytes()
         except (OSError, ValueError):
             return None
+
+    def read_all(self, paths: Iterable[Path]) -> Iterator[tuple[Path, bytes]]:
+        """The content of each file that can be had and is not empty."""
+        for path in paths:
+            if data := self.read(path):
+                yield path, data
 
     def read_or_fail(self, path: Path) -> bytes | None:
         """A file's content; None only if there is no such file."""
@@ -101,6 +107,14 @@ class CommitTree(Tree):
             return other.read(path)
         blob = self._index.blobs.get(path)
         return self._repository.run("cat-file", "blob", blob) if blob else None
+
+    def read_all(self, paths: Iterable[Path]) -> Iterator[tuple[Path, bytes]]:
+        """Asks git once, and not for each file."""
+        blob_by_path = {path: self._index.blobs.get(path) for path in paths}
+        contents = self._repository.blobs(set(filter(None, blob_by_path.values())))
+        for path, blob in blob_by_path.items():
+            if data := contents.get(blob) if blob else self.read(path):
+                yield path, data
 
     def read_or_fail(self, path: Path) -> bytes | None:
         return self.read(path)

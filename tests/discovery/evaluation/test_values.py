@@ -10,7 +10,7 @@ from unwaive.util.tree import Tree
 def unknown_value_of(expression: str, folder: Path) -> Unknown:
     path = folder / "test_sample.py"
     path.write_text(f"import decimal, outside\nvalue = {expression}\n")
-    module = Interpreter(Tree(), folder, []).load(path)
+    module = Interpreter(Tree(), folder, [], changing={}).load(path)
     assert isinstance(module, Module)
     value = module.own("value")
     assert isinstance(value, Unknown)

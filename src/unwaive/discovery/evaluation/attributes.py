@@ -113,6 +113,7 @@ def _chain_from_iterable(chain: Native, runtime: Runtime, lists: Any) -> Any:
 
 def put(runtime: Runtime, owner: Any, name: Any, value: Any, where: str) -> None:
     """Does `setattr(owner, name, value)`. The name may be unknown."""
+    runtime.changes += 1
     match owner, name:
         case Class(), "__name__" if isinstance(value, str):
             owner.name = value

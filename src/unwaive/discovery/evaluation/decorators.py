@@ -1,18 +1,19 @@
 """Models of the well-known decorators that leave a test a test."""
 
+import ast
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from unwaive.discovery.evaluation import invalidation
+from unwaive.discovery.evaluation import invalidation, operators
 from unwaive.discovery.evaluation import operations as ops
-from unwaive.discovery.evaluation.values import Class, Function, Native, Runtime
+from unwaive.discovery.evaluation.values import Class, Function, Native, Runtime, Unknown
 
 # These leave a function's name, arguments and marks as they are.
 _TRANSPARENT = """
     unittest.skip unittest.skipIf unittest.skipUnless unittest.expectedFailure hypothesis.settings
-    hypothesis.example hypothesis.seed pytest.hookimpl dataclasses.dataclass functools.cache
-    functools.lru_cache typing.final typing.override enum.unique torch.inference_mode torch.no_grad
+    hypothesis.example hypothesis.seed pytest.hookimpl dataclasses.dataclass
+    typing.final typing.override enum.unique torch.inference_mode torch.no_grad
 """.split()
 _IDENTITY = Native(None, lambda _, target: target)
 
@@ -22,6 +23,31 @@ def _transparent(_: Runtime, *args: Any, **__: Any) -> Any:
     if len(args) == 1 and isinstance(args[0], Function | Class):
         return args[0]
     return _IDENTITY
+
+
+def _cache(_: Runtime, *args: Any, **__: Any) -> Any:
+    """`functools.cache` and `lru_cache`. The function is still run at each call."""
+    if len(args) == 1 and isinstance(args[0], Function):
+        return args[0].copy(cached_calls=[])
+    if args and not isinstance(args[0], int | None):
+        return args[0]
+    return Native(None, _cache)
+
+
+def recall(runtime: Runtime, function: Function, arguments: Any, result: Any) -> Any:
+    """The result of a cached function, unless its cache may hold another from an earlier call."""
+    calls = function.cached_calls
+    if calls is None:
+        return result
+    runtime.spend(len(calls))
+    for earlier_arguments, earlier_result in calls:
+        if not operators.compare(runtime, ast.Eq, earlier_arguments, arguments):
+            continue
+        if operators.compare(runtime, ast.Eq, earlier_result, result):
+            return result
+        return Unknown(f"the cache of {function.attributes['__name__']}")
+    calls.append((arguments, result))
+    return result
 
 
 def _wraps(_: Runtime, wrapped: Any) -> Native:
@@ -85,6 +111,8 @@ def _patchers(module: str) -> dict[str, Native]:
 MODELS = {
     "functools.wraps": Native("wraps", _wraps),
     "functools.update_wrapper": Native("update_wrapper", _update_wrapper),
+    "functools.cache": Native(None, _cache),
+    "functools.lru_cache": Native(None, _cache),
     "hypothesis.given": Native("given", _given),
     **_patchers("mock"),
     **_patchers("unittest.mock"),

@@ -73,7 +73,7 @@ def _after_unknown_decorator(decorator: ast.expr, name: str, value: Any, scope: 
 
 def _make_class(node: ast.ClassDef, scope: Scope, run_body: RunBody) -> Class:
     bases = _evaluate_bases(node, scope)
-    body = Scope(scope.runtime, scope.for_nested_code())
+    body = Scope(scope.runtime, scope.for_nested_code(), class_name=node.name)
     cls = Class(node.name, body, ancestors=_resolution_order(bases))
     run_body(node.body, body)
     for keyword in node.keywords:

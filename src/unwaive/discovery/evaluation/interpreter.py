@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from unwaive.discovery.evaluation import (
+    decorators,
     libraries,
     natives,
     outline,
@@ -31,6 +32,7 @@ from unwaive.discovery.evaluation.values import (
     Undecided,
     Unknown,
 )
+from unwaive.discovery.state.variables import Variable
 from unwaive.util.tree import Tree
 
 STEPS_FOR_A_STATEMENT = 150_000
@@ -49,8 +51,10 @@ class Interpreter(Runtime):
 
     builtins = natives.BUILTINS
 
-    def __init__(self, tree: Tree, root: Path, search_path: Sequence[Path]) -> None:
-        super().__init__()
+    def __init__(
+        self, tree: Tree, root: Path, search_path: Sequence[Path], changing: Mapping[Variable, str]
+    ) -> None:
+        super().__init__(changing)
         self.tree = tree
         # The files that were read for the sake of another, whose answers depend on them.
         self.consulted: set[Path] = set()
@@ -63,6 +67,10 @@ class Interpreter(Runtime):
         self._loaded_in_part: set[Path] = set()  # without the marks of some tests
         self._call_depth = 0
         self._steps_left_for_file = _STEPS_FOR_A_FILE
+
+    def source_folders(self) -> list[Path]:
+        """The folders that hold all that the project's tests can import."""
+        return self._locator.source_folders()
 
     def refill(self) -> None:
         """Starts the budget of a new test file."""
@@ -119,9 +127,12 @@ class Interpreter(Runtime):
     def _follow(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         self._call_depth += 1
         try:
-            return statements.run_function(function, args, kwargs)
+            result = statements.run_function(function, args, kwargs)
         finally:
             self._call_depth -= 1
+        if type(result) is not Unknown:
+            function.was_followed = True
+        return decorators.recall(self, function, (args, kwargs), result)
 
     def load(self, path: Path, wanted: Collection[str] | None = None) -> Module | Unknown:
         """The module in a file, as it is at the end of its own import.
@@ -184,6 +195,7 @@ class Interpreter(Runtime):
         """Runs a module's body, unaffected by whatever was running when it was first needed."""
         outer_call_depth = self._call_depth
         outer_leaked = self.leaked
+        outer_changes = self.changes
         self._call_depth = 0
         self.leaked = []
         self.importing.append(module)
@@ -195,6 +207,7 @@ class Interpreter(Runtime):
             self.importing.pop()
             self._call_depth = outer_call_depth
             self.leaked = outer_leaked
+            self.changes = outer_changes
 
     def external(self, name: str) -> Any:
         return libraries.lookup(name)

@@ -51,7 +51,8 @@ def invalidate_names(
         seen = set()
     effects = effects_of(node)
     for name in effects.read:
-        for value in _values_reached(name, effects, scope):
+        # No result rests on these values, so they do not count as read.
+        for value in scope.runtime.noting_reads({}, _values_reached, name, effects, scope):
             if isinstance(value, Function):
                 invalidate_names_of_call(value, reason, seen)
             if effects.mutates or isinstance(value, Stream):

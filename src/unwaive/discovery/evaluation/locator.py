@@ -1,5 +1,6 @@
 """Finds the file that an import names, as Python would under pytest."""
 
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from unwaive.util.tree import Tree
 
 # These are taken for the library even if the project holds a package of that name.
 _ALWAYS_EXTERNAL = frozenset(["pytest", "_pytest", "numpy", "torch", "hypothesis", "mock"])
+_FOLDERS_OF_INSTALLED_PACKAGES = ("site-packages", "dist-packages")
 
 
 @dataclass
@@ -50,6 +52,20 @@ class ModuleLocator:
             folder /= part
         if self._holds(folder, "__init__.py"):
             return folder / "__init__.py"
+        return folder
+
+    def source_folders(self) -> list[Path]:
+        """The folders from which the project's code is imported; none inside another."""
+        entries = [Path(os.path.normpath(entry)) for entry in self.search_path]
+        folders = set(map(self._widen, entries))
+        return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
+
+    def _widen(self, folder: Path) -> Path:
+        """The folder above a package, as far as that still belongs to the project."""
+        while self._holds(folder, "__init__.py") and folder != folder.parent:
+            if self._holds(folder, ".git") or folder.parent.name in _FOLDERS_OF_INSTALLED_PACKAGES:
+                break
+            folder = folder.parent
         return folder
 
     def _import_path(self, start: Path) -> list[Path]:

@@ -5,9 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from unwaive.discovery.evaluation.unknowns import OutOfBudget, Undecided
+from unwaive.discovery.state.variables import Variable
 
 if TYPE_CHECKING:
-    from unwaive.discovery.evaluation.scopes import Module
+    from unwaive.discovery.evaluation.scopes import Module, Scope
+
+# The names that some code looked up in modules and classes, with the values that it got.
+Reads = dict[tuple["Scope", str], Any]
 
 
 class Runtime(ABC):
@@ -20,7 +24,11 @@ class Runtime(ABC):
 
     builtins: Mapping[str, Any]
 
-    def __init__(self) -> None:
+    def __init__(self, changing: Mapping[Variable, str]) -> None:
+        # The variables that are unknown whatever they are bound to, each with the reason.
+        self.changing = changing
+        self.reads: Reads = {}  # of the statement that is running, or the answer in the making
+        self.changes = 0  # how many were made to containers and attributes
         self.steps = 0  # that are left of the current budget
         self.importing: list[Module] = []  # whose bodies are running, innermost last
         # Containers that some Unknown may be: changing that Unknown would change them.
@@ -56,6 +64,15 @@ class Runtime(ABC):
     def within_budget(self, compute: Callable[[], Any]) -> Any:
         """Runs `compute` with steps of its own. The result is Unknown if it is given up."""
 
+    def noting_reads(self, reads: Reads, compute: Callable[..., Any], *args: Any) -> Any:
+        """Calls `compute`. What that looks up goes into `reads`, and not into the caller's."""
+        outer_reads = self.reads
+        self.reads = reads
+        try:
+            return compute(*args)
+        finally:
+            self.reads = outer_reads
+
     def spend(self, steps: int) -> None:
         self.steps -= steps
         if self.steps < 0:
@@ -77,6 +94,7 @@ class Runtime(ABC):
 
     def before_changing(self, container: Any) -> None:
         """Raises Undecided unless a change to the container can be followed."""
+        self.changes += 1
         if id(container) in self._shared:
             # What other files see then depends on the order in which pytest imports them.
             self.spoil_container(container, "a value that one module changes in another")

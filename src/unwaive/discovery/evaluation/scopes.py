@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from unwaive.discovery.evaluation.runtime import Runtime
+from unwaive.discovery.evaluation.runtime import Reads, Runtime
 from unwaive.discovery.evaluation.unknowns import ABSENT, Unknown
+from unwaive.discovery.state.variables import Variable
 
 # Why nothing that is recorded about an object can be trusted, because code that was not followed
 # may have changed it in any way; None while it can. A field called `doubt` means this and no more.
@@ -59,6 +60,11 @@ class Scope:
     # Unknown decorators may add names that begin with the one that they decorate: why, by prefix.
     prefixes: dict[str, str] = field(default_factory=dict)
     doubt: Doubt = None
+    class_name: str = ""  # if it is the body of a class
+    # By name: what the statement read that bound it.
+    origins: dict[str, Reads] = field(default_factory=dict)
+    # What those statements read that may have done more than bind a name, such as a loop.
+    influences: Reads = field(default_factory=dict)
 
     @property
     def module(self) -> "Module":
@@ -71,7 +77,21 @@ class Scope:
     def own(self, name: str) -> Any:
         """The value of a name in this very scope, or ABSENT."""
         value = self.names.get(name, ABSENT)
-        return value.force() if type(value) is Lazy else value
+        if self.is_function:
+            return value.force() if type(value) is Lazy else value
+        runtime = self.runtime
+        if type(value) is Lazy:
+            if value.compute:
+                self.origins[name] = {}
+                runtime.noting_reads(self.origins[name], value.force)
+            value = value.value
+        if runtime.changing and (reason := runtime.changing.get(self.variable(name))):
+            return Unknown(reason)
+        runtime.reads[self, name] = value
+        return value
+
+    def variable(self, name: str) -> Variable:
+        return Variable(self.module.path, self.class_name, name)
 
     def lookup(self, name: str) -> Any:
         """The value of a name as code in this scope sees it; Unknown if nothing defines it."""
@@ -92,6 +112,8 @@ class Scope:
     def store(self, name: str, value: Any) -> None:
         """Sets a name in this very scope."""
         self.names[name] = value
+        if not self.is_function:
+            self.origins[name] = self.runtime.reads
 
     def is_import(self, name: str) -> bool:
         """Whether an import bound the name here. The import is not followed."""
@@ -140,7 +162,7 @@ class Module(Scope):
     _searching: set[str] = field(default_factory=set)
 
     def store(self, name: str, value: Any) -> None:
-        self.names[name] = value
+        Scope.store(self, name, value)
         for star in self.stars:
             star.earlier_names.discard(name)
 
@@ -175,7 +197,8 @@ def _export_of(module: Any, name: str) -> Any:
     """What `from module import *` binds to the name, or ABSENT."""
     if not isinstance(module, Module) or name.startswith("__"):
         return ABSENT
-    public_names = Scope.own(module, "__all__")
+    # Nearly every module has this name, so a search for changes to it would always find one.
+    public_names = module.runtime.noting_reads({}, Scope.own, module, "__all__")
     if public_names is ABSENT:
         return ABSENT if name.startswith("_") else module.own(name)
     if isinstance(public_names, list | tuple) and not module.runtime.is_spoiled(public_names):

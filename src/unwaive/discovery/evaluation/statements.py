@@ -21,6 +21,7 @@ from unwaive.discovery.evaluation import operations as ops
 from unwaive.discovery.evaluation.assignments import assign, change_item
 from unwaive.discovery.evaluation.effects import effects_of
 from unwaive.discovery.evaluation.expressions import evaluate
+from unwaive.discovery.evaluation.runtime import Reads
 from unwaive.discovery.evaluation.unknowns import Abandoned
 from unwaive.discovery.evaluation.values import (
     ABSENT,
@@ -31,6 +32,8 @@ from unwaive.discovery.evaluation.values import (
     Undecided,
     Unknown,
 )
+
+_ONLY_BINDING = (ast.Assign, ast.AnnAssign, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 @dataclass
@@ -52,12 +55,23 @@ def run_namespace(block: list[ast.stmt], scope: Scope) -> None:
         if is_in_function:
             _run(statement, scope)
             continue
-        outcome = scope.runtime.within_budget(partial(_run, statement, scope))
+        outcome = _run_noting_reads(statement, scope)
         if isinstance(outcome, Unknown):
             where = scope.where(statement)
             invalidation.invalidate_statement(statement, scope, f"{outcome.reason} at {where}")
             if isinstance(statement, ast.Raise):
                 scope.doubt = f"`raise` at {where}"
+
+
+def _run_noting_reads(statement: ast.stmt, scope: Scope) -> Any:
+    runtime = scope.runtime
+    changes_before = runtime.changes
+    reads: Reads = {}
+    outcome = runtime.noting_reads(reads, runtime.within_budget, partial(_run, statement, scope))
+    has_changed_something = runtime.changes != changes_before
+    if has_changed_something or not isinstance(statement, _ONLY_BINDING):
+        scope.influences |= reads
+    return outcome
 
 
 def run_function(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

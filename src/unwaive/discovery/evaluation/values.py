@@ -82,6 +82,9 @@ class Function:
     signature: "Function | None" = None  # whose arguments pytest sees, if not its own
     supplied: frozenset[str] = frozenset()  # arguments that a decorator fills in
     binding: Binding = Binding.INSTANCE
+    was_followed: bool = False  # whether a call of it gave a result
+    # Under `functools.cache`: the arguments and the result of each call. None without it.
+    cached_calls: list[tuple[Any, Any]] | None = None
     doubt: Doubt = None
 
     def copy(self, **changes: Any) -> "Function":

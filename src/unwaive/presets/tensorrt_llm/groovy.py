@@ -1,7 +1,7 @@
 """The stage tables of a Jenkins script. The Groovy is read, never run."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,14 +16,21 @@ _CONSTANTS_REACH = 10_000  # how many characters before the first table a number
 _ADVICE = "write them as plain rows, or declare them as [[stage]] in the settings"
 _UNKNOWN_FORM = "it is made by code of an unknown form"
 
-_STRING_OR_COMMENT = re.compile(
-    r"""(?P<string>"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
-    r"|//[^\n]*"
-    r"|(?<!\S)/\*(?s:.*?)(?:\*/|\Z)"
-)
-_FIRST_TABLE = re.compile(r"(?:Test|SBSA|SanityCheck)Configs\s*\+?=")
+_STRING = "|".join(rf"{quote}(?:[^{quote}\\\n]|\\.)*{quote}" for quote in "\"'")
+_STRING_OR_COMMENT = re.compile(rf"(?P<string>{_STRING})|//[^\n]*|(?<!\S)/\*(?s:.*?)(?:\*/|\Z)")
+_END_OF_TABLE_NAME = r"(?:Test|SBSA|SanityCheck)Configs"
+_FIRST_TABLE = re.compile(rf"{_END_OF_TABLE_NAME}\s*\+?=")
+# Strings are matched too, so that a name inside one is passed over.
 _TABLE = re.compile(
-    r"^[ \t]*(?:def )?(?P<name>\w*(?:Test|SBSA|SanityCheck)Configs)\s*\+?=(?!=)\s*", re.MULTILINE
+    rf"""
+    {_STRING} |
+    \b(?P<name>\w*{_END_OF_TABLE_NAME})\s*+
+    (?: \+?=(?!=)\s*
+      # These add rows in a form that is not read: `<<`, `.put(`, `.key =` and `[key] =`.
+      | (?= << | \.(?:put\w*|leftShift)\b | (?:\.\w+|\[[^][\n]*\])[ ]*=(?!=) )(?P<unread>)
+    )
+    """,
+    re.VERBOSE,
 )
 # `"name": [values]`, or in a loop `"name".toString(), [values]`
 _ROW = re.compile(
@@ -33,10 +40,14 @@ _ROW = re.compile(
 _LOOP = re.compile(
     r"\(\s*(?P<first>\w+)\s*\.\.\s*(?P<last>\w+)\s*\)\.collectEntries\s*\{\s*(?P<variable>\w+)\s*->"
 )
-_OTHER_TABLE = r"\w+Configs\b(?!\s*\()"
-_MORE_ROWS = re.compile(rf"(?:[ \t]*\+\s*{_OTHER_TABLE})*+[ \t]*\+")
+_OTHER_TABLE = rf"\w*{_END_OF_TABLE_NAME}\b(?!\s*\()"
+_MORE_ROWS = re.compile(rf"(?:[ \t]*\+\s*{_OTHER_TABLE})*+[ \t]*(?:[+?.]|<<)")
+# What may stand around the rows. Any other code could make rows of its own.
+_CODE_BETWEEN_ROWS = re.compile(r"(?!return\b)(?<!\w)[^][\s,:;][^\n,]{0,40}")
 _CONSTANT = re.compile(r"\b(?P<name>\w+) *= *(?P<digits>\d+)")
-_VALUE = re.compile(r"""["'](?P<quoted>[^"'\n]*)["']|(?P<bare>[^\s,]+)""")
+# All that stands between two commas
+_VALUE = re.compile(r"""(?:["'][^"'\n]*["']|[^\s,])(?:[^,]*[^\s,])?""")
+_PLAIN_STRING = re.compile(r"""["'](?P<text>[^"'$]*)["']""")
 _BRACKET = re.compile(r"[][(){}]")
 
 # What a row's values mean, in order. The last two mean something else in a table without nodes.
@@ -55,7 +66,8 @@ def from_groovy(text: str, path: Path, *, only_sanity: bool = False) -> StageRow
         if only_sanity and not table.checks_packages:
             continue
         try:
-            rows += table.rows()
+            for row in table.rows():
+                rows.append(row)
         except (ValueError, IndexError) as error:
             message = f"cannot read the stages of {table.name} ({error}); {_ADVICE}"
             unread.append(Unread(path, table.line, column=1, message=message))
@@ -71,12 +83,15 @@ def _tables_in(text: str) -> Iterator["_Table"]:
     code = text[:start] + _STRING_OR_COMMENT.sub(_blank_comment, text[start:])
     constants = list(_CONSTANT.finditer(code, max(start - _CONSTANTS_REACH, 0)))
     for assignment in _TABLE.finditer(code, start):
+        if not assignment["name"]:
+            continue
         earlier = [constant for constant in constants if constant.start() < assignment.start()]
         yield _Table(
             name=assignment["name"],
             code=code,
             name_start=assignment.start("name"),
             value_start=assignment.end(),
+            is_assignment=assignment["unread"] is None,
             constants={constant["name"]: constant["digits"] for constant in earlier},
         )
 
@@ -94,6 +109,7 @@ class _Table:
     code: str  # the whole script
     name_start: int
     value_start: int
+    is_assignment: bool  # with `=` or `+=`
     constants: dict[str, str]  # the numbers that have a name by then
 
     @property
@@ -112,27 +128,29 @@ class _Table:
     def _is_multi_node(self) -> bool:
         return "multiNodes" in self.name
 
-    def rows(self) -> list[StageRow]:
-        """The rows that it adds. Raises ValueError or IndexError if they cannot be read."""
+    def rows(self) -> Iterable[StageRow]:
+        """The rows that it adds. Raises ValueError or IndexError if some cannot be read."""
+        if not self.is_assignment:
+            raise ValueError(_UNKNOWN_FORM)
         if self.code.startswith("buildStageConfigs", self.value_start):
-            return list(self._rows_of_builder())
+            return self._rows_of_builder()
         if loop := _LOOP.match(self.code, self.value_start):
-            return list(self._rows_of_loop(loop))
+            return self._rows_of_loop(loop)
         if self.code.startswith("[", self.value_start):
-            return list(self._rows_in(self._inside("[")))
+            return self._rows_in(self._inside("["))
         if known_rows := self._match_known_rows():
             self._require_no_more_rows(known_rows.end())
             return []
         raise ValueError(_UNKNOWN_FORM)
 
     def _rows_of_builder(self) -> Iterator[StageRow]:
-        family, label, context, shards, *rest = _values(self._inside("("))
+        family, label, context, shards, *rest = _VALUE.findall(self._inside("("))
         for shard in self._shard_range("1", shards):
             values = [label, context, str(shard), shards, *rest]
-            yield self._row(f"{family}-{shard}", values, has_nodes=True)
+            yield self._row(f"{_text_of(family)}-{shard}", values, has_nodes=True)
 
     def _rows_of_loop(self, loop: re.Match[str]) -> Iterator[StageRow]:
-        body = self._inside("{")
+        _, _, body = self._inside("{").partition("->")
         variable = loop["variable"]
         use_of_variable = re.compile(rf"\$\{{{variable}\}}|\$?\b{variable}\b")
         for shard in self._shard_range(loop["first"], loop["last"]):
@@ -148,21 +166,24 @@ class _Table:
         return re.compile(f"{_OTHER_TABLE}|{resized}").match(self.code, self.value_start)
 
     def _require_no_more_rows(self, end: int) -> None:
-        """Refuses a value that goes on with `+`, unless only other tables are added."""
+        """Refuses a value that goes on, as with `+`, unless only other tables are added."""
         if _MORE_ROWS.match(self.code, end):
             raise ValueError(_UNKNOWN_FORM)
 
     def _rows_in(self, body: str) -> Iterator[StageRow]:
         has_nodes = self._is_multi_node or "Slurm" in self.name
         for row in _ROW.finditer(body):
-            values = _values(row["values"])
+            name = _text_of(f'"{row["name"]}"')
+            values = _VALUE.findall(row["values"])
             if self.checks_packages:
-                yield self._package_row(row["name"], values)
+                yield self._package_row(name, values)
             else:
-                yield self._row(row["name"], values, has_nodes=has_nodes)
+                yield self._row(name, values, has_nodes=has_nodes)
+        if other_code := _CODE_BETWEEN_ROWS.search(_ROW.sub(",", body)):
+            raise ValueError(f"{other_code[0].strip()} is not a plain row")
 
     def _package_row(self, variant: str, values: list[str]) -> StageRow:
-        platform = values[1]  # It follows the image.
+        platform = _text_of(values[1])  # It follows the image.
         name = f"{platform}-PackageSanityCheck-{variant}"
         return StageRow(name=name, context="l0_sanity_check", is_arm=self._is_arm)
 
@@ -178,7 +199,7 @@ class _Table:
             uses_sbatch = nodes > 1 or given.get("uses_sbatch") == "true"
         return StageRow(
             name=name,
-            context=given["context"],
+            context=_text_of(given["context"]),
             shard=self._number(given.get("shard", "1")),
             shards=self._number(given.get("shards", "1")),
             gpus=self._number(given.get("gpus", "1")),
@@ -189,7 +210,7 @@ class _Table:
 
     def _number(self, word: str) -> int:
         """The value of a number, or of a name for one."""
-        digits = self.constants.get(word, word)
+        digits = self.constants.get(word, word).strip("\"'")
         if not digits.isdecimal():
             raise ValueError(f"{word} is not a number")
         return int(digits)
@@ -211,6 +232,8 @@ class _Table:
         raise ValueError("a bracket is never closed")
 
 
-def _values(text: str) -> list[str]:
-    """The values between commas, without their quotes."""
-    return [quoted or bare for quoted, bare in _VALUE.findall(text)]
+def _text_of(value: str) -> str:
+    """The text of a string. Raises ValueError if it takes running the script to know it."""
+    if string := _PLAIN_STRING.fullmatch(value):
+        return string["text"]
+    raise ValueError(f"{value} is not a plain string")

@@ -1,0 +1,164 @@
+"""The project's Python files, and the places in them that mention a name.
+
+A large project must be searched in a fraction of the time that parsing it would take. So files are
+chosen by their words, and only the top-level statements that mention the name are parsed.
+"""
+
+import ast
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from unwaive.source import definitions
+from unwaive.util.tree import Tree
+
+_TEST_FUNCTION = re.compile(
+    rb"""
+    \n(?P<indent>[ ]*+)def[ ]test.*+
+    (?:\n(?:(?P=indent)[ )].*+|\r?(?=\n)))*+
+    """,
+    re.VERBOSE,
+)
+_EMPTY_TEST = rb"\n\g<indent>def test(): pass"
+_STATEMENT_START = re.compile(rb"\n(?=[\w@])(?!(?:else|elif|except|finally)\b)")
+_NOT_IN_WORDS = bytes(code for code in range(128) if not re.match(r"\w", chr(code)))
+_KEEP_ONLY_WORDS = bytes.maketrans(_NOT_IN_WORDS, b" " * len(_NOT_IN_WORDS))
+
+
+def is_test_file(path: Path) -> bool:
+    return path.name.startswith("test_") or path.name.endswith("_test.py")
+
+
+def module_name(path: Path) -> str:
+    """The last part of the name that the file is imported by."""
+    return path.parent.name if path.name == "__init__.py" else path.stem
+
+
+class Syntax:
+    """A parsed part of a file, with a way from each node to its parent."""
+
+    def __init__(self, root: ast.Module) -> None:
+        self.parents: dict[ast.AST, ast.AST] = {}
+        self.mentions: dict[str, list[ast.AST]] = defaultdict(list)
+        pending: list[ast.AST] = [root]
+        for node in pending:  # The list grows as it is read.
+            if name := _name_in(node):
+                self.mentions[name].append(node)
+            for child in ast.iter_child_nodes(node):
+                self.parents[child] = node
+                pending.append(child)
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
+
+
+def _name_in(node: ast.AST) -> str | None:
+    """The name that the node mentions. A string may be one, or a dotted path that ends in one."""
+    match node:
+        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.alias(name=name):
+            return name
+        case ast.Constant(value=str(text)):
+            return text.rpartition(".")[2]
+    return None
+
+
+class Mention(NamedTuple):
+    """A name, an attribute, an import or a string, in the syntax around it."""
+
+    node: ast.AST
+    syntax: Syntax
+
+
+class Unreadable(Exception):
+    """This Python cannot parse the file, so it may do anything with the names that it mentions."""
+
+
+class Source:
+    """One file. Its `text` lacks the bodies of tests, which run only after the collection."""
+
+    def __init__(self, path: Path, data: bytes) -> None:
+        self.path = path
+        self._data = data
+        self.text = _TEST_FUNCTION.sub(_EMPTY_TEST, data) if is_test_file(path) else data
+        self._statements: dict[int, Syntax | None] = {}
+
+    @cached_property
+    def has_hooks(self) -> bool:
+        return b"def pytest_" in self.text
+
+    def mentions(self, name: str) -> list[Mention]:
+        """All the places that mention the name. Raises Unreadable."""
+        word = re.escape(name.encode())
+        # The word comes first, as a pattern that starts with a fixed text is much quicker.
+        places = re.finditer(word + rb"(?<!\w" + word + rb")\b", self.text)
+        numbers = {bisect_right(self._starts, place.start()) - 1 for place in places}
+        parts = []
+        for number in sorted(numbers):
+            statement = self._statement(number)
+            if statement is None:  # As when a line of a string looks like a statement.
+                parts = [self._whole]
+                break
+            parts.append(statement)
+        return [Mention(node, part) for part in parts for node in part.mentions.get(name, ())]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """Where each top-level statement seems to start, and then where the text ends."""
+        starts = [0]
+        follows_decorator = self.text.startswith(b"@")
+        for match in _STATEMENT_START.finditer(self.text):
+            if not follows_decorator:
+                starts.append(match.end())
+            follows_decorator = self.text.startswith(b"@", match.end())
+        return [*starts, len(self.text)]
+
+    def _statement(self, number: int) -> Syntax | None:
+        if number not in self._statements:
+            text = self.text[self._starts[number] : self._starts[number + 1]]
+            root = definitions.parse(text)
+            self._statements[number] = Syntax(root) if root else None
+        return self._statements[number]
+
+    @cached_property
+    def _whole(self) -> Syntax:
+        root = definitions.parse(self.text) or definitions.parse(self._data)
+        if root is None:
+            raise Unreadable
+        return Syntax(root)
+
+
+class Sources:
+    """All the Python files below some folders."""
+
+    def __init__(self, tree: Tree, folders: Iterable[Path]) -> None:
+        self._tree = tree
+        paths = [path for folder in folders for path in tree.walk(folder) if path.suffix == ".py"]
+        self._by_path = {path: Source(path, data) for path, data in tree.read_all(paths)}
+        self._words = {
+            source: set(source.text.translate(_KEEP_ONLY_WORDS).split())
+            for source in self._by_path.values()
+        }
+        self.having = cache(self._find_having)
+        self.defines = cache(self._search_definition)
+
+    def at(self, path: Path) -> Source:
+        """The file at this path, even if it lies in a hidden folder or behind a link."""
+        if path not in self._by_path:
+            self._by_path[path] = Source(path, self._tree.read(path) or b"")
+        return self._by_path[path]
+
+    def _find_having(self, word: str) -> list[Source]:
+        """The files that hold this word."""
+        wanted = word.encode(errors="replace")
+        return [source for source, words in self._words.items() if wanted in words]
+
+    def _search_definition(self, name: str) -> bool:
+        """Whether the project may have a function or class of this name."""
+        forms = [f"def {name}(", f"class {name}(", f"class {name}:", f" as {name}", f"\n{name} = "]
+        return any(form.encode() in source.text for source in self.having(name) for form in forms)
