@@ -14,7 +14,6 @@ from unwaive.discovery.state.sources import (
     Sources,
     Syntax,
     Unreadable,
-    is_test_file,
     module_name,
 )
 from unwaive.discovery.state.uses import Alias, Change, UseFinder, function_around
@@ -88,7 +87,7 @@ class _ChangeFinder:
             return [home]
         others = self._sources.having(name.text)
         # Test files often share names by chance, and are seldom imported. But hooks are given them.
-        if is_test_file(home.path) or (home.path.name == "conftest.py" and not name.is_attribute):
+        if home.is_test_file or (home.path.name == "conftest.py" and not name.is_attribute):
             importers = self._sources.having(module_name(home.path))
             others = [source for source in others if source in importers or source.has_hooks]
         return list(dict.fromkeys([home, *others]))
@@ -158,7 +157,11 @@ class _ChangeFinder:
         for node, syntax in mentions:
             if isinstance(node, ast.alias):
                 # Only a test file's name is not searched for in all files anyway.
-                if node.asname or name.source.path.name.startswith(("test_", "conftest")):
+                if (
+                    node.asname
+                    or name.source.is_test_file
+                    or name.source.path.name == "conftest.py"
+                ):
                     yield _Name(node.asname or node.name, name.shape, source)
                 continue
             use = self._use_of(node, syntax, name.shape)
@@ -185,7 +188,7 @@ class _ChangeFinder:
 
 def _runs_on_import(node: ast.AST, syntax: Syntax, source: Source) -> bool:
     """Whether the interpreter runs it with its module. A library's classes wait until needed."""
-    if is_test_file(source.path):
+    if source.is_test_file:
         return not function_around(node, syntax)
     return not any(isinstance(parent, _DEFINITIONS) for parent in syntax.ancestors(node))
 
@@ -238,10 +241,10 @@ def _may_run_early(mention: Mention, source: Source) -> bool:
         node = function
         if isinstance(function, ast.Lambda):
             continue
-        is_test = function.name.startswith("test") and is_test_file(source.path)
+        is_test = function.name.startswith("test") and source.is_test_file
         is_method = isinstance(syntax.parents[function], ast.ClassDef)
         is_setup = is_method and _RUN_WITH_THE_TESTS.fullmatch(function.name)
-        if is_test or (is_setup and is_test_file(source.path)) or _is_fixture(function):
+        if is_test or (is_setup and source.is_test_file) or _is_fixture(function):
             return False
     return True
 

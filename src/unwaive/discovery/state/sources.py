@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unwaive.source import definitions
+from unwaive.source.ini import IniFinder
 from unwaive.util.tree import Tree
 
 _TEST_FUNCTION = re.compile(
@@ -27,10 +28,6 @@ _EMPTY_TEST = rb"\n\g<indent>def test(): pass"
 _STATEMENT_START = re.compile(rb"\n(?=[\w@])(?!(?:else|elif|except|finally)\b)")
 _NOT_IN_WORDS = bytes(code for code in range(128) if not re.match(r"\w", chr(code)))
 _KEEP_ONLY_WORDS = bytes.maketrans(_NOT_IN_WORDS, b" " * len(_NOT_IN_WORDS))
-
-
-def is_test_file(path: Path) -> bool:
-    return path.name.startswith("test_") or path.name.endswith("_test.py")
 
 
 def module_name(path: Path) -> str:
@@ -82,10 +79,11 @@ class Unreadable(Exception):
 class Source:
     """One file. Its `text` lacks the bodies of tests, which run only after the collection."""
 
-    def __init__(self, path: Path, data: bytes) -> None:
+    def __init__(self, path: Path, data: bytes, *, is_test_file: bool) -> None:
         self.path = path
+        self.is_test_file = is_test_file
         self._data = data
-        self.text = _TEST_FUNCTION.sub(_EMPTY_TEST, data) if is_test_file(path) else data
+        self.text = _TEST_FUNCTION.sub(_EMPTY_TEST, data) if is_test_file else data
         self._statements: dict[int, Syntax | None] = {}
 
     @cached_property
@@ -138,8 +136,9 @@ class Sources:
 
     def __init__(self, tree: Tree, folders: Iterable[Path]) -> None:
         self._tree = tree
+        self._pytest_settings = IniFinder(tree)
         paths = [path for folder in folders for path in tree.walk(folder) if path.suffix == ".py"]
-        self._by_path = {path: Source(path, data) for path, data in tree.read_all(paths)}
+        self._by_path = {path: self._source(path, data) for path, data in tree.read_all(paths)}
         self._words = {
             source: set(source.text.translate(_KEEP_ONLY_WORDS).split())
             for source in self._by_path.values()
@@ -150,8 +149,12 @@ class Sources:
     def at(self, path: Path) -> Source:
         """The file at this path, even if it lies in a hidden folder or behind a link."""
         if path not in self._by_path:
-            self._by_path[path] = Source(path, self._tree.read(path) or b"")
+            self._by_path[path] = self._source(path, self._tree.read(path) or b"")
         return self._by_path[path]
+
+    def _source(self, path: Path, data: bytes) -> Source:
+        is_test_file = self._pytest_settings.nearest(path.parent).names_a_file(path)
+        return Source(path, data, is_test_file=is_test_file)
 
     def _find_having(self, word: str) -> list[Source]:
         """The files that hold this word."""

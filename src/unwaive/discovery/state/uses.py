@@ -114,7 +114,8 @@ class UseFinder:
 
     def _as_argument(self, call: ast.Call, argument: ast.AST, shape: Shape) -> Use | Onward:
         name = last_name(call.func)
-        if name in _ONLY_READ_ARGUMENTS or "parametrize" in name:
+        is_attribute_name = name == "getattr" and argument in call.args[1:2]
+        if name in _ONLY_READ_ARGUMENTS or "parametrize" in name or is_attribute_name:
             return None
         is_method = isinstance(call.func, ast.Attribute)
         if name in _TAKE_ITEMS and (is_method or hasattr(builtins, name) or not self._owns(name)):
