@@ -13,7 +13,9 @@ from unwaive.pytest_driver.transcript import InstalledCopy
 _SOURCE_FOLDERS = ("src", "lib", "python")
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _COMMON_NAMES = frozenset(
-    "benchmarks build ci common doc docs example examples scripts test testing tests tools utils".split()
+    """
+    benchmarks build ci common doc docs example examples scripts test testing tests tools utils
+    """.split()
 )
 
 

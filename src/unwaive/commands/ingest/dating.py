@@ -75,7 +75,7 @@ def _time_written(evidence: ResultHistory, revision: Revision) -> float:
 
 
 def _last_edit(repository: Repository) -> float:
-    """When uncommitted Python was last saved. Other files may be what the tests themselves wrote."""
+    """When uncommitted Python was last saved. Other files may be the tests' own output."""
     latest = -math.inf
     for path in repository.changed_since("HEAD"):
         if path.suffix == ".py":
