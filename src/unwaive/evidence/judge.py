@@ -61,7 +61,12 @@ class WaiverJudge:
             return _adding(judgement, required.unknown_reason)
         if required.unknown_reason:
             return _adding(replace(judgement, verdict=Verdict.UNPROVEN), required.unknown_reason)
-        if hold := self.hold_on_cases(waiver, proofs) or self.hold_on_wording(waiver, proofs):
+        freeing = {
+            platform: cases
+            for platform, cases in proofs.items()
+            if any(proof.is_cleared for proof in cases.values())
+        }
+        if hold := self.hold_on_cases(waiver, freeing) or self.hold_on_wording(waiver, proofs):
             return _adding(replace(judgement, verdict=Verdict.UNPROVEN, hold=hold), str(hold))
         if waiver.mark:
             return _with_mark_removed(judgement, waiver.mark, required)
@@ -158,13 +163,15 @@ class WaiverJudge:
         reported = self.evidence.store.tests_within(own, platform)
         return list(dict.fromkeys([*elsewhere, *reported])) or [own]
 
-    def hold_on_cases(self, waiver: Waiver, proofs: ProofStates) -> Hold | None:
-        """Reports show some of a name's cases. Only a collection shows that there are no others."""
+    def hold_on_cases(self, waiver: Waiver, freeing: ProofStates) -> Hold | None:
+        """Reports show some of a name's cases. Only a collection shows that there are no others.
+
+        `freeing` has the platforms on which tests would lose the waiver.
+        """
         name = waiver.lookup_key
         own = self.project.tests.rules.canonical(name)
-        for platform, cases in proofs.items():
-            frees_parts = own not in cases and any(proof.is_cleared for proof in cases.values())
-            if frees_parts and self._collected(name, platform) is None:
+        for platform, cases in freeing.items():
+            if own not in cases and self._collected(name, platform) is None:
                 advice = f"a sweep on {platform} would collect them"
                 return Hold(
                     Question.IDENTITY, f"it may have more cases than are on record; {advice}"

@@ -136,21 +136,6 @@ def test_a_folder_narrows_to_the_widest_names_that_still_fail(project):
     assert project.read() == "# why\nt/test_bad.py\nt/test_mixed.py::TestBad\n"
 
 
-def test_a_run_among_neighbours_finds_a_failure_of_order(project):
-    tests = """
-        state = []
-        def test_spoils(): state.append(1)
-        def test_victim(): assert not state
-        def test_fine(): pass
-    """
-    project.write({"test_a.py": tests, "unwaive.toml": QUICK + "[sweep]\nneighbours = true"})
-    project.waive("test_a.py::test_victim", "test_a.py::test_fine")
-    found = project.sweep("--apply")
-    assert "passed apart but failed among its neighbours" in found["test_victim"]["evidence"]
-    assert "also passed among its neighbours" in found["test_fine"]["evidence"]
-    assert project.waived() == ["test_a.py::test_victim"]
-
-
 def test_the_preset_judges_unit_tests_by_their_inner_cases(project):
     tests = (
         "import pytest\ndef test_ok(): pass\ndef test_bad(): 0/0\ndef test_skips(): pytest.skip()"

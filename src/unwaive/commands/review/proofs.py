@@ -25,6 +25,8 @@ from unwaive.proof.state import ProofState, State
 from unwaive.results.outcome import Outcome
 from unwaive.util.words import count
 
+_GOOD_ENOUGH = (RemovalState.PROVEN, RemovalState.ACCEPTED)
+
 
 def commit_to_judge(project: Project, start: str, freed: list[ComparedChange]) -> str | None:
     """`start`, if the change only takes marks out: a sweep ran that code with them lifted."""
@@ -82,10 +84,11 @@ def _on_each_platform(
             removals.append(_Removal(judge.project, judge.evidence, waiver, platform, cases))
     states = {proof.state for removal in removals for proof in removal.cases.values()}
     proofs = {removal.platform: removal.cases for removal in removals}
-    hold = judge.hold_on_cases(waiver, proofs) or judge.hold_on_wording(as_written, proofs)
-    for removal in removals:
-        proof = removal.proof()
-        if hold and proof.state in (RemovalState.PROVEN, RemovalState.ACCEPTED):
+    rows = [removal.proof() for removal in removals]
+    freeing = {row.platform: proofs[row.platform] for row in rows if row.state in _GOOD_ENOUGH}
+    hold = judge.hold_on_cases(waiver, freeing) or judge.hold_on_wording(as_written, proofs)
+    for proof in rows:
+        if hold and proof.state in _GOOD_ENOUGH:
             proof = proof._replace(
                 state=RemovalState.UNPROVEN, evidence=f"{proof.evidence}; {hold}"
             )

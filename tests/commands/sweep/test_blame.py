@@ -1,0 +1,77 @@
+"""A pass must be real, and a failure must be the test's own."""
+
+import pytest
+
+from support.workspace import COUNTER, QUICK
+
+
+def sweep_file(project, tests, *arguments, settings=""):
+    """Waives each test of the file by a line of its own."""
+    project.write({"test_a.py": tests, "counter.py": COUNTER, "unwaive.toml": QUICK + settings})
+    names = [line.split()[1].partition("(")[0] for line in tests.splitlines() if "def test" in line]
+    project.waive(*(f"test_a.py::{name}" for name in names))
+    return project.verdicts(*arguments)
+
+
+@pytest.mark.real_starts
+@pytest.mark.usefixtures("racing_clock")
+@pytest.mark.parametrize("ending", ["os.abort", "hang"])
+def test_a_bad_exit_is_traced_to_its_test(project, ending):
+    tests = f"""
+        import atexit, os
+        from hanging import hang
+        def test_sound(): assert os
+        def test_leaks(): atexit.register({ending})
+    """
+    assert sweep_file(project, tests, "--budget", "1h", settings="[sweep]\nneighbours = false") == {
+        "test_sound": "fixed",
+        "test_leaks": "failing",
+    }
+
+
+def test_a_failed_teardown_counts_against_all_that_used_the_fixture(project):
+    tests = """
+        import pytest
+        @pytest.fixture(scope="module")
+        def disk():
+            yield
+            raise OSError("still in use")
+        def test_first(disk): pass
+        def test_second(disk): pass
+        def test_last(): pass
+    """
+    verdicts = sweep_file(project, tests)
+    assert verdicts == {"test_first": "failing", "test_second": "failing", "test_last": "fixed"}
+
+
+def test_the_victim_of_a_spoiled_process_is_tried_alone(project):
+    tests = """
+        spoiled = []
+        def test_spoils(): assert spoiled.append(1)
+        def test_victim(): assert not spoiled
+        def test_broken(): assert 0
+    """
+    verdicts = sweep_file(project, tests)
+    assert verdicts == {"test_spoils": "failing", "test_victim": "fixed", "test_broken": "failing"}
+
+
+def test_a_flake_behind_a_failure_gets_no_second_chance(project):
+    tests = """
+        from counter import attempt
+        def test_broken(): assert 0
+        def test_flaky(): assert attempt("flaky") > 1
+    """
+    assert sweep_file(project, tests) == {"test_broken": "failing", "test_flaky": "failing"}
+
+
+def test_subtests_that_all_skip_are_no_pass(project):
+    tests = """
+        import unittest
+        class TestRows(unittest.TestCase):
+            def test_rows(self):
+                with self.subTest(n=1):
+                    self.skipTest("no data")
+    """
+    project.write({"test_a.py": tests, "unwaive.toml": QUICK})
+    project.waive("test_a.py::TestRows::test_rows")
+    assert project.verdicts() == {"test_rows": "not-run"}
