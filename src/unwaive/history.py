@@ -100,6 +100,13 @@ class History:
             return Origin(None, is_known=False, times_before=times)
         return Origin(commit, is_known=True, times_before=times)
 
+    def latest_addition(self, waiver: Waiver) -> Commit | None:
+        """The commit that last added the name, which may have gone since; None if unknown."""
+        spans = self.by_test.get(waiver.test, [])
+        own = [span for span in spans if span.scope == waiver.scope] or spans
+        commit = self.commits[own[-1].start] if own else None
+        return None if commit and commit.is_cut else commit
+
     def _count_removals(self, spans: list[Span], until: int) -> int | None:
         """How many commits up to that one freed the test. A shallow clone cannot tell."""
         if self.is_shallow:

@@ -8,7 +8,7 @@ def test_the_next_night_updates_the_pull_request_and_a_failure_closes_it(github,
         ]
     assert github.pulls[1]["title"] == "Remove 1 waiver"
     assert repo.git("status", "--short") == ""
-    assert "4 of 4 passed on B" in github.pulls[1]["body"]
+    assert "2 of 2 passed on B" in github.pulls[1]["body"]
     pushed = github.tip("unwaive/sweep")
     repo.run("sweep", "--no-run", "--open-pr")
     assert len(github.pulls) == 1

@@ -8,7 +8,7 @@ from unwaive.matrix.facts import MachineFacts
 from unwaive.results.export import Export
 from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
 
-from support.workspace import QUICK, failure, junit
+from support.workspace import FOUR_PASSES, failure, junit
 
 REF = '[results]\nref = "refs/unwaive/results"\n'
 TEST = "test_x.py::test_a"
@@ -19,7 +19,7 @@ BAD = MachineFacts(host="node17", gpu="NVIDIA H100", driver="550.54")
 
 def start(repo, settings=""):
     repo.waive(TEST)
-    files = {"test_x.py": "def test_a(): assert __name__", "unwaive.toml": settings + QUICK}
+    files = {"test_x.py": "def test_a(): assert __name__", "unwaive.toml": settings + FOUR_PASSES}
     return repo.commit("start", files)
 
 

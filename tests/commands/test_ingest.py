@@ -211,11 +211,10 @@ def test_passes_from_ancestors_prove_and_those_from_other_branches_do_not(suite)
 
 
 @pytest.mark.parametrize(
-    ("fault", "others", "needed"), [("no", 0, 28), ("GPU is lost", 0, 4), ("no", 20, 4)]
+    ("fault", "others", "streak"),
+    [("no", 0, "1 of the 4 passes"), ("GPU is lost", 0, "4 of 4"), ("no", 20, "4 of 4")],
 )
-def test_what_is_not_the_tests_fault_ends_a_streak_but_is_left_out_of_the_rate(
-    suite, fault, others, needed
-):
+def test_what_is_not_the_tests_fault_ends_no_streak(suite, fault, others, streak):
     for day in range(3):
         ingest(suite, A, day=day)
     ingest(
@@ -223,11 +222,11 @@ def test_what_is_not_the_tests_fault_ends_a_streak_but_is_left_out_of_the_rate(
     )
     suite.commit("mend", {"library.py": ""})
     ingest(suite, A, day=4)
-    assert judged(suite)[1].startswith(f"1 of the {needed} passes needed")
+    assert judged(suite)[1].startswith(streak)
 
 
 def test_a_long_record_counts_beyond_its_latest_results(suite):
-    suite.write({"unwaive.toml": "proof.max_passes = 2000"})
+    suite.write({"unwaive.toml": "proof.min_passes = 120"})
     for n in range(130):
         case = (*A, failure()) if n == 5 else A
         report = junit(case, timestamp=f"2020-01-01T00:{n // 60:02}:{n % 60:02}")

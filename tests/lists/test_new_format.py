@@ -96,7 +96,10 @@ def test_add():
 def test_rewrite():
     document = read("r | a.py  # note\nr | b.py\n")
     first, second = document.waivers
-    edited = edit.rewrite(document, {first: [Name("a.py::t"), Name("a.py::u")], second: []})
+    edited = edit.rewrite(
+        document,
+        {first: [first._replace(test="a.py::t"), first._replace(test="a.py::u")], second: []},
+    )
     assert text_of(edited) == "r | a.py::t  # note\nr | a.py::u  # note\n"
 
 

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
+from unwaive.matrix.facts import MachineFacts
+from unwaive.proof.assessment import ProofRule, Record, WaiverFacts
 from unwaive.proof.explanation import explain
-from unwaive.proof.state import ProofRule, Record
-from unwaive.results.outcome import Outcome, Revision, Run, Status
+from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
 from unwaive.settings.schema import ProofSettings
 from unwaive.util.patterns import Pattern
 
@@ -33,6 +36,9 @@ class History:
     def has_same_code(self, run):
         return run.revision.commit == "twin"
 
+    def has_same_test(self, outcome):
+        return {"moved": True, "rewritten": False}.get(outcome.source)
+
     def was_undone(self, run):
         return run.revision.commit == "reverted"
 
@@ -40,9 +46,11 @@ class History:
         return (run.revision.commit, than.revision.commit) == ("parent", "grandparent")
 
 
-def proof_state(history, environment=None, *, is_said_flaky=False, **settings):
+def proof_state(history, environment=None, waiver=None, **settings):
     rule = ProofRule(HEAD, History(), ProofSettings(**settings), [Pattern("SM100")])
-    return rule.proof_state(Record(history, environment=environment, is_said_flaky=is_said_flaky))
+    return rule.proof_state(
+        Record(history, environment=environment, waiver=waiver or WaiverFacts())
+    )
 
 
 @pytest.mark.parametrize(
@@ -53,8 +61,11 @@ def proof_state(history, environment=None, *, is_said_flaky=False, **settings):
         ({"commit": "branch"}, "unproven"),
         ({"commit": "cut"}, "unproven"),
         ({"changes": "discarded"}, "unproven"),
-        ({"environment": "other"}, "unproven"),
-        ({"source": "edited"}, "unproven"),
+        ({"environment": "other"}, "fixed"),
+        ({"environment": "e --max-examples=1"}, "unproven"),
+        ({"commit": "parent", "source": "moved"}, "fixed"),
+        ({"commit": "parent", "source": "rewritten"}, "unproven"),
+        ({"commit": "parent", "source": "edited, in a file that git lacks"}, "unproven"),
         ({"commit": "reverted"}, "unproven"),
         *(
             ({"status": status, "commit": "parent"}, "unproven")
@@ -64,7 +75,44 @@ def proof_state(history, environment=None, *, is_said_flaky=False, **settings):
     ],
 )
 def test_which_passes_carry_over(earlier, state):
-    assert proof_state(outcomes(13, **earlier) + outcomes(1)).state == state
+    assert proof_state(outcomes(14, **earlier) + outcomes(1)).state == state
+
+
+def test_passes_on_another_kind_of_machine_do_not_carry_over():
+    def on(python, times, environment):
+        [outcome] = outcomes(1, environment=environment)
+        run = replace(outcome.run, machine=MachineFacts(python=python))
+        return [outcome._replace(run=run)] * times
+
+    assert proof_state(on("3.11", 14, "old") + on("3.12", 1, "e")).passes == 1
+
+
+def test_passes_beside_a_failure_do_not_carry_over_to_new_packages():
+    history = outcomes(1, "failed", environment="old") + outcomes(14, environment="old")
+    assert proof_state(history + outcomes(1)).passes == 1
+
+
+def test_an_infrastructure_fault_ends_no_streak():
+    fault = outcomes(1, "infrastructure")
+    assert proof_state(outcomes(7) + fault + outcomes(8) + fault).state == "fixed"
+
+
+@pytest.mark.parametrize(
+    ("mode", "status", "added", "attempt"),
+    [
+        ("suite", "failed", None, 1),
+        ("suite", "xfailed", None, 2),
+        ("apart", "failed", None, 2),
+        ("apart", "failed", 1, 1),
+        ("suite", "failed", -3600, 1),
+        ("suite", "failed", -3 * 86400, 2),
+    ],
+)
+def test_only_a_streak_under_the_waiver_is_an_attempt(mode, status, added, attempt):
+    streak = outcomes(3, "xfailed" if status == "xfailed" else "passed", "parent")[:1]
+    streak += outcomes(3, commit="parent") + outcomes(1, status, "parent")
+    history = [each._replace(run=replace(each.run, mode=RunMode(mode))) for each in streak]
+    assert proof_state(history, waiver=WaiverFacts(added)).attempt == attempt
 
 
 def test_the_last_pass_must_be_at_the_state_being_judged():
@@ -74,7 +122,7 @@ def test_the_last_pass_must_be_at_the_state_being_judged():
 
 def test_a_shallow_clone_remembers_failures():
     beyond_the_cut = outcomes(3, commit="cut") + outcomes(1, "failed", commit="cut")
-    assert proof_state(beyond_the_cut + outcomes(14)).state == "unproven"
+    assert proof_state(beyond_the_cut + outcomes(15)).state == "unproven"
 
 
 def test_a_test_that_needs_more_than_the_most_stays_unproven():
@@ -89,7 +137,7 @@ def test_a_test_that_needs_more_than_the_most_stays_unproven():
         (outcomes(3, commit="parent") + outcomes(1, "failed"), "failing"),
         (outcomes(3) + outcomes(5, "failed"), "failing"),
         (outcomes(1, "retried"), "flaky"),
-        (outcomes(14) + outcomes(1, "skipped"), "not-run"),
+        (outcomes(15) + outcomes(1, "skipped"), "not-run"),
         (outcomes(1, "skipped", detail="needs SM100"), "exempt"),
         (outcomes(1, "skipped", commit="parent", detail="needs SM100"), "not-run"),
     ],
@@ -99,8 +147,8 @@ def test_states(history, state):
 
 
 def test_the_evidence_says_what_was_established():
-    assert explain({"H100": {"t": proof_state(outcomes(14))}}, ProofSettings()) == [
-        "14 of 14 passed on H100 at 1a2b3c4: rules out a failure rate of 20% or more, "
+    assert explain({"H100": {"t": proof_state(outcomes(15))}}, ProofSettings()) == [
+        "15 of 15 passed on H100 at 1a2b3c4: rules out a failure rate of 20% or more, "
         "at 95% confidence; run apart from the rest of the suite"
     ]
 
@@ -122,7 +170,7 @@ def test_no_number_of_passes_outvotes_a_failure_of_the_same_code(commit):
 
 @pytest.mark.parametrize("difference", [{"commit": "parent"}, {"environment": "older"}])
 def test_a_failure_of_other_code_or_packages_can_be_mended(difference):
-    assert proof_state(outcomes(1, "failed", **difference) + outcomes(14)).state == "fixed"
+    assert proof_state(outcomes(1, "failed", **difference) + outcomes(15)).state == "fixed"
 
 
 def test_a_wrong_clock_does_not_put_passes_of_older_code_after_a_failure():
@@ -132,6 +180,17 @@ def test_a_wrong_clock_does_not_put_passes_of_older_code_after_a_failure():
 
 
 def test_a_test_that_is_said_to_be_flaky_needs_the_passes_of_a_flake():
-    proof = proof_state(outcomes(14), is_said_flaky=True)
+    proof = proof_state(outcomes(15), waiver=WaiverFacts(is_said_flaky=True))
     assert proof.state == "unproven"
-    assert proof.needed == 73
+    assert proof.needed == 77
+
+
+def test_the_evidence_says_where_the_passes_were():
+    [in_ci] = outcomes(1, commit="parent", environment="")
+    run = replace(in_ci.run, mode=RunMode.SUITE)
+    reported = [in_ci._replace(run=run, time=time) for time in range(13)]
+    [sentence] = explain({"H100": {"t": proof_state(reported + outcomes(2))}}, ProofSettings())
+    assert sentence.startswith(
+        "15 of 15 passed on H100 (13 in CI and 2 in sweeps; "
+        "2 at 1a2b3c4 and 13 with earlier code or packages)"
+    )

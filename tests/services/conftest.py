@@ -110,7 +110,7 @@ def slurm_server():
             "SchedulerParameters": "sched_interval=1",
             "GresTypes": "gpu",
             "NodeName": (
-                f"{host} NodeAddr=127.0.0.1 CPUs=4 Features=h100,b200 Gres=gpu:h100:1,gpu:b200:1"
+                f"{host} NodeAddr=127.0.0.1 CPUs=4 Features=h100,b200 Gres=gpu:h100:2,gpu:b200:1"
             ),
         }
         lines = [f"{key}={value}" for key, value in settings.items()]
@@ -119,7 +119,9 @@ def slurm_server():
         ]
         (folder / "slurm.conf").write_text("\n".join(lines) + "\n")
         (folder / "gres.conf").write_text(
-            "Name=gpu Type=h100 File=/dev/null\nName=gpu Type=b200 File=/dev/zero\n"
+            "Name=gpu Type=h100 File=/dev/null\n"
+            "Name=gpu Type=h100 File=/dev/full\n"
+            "Name=gpu Type=b200 File=/dev/zero\n"
         )
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         (folder / "spool").mkdir()

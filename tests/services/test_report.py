@@ -63,7 +63,7 @@ def test_mondays_questions_by_keyboard(repo, page, browser):
     assert [figure for figure in texts(".card strong") if "days" not in figure] == ["1"] * 4
     assert texts("#losses .amount") == ["2, 1 can go", "2"]
     assert "From 2 waivers on 2020-01-01 to 3 today" in texts("#timeline title")
-    assert len(texts("td i.p")) == 4
+    assert len(texts("td i.p")) == 3
     assert len(texts("td i.f")) == 1
     for expected in (["back"], ["far"], ["old"], ["old", "back", "far"], ["back"]):
         press(browser, Keys.TAB, Keys.ENTER)

@@ -6,16 +6,10 @@ import pytest
 
 from support.workspace import QUICK, wait_until
 
-SOURCE = """
-import os, pathlib, time
-
-def test_gpu():
-    assert os.environ["CUDA_VISIBLE_DEVICES"] == "0"
-
-def test_hangs():
-    pathlib.Path("../started").touch()
-    time.sleep(300)
-"""
+BODIES = {
+    "test_gpu": 'assert os.environ["CUDA_VISIBLE_DEVICES"] == "0"',
+    "test_hangs": 'pathlib.Path("../started").touch(); time.sleep(300)',
+}
 
 
 def prepare(repo, *tests, **changes):
@@ -27,7 +21,10 @@ def prepare(repo, *tests, **changes):
         f"platform.{name}.slurm = {{{table}}}\n" for name, table in (tables | changes).items()
     )
     repo.waive(*tests)
-    repo.commit("start", {"test_x.py": SOURCE, "unwaive.toml": settings + QUICK})
+    # Only these, since any other would run as their neighbour.
+    names = [test.rpartition("::")[2] for test in tests]
+    source = "import os, pathlib, time\n" + "".join(f"def {n}(): {BODIES[n]}\n" for n in names)
+    repo.commit("start", {"test_x.py": source, "unwaive.toml": settings + QUICK})
 
 
 def test_a_waiver_fixed_on_one_gpu_type_is_narrowed_to_the_other(repo, slurm):
@@ -82,3 +79,25 @@ def test_ctrl_c_cancels_a_job_that_is_still_waiting(repo, slurm):
     output = sweep.communicate()
     assert sweep.returncode == 130, output
     assert slurm() == []
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_each_test_gets_the_gpus_of_its_stage(repo, slurm, jobs):
+    source = """
+        import os
+
+        def test_one(): assert os.environ["SLURM_GPUS_ON_NODE"] == "1"
+        def test_two(): assert os.environ["SLURM_GPUS_ON_NODE"] == "2"
+    """
+    stages = """
+        stage = [
+            {name = "one", platform = "h100", list = "one.txt"},
+            {name = "two", platform = "h100", list = "two.txt", gpus = 2},
+        ]
+        platform.h100.slurm = {partition = "h100", gpu_type = "h100", wait = 60}
+    """
+    repo.waive("test_x.py::test_one", "test_x.py::test_two")
+    lists = {"one.txt": "test_x.py::test_one", "two.txt": "test_x.py::test_two"}
+    repo.commit("start", {"test_x.py": source, "unwaive.toml": stages + QUICK, **lists})
+    assert repo.verdicts("--jobs", jobs) == {"test_one": "fixed", "test_two": "fixed"}
+    wait_until(lambda: not slurm())

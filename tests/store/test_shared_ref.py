@@ -40,22 +40,22 @@ def test_exports_from_each_platform_are_judged_by_a_final_job(repo, clones):
         clones()
         repo.run("sweep", "--platform", platform, "--export", f"../out/{platform}.json").expect(0)
     clones()
-    assert repo.json("ingest", "../out")["cases"] == 26
+    assert repo.json("ingest", "../out")["cases"] == 16
     clones()
     assert repo.verdicts("--no-run", "--apply") == {"test_a": "fixed", "test_b": "narrow"}
     assert repo.waived() == ["full:B/test_x.py::test_b"]
 
 
 def test_many_nights_do_not_free_a_flaky_test(repo, clones):
-    """Its lucky streak on the fourth night would satisfy a sweep that forgot the first three."""
-    source = f"{COUNTER}\ndef test_flaky():\n    n = attempt('n')\n    assert 6 < n < 12 or n % 2\n"
+    """Its lucky streak on the second night would satisfy a sweep that forgot the first."""
+    source = f"{COUNTER}\ndef test_flaky():\n    assert attempt('n') != 2\n"
     repo.waive("test_x.py::test_flaky")
     repo.commit("start", {"test_x.py": source, "unwaive.toml": QUICK + REF})
-    for _ in range(8):
+    for _ in range(3):
         clones()
         assert repo.verdicts("--apply") == {"test_flaky": "flaky"}
         assert repo.waived() == ["test_x.py::test_flaky"]
-    assert repo.attempts("n") == 9
+    assert repo.attempts("n") == 3
 
 
 def test_writers_at_the_same_time_keep_each_others_results(repo, clones):

@@ -16,8 +16,9 @@ from unwaive.cli.entry import run
 from support.warm_pytest import WarmPytest
 
 BUG = "https://example.com/bug/1"
-# The rule asks for four passes at this confidence.
+# The rule asks for two passes at this confidence.
 QUICK = "[proof]\nconfidence = 0.1\n"
+FOUR_PASSES = "[proof]\nconfidence = 0.4\n"
 # For a test that needs to know how often it has run. The file lies outside the project.
 COUNTER = """
 import pathlib

@@ -136,7 +136,7 @@ def test_scores_reach_the_evidence(project):
     project.run("ingest", "r.xml", "s.xml")
     waivers = project.sweep("--no-run")
     for name in ("test_ours", "test_theirs"):
-        assert waivers[name]["evidence"].startswith("5 of 5")
+        assert waivers[name]["evidence"].startswith("3 of 3")
         assert waivers[name]["evidence"].endswith(SCORE)
 
 

@@ -11,6 +11,7 @@ from unwaive.bot.states import StageResult
 from unwaive.commands.triage.command import Observation
 from unwaive.evidence.history import ResultHistory, open_history
 from unwaive.execution import launchers
+from unwaive.execution.needs import hardware_of
 from unwaive.execution.session import Session
 from unwaive.hosts.forge import PullRequest
 from unwaive.lists.document import ListFile
@@ -127,9 +128,8 @@ class _OwnRun:
 
         listed = [placement.entry for placement in project.matrix.entries_of(stage)]
         entries = [entry for entry in listed if should_run(entry.test)]
-        minutes = max((entry.minutes or 0 for entry in entries), default=0)
-        limits = replace(self._limits, test=max(self._limits.test, 60 * minutes))
-        launcher = launchers.launcher_for(project, stage.platform, limits, stage.gpus)
+        launcher = launchers.launcher_for(project, stage.platform, self._limits)
+        launcher.runner.request(hardware_of(project, stage))
         with closing(launcher):
             session = Session(project, launcher, stage.platform, revision=self.history.revision)
             tests, outcomes, missing = session.find_cases([entry.test for entry in entries])

@@ -36,7 +36,7 @@ def command(
     """Find the project's list and platforms, and write unwaive.toml."""
     from unwaive.commands.init import initialise, write_workflows
 
-    result = initialise(Path.cwd(), waivers, test_root)
+    result = initialise(Path.cwd(), waivers, test_root, has_workflows=workflows)
     project = Project.find(Path.cwd(), waivers, test_root)
     notes = list(result.notes)
     if merge_driver:

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -21,12 +22,13 @@ from unwaive.render.waivers import place_of
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count
 
+_MAX_JOBS = 256
 _INTERRUPTED = "interrupted; the finished results are kept, and the next sweep continues from them"
 
 
 @options.command("sweep", "--platform H100 --budget 30m --apply -- --my-pytest-flag")
 @click.argument("tests", nargs=-1, metavar="[TEST]... [-- PYTEST_ARGS]")
-@options.flag("--apply", "Remove or narrow the proven lines.")
+@options.flag("--apply", "Remove or narrow the proven lines, and start or end probation.")
 @options.open_pr
 @options.flag("--per-bug", "With --open-pr: one for each bug, instead of one for all.")
 @options.text("--platform", "NAME", "The platform that this machine is, or the one runner to use.")
@@ -38,6 +40,15 @@ _INTERRUPTED = "interrupted; the finished results are kept, and the next sweep c
 )
 @options.duration("--timeout", "SECONDS", "The limit for one attempt of one test.")
 @options.duration("--budget", "TIME", "Stop after this long, such as 30m.")
+@options.flag("--once", "Run each test one time, for a quick look.")
+@click.option(
+    "--jobs",
+    metavar="N",
+    type=click.IntRange(1, _MAX_JOBS),
+    default=1,
+    help="Run N pytests side by side.",
+)
+@options.flag("--dry-run", "Show what would run where, and its cost. No test is run.")
 @options.flag("--yes", "Run the tests that marks in the code skip, without asking.")
 @options.flag("--ignore-reasons", "Go by the passes alone, whatever the waivers' reasons say.")
 @options.flag("--no-run", "Judge by the results on record alone.")
@@ -55,6 +66,9 @@ def command(
     fixed_by: str | None,
     timeout: float | None,
     budget: float | None,
+    once: bool,
+    jobs: int,
+    dry_run: bool,
     yes: bool,
     ignore_reasons: bool,
     no_run: bool,
@@ -66,6 +80,10 @@ def command(
 
     if export and export.suffix != ".json":
         raise click.BadParameter("the name must end with .json", param_hint="--export")
+    if dry_run and (apply or open_pr or no_run or export):
+        raise click.UsageError(
+            "--dry-run only looks ahead; leave out --apply, --open-pr, --no-run and --export"
+        )
     waivers = options.read_waivers(project)
     request = SweepRequest(
         tests=[complete_name(read_name(test).test, waivers) for test in tests],
@@ -75,6 +93,11 @@ def command(
         pytest_arguments=options.pytest_arguments(),
         apply=apply,
         run=not no_run,
+        once=once,
+        dry_run=dry_run,
+        jobs=jobs,
+        probation=project.settings.sweep.probation,
+        announce=partial(output.tell, "note"),
         ignore_reasons=ignore_reasons,
         export=export,
         bug=bug,

@@ -44,7 +44,9 @@ class InitResult:
     text: str = ""  # only if it was written
 
 
-def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> InitResult:
+def initialise(
+    folder: Path, list_path: Path | None, test_root: Path | None, *, has_workflows: bool = False
+) -> InitResult:
     """Writes the folder's settings, unless it has some. The paths overrule what would be found."""
     folder = folder.resolve()
     if existing := _own_settings_file(folder):
@@ -62,6 +64,9 @@ def initialise(folder: Path, list_path: Path | None, test_root: Path | None) -> 
         draft.choose_platforms(waivers)
     if test_root and test_root.resolve() != folder:
         draft.values["test_root"] = _relative_name(test_root.resolve(), folder)
+
+    if preset or has_workflows:
+        draft.values["sweep.probation"] = True
 
     path = folder / FILE_NAME
     text = draft.as_toml()
@@ -235,4 +240,6 @@ def write_workflows(project: Project) -> list[str]:
         template = _WorkflowTemplate(source.read_text(encoding="utf-8"))
         files.replace(path, template.substitute(values).encode(), None)
         notes.append(f"wrote {display_path(path)}")
+    if not project.settings.sweep.probation:
+        notes.append("to let ordinary CI supply the passes, set `probation = true` under [sweep]")
     return [*notes, _AFTER_WORKFLOWS]

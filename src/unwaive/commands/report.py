@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import NamedTuple
 
 from unwaive.evidence.history import ResultHistory, open_history
@@ -15,10 +16,12 @@ from unwaive.hosts.bug import Bug
 from unwaive.inventory import bug_hints, candidates
 from unwaive.inventory.ages import history_of, origins
 from unwaive.lists.in_force import Waivers
+from unwaive.lists.probation import is_on_probation
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.matrix.table import Matrix
 from unwaive.project.project import Project
+from unwaive.proof.remarks import is_remark
 from unwaive.proof.state import State
 from unwaive.proof.verdict import Verdict, worst
 from unwaive.results.outcome import Outcome
@@ -113,7 +116,8 @@ def _row(
     waits_for = []
     for platform, states in judgement.proof_states.items():
         results[platform] = _recent_results(judge.evidence, states, platform)
-        if judgement.verdict in _OPEN_VERDICTS and worst(states.values()) in _OPEN_STATES:
+        is_open = judgement.verdict in _OPEN_VERDICTS and worst(states.values()) in _OPEN_STATES
+        if is_open and not is_on_probation(waiver):  # That one waits for CI, not for hardware.
             waits_for.append(platform)
     return WaiverRow(judgement, origin, hint, is_pinned=False, waits_for=waits_for, results=results)
 
@@ -122,7 +126,7 @@ def _recent_results(history: ResultHistory, tests: Iterable[str], platform: str)
     """The last results of all these tests together, oldest first."""
     outcomes: list[Outcome] = []
     for test in tests:
-        outcomes += history.history(test, platform)[-_RECENT_RESULTS:]
+        outcomes += filterfalse(is_remark, history.history(test, platform))
     outcomes.sort(key=lambda outcome: outcome.time)
     return outcomes[-_RECENT_RESULTS:]
 
@@ -186,7 +190,7 @@ def _named_by(matrix: Matrix, waiver: Waiver, platforms: Iterable[str]) -> Itera
 
 
 def _is_proven_on(judgement: Judgement, platform: str) -> bool:
-    if judgement.replacement is None:
+    if not judgement.frees_tests:
         return False
     states = judgement.proof_states.get(platform, {})
     return worst(states.values()) is State.PROVEN

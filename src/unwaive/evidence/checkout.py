@@ -8,9 +8,10 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from unwaive.evidence.edits import Edits
 from unwaive.evidence.lineage import ABSENT, FileChange, RecentCommits, read_recent_commits
 from unwaive.project.project import Project
-from unwaive.results.outcome import Revision, Run
+from unwaive.results.outcome import Outcome, Revision, Run
 from unwaive.results.revision import revision_of
 from unwaive.settings.reading import FILE_NAME
 from unwaive.util import files
@@ -33,8 +34,10 @@ class Checkout:
         self.repository = Repository.around(self._folders[0])
         # The others are those of tests that live in a repository of their own.
         self.revision, *self.other_revisions = self.read_revisions()
+        self._is_committed = not self.revision.changes
         if at:
             self.revision = Revision(at, "")
+        self.edits = Edits(project, self.repository, at)
 
     def read_revisions(self, *, python_only: bool = False) -> list[Revision]:
         """The revision of each folder that holds code, as it is at this moment."""
@@ -43,12 +46,16 @@ class Checkout:
         ]
 
     def twins(self) -> list[str]:
-        """HEAD, and the latest commits behind it that differ from it only in the list."""
-        if self._at:
-            return [self._at]
+        """HEAD, and the latest commits behind it that differ from it only in the list.
+
+        `at` stands in for a checkout that only lacks some marks, so results of both count.
+        """
         if not (self.repository and self.revision.commit):
             return []
-        return self.repository.same_as_head(self._aside)
+        twins = self.repository.same_as_head(self._aside)
+        if not self._at:
+            return twins
+        return [*twins, self._at] if self._is_committed else [self._at]
 
     @cached_property
     def code(self) -> str:
@@ -75,6 +82,9 @@ class Checkout:
         if run.code:
             return run.code == self.code
         return not run.revision.changes and run.revision.commit in self._recent.same_code
+
+    def has_same_test(self, outcome: Outcome) -> bool | None:
+        return self.edits.has_same_test(outcome)
 
     def was_undone(self, run: Run) -> bool:
         return run.revision.commit in self._recent.undone

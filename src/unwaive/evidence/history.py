@@ -2,15 +2,22 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
 from unwaive.evidence.checkout import Checkout
 from unwaive.evidence.ownership import is_alone, project_key
+from unwaive.inventory.ages import WaiverDates
+from unwaive.inventory.wording import says_flaky
+from unwaive.lists.probation import is_on_probation
+from unwaive.lists.waiver import Marker, Waiver
+from unwaive.matrix.platforms import UNNAMED
 from unwaive.project import access
 from unwaive.project.project import Project
-from unwaive.proof.state import ProofRule, ProofState, Record, Shortfall
+from unwaive.proof.assessment import ProofRule, Record, WaiverFacts
+from unwaive.proof.rule import count_broken_streaks
+from unwaive.proof.state import ProofState, Shortfall
 from unwaive.results.outcome import Outcome, Status
 from unwaive.store.database import Database
 from unwaive.store.shared_ref import SharedRef
@@ -58,6 +65,9 @@ class ResultHistory:
         self.troubles: list[str] = []  # why the shared ref could not be read or written
         self._records: dict[tuple[str, str], PastResults] = defaultdict(lambda: PastResults([]))
         self._depths: dict[str, int] = {}  # by test: how many recent outcomes have been asked for
+        # By test and platform, then by waiver and environment; until there is a new outcome.
+        self._states: dict[tuple[str, str], dict[object, ProofState]] = defaultdict(dict)
+        self._dates = WaiverDates(project, at)
         self._lock = threading.RLock()
 
         location = settings.database or str(project.state.folder() / "results.sqlite")
@@ -95,12 +105,23 @@ class ResultHistory:
             self.recorded += outcomes
             for outcome in outcomes:
                 self._records[outcome.test, outcome.run.platform].recent.append(outcome)
+                self._states.pop((outcome.test, outcome.run.platform), None)
 
     def history(self, test: str, platform: str) -> Sequence[Outcome]:
-        """The latest outcomes, oldest first."""
+        """The latest outcomes, oldest first.
+
+        What a machine found before platforms were declared counts for the one that it has become.
+        """
         if test not in self._depths:
             self.load([test])
-        return self._records[test, platform].recent
+        own = self._records[test, platform].recent
+        unnamed = self._records[test, UNNAMED].recent
+        stated = self._settings.platform.get(platform)
+        if platform == UNNAMED or not unnamed or (stated and stated.env):
+            return own
+        machines = {outcome.run.machine for outcome in own if outcome.run.machine.host}
+        adopted = [outcome for outcome in unnamed if outcome.run.machine in machines]
+        return sorted([*adopted, *own], key=lambda outcome: outcome.time)
 
     @cached_property
     def expansions(self) -> dict[tuple[str, str], list[str]]:
@@ -108,31 +129,59 @@ class ResultHistory:
         commits = [*self.rule.twins, self.revision.commit]
         return self.store.expansions(commits, self.revision.changes)
 
+    def record_cases(self, platform: str, cases: Mapping[str, list[str]]) -> None:
+        """Stores the tests that a collection of the present code found behind each name."""
+        with self._lock:
+            with self.store.writing() as writer:
+                writer.add_expansions(platform, self.revision, cases)
+            # A new dictionary, since other threads may be reading the old one.
+            self.expansions = self.expansions | {(name, platform): cases[name] for name in cases}
+
     def proof_state(
-        self,
-        test: str,
-        platform: str,
-        environment: str | None = None,
-        *,
-        is_said_flaky: bool = False,
+        self, test: str, platform: str, waiver: Waiver, environment: str | None = None
     ) -> ProofState:
-        """Where the test stands. `environment` is the present fingerprint, if that is known."""
+        """Where a test of this waiver stands. `environment` is the present one, if it is known."""
+        with self._lock:
+            known = self._states[test, platform]
+            if (waiver, environment) not in known:
+                known[waiver, environment] = self._assess(test, platform, waiver, environment)
+            return known[waiver, environment]
+
+    def _assess(
+        self, test: str, platform: str, waiver: Waiver, environment: str | None
+    ) -> ProofState:
         recent = self.history(test, platform)
-        record = self._records[test, platform]
-        known = Record(recent, record.earlier, record.earlier_failures, environment, is_said_flaky)
-        proof = self.rule.proof_state(known)
+        past = self._records[test, platform]
+        facts = self._facts_of(waiver, [*past.earlier, *(outcome.is_pass for outcome in recent)])
+        record = Record(recent, past.earlier, past.earlier_failures, environment, facts)
+        proof = self.rule.proof_state(record)
         full_depth = max(_RECENT + _EARLIER, 3 * self._settings.proof.max_passes)
-        if self._depths[test] < full_depth and self._may_have_longer_streak(record, proof):
+        if self._depths[test] < full_depth and past.is_cut and self._may_need_less(past, proof):
             self.load([test], full_depth)
-            return self.proof_state(test, platform, environment, is_said_flaky=is_said_flaky)
+            return self._assess(test, platform, waiver, environment)
         return proof
 
-    def _may_have_longer_streak(self, record: PastResults, proof: ProofState) -> bool:
-        """Whether passes that are lacking may lie before the outcomes that have been read."""
-        lacks_passes = proof.shortfall is Shortfall.PASSES or not proof.last
-        if not (record.is_cut and lacks_passes):
+    def _facts_of(self, waiver: Waiver, passes: list[bool]) -> WaiverFacts:
+        """Its date costs a look at git, and matters only for a test that has passed and failed."""
+        is_mixed = any(passes) and not all(passes)
+        is_xfail_line = waiver.marker is Marker.XFAIL and not waiver.mark
+        return WaiverFacts(
+            added=self._dates.added(waiver) if is_mixed else None,
+            is_said_flaky=says_flaky(waiver),
+            is_watched_in_ci=is_on_probation(waiver)
+            or (is_xfail_line and self._settings.sweep.probation),
+        )
+
+    def _may_need_less(self, past: PastResults, proof: ProofState) -> bool:
+        """Whether the outcomes that have not been read whole may speak for the test.
+
+        They may hold more of its streak, or streaks from before the waiver, which were no attempts.
+        """
+        if proof.last and proof.shortfall not in (Shortfall.PASSES, Shortfall.HIGHER_LIMIT):
             return False
-        failures = (outcome for outcome in record.recent if outcome.status.is_failure)
+        if proof.attempt > 1 and count_broken_streaks(past.earlier):
+            return True
+        failures = (outcome for outcome in past.recent if outcome.counts_against)
         return not any(self.rule.counts(failure.run) for failure in failures)
 
     def _blame_lost_import(self, outcome: Outcome) -> Outcome:

@@ -7,14 +7,15 @@ from typing import Protocol
 
 from unwaive import ids
 from unwaive.evidence import reasons
+from unwaive.evidence.cases import KnownCases
 from unwaive.evidence.history import ResultHistory
-from unwaive.evidence.judgement import Judgement
-from unwaive.evidence.narrowing import Narrowing
+from unwaive.evidence.judgement import Edit, Judgement
 from unwaive.evidence.platforms import PlatformResolver, RequiredPlatforms
+from unwaive.evidence.probation import Probation, ProbationPolicy
+from unwaive.evidence.successors import Succession
 from unwaive.inventory.placeholders import placeholder_under
-from unwaive.inventory.wording import says_flaky
 from unwaive.lists import edit
-from unwaive.lists.waiver import MarkPlace, Name, SourceMark, Waiver
+from unwaive.lists.waiver import MarkPlace, SourceMark, Waiver
 from unwaive.matrix.facts import MachineFacts
 from unwaive.matrix.platforms import Platform
 from unwaive.project.project import Project
@@ -22,21 +23,28 @@ from unwaive.project.requirements import oldest_python_of
 from unwaive.proof.explanation import explain
 from unwaive.proof.holds import Hold, Question
 from unwaive.proof.state import ProofState, State
-from unwaive.proof.verdict import ProofStates, Verdict, verdict_of
+from unwaive.proof.verdict import ProofStates, Verdict, verdict_of, worst
 
 _NO_NAME = (
     "what must stay has an id that changes between runs or that the list cannot hold; "
     "give those cases fixed, plain ids"
 )
+_BY_PULL_REQUEST = (
+    "remove it in a pull request and ingest that one's CI reports, which `unwaive review` counts"
+)
+_ENTERS = "it goes on probation: CI runs it under an XFAIL, and supplies the other passes"
 
 
 class LiveResults(Protocol):
     """What a sweep has just seen on one platform."""
 
+    @property
+    def machine(self) -> MachineFacts: ...
+
     def cases_of(self, name: str) -> list[str] | None:
         """The tests behind a lookup key; None if it was not collected."""
 
-    def proof_states(self, name: str) -> dict[str, ProofState]: ...
+    def proof_states(self, waiver: Waiver) -> dict[str, ProofState]: ...
 
 
 @dataclass
@@ -47,30 +55,83 @@ class WaiverJudge:
     evidence: ResultHistory
     live: Mapping[str, LiveResults] = field(default_factory=dict)  # by platform
     ignores_reasons: bool = False
+    probation_policy: ProbationPolicy = ProbationPolicy()
 
     @property
     def project(self) -> Project:
         return self.resolver.project
 
+    @cached_property
+    def probation(self) -> Probation:
+        list_format = self.resolver.waivers.list_file.format
+        return Probation(self.project, self.evidence, list_format, self.probation_policy)
+
     def judge(self, waiver: Waiver) -> Judgement:
         required = self.resolver.required_platforms(waiver)
-        proofs = {platform: self.proof_states(waiver, platform) for platform in required.platforms}
+        proofs = self._states_on(required, waiver)
         sentences = explain(proofs, self.project.settings.proof)
+        sentences += self.probation.explain(waiver, proofs)
         judgement = Judgement(waiver, verdict_of(proofs), sentences, proofs)
-        if not judgement.verdict.frees_tests:
+        succession = Succession(self.probation, self.resolver.waivers, waiver, proofs, True)
+        states = (proof for cases in proofs.values() for proof in cases.values())
+        enters_probation = any(self.probation.enters(waiver, proof) for proof in states)
+        if not (judgement.verdict.frees_tests or enters_probation):
+            judgement = self._with_obstacle(judgement, required)
+        elif kept := self._kept(judgement, required, succession.loosened):
+            judgement = kept
+        elif waiver.mark:
+            return _with_mark_removed(judgement, waiver.mark)
+        else:
+            return self._with_line_replaced(judgement, required, succession)
+        retreat = replace(succession, may_loosen=False)
+        if retreat.changes_markers:
+            return self._with_line_replaced(judgement, required, retreat)
+        return judgement
+
+    def obstacle(self, waiver: Waiver) -> str:
+        """Why no result could remove the waiver, and what would change that; or nothing."""
+        required = self.resolver.required_platforms(waiver)
+        # A mark can still go by a pull request, for which passes here count.
+        keep_reason = "" if waiver.mark else required.keep_reason
+        return (
+            required.unknown_reason or keep_reason or str(self._sure_hold(waiver, required) or "")
+        )
+
+    def _sure_hold(self, waiver: Waiver, required: RequiredPlatforms) -> Hold | None:
+        """A hold by the waiver's reason, if every machine that could answer that is known."""
+        witnesses = self._witnesses({platform: {} for platform in required.platforms})
+        are_known = all(witness.facts.system for witness in witnesses)
+        return self._unanswered_reason(waiver, witnesses) if are_known else None
+
+    def _with_obstacle(self, judgement: Judgement, required: RequiredPlatforms) -> Judgement:
+        if judgement.verdict not in (Verdict.NOT_RUN, Verdict.UNPROVEN):
             return _adding(judgement, required.unknown_reason)
+        judgement = replace(judgement, hold=self._sure_hold(judgement.waiver, required))
+        return _adding(judgement, self.obstacle(judgement.waiver))
+
+    def _kept(
+        self, judgement: Judgement, required: RequiredPlatforms, loosened: ProofStates
+    ) -> Judgement | None:
+        """The judgement of a waiver that must stay although its tests pass; None if it need not."""
+        waiver = judgement.waiver
+        held = judgement
+        if judgement.verdict.frees_tests:
+            held = replace(judgement, verdict=Verdict.UNPROVEN)
         if required.unknown_reason:
-            return _adding(replace(judgement, verdict=Verdict.UNPROVEN), required.unknown_reason)
-        freeing = {
-            platform: cases
-            for platform, cases in proofs.items()
-            if any(proof.is_cleared for proof in cases.values())
-        }
-        if hold := self.hold_on_cases(waiver, freeing) or self.hold_on_wording(waiver, proofs):
-            return _adding(replace(judgement, verdict=Verdict.UNPROVEN, hold=hold), str(hold))
-        if waiver.mark:
-            return _with_mark_removed(judgement, waiver.mark, required)
-        return self._with_line_narrowed(judgement, required)
+            return _adding(held, required.unknown_reason)
+        proofs = judgement.proof_states
+        if hold := self.hold_on_cases(waiver, loosened) or self.hold_on_wording(waiver, proofs):
+            return _adding(replace(held, hold=hold), str(hold))
+        if required.keep_reason and waiver.mark:
+            return _adding(
+                judgement, f"the mark stays: {required.keep_reason}; or {_BY_PULL_REQUEST}"
+            )
+        if required.keep_reason:
+            return _adding(judgement, f"the line stays: {required.keep_reason}")
+        return None
+
+    def _states_on(self, required: RequiredPlatforms, waiver: Waiver) -> ProofStates:
+        return {platform: self.proof_states(waiver, platform) for platform in required.platforms}
 
     def tests_freed(self, waivers: Iterable[Waiver], platform: Platform) -> set[str]:
         """The proven tests that no waiver would cover there, once these had been edited."""
@@ -90,7 +151,8 @@ class WaiverJudge:
 
     def hold_on_wording(self, waiver: Waiver, proofs: ProofStates) -> Hold | None:
         """The holds that follow from how the waiver and its test are written."""
-        return placeholder_under(self.project, waiver) or self._unanswered_reason(waiver, proofs)
+        placeholder = placeholder_under(self.project, waiver)
+        return placeholder or self._unanswered_reason(waiver, self._witnesses(proofs))
 
     def proof_states(self, waiver: Waiver, platform: str) -> dict[str, ProofState]:
         """The state of those of the waiver's tests that this platform runs."""
@@ -102,22 +164,23 @@ class WaiverJudge:
         needed = {test: cases[test] for test in cases if self.resolver.is_needed(test, platform)}
         return needed or cases
 
-    def _with_line_narrowed(self, judgement: Judgement, required: RequiredPlatforms) -> Judgement:
-        if required.keep_reason:
-            return _adding(judgement, f"the line stays: {required.keep_reason}")
+    def _with_line_replaced(
+        self, judgement: Judgement, required: RequiredPlatforms, succession: Succession
+    ) -> Judgement:
         waiver = judgement.waiver
-        waivers = self.resolver.waivers
         no_split_reason = required.no_split_reason or self._why_no_scopes()
-        narrowing = Narrowing(self.project, waivers, waiver)
-        rest = narrowing.remainder(judgement.proof_states, may_scope=not no_split_reason)
-        if rest == [Name(waiver.test, waiver.scope)]:
+        # A scope names one platform, so a split would lose those that are not known.
+        may_scope = not (no_split_reason or required.unknown_reason or required.keep_reason)
+        successors = succession.successors(may_scope=may_scope)
+        if successors == [waiver]:
             is_split = no_split_reason and len(required.platforms) > 1
             return _adding(
                 judgement, f"the line stays: {no_split_reason if is_split else _NO_NAME}"
             )
-        if not edit.reads_back(waivers.list_file, waiver, rest):
+        if not edit.reads_back(self.resolver.waivers.list_file, waiver, successors):
             return _adding(judgement, f"the line stays: {_NO_NAME}")
-        return replace(judgement, replacement=rest)
+        judgement = replace(judgement, replacement=successors)
+        return _adding(judgement, _ENTERS) if judgement.edit is Edit.START_PROBATION else judgement
 
     def _why_no_scopes(self) -> str:
         list_format = self.resolver.waivers.list_file.format
@@ -125,66 +188,44 @@ class WaiverJudge:
             return ""
         return (
             f"a {list_format.name} list cannot name platforms; sweep on the others too, "
-            "or correct `platforms` in the settings"
+            f"correct `platforms` in the settings, or {_BY_PULL_REQUEST}"
         )
 
     def _states_of_cases(self, waiver: Waiver, platform: str) -> dict[str, ProofState]:
         name = waiver.lookup_key
         live = self.live.get(platform)
         if live and live.cases_of(name) is not None:
-            return live.proof_states(name)
-        cases = self._collected(name, platform)
-        if cases is None:
-            cases = self._likely_cases(name, platform)
+            return live.proof_states(waiver)
+        cases = self._known_cases.of(waiver, platform)
         if not cases:
             return {name: ProofState(State.MISSING, note="no such test")}
         self.evidence.load(cases)
-        is_said_flaky = says_flaky(waiver)
-        return {
-            test: self.evidence.proof_state(test, platform, is_said_flaky=is_said_flaky)
-            for test in cases
-        }
-
-    def _collected(self, name: str, platform: str) -> list[str] | None:
-        """What the platform collected for this name or a wider one; None if it never did."""
-        expansions = self.evidence.expansions
-        if (name, platform) in expansions:
-            return expansions[name, platform]
-        for wider in ids.enclosing(name):
-            tests = expansions.get((wider, platform), ())
-            if cases := [test for test in tests if ids.contains(name, test)]:
-                return cases
-        return None
-
-    def _likely_cases(self, name: str, platform: str) -> list[str]:
-        """What this sweep collected elsewhere and what reports showed there; or else the name."""
-        own = self.project.tests.rules.canonical(name)
-        elsewhere = [test for live in self.live.values() for test in live.cases_of(name) or ()]
-        reported = self.evidence.store.tests_within(own, platform)
-        return list(dict.fromkeys([*elsewhere, *reported])) or [own]
+        return {test: self.evidence.proof_state(test, platform, waiver) for test in cases}
 
     def hold_on_cases(self, waiver: Waiver, freeing: ProofStates) -> Hold | None:
-        """Reports show some of a name's cases. Only a collection shows that there are no others.
-
-        `freeing` has the platforms on which tests would lose the waiver.
-        """
-        name = waiver.lookup_key
-        own = self.project.tests.rules.canonical(name)
+        """`freeing` has the platforms on which tests would lose the waiver."""
         for platform, cases in freeing.items():
-            if own not in cases and self._collected(name, platform) is None:
+            if not self._known_cases.are_all(waiver, platform, cases):
                 advice = f"a sweep on {platform} would collect them"
-                return Hold(
-                    Question.IDENTITY, f"it may have more cases than are on record; {advice}"
-                )
+                why = f"it may have more cases than are on record; {advice}"
+                return Hold(Question.IDENTITY, why)
         return None
 
-    def _unanswered_reason(self, waiver: Waiver, proofs: ProofStates) -> Hold | None:
+    @cached_property
+    def _known_cases(self) -> KnownCases:
+        return KnownCases(self.project, self.evidence)
+
+    def _witnesses(self, proofs: ProofStates) -> list[reasons.Witness]:
+        witnesses = []
+        for name, cases in proofs.items():
+            machine = self.live[name].machine if name in self.live else MachineFacts()
+            machine = machine if machine.system else _machine_of(cases)
+            witnesses.append(reasons.Witness(self.resolver.platform_named(name), machine))
+        return witnesses
+
+    def _unanswered_reason(self, waiver: Waiver, witnesses: list[reasons.Witness]) -> Hold | None:
         if self.ignores_reasons:
             return None
-        witnesses = [
-            reasons.Witness(self.resolver.platform_named(name), _machine_of(cases))
-            for name, cases in proofs.items()
-        ]
         return reasons.unanswered(
             waiver,
             witnesses,
@@ -207,16 +248,17 @@ def _adding(judgement: Judgement, sentence: str) -> Judgement:
     return replace(judgement, evidence=[*judgement.evidence, sentence]) if sentence else judgement
 
 
-def _with_mark_removed(
-    judgement: Judgement, mark: SourceMark, required: RequiredPlatforms
-) -> Judgement:
-    if why := required.keep_reason or _why_mark_stays(judgement, mark):
+def _with_mark_removed(judgement: Judgement, mark: SourceMark) -> Judgement:
+    if why := _why_mark_stays(judgement, mark):
         return _adding(judgement, f"the mark stays: {why}")
     return replace(judgement, replacement=[])
 
 
 def _why_mark_stays(judgement: Judgement, mark: SourceMark) -> str:
     if judgement.verdict is not Verdict.FIXED:
+        states = {worst(cases.values()) for cases in judgement.proof_states.values()}
+        if states.isdisjoint([State.FAILING, State.FLAKY]) and len(judgement.proof_states) > 1:
+            return f"it is not yet proven on every platform; sweep there, or {_BY_PULL_REQUEST}"
         advice = "`unwaive import` moves it to the list, where it can be narrowed"
         return f"it is proven only in part; {advice}"
     functions = {

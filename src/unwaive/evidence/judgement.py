@@ -1,10 +1,29 @@
 """The verdict on one waiver, with its evidence."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 
-from unwaive.lists.waiver import Name, Waiver
+from unwaive.lists.waiver import Marker, Waiver
 from unwaive.proof.holds import Hold, Question
 from unwaive.proof.verdict import ProofStates, Verdict
+
+
+class Edit(StrEnum):
+    """What a sweep does to a waiver. The values are public."""
+
+    REMOVE = "remove"
+    NARROW = "narrow"
+    START_PROBATION = "start-probation"
+    END_PROBATION = "end-probation"
+
+
+# How a commit message starts the paragraph on each.
+EDIT_LABELS = {
+    Edit.REMOVE: "Removed",
+    Edit.NARROW: "Narrowed",
+    Edit.START_PROBATION: "On probation",
+    Edit.END_PROBATION: "Off probation",
+}
 
 
 @dataclass(frozen=True)
@@ -16,8 +35,32 @@ class Judgement:
     evidence: list[str]  # sentences
     proof_states: ProofStates = field(default_factory=dict)
     # The lines that take its place: none to remove it; None to leave it as it is.
-    replacement: list[Name] | None = None
+    replacement: list[Waiver] | None = None
     hold: Hold | None = None  # of the waiver as a whole
+
+    @property
+    def edit(self) -> Edit | None:
+        if self.replacement is None:
+            return None
+        if not self.replacement:
+            return Edit.REMOVE
+        if all(line.marker is self.waiver.marker for line in self.replacement):
+            return Edit.NARROW
+        return Edit.START_PROBATION if self.waiver.marker is Marker.SKIP else Edit.END_PROBATION
+
+    @property
+    def successor_names(self) -> list[str]:
+        """The lines that take its place, each with its marker if that is new."""
+        names = []
+        for line in self.replacement or ():
+            is_new = line.marker is not self.waiver.marker
+            names.append(f"{line.name} {line.marker}" if is_new else line.name)
+        return names
+
+    @property
+    def frees_tests(self) -> bool:
+        """Whether its edit leaves some test with no waiver."""
+        return self.replacement is not None and self.verdict.frees_tests
 
     @property
     def held_by(self) -> Question | None:

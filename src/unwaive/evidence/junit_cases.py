@@ -19,6 +19,7 @@ from unwaive.util.words import did_you_mean, join_truncated
 
 # Where Jenkins, GitLab, GitHub Actions, Buildkite and CircleCI give a job's name.
 _STAGE_VARIABLES = ("STAGE_NAME", "CI_JOB_NAME", "GITHUB_JOB", "BUILDKITE_STEP_KEY", "CIRCLE_JOB")
+_XDIST_CRASH = "crashed while running"
 # What a pass is worth if the plugin has noted this of it; the gravest first.
 _STATUS_BY_NOTE = {
     junit.TEARDOWN: Status.ERRORED,
@@ -96,6 +97,8 @@ class CaseReader:
     def _kind_of_failure(self, status: Status, detail: str) -> Status:
         if any(pattern.search(detail) for pattern in self._project.settings.results.signatures):
             return Status.INFRASTRUCTURE
+        if _XDIST_CRASH in detail.partition("\n")[0]:
+            return Status.CRASHED
         if TERMINATED_MESSAGE in detail:
             return Status.TIMED_OUT if detail.startswith(TIMED_OUT_PREFIX) else Status.CRASHED
         return status

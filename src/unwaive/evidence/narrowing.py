@@ -1,20 +1,31 @@
-"""What is left of a waiver once its proven tests and platforms are taken out."""
+"""What is left of a waiver once some tests or platforms are freed, or change their marker."""
 
 import re
 import socket
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
+from enum import IntEnum, auto
+from functools import cached_property
 
 from unwaive import ids
 from unwaive.lists import edit
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Name, Waiver
 from unwaive.project.project import Project
-from unwaive.proof.verdict import ProofStates
 
-# By test: whether it must stay switched off.
-_Stays = dict[str, bool]
+
+class Fate(IntEnum):
+    """What a test is left with on one platform. A higher one keeps CI safer."""
+
+    FREE = auto()
+    XFAIL = auto()
+    SKIP = auto()
+
+
+# By test.
+Fates = Mapping[str, Fate]
 
 
 @dataclass(frozen=True)
@@ -25,58 +36,64 @@ class Narrowing:
     waivers: Waivers
     waiver: Waiver
 
-    def remainder(self, proofs: ProofStates, *, may_scope: bool) -> list[Name]:
-        """The fewest lines that keep everything unproven switched off."""
+    def remainder(self, by_platform: Mapping[str, Fates], *, may_scope: bool) -> dict[Name, Fate]:
+        """The fewest lines that give each test its fate."""
         scope = self.waiver.scope
-        stays = {
-            platform: {test: not proof.is_cleared for test, proof in cases.items()}
-            for platform, cases in proofs.items()
-        }
         if not may_scope:
-            return [Name(name, scope) for name in self._cover(_anywhere(stays.values()))]
-        covers = {platform: self._cover(cases) for platform, cases in stays.items()}
-        everywhere = set.intersection(*map(set, covers.values()))
-        lines = [
-            Name(name, scope if name in everywhere else platform)
-            for platform, names in covers.items()
-            for name in names
-        ]
-        return list(dict.fromkeys(lines))
+            cover = self._cover(_safest(by_platform.values()))
+            return {Name(name, scope): fate for name, fate in cover.items()}
+        covers = {platform: self._cover(fates) for platform, fates in by_platform.items()}
+        lines = {}
+        for platform, cover in covers.items():
+            for name, fate in cover.items():
+                is_everywhere = all(other.get(name) is fate for other in covers.values())
+                lines[Name(name, scope if is_everywhere else platform)] = fate
+        return lines
 
-    def _cover(self, stays: _Stays) -> list[str]:
-        """For each test that stays, the widest name within the waiver that takes in no other."""
+    def _cover(self, fates: Fates) -> dict[str, Fate]:
+        """For each test that stays, the widest name in the waiver whose tests share its fate."""
         rules = self.project.tests.rules
         own = rules.canonical(self.waiver.test)
-        stays = self._with_whole_functions(stays)
-        if all(stays.values()) or stays.get(own):
-            return [self.waiver.test]
-        freed = [test for test in stays if not stays[test]]
-        too_wide = {name for test in freed for name in ids.enclosing(test)}
-        names = []
-        for test in filter(stays.get, stays):
-            if self._has_an_exception(test):
+        fates = self._with_whole_functions(fates)
+        within = defaultdict(set)
+        for test, fate in fates.items():
+            for name in ids.enclosing(test):
+                within[name].add(fate)
+        safest = max(fates.values())
+        if safest is not Fate.FREE and (len(set(fates.values())) == 1 or fates.get(own) is safest):
+            return {self.waiver.test: safest}
+        cover: dict[str, Fate] = {}
+        for test, fate in fates.items():
+            if fate is Fate.FREE or self._has_an_exception(test):
                 continue
-            wider = rules.covering_names(test)
-            fitting = [name for name in wider if name not in too_wide and ids.contains(own, name)]
-            names.append(fitting[-1] if fitting else test)
-        return list(dict.fromkeys(names))
+            wider = [name for name in rules.covering_names(test) if ids.contains(own, name)]
+            fitting = [name for name in wider if within[name] <= {fate}]
+            cover[fitting[-1] if fitting else test] = fate
+        return cover
 
-    def _with_whole_functions(self, stays: _Stays) -> _Stays:
-        """Where a case that stays cannot be named, the other cases of its function stay too."""
-        nameless = [test for test in stays if stays[test] and not self._can_name(test)]
-        functions = {ids.split(test).function for test in nameless}
-        return {test: stays[test] or ids.split(test).function in functions for test in stays}
+    def _with_whole_functions(self, fates: Fates) -> Fates:
+        """Where a case that stays cannot be named, all of its function get the safest fate."""
+        function_of = {test: ids.split(test).function for test in fates}
+        safest = _safest({function_of[test]: fate} for test, fate in fates.items())
+        staying = [test for test, fate in fates.items() if fate is not Fate.FREE]
+        nameless = {function_of[test] for test in staying if not self._can_name(test)}
+        return {
+            test: safest[function] if function in nameless else fates[test]
+            for test, function in function_of.items()
+        }
 
     def _can_name(self, test: str) -> bool:
         """Whether a line could name this case here, tomorrow, and on another machine."""
         case = ids.split(test).case
         if case is None:  # If it has cases too, it stands for those whose ids change.
             return False
-        if any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", case) for word in self._local_words()):
+        if any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", case) for word in self._local_words):
             return False
-        name = Name(test, self.waiver.scope)
-        return edit.reads_back(self.waivers.list_file, self.waiver, [name])
+        return edit.reads_back(
+            self.waivers.list_file, self.waiver, [self.waiver._replace(test=test)]
+        )
 
+    @cached_property
     def _local_words(self) -> list[str]:
         today = date.today()
         return [str(self.project.root), socket.gethostname(), str(today), f"{today:%Y%m%d}"]
@@ -88,10 +105,9 @@ class Narrowing:
         return deciding is not None and deciding.marker != waiver.marker
 
 
-def _anywhere(platforms: Iterable[_Stays]) -> _Stays:
-    """A test stays if it stays on any platform."""
-    merged: _Stays = {}
-    for cases in platforms:
-        for test, stays in cases.items():
-            merged[test] = merged.get(test, False) or stays
+def _safest(several: Iterable[Fates]) -> Fates:
+    merged: dict[str, Fate] = {}
+    for fates in several:
+        for test, fate in fates.items():
+            merged[test] = max(merged.get(test, Fate.FREE), fate)
     return merged

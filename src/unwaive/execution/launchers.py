@@ -17,7 +17,7 @@ from unwaive.pytest_driver.suite import Limits
 from unwaive.runners.base import Runner
 from unwaive.runners.local import LocalRunner
 from unwaive.runners.slurm import SlurmRunner
-from unwaive.util.errors import UnwaiveError
+from unwaive.util.errors import UnknownMachine, UnwaiveError
 from unwaive.util.words import did_you_mean, join_truncated
 
 T = TypeVar("T")
@@ -28,10 +28,14 @@ _MAX_SECONDS_TO_EXIT = 20
 def limits_for(project: Project, timeout: float | None, budget: float | None) -> Limits:
     """The time limits by these flags, or else by the settings. The budget runs from now."""
     settings = project.settings.sweep
-    timeout = timeout or settings.timeout or project.preset.ci.timeout
-    collection = settings.collect_timeout or max(timeout, _MIN_SECONDS_TO_IMPORT)
-    to_exit = settings.collect_timeout or min(timeout, _MAX_SECONDS_TO_EXIT)
-    return Limits(timeout, collection, to_exit, deadline=time.monotonic() + (budget or math.inf))
+    for_test = timeout or settings.timeout or project.preset.ci.timeout
+    return Limits(
+        test=for_test,
+        collection=settings.collect_timeout or max(for_test, _MIN_SECONDS_TO_IMPORT),
+        exit=settings.collect_timeout or min(for_test, _MAX_SECONDS_TO_EXIT),
+        deadline=time.monotonic() + (budget or math.inf),
+        overrules_lists=bool(timeout),
+    )
 
 
 def remote_platforms(project: Project) -> list[str]:
@@ -39,8 +43,8 @@ def remote_platforms(project: Project) -> list[str]:
     return [name for name, stated in project.settings.platform.items() if stated.slurm]
 
 
-def launcher_for(project: Project, platform: str, limits: Limits, gpus: int = 0) -> Launcher:
-    return _launcher(project, _runner_for(project, platform, limits, gpus), limits)
+def launcher_for(project: Project, platform: str, limits: Limits) -> Launcher:
+    return _launcher(project, _runner_for(project, platform, limits), limits)
 
 
 def local_launcher(project: Project, limits: Limits) -> Launcher:
@@ -52,14 +56,11 @@ def _launcher(project: Project, runner: Runner, limits: Limits) -> Launcher:
     return Launcher(runner, project.state.runs_folder(), limits)
 
 
-def _runner_for(project: Project, platform: str, limits: Limits, gpus: int) -> Runner:
+def _runner_for(project: Project, platform: str, limits: Limits) -> Runner:
     stated = project.settings.platform.get(platform)
     if not (stated and stated.slurm):
         return LocalRunner(access.secrets(project))
-    slurm = stated.slurm
-    if gpus > 1:  # One is only a stage's default, and the cluster may have none.
-        slurm = replace(slurm, gpus=max(slurm.gpus, gpus))
-    return SlurmRunner(slurm, limits.remaining, access.secrets(project))
+    return SlurmRunner(stated.slurm, limits.remaining, access.secrets(project))
 
 
 def at_once(work: Callable[[T], None], items: Sequence[T], limits: Limits) -> None:
@@ -100,5 +101,5 @@ def _unknown_platform(project: Project, name: str) -> UnwaiveError:
     choices = list(project.platforms.declared) or project.matrix.platform_names
     advice = f"give --platform or UNWAIVE_PLATFORM one of {join_truncated(choices, 12)}"
     if name == UNNAMED:
-        return UnwaiveError(f"this machine's platform is not known: {advice}")
+        return UnknownMachine(f"this machine's platform is not known: {advice}")
     return UnwaiveError(f"{name} is not declared: {advice}{did_you_mean(name, choices)}")

@@ -1,6 +1,7 @@
 """The one way to collect and run the tests of a checkout on a platform."""
 
 import time
+import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from unwaive import ids
 from unwaive.execution.collection import CollectedTests
+from unwaive.execution.needs import Needs, needs_of
 from unwaive.execution.own_modules import own_modules
 from unwaive.execution.suites import suite_for
 from unwaive.inventory.marks import files_reached_from
@@ -58,6 +60,7 @@ class Session:
     environments: dict[PytestRoot, str] = field(init=False, default_factory=dict)
     machine: MachineFacts = field(init=False, default=MachineFacts())
     _differing_copies: set[InstalledCopy] = field(init=False, default_factory=set)
+    _needs: dict[str, Needs] = field(init=False, default_factory=dict)
 
     def collect(self, names: Collection[str]) -> CollectedTests:
         """The tests behind each name, or EVERYTHING. A lifted mark is named by its lookup key."""
@@ -89,11 +92,13 @@ class Session:
         """The outcome of a test that was not collected, or was deselected."""
         collection = collected.found_in[test]
         status, detail, lacks_import = collection.problem_of(test) or _DESELECTED
-        run = replace(self._run(), key="not started")
-        if collection.transcript:
-            run = collection.transcript.run
+        run = collection.transcript.run if collection.transcript else self.run_without_process()
         outcome = Outcome(test, status, run, time.time(), detail=detail, lacks_import=lacks_import)
         return outcome.excused(self.project.settings.results.signatures)
+
+    def run_without_process(self) -> Run:
+        """For outcomes that no pytest has reported."""
+        return replace(self._run(), key=uuid.uuid4().hex, environment="")
 
     def run_once(
         self,
@@ -141,6 +146,11 @@ class Session:
         """The fingerprint of the pytest that runs the test, if that has been started."""
         return self.environments.get(self.project.tests.pytest_root_of(test))
 
+    def needs(self, test: str) -> Needs:
+        if test not in self._needs:
+            self._needs[test] = needs_of(self.project, test, self.platform)
+        return self._needs[test]
+
     def stale_copy_under(self, test: str) -> InstalledCopy | None:
         """An installed copy that makes the test's results somebody else's.
 
@@ -159,7 +169,7 @@ class Session:
             if waiver.mark and self.project.tests.pytest_root_of(waiver.test) == pytest_root
         }
         suite = suite_for(self.project, pytest_root, self.platform, self.arguments)
-        suite = replace(suite, marks=marks)
+        suite = replace(suite, marks=marks, time_limit_of=lambda test: self.needs(test).time_limit)
         if not self.packages:
             return suite
         return replace(

@@ -1,5 +1,6 @@
 """How old each waiver is."""
 
+import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -54,6 +55,29 @@ def origins(project: Project, waivers: list[Waiver]) -> dict[Waiver, Origin]:
             dated = _origins_of_entries(project, group)
         by_waiver.update(zip(group, dated, strict=True))
     return by_waiver
+
+
+class WaiverDates:
+    """When waivers were added, also ones that the change at hand removes. Git is asked late."""
+
+    def __init__(self, project: Project, at: str | None = None) -> None:
+        """With `at`, marks are as that commit had them."""
+        self.added = functools.cache(self._find)
+        self._project = project
+        self._at = at
+
+    def _find(self, waiver: Waiver) -> float | None:
+        if not waiver.mark:
+            commit = self._history.latest_addition(waiver)
+        elif self._at:
+            commit = origin_of_mark(self._project, waiver, self._at).commit
+        else:
+            commit = origins(self._project, [waiver])[waiver].commit
+        return commit.time if commit else None
+
+    @functools.cached_property
+    def _history(self) -> History:
+        return history_of(self._project) or History()
 
 
 def origin_of_mark(project: Project, waiver: Waiver, commit: str) -> Origin:

@@ -21,6 +21,7 @@ _DELIBERATE = re.compile(
       | by[ ]hand | manual(ly)?(?![ ]seed) | on[ ]demand | interactive(ly)?
       | (run|runs)[ ](only[ ])?locally | (local|debugging|benchmark)[- ]only
       | (for|when)[ ](debugging|benchmarking|profiling)
+      | (should|can|to)[ ]be[ ]enabled[ ](on|for|only) | clutters?
       | (do[ ]not|don't|never)[ ]run | not[ ](meant[ ]|intended[ ])?for[ ]ci
       | no[ ]longer[ ]supported
       | not[ ]applicable | by[ ]design | on[ ]purpose | (intentional|deliberate)(ly)?

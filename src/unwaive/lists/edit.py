@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from unwaive.lists import tidy
 from unwaive.lists.document import ListFile
 from unwaive.lists.lines import is_comment, trimmed
 from unwaive.lists.waiver import Marker, Name, Waiver
@@ -47,11 +48,8 @@ def _require_room(document: ListFile, name: Name, marker: Marker | None) -> None
     )
 
 
-def rewrite(document: ListFile, changes: Mapping[Waiver, Sequence[Name]]) -> ListFile:
-    """Replaces each waiver by a line for each of its names, with the same marker and reason.
-
-    A waiver with no names is removed.
-    """
+def rewrite(document: ListFile, changes: Mapping[Waiver, Sequence[Waiver]]) -> ListFile:
+    """Replaces each waiver by its successors, which have its reason. With none it is removed."""
     additions = _replacement_lines(document, changes)
     removed = {waiver.line - 1 for waiver in changes}
     lines: list[str] = []
@@ -70,42 +68,50 @@ def rewrite(document: ListFile, changes: Mapping[Waiver, Sequence[Name]]) -> Lis
 
 
 def _replacement_lines(
-    document: ListFile, changes: Mapping[Waiver, Sequence[Name]]
+    document: ListFile, changes: Mapping[Waiver, Sequence[Waiver]]
 ) -> defaultdict[int, list[str]]:
     """The new lines, by the index at which they go. None repeats a line that stays."""
-    present = {
-        (Name(entry.test, entry.scope), entry.marker)
-        for entry in document.entries
-        if entry not in changes
-    }
+    present = {_gist(entry) for entry in document.entries if entry not in changes}
     # Where a reason stands above its block, a line must not leave that block.
     keeps_order = document.is_sorted and document.format.holds_reasons
     additions: defaultdict[int, list[str]] = defaultdict(list)
-    for waiver, names in changes.items():
-        for name in names:
-            if (name, waiver.marker) in present:
+    for waiver, successors in changes.items():
+        for successor in successors:
+            if _gist(successor) in present:
                 continue
-            present.add((name, waiver.marker))
-            text = _renamed(document, waiver, name)
+            present.add(_gist(successor))
+            text = _line_for(document, waiver, successor)
             index = document.place_for(text) if keeps_order else waiver.line - 1
             additions[index].append(text)
     return additions
 
 
-def _renamed(document: ListFile, waiver: Waiver, name: Name) -> str:
+def _gist(entry: Waiver) -> tuple[str, Marker | None]:
+    return entry.name, entry.marker
+
+
+def _line_for(document: ListFile, waiver: Waiver, successor: Waiver) -> str:
+    """The waiver's line with another name. Only for a new marker is the rest spelled anew."""
     line = document.lines[waiver.line - 1].rstrip("\r\n")
-    return line[: waiver.start] + document.format.spell_name(name) + line[waiver.end :]
+    indent = line[: waiver.start]
+    if successor.marker is not waiver.marker:
+        return indent + tidy.clean_text(document, successor)
+    name = document.format.spell_name(Name(successor.test, successor.scope))
+    return indent + name + line[waiver.end :]
 
 
-def reads_back(document: ListFile, waiver: Waiver, names: Sequence[Name]) -> bool:
-    """Whether lines with these names, in the waiver's place, would be read as they are meant."""
-    written = document.with_lines([_renamed(document, waiver, name) for name in names])
+def reads_back(document: ListFile, waiver: Waiver, successors: Sequence[Waiver]) -> bool:
+    """Whether these lines, in the waiver's place, would be read as they are meant."""
+    written = document.with_lines([_line_for(document, waiver, each) for each in successors])
     try:
         written.to_bytes()
     except UnwaiveError:  # The list's encoding lacks a letter.
         return False
-    read = [(Name(entry.test, entry.scope), entry.marker) for entry in written.entries]
-    return read == [(name, waiver.marker) for name in names]
+
+    def meaning(entry: Waiver) -> Waiver:
+        return Waiver(0, entry.test, entry.scope, entry.marker, comment=entry.comment)
+
+    return list(map(meaning, written.entries)) == list(map(meaning, successors))
 
 
 def orphan_notes(before: ListFile, after: ListFile) -> list[str]:

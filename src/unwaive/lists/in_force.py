@@ -8,7 +8,7 @@ from unwaive import ids
 from unwaive.lists.document import ListFile
 from unwaive.lists.lines import trimmed
 from unwaive.lists.match import Matcher, Rules
-from unwaive.lists.waiver import Name, Waiver
+from unwaive.lists.waiver import Waiver
 
 
 class Waivers:
@@ -45,12 +45,11 @@ class Waivers:
         """
         return Matcher(self.list_file.entries, self._rules)
 
-    def list_matcher_after(self, replacements: Mapping[Waiver, Sequence[Name]]) -> Matcher:
-        """`list_matcher`, if some lines gave way to lines with these names."""
-        entries = []
+    def list_matcher_after(self, replacements: Mapping[Waiver, Sequence[Waiver]]) -> Matcher:
+        """`list_matcher`, if some lines gave way to others."""
+        entries: list[Waiver] = []
         for entry in self.list_file.entries:
-            names = replacements.get(entry, [Name(entry.test, entry.scope)])
-            entries += [entry._replace(test=name.test, scope=name.scope) for name in names]
+            entries += replacements.get(entry, [entry])
         return Matcher(entries, self._rules)
 
     def overlapping(self, test: str) -> list[Waiver]:

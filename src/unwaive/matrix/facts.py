@@ -15,6 +15,13 @@ class MachineFacts(NamedTuple):
     driver: str = ""
     host: str = ""
 
+    def differs_in_kind(self, other: "MachineFacts") -> bool:
+        """Whether the two are known to differ in more than their drivers and names."""
+        ours = self._replace(driver="", host="")
+        return any(
+            mine and theirs and mine != theirs for mine, theirs in zip(ours, other, strict=True)
+        )
+
     def as_json(self) -> dict[str, str]:
         """The form in which it is stored and exported, and in which the probe reports it."""
         return {

@@ -32,18 +32,28 @@ def first_gpu() -> dict[str, str]:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
     if visible in ("", "-1"):
         return {}
-    command = ["nvidia-smi", "--query-gpu=compute_cap,name,driver_version", "--format=csv,noheader"]
     # nvidia-smi cannot select a MIG slice, and a slice has the SM of its card.
-    if visible != "0" and not visible.startswith("MIG-"):
-        command.append(f"--id={visible}")
+    is_chosen = visible != "0" and not visible.startswith("MIG-")
+    return next(iter(gpus(f"--id={visible}") if is_chosen else gpus()), {})
+
+
+def gpus(*options: str) -> list[dict[str, str]]:
+    """What nvidia-smi says of each GPU, in the order of the bus."""
+    query = ["--query-gpu=compute_cap,name,driver_version", "--format=csv,noheader"]
     try:
         output = subprocess.check_output(
-            command, stderr=subprocess.DEVNULL, text=True, timeout=_SECONDS_FOR_NVIDIA_SMI
+            ["nvidia-smi", *query, *options],
+            stderr=subprocess.DEVNULL,
+            text=True,
+            timeout=_SECONDS_FOR_NVIDIA_SMI,
         )
     except (OSError, subprocess.SubprocessError):
-        return {}
-    first_line = output.strip().partition("\n")[0]
-    capability, _, rest = first_line.partition(",")
+        return []
+    return list(map(_gpu_on, output.strip().splitlines()))
+
+
+def _gpu_on(line: str) -> dict[str, str]:
+    capability, _, rest = line.partition(",")
     name, _, driver = rest.partition(",")
     digits = capability.strip().replace(".", "")
     if not digits.isdigit():

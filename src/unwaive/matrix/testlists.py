@@ -31,6 +31,7 @@ class Entry(NamedTuple):
     marker: str | None = None
     reason: str | None = None
     minutes: int | None = None  # its TIMEOUT
+    is_isolated: bool = False  # it has a pytest to itself
 
 
 class Block(NamedTuple):
@@ -112,7 +113,7 @@ def parse_entry(text: str, line: int, column: int, flaws: list[Flaw]) -> list[En
         flaws.append(Flaw(FlawCode.SYNTAX, line, column + problem.column, problem.message))
         return []
 
-    test, minutes = _split_annotations(parsed.test)
+    test, minutes, is_isolated = _split_annotations(parsed.test)
     if mistake := _find_bad_annotation(test):
         test = test[: mistake.start()]
         written = mistake["text"]
@@ -127,18 +128,29 @@ def parse_entry(text: str, line: int, column: int, flaws: list[Flaw]) -> list[En
         marker=parsed.marker,
         reason=parsed.reason,
         minutes=minutes,
+        is_isolated=is_isolated,
     )
     return [entry]
 
 
-def _split_annotations(test: str) -> tuple[str, int | None]:
-    """The name without any TIMEOUT and ISOLATION after it, and the timeout's minutes."""
+class _Annotated(NamedTuple):
+    """A name, and what the TIMEOUT and ISOLATION after it say."""
+
+    test: str
+    minutes: int | None
+    is_isolated: bool
+
+
+def _split_annotations(test: str) -> _Annotated:
     minutes = None
+    is_isolated = False
     while annotation := _search_end(_ANNOTATION, test, _MAX_ANNOTATION_LENGTH):
         test = test[: annotation.start()].rstrip()
         if annotation["minutes"]:
             minutes = int(annotation["minutes"])
-    return test, minutes
+        else:
+            is_isolated = True
+    return _Annotated(test, minutes, is_isolated)
 
 
 def _find_bad_annotation(test: str) -> re.Match[str] | None:

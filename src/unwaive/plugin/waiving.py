@@ -60,6 +60,7 @@ class Waiving:
             items[:] = waived
         else:
             self._mark(waived)
+            _limit_probation(config, waived)
 
     def _ids_of(self, items: list[pytest.Item]) -> list[str]:
         """The items' ids as the list spells them.
@@ -157,3 +158,15 @@ class Waiving:
             yield f"{name} is not a declared platform{did_you_mean(name, declared)}"
         if self._counts[_XPASSED]:
             yield "`unwaive sweep` can prove whether the waivers of the tests that passed may go"
+
+
+def _limit_probation(config: pytest.Config, waived: dict[pytest.Item, Waiver]) -> None:
+    commented = {item: waiver for item, waiver in waived.items() if waiver.comment}
+    if not commented:
+        return
+    # Only now, as every run pays for this module's imports.
+    from unwaive.lists.probation import time_limit_of
+    from unwaive.plugin.time_limits import limit_time
+
+    limits = {item: time_limit_of(waiver) for item, waiver in commented.items()}
+    limit_time(config, {item: seconds for item, seconds in limits.items() if seconds})

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.proof import rule
+from unwaive.proof.assessment import count_passes
 from unwaive.proof.state import ProofState, Shortfall, State
 from unwaive.proof.verdict import ProofStates
-from unwaive.results.outcome import Outcome, RunMode, Status
+from unwaive.results.outcome import Outcome, Run, RunMode, Status
 from unwaive.settings.schema import ProofSettings
 from unwaive.util.words import count
 
@@ -73,20 +74,44 @@ def _sentence(proof: ProofState, platform: str, settings: ProofSettings) -> str:
     if last.run.revision.commit:
         where += f" at {last.run.revision}"
     if last.status is Status.INFRASTRUCTURE:
-        fault = "met an infrastructure fault, which ended its streak"
-        return f"its last run {where} {fault}: {last.summary}"
+        return f"it has met only infrastructure faults {where}: {last.summary}"
     if last.status is Status.SKIPPED:
         skip = f"skipped itself {where} ({last.summary or 'no reason given'})"
         return f"{skip}, so it needs no proof there" if proof.state is State.EXEMPT else skip
     if last.status.is_failure:
         return _failure(proof, last, where)
     if proof.shortfall:
-        return _shortfall(proof, where, settings)
-    return _proof(proof, last, where, settings)
+        return _shortfall(proof, _where_it_passed(proof, platform) or where, settings)
+    return _proof(proof, last, _where_it_passed(proof, platform) or where, settings)
+
+
+def _where_it_passed(proof: ProofState, platform: str) -> str:
+    """Says how a streak is spread over CI and sweeps, code and packages; nothing if it is not."""
+    last = proof.last
+    if not (last and proof.passes):
+        return ""
+    latest = count_passes([each for each in proof.streak if _is_alike(each.run, last.run)])
+    in_ci = count_passes([each for each in proof.streak if each.run.mode is RunMode.SUITE])
+    parts = []
+    if in_ci == proof.passes:
+        parts.append("all in CI")
+    elif in_ci:
+        parts.append(f"{in_ci} in CI and {proof.passes - in_ci} in sweeps")
+    if latest == proof.passes:
+        return f"on {platform} at {last.run.revision} ({parts[0]})" if parts else ""
+    others = proof.passes - latest
+    parts.append(f"{latest} at {last.run.revision} and {others} with earlier code or packages")
+    return f"on {platform} ({'; '.join(parts)})"
+
+
+def _is_alike(run: Run, other: Run) -> bool:
+    """A report does not give its environment."""
+    environments = {run.environment, other.environment} - {""}
+    return run.revision == other.revision and len(environments) <= 1
 
 
 def _proof(proof: ProofState, last: Outcome, where: str, settings: ProofSettings) -> str:
-    percent = math.ceil(100 * rule.rate_ruled_out(proof.passes, proof.streak, settings))
+    percent = math.ceil(100 * rule.rate_ruled_out(proof.passes, proof.attempt, settings))
     company = "run apart from the rest of the suite"
     if proof.confirmations:
         company = "also passed among its neighbours"
@@ -117,12 +142,12 @@ def _shortfall(proof: ProofState, where: str, settings: ProofSettings) -> str:
     match proof.shortfall:
         case Shortfall.HIGHER_LIMIT:
             limit = f"max_passes = {settings.max_passes}"
-            return f"{so_far}: its failures are too rare to rule out within {limit}"
+            return f"{so_far}: that is beyond {limit}, so raise it or `tolerance` under [proof]"
         case Shortfall.FRESH_PASS:
             return f"{passed}; needs one more pass on the present code"
         case Shortfall.NEIGHBOURS:
             return f"{passed}; needs one run among its neighbours, which a sweep there gives it"
     if not proof.passes:
-        why = "the earlier ones were with other code, packages or flags"
+        why = "the earlier ones were with other flags, another version of the test, or other code"
         return f"needs {proof.needed} passes {where}: {why}"
-    return f"{so_far}; a sweep there continues from here"
+    return f"{so_far}; later runs there add to them"

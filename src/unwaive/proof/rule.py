@@ -9,10 +9,11 @@ from typing import NamedTuple
 from unwaive.settings.schema import ProofSettings
 
 # This many failures in a row are one breakage, and say nothing about how flaky the test is.
+REPRODUCED = 3
+# After this many, a test is called broken even if it has been flaky too.
 OUTAGE = 5
-_RATE_AFTER_OUTAGE = 0.35
-_RATE_WITH_NO_RECORD = 0.25
-_RATE_OF_UNSEEN_FLAKE = 0.05  # for a test whose waiver calls it flaky
+_RATE_WITH_NO_RECORD = 0.2
+_SHARE_OF_FIRST_ATTEMPT = 0.9  # of the risk
 _CAUTION = 0.25
 _HALVINGS = 20
 
@@ -21,7 +22,7 @@ class RequiredPasses(NamedTuple):
     """What the rule asks of the present streak."""
 
     passes: int
-    streak: int  # 1 for the first streak on record
+    attempt: int  # 1 for the first streak since the waiver was added
     flakes: int  # failures that came between passes
 
 
@@ -33,41 +34,57 @@ class _Stretch(NamedTuple):
 
 
 def required_passes(
-    record: Sequence[bool], settings: ProofSettings, *, is_said_flaky: bool = False
+    record: Sequence[bool],
+    settings: ProofSettings,
+    *,
+    before_waiver: int = 0,
+    is_said_flaky: bool = False,
 ) -> RequiredPasses:
-    """The demand after a record of True for each pass and False for each failure, oldest first."""
+    """The demand after a record of True for each pass and False for each failure, oldest first.
+
+    The first `before_waiver` of them tell of the failure rate, but were no attempts at a proof.
+    """
+    stretches = _ended_stretches(record)
+    passes = sum(length for passed, length in stretches if passed)
+    flakes = sum(length for passed, length in stretches if not passed and length < REPRODUCED)
+    rate = _RATE_WITH_NO_RECORD
+    if flakes:
+        rate = min(_cautious_rate(flakes, flakes + passes), rate)
+    elif is_said_flaky:
+        rate = 0
+    rate = max(rate, settings.tolerance)
+    attempt = 1 + count_broken_streaks(record[before_waiver:])
+    # The first pass is what opens a streak, so it is no evidence.
+    needed = 1 + math.ceil(math.log(_risk(attempt, settings)) / math.log1p(-rate))
+    return RequiredPasses(max(needed, settings.min_passes), attempt, flakes)
+
+
+def rate_ruled_out(passes: int, attempt: int, settings: ProofSettings) -> float:
+    """The lowest failure rate that these passes rule out. Later attempts pay for earlier ones."""
+    telling_passes = max(passes - 1, 1)
+    return 1 - math.exp(math.log(_risk(attempt, settings)) / telling_passes)
+
+
+def count_broken_streaks(record: Sequence[bool]) -> int:
+    return sum(stretch.passed for stretch in _ended_stretches(record))
+
+
+def _ended_stretches(record: Sequence[bool]) -> list[_Stretch]:
+    """Those from the first pass to the last failure."""
     stretches = [_Stretch(passed, len(list(group))) for passed, group in groupby(record)]
-    had_outage = any(not passed and length >= OUTAGE for passed, length in stretches)
     if stretches and stretches[-1].passed:
         stretches.pop()  # This is the streak that is being judged.
     if stretches and not stretches[0].passed:
         stretches.pop(0)  # Failures before the first pass are the breakage, and no flakes.
-    earlier_streaks = [length for passed, length in stretches if passed]
-    flakes = sum(length for passed, length in stretches if not passed and length < OUTAGE)
-    rate = _rate_to_rule_out(flakes, sum(earlier_streaks), had_outage)
-    if is_said_flaky and not flakes:
-        rate = _RATE_OF_UNSEEN_FLAKE
-    streak = len(earlier_streaks) + 1
-    # The first pass is what opens a streak, so it is no evidence.
-    needed = 1 + math.ceil(math.log(_risk(streak, settings)) / math.log1p(-rate))
-    return RequiredPasses(max(needed, settings.min_passes), streak, flakes)
+    return stretches
 
 
-def rate_ruled_out(passes: int, streak: int, settings: ProofSettings) -> float:
-    """The lowest failure rate that these passes rule out. Later streaks pay for earlier ones."""
-    risk = 1 - settings.confidence if streak == 1 else _risk(streak, settings)
-    return 1 - math.exp(math.log(risk) / passes)
-
-
-def _rate_to_rule_out(flakes: int, passes: int, had_outage: bool) -> float:
-    if flakes:
-        return min(_cautious_rate(flakes, flakes + passes), _RATE_WITH_NO_RECORD)
-    return _RATE_AFTER_OUTAGE if had_outage else _RATE_WITH_NO_RECORD
-
-
-def _risk(streak: int, settings: ProofSettings) -> float:
-    """This streak's share of the risk. The shares sum to the whole, however many there are."""
-    return (1 - settings.confidence) / (streak * (streak + 1))
+def _risk(attempt: int, settings: ProofSettings) -> float:
+    """This attempt's share of the risk. The shares sum to the whole, however many there are."""
+    whole = 1 - settings.confidence
+    if attempt == 1:
+        return whole * _SHARE_OF_FIRST_ATTEMPT
+    return whole * (1 - _SHARE_OF_FIRST_ATTEMPT) / (attempt * (attempt - 1))
 
 
 @lru_cache(maxsize=65536)

@@ -101,7 +101,9 @@ class Launcher:
 
     def __init__(self, runner: Runner, runs_folder: Path, limits: Limits) -> None:
         self.limits = limits
-        self._runner = runner
+        self.runner = runner
+        self.seconds_to_collect = 0.0  # the last time
+        self.variables: Mapping[str, str] = {}  # for pytest, and no part of its fingerprint
         self._folder = runs_folder / f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
         self._folder.mkdir(parents=True)
         for name in _COPIED_FILES:
@@ -110,7 +112,7 @@ class Launcher:
 
     def close(self) -> None:
         """Removes the folder, unless it holds results that the next sweep must recover."""
-        self._runner.close()
+        self.runner.close()
         if not any(self._folder.glob("*.jsonl")):
             shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -128,15 +130,18 @@ class Launcher:
         self._write_job(suite, tests, transcript)
         log = self._folder / "pytest.log"
         process = self._start(suite, arguments, log)
+        began = time.monotonic()  # Only now, as a runner may have queued.
         try:
             with self._stopping(process, transcript):
-                end = self._watch(process, transcript, watcher.on_ended)
+                end = self._watch(process, suite, transcript, watcher.on_ended)
                 suspects = dict(transcript.running), transcript.collecting
         except BaseException:
             watcher.on_abort(transcript.salvage())
             transcript.forget()
             raise
         transcript.forget()
+        if tests is None:
+            self.seconds_to_collect = time.monotonic() - began
         if suspects != (transcript.running, transcript.collecting):  # It moved on as we stopped it.
             transcript.running.clear()
             transcript.collecting = None
@@ -148,7 +153,7 @@ class Launcher:
         """Runs any other command, such as a build."""
         log = self._folder / "command.log"
         deadline = time.monotonic() + seconds
-        process = self._runner.start(command, folder, env, log)
+        process = self.runner.start(command, folder, env, log)
         try:
             while (code := process.wait(_POLL_SECONDS)) is None:
                 if time.monotonic() > deadline or self.limits.remaining() <= 0:
@@ -202,19 +207,21 @@ class Launcher:
     def _start(self, suite: Suite, arguments: Sequence[str], log: Path) -> Process:
         inherited = suite.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
         folders = filter(None, [self._folder, *suite.pythonpath, inherited])
-        env = {**suite.env, "PYTHONPATH": os.pathsep.join(map(str, folders))}
+        env = {**suite.env, **self.variables, "PYTHONPATH": os.pathsep.join(map(str, folders))}
         if suite.changes_quickly:
             env["PYTHONDONTWRITEBYTECODE"] = "1"
         pytest = [word.replace("{probe_dir}", str(self._folder)) for word in suite.command]
         command = [*pytest, "-p", PROBE, *arguments, *suite.arguments]
-        return self._runner.start(command, suite.root, env, log)
+        return self.runner.start(command, suite.root, env, log)
 
-    def _watch(self, process: Process, transcript: Transcript, listener: Listener) -> ProcessEnd:
+    def _watch(
+        self, process: Process, suite: Suite, transcript: Transcript, listener: Listener
+    ) -> ProcessEnd:
         """Passes outcomes on until the process ends, falls silent or runs out of budget."""
         while True:
             code = process.wait(_POLL_SECONDS)
             outcomes = transcript.read()
-            allowed = self._allowed_silence(transcript)
+            allowed = self._allowed_silence(suite, transcript)
             is_silent = time.monotonic() - transcript.last_heard > allowed
             ends_badly = code not in (None, transcript.exit_status) or is_silent
             if ends_badly or any(outcome.status.is_failure for outcome in outcomes):
@@ -227,14 +234,18 @@ class Launcher:
             if is_silent:
                 return ProcessEnd(transcript, Status.TIMED_OUT, f"no result after {allowed:g} s")
 
-    def _allowed_silence(self, transcript: Transcript) -> float:
+    def _allowed_silence(self, suite: Suite, transcript: Transcript) -> float:
         if transcript.finished:
             return self.limits.exit if transcript.outcomes else _SECONDS_TO_EXIT_AFTER_COLLECTING
         if transcript.running:
-            return self.limits.test
+            return max(self._time_limit(suite, test) for test in transcript.running)
         if transcript.collecting or transcript.tests is not None:
             return self.limits.collection
         return max(self.limits.collection, _SECONDS_TO_START)
+
+    def _time_limit(self, suite: Suite, test: str) -> float:
+        listed = None if self.limits.overrules_lists else suite.time_limit_of(test)
+        return listed or self.limits.test
 
 
 def _check_machine(process: Process, transcript: Transcript, latest: list[Outcome]) -> None:

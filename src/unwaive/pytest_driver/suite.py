@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -39,6 +39,8 @@ class Suite:
     # By name: what the tests must not import from an installed copy that differs.
     own_modules: Mapping[str, OwnModule] = field(default_factory=dict)
     xfail: Collection[str] = ()  # the tests that are to run as expected failures
+    # The seconds that a test list allows a test, if one says.
+    time_limit_of: Callable[[str], float | None] = lambda _: None
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Limits:
     collection: float
     exit: float  # for pytest to end after its last test
     deadline: float = math.inf  # on the monotonic clock
+    overrules_lists: bool = False  # whether `test` holds even where a test list gives a limit
     # Set from another thread, it ends the run as the deadline would.
     interrupted: threading.Event = field(default_factory=threading.Event)
 

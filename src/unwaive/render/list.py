@@ -6,6 +6,7 @@ from typing import Any
 
 from unwaive.commands.list import ListedWaiver, Listing
 from unwaive.history import Origin
+from unwaive.lists.probation import marker_of
 from unwaive.project.project import Project
 from unwaive.render.terminal import table
 from unwaive.render.waivers import origin_json, place_of, waiver_json
@@ -43,7 +44,7 @@ def _cells(row: ListedWaiver, now: float) -> list[object]:
     return [
         place_of(waiver),
         waiver.scope or "all",
-        waiver.marker,
+        marker_of(waiver),
         _age(row.origin, now),
         waiver.test,
         row.stale_hint or waiver.reason or waiver.comment,

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from unwaive.commands.repair.result import RepairResult
 from unwaive.commands.sweep.result import SweepResult
-from unwaive.evidence.judgement import Judgement
-from unwaive.lists.waiver import Name
+from unwaive.evidence.judgement import EDIT_LABELS, Edit, Judgement
 from unwaive.render.markdown import code, table, text
 
 _MAX_NAMES = 8
@@ -13,7 +12,19 @@ _MAX_PARAGRAPH_LENGTH = 5000
 
 
 def describe_sweep(result: SweepResult) -> str:
-    lead = f"These tests pass again at {result.revision}, often enough to rule out luck."
+    edits = {judgement.edit for judgement in result.judgements}
+    sentences = []
+    if any(judgement.frees_tests for judgement in result.judgements):
+        sentences.append(
+            f"The freed tests pass again at {result.revision}, often enough to rule out luck."
+        )
+    if Edit.START_PROBATION in edits:
+        sentences.append(
+            "A test on probation has passed; CI now runs it under an XFAIL, to prove it."
+        )
+    if Edit.END_PROBATION in edits:
+        sentences.append("A test that has failed its probation is skipped again.")
+    lead = " ".join(sentences)
     return _sections({"Description": lead, "Evidence": _evidence_table(result.judgements)})
 
 
@@ -35,22 +46,24 @@ def _sections(bodies: dict[str, str]) -> str:
 
 
 def _evidence_table(judgements: Sequence[Judgement]) -> str:
-    """A row for each waiver that is removed or narrowed."""
+    """A row for each waiver that is edited."""
     rows = []
     for judgement in judgements:
         if judgement.replacement is None:
             continue
         waiver = judgement.waiver
-        change = _describe_change(judgement.replacement)
+        change = _describe_change(judgement)
         evidence = "<br>".join(map(text, judgement.evidence))
         rows.append((code(waiver.name), change, text(waiver.reason or ""), evidence))
     return table(("Waiver", "Change", "Reason", "Evidence"), rows)
 
 
-def _describe_change(replacement: Sequence[Name]) -> str:
-    if not replacement:
-        return "removed"
-    return "narrowed to " + ", ".join(map(code, replacement[:_MAX_NAMES]))
+def _describe_change(judgement: Judgement) -> str:
+    assert judgement.edit
+    label = EDIT_LABELS[judgement.edit].lower()
+    names = ", ".join(map(code, judgement.successor_names[:_MAX_NAMES]))
+    joint = " to " if judgement.edit is Edit.NARROW else ": "
+    return f"{label}{joint}{names}" if names else label
 
 
 def _paragraphs(words: str) -> str:

@@ -7,8 +7,11 @@ from typing import Any
 
 from unwaive.commands.sweep.result import SweepResult
 from unwaive.evidence.judgement import Judgement
+from unwaive.lists.probation import is_on_probation
+from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.proof.verdict import Verdict, worst
+from unwaive.render import forecast
 from unwaive.render.terminal import DIM, paint
 from unwaive.render.waivers import waiver_json
 from unwaive.util.files import display_path
@@ -39,7 +42,8 @@ def as_json(result: SweepResult, project: Project, pull_requests: Sequence[str])
         "attempts": result.attempts,
         "applied": bool(result.written),
         "commit_message": result.commit_message(project) if result.written else None,
-        "notes": result.notes,
+        "forecast": None if result.forecast is None else forecast.as_json(result.forecast),
+        "notes": [*result.notes, *result.announced],
         "pull_requests": pull_requests,
     }
 
@@ -48,17 +52,29 @@ def _judgement_json(judgement: Judgement, list_path: Path) -> dict[str, Any]:
     states = {platform: worst(cases.values()) for platform, cases in judgement.proof_states.items()}
     replacement = None
     if judgement.replacement is not None:
-        replacement = [{"test": name.test, "scope": name.scope} for name in judgement.replacement]
+        replacement = list(map(_successor_json, judgement.replacement))
     return waiver_json(judgement.waiver, list_path) | {
         "verdict": judgement.verdict,
         "evidence": "; ".join(judgement.evidence),
         "held_by": judgement.held_by,
         "platforms": states,
+        "edit": judgement.edit,
         "replacement": replacement,
     }
 
 
+def _successor_json(line: Waiver) -> dict[str, Any]:
+    fields: dict[str, Any] = {"test": line.test, "scope": line.scope}
+    return fields | {"probation": True} if is_on_probation(line) else fields
+
+
 def as_text(result: SweepResult, project: Project, *, suggest_apply: bool) -> Iterator[str]:
+    if result.forecast is not None:
+        settings = project.settings.sweep
+        has_neighbours_run = settings.neighbours and not settings.probation
+        yield from forecast.as_text(result.forecast, has_neighbours_run=has_neighbours_run)
+        yield from (paint(f"note: {note}") for note in result.notes)
+        return
     order = list(Verdict)
     judgements = sorted(result.judgements, key=lambda judgement: order.index(judgement.verdict))
     if judgements:
@@ -107,8 +123,7 @@ def _row(judgement: Judgement) -> Iterator[str]:
     yield f"{verdict}  {waiver.line:>4}  {paint(waiver.name)}"
     sentences = list(judgement.evidence)
     if judgement.replacement:
-        names = [str(name) for name in judgement.replacement]
-        sentences.append(f"what stays: {join_truncated(names)}")
+        sentences.append(f"what stays: {join_truncated(judgement.successor_names)}")
     for sentence in sentences:
         yield _EVIDENCE_INDENT + paint(sentence, DIM)
 

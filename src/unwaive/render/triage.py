@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from unwaive.commands.triage.result import Failure, FailureGroup, FailureLabel, Triage
+from unwaive.commands.triage.result import Failure, FailureGroup, FailureLabel, Relapse, Triage
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.render.markdown import bullets, code, table, text
 from unwaive.render.terminal import DIM, paint
@@ -92,4 +92,9 @@ def _failure_json(failure: Failure) -> dict[str, Any]:
         "status": failure.status,
         "label": failure.label,
         "evidence": failure.evidence,
+        **({"relapse": _relapse_json(failure.relapse)} if failure.relapse else {}),
     }
+
+
+def _relapse_json(relapse: Relapse) -> dict[str, Any]:
+    return {"commit": relapse.commit, "day": str(relapse.day), "evidence": relapse.evidence}

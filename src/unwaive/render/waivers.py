@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from unwaive.lists.probation import is_on_probation
 from unwaive.lists.waiver import Waiver
 from unwaive.util.files import display_path
 from unwaive.util.words import count
@@ -28,6 +29,7 @@ def waiver_json(waiver: Waiver, list_path: Path) -> dict[str, Any]:
         "test": waiver.test,
         "scope": waiver.scope,
         "marker": waiver.marker,
+        "probation": is_on_probation(waiver),
         "reason": waiver.reason,
         "bugs": list(waiver.bugs),
     }

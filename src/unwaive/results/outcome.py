@@ -19,7 +19,7 @@ class Status(StrEnum):
     XFAILED = "xfailed"
     TIMED_OUT = "timed-out"
     CRASHED = "crashed"
-    INFRASTRUCTURE = "infrastructure"  # ends a streak, but says nothing about the test
+    INFRASTRUCTURE = "infrastructure"  # says nothing about the test
     SKIPPED = "skipped"
     STOPPED = "stopped"  # by the budget
     BLOCKED = "blocked"  # by something that is not the test's fault; never stored
@@ -79,7 +79,12 @@ class Run:
     @property
     def flags(self) -> str:
         """pytest's flags. They can make a test much easier, so the evidence names them."""
-        return self.environment.partition(" ")[2]
+        return flags_in(self.environment)
+
+
+def flags_in(environment: str) -> str:
+    _fingerprint, _, flags = environment.partition(" ")
+    return flags
 
 
 class Outcome(NamedTuple):

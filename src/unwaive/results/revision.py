@@ -55,3 +55,8 @@ def _fingerprint(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
         return "absent"
+
+
+def hash_of_source(file: bytes | None) -> str:
+    """The value of `Outcome.source` for a test file, as the probe works it out."""
+    return "" if file is None else hashlib.sha256(file).hexdigest()[:16]

@@ -9,7 +9,14 @@ the probe's file while it is still being written.
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+
+class Hardware(NamedTuple):
+    """What a command needs of a cluster."""
+
+    nodes: int = 1
+    gpus: int = 0  # on all the nodes together
 
 
 class Process(Protocol):
@@ -28,6 +35,9 @@ class Process(Protocol):
 class Runner(Protocol):
     """Starts commands on one machine."""
 
+    def request(self, hardware: Hardware) -> None:
+        """Says what the next commands need. A runner that has only one machine ignores it."""
+
     def start(
         self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path
     ) -> Process:
@@ -37,4 +47,4 @@ class Runner(Protocol):
         """
 
     def close(self) -> None:
-        """Gives up whatever was held between commands."""
+        """Gives up whatever was held between commands. A later command takes it again."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from unwaive.runners import reaper
+from unwaive.runners.base import Hardware
 from unwaive.util.errors import BrokenEnvironment
 
 _POLL_SECONDS = 0.004
@@ -63,6 +64,9 @@ class LocalRunner:
         inherited = {name: value for name, value in os.environ.items() if name not in self._hidden}
         return {**inherited, **env, reaper.TAG: self._tag}
 
+    def request(self, hardware: Hardware) -> None:
+        """This machine is all that there is."""
+
     def start(
         self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path
     ) -> LocalProcess:
@@ -94,6 +98,7 @@ class LocalRunner:
         if self._reaper:
             self._reaper.kill()
             self._reaper.communicate()
+            self._reaper = None
 
     def _start_reaper(self, since: float) -> subprocess.Popen[bytes]:
         return subprocess.Popen(

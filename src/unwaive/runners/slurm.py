@@ -1,8 +1,9 @@
 """Runs commands on a Slurm cluster.
 
-One allocation serves every round, so a sweep queues only once.
+One allocation serves every round, so a sweep queues again only for other hardware.
 """
 
+import math
 import subprocess
 import tempfile
 import time
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from unwaive.runners.base import Hardware
 from unwaive.runners.local import DETACHED, LocalProcess, LocalRunner
 from unwaive.settings.schema import SlurmSettings
 from unwaive.util.errors import NoMachine
@@ -65,8 +67,18 @@ class SlurmRunner:
         self._remaining = remaining
         self._local = LocalRunner(hidden)
         self._job_name = f"unwaive-{uuid.uuid4().hex[:12]}"
+        self._hardware = Hardware()
         self._job: str | None = None  # its id, once it has started
         self._salloc: subprocess.Popen[bytes] | None = None
+        self.request(Hardware())
+
+    def request(self, hardware: Hardware) -> None:
+        """The job that is held goes first, since the new one may need its GPUs."""
+        stated = self._settings.gpus or int(bool(self._settings.gpu_type))
+        hardware = hardware._replace(gpus=max(hardware.gpus, stated * hardware.nodes))
+        if hardware != self._hardware:
+            self.close()
+            self._hardware = hardware
 
     def start(
         self, command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path
@@ -85,12 +97,14 @@ class SlurmRunner:
             _ask("scancel", f"--name={self._job_name}")
             self._salloc.kill()
             self._salloc.wait()
+            self._salloc = None
+            self._job = None
         self._local.close()
 
     def _gpu_flags(self) -> list[str]:
-        gpus = self._settings.gpus
+        gpus = math.ceil(self._hardware.gpus / self._hardware.nodes)  # Slurm counts for each node.
         if gpu_type := self._settings.gpu_type:
-            return [f"--gres=gpu:{gpu_type}:{gpus or 1}"]
+            return [f"--gres=gpu:{gpu_type}:{gpus}"]
         return [f"--gres=gpu:{gpus}"] if gpus else []
 
     def _allocate(self) -> str:
@@ -102,6 +116,8 @@ class SlurmRunner:
     def _start_salloc(self, log: IO[bytes]) -> subprocess.Popen[bytes]:
         settings = self._settings
         command = ["salloc", f"--job-name={self._job_name}"]
+        if self._hardware.nodes > 1:
+            command.append(f"--nodes={self._hardware.nodes}")
         if settings.partition:
             command.append(f"--partition={settings.partition}")
         if settings.constraint:

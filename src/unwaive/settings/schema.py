@@ -168,6 +168,7 @@ class SweepSettings:
     budget: Seconds | None = None
     keep_reasons: tuple[Pattern, ...] = ()
     hardware_skips: tuple[Pattern, ...] = ()
+    probation: bool = False
     neighbours: bool = True
     neighbourhood: Literal["ci", "file"] = "ci"
     installed_copies: tuple[str, ...] = ()
@@ -178,12 +179,15 @@ class ProofSettings:
     """`[proof]`: how many passes show that a test is mended."""
 
     confidence: float = 0.95
+    tolerance: float = 0.04
     min_passes: int = 1
     max_passes: int = 300
 
     def __post_init__(self) -> None:
         if not 0 < self.confidence < 1:
             raise ValueError("confidence must lie between 0 and 1, such as 0.95")
+        if not 0 < self.tolerance < 1:
+            raise ValueError("tolerance must be a failure rate between 0 and 1, such as 0.04")
         if not 1 <= self.min_passes <= self.max_passes:
             raise ValueError("min_passes must be at least 1 and at most max_passes")
 

@@ -5,8 +5,10 @@ import copy
 import io
 import tokenize
 import warnings
+from collections.abc import Sequence
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_SKIP_MARKS = ("skip", "skipif", "skipIf", "skipUnless", "xfail", "expectedFailure")
 
 
 def parse(source: bytes | str) -> ast.Module | None:
@@ -49,3 +51,33 @@ def parts_of(scope: ast.Module | ast.ClassDef, name: str = "") -> dict[str, str]
         else:
             parts[inner] = ast.dump(node)
     return parts
+
+
+def code_of_test(module: ast.Module, names: Sequence[str]) -> str:
+    """What a test's own definition says, whatever its layout and its skip marks.
+
+    `names` are those of its classes and its function. A method that is not in its class is
+    inherited, so every function of that name stands for it; and with none, the whole file does.
+    """
+    scopes: list[ast.AST] = [module]
+    for name in names:
+        scopes = [node for scope in scopes for node in _defined_in(scope) if node.name == name]
+    everywhere = (node for node in ast.walk(module) if isinstance(node, Definition))
+    namesakes = [node for node in everywhere if [node.name] == list(names[-1:])]
+    return "\n".join(ast.dump(_without_skips(node)) for node in scopes or namesakes or [module])
+
+
+def _defined_in(scope: ast.AST) -> list[Definition]:
+    return [node for node in ast.iter_child_nodes(scope) if isinstance(node, Definition)]
+
+
+def _without_skips(node: ast.AST) -> ast.AST:
+    if not isinstance(node, Definition):
+        return node
+    bare = copy.copy(node)
+    bare.decorator_list = [
+        decorator
+        for decorator in node.decorator_list
+        if last_name(getattr(decorator, "func", decorator)) not in _SKIP_MARKS
+    ]
+    return bare

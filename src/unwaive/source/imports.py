@@ -7,7 +7,7 @@ that could name a module or a script counts too. That may take in too many, but 
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -54,14 +54,17 @@ class ImportGraph:
         self._uses = cache(self._find_uses)
         self._direct_importers = cache(self._find_direct_importers)
 
-    def imported_by(self, importer: Path, top: Path) -> list[Path]:
-        """The files that its statements surely name: from its own folder, or one up to `top`."""
+    def imported_by(self, importer: Path, top: Path, others: Sequence[Path] = ()) -> list[Path]:
+        """The files that its statements surely name.
+
+        They are sought from its own folder, each one up to `top`, and the `others`.
+        """
         above = [folder for folder in importer.parents if folder.is_relative_to(top)]
         paths: list[Path] = []
         for wanted in self._uses(importer).imports:
             if wanted.is_guess:
                 continue
-            starts = [_anchor(wanted, importer)] if wanted.level else above
+            starts = [_anchor(wanted, importer)] if wanted.level else [*above, *others]
             for folder in starts:
                 paths += self._files_of(folder.joinpath(*wanted.parts))
         return list(dict.fromkeys(paths))

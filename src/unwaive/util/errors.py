@@ -11,3 +11,7 @@ class NoMachine(UnwaiveError):
 
 class BrokenEnvironment(UnwaiveError):
     """pytest could not get as far as the tests, so nothing is known about them."""
+
+
+class UnknownMachine(UnwaiveError):
+    """The project has platforms, and nothing says which of them this machine is."""

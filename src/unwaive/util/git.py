@@ -105,6 +105,16 @@ class Repository:
                 output.readline()
         return contents
 
+    def file_at(self, commit: str, path: Path) -> bytes | None:
+        """None if the commit or the file is not there."""
+        if not path.is_relative_to(self.root):
+            return None
+        name = f"{commit}:{path.relative_to(self.root).as_posix()}"
+        try:
+            return self.run("cat-file", "blob", "--end-of-options", name)
+        except UnwaiveError:
+            return None
+
     def head(self) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "HEAD")
 

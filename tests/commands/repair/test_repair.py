@@ -67,7 +67,7 @@ def test_from_an_upgrade_to_a_proven_unwaive(repo, packages):
     description = result["description"]
     assert "Order of addition." in description
     assert "first bad version is kernels 0.6.8" in description
-    assert "4 of 4 passed" in description
+    assert "2 of 2 passed" in description
     assert "1 related test passed" in description
 
     repo.git("checkout", "-q", result["branch"])

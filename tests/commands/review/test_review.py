@@ -64,7 +64,7 @@ def test_two_waivers_of_one_bug_on_different_platforms(change):
     assert result["summary"] == [("removed", "A", "a"), ("removed", "B", "b")]
     assert result["verdict"] == "needs follow-up"
     assert result["states"] == [("a", "A", "proven"), ("b", "B", "not run")]
-    assert result["evidence"][1]["passes_needed"] == 4
+    assert result["evidence"][1]["passes_needed"] == 2
     assert result["reviewers"] == ["first", "@qa", "@all"]
     text = repo.run("review", "--base", "main")
     text.expect(1)

@@ -150,7 +150,7 @@ def test_an_interrupted_sweep_loses_nothing_and_leaves_nothing_running(stalling,
     wait_until(lambda: not is_alive(pid_file.read_text()))
     assert len(stalling.waived()) == 2
     assert set(stalling.verdicts().values()) == {"fixed"}
-    assert stalling.attempts("quick") == 5
+    assert stalling.attempts("quick") == 3
 
 
 @pytest.mark.usefixtures("racing_clock")
@@ -168,7 +168,7 @@ def test_the_next_sweep_continues_where_the_budget_ended(project):
     assert project.verdicts(*limits) == {"test_a": "not-run", "test_b": "not-run"}
     assert project.verdicts(*limits) == {"test_a": "not-run", "test_b": "unproven"}
     assert project.verdicts("test_a.py::test_b") == {"test_b": "fixed"}
-    assert project.attempts("b") == 5
+    assert project.attempts("b") == 3
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ def test_a_sweep_needs_only_the_platforms_that_run_the_test(staged):
     assert staged.verdicts("--platform", "A", "--apply") == {
         "test_both": "narrow",
         "test_a_only": "fixed",
-        "test_nowhere": "unproven",
+        "test_nowhere": "not-run",
     }
     assert staged.waived() == ["full:B/tests/test_x.py::test_both", "tests/test_x.py::test_nowhere"]
 
@@ -15,7 +15,7 @@ def test_a_sweep_needs_only_the_platforms_that_run_the_test(staged):
 def test_a_qa_test_stays_until_its_platforms_are_set(trt):
     trt.write({WAIVES: f"test_e2e.py::test_qa SKIP ({BUG})\n"})
     row = trt.sweep("--platform", "H20", "--apply")["test_qa"]
-    assert row["verdict"] == "unproven"
+    assert row["verdict"] == "not-run"
     assert trt.waived(WAIVES) == ["test_e2e.py::test_qa"]
     assert 'add "core.txt" = [PLATFORMS] under [qa]' in row["evidence"]
     trt.write({"unwaive.toml": trt.read("unwaive.toml") + '[qa]\n"*" = ["H20", "L20"]'})
@@ -28,5 +28,5 @@ def test_a_stage_whose_gpu_name_is_not_known_holds_the_waiver(trt):
     trt.write({path: trt.read(path).replace("b100", "prototype")})
     trt.waive("unittest/models/test_llama.py::test_one", file=WAIVES)
     row = trt.sweep("--platform", "A10")["test_one"]
-    assert row["verdict"] == "unproven"
+    assert row["verdict"] == "not-run"
     assert "set `gpu` under [platform.B200_PCIe]" in row["evidence"]

@@ -8,7 +8,7 @@ MIXED = """
 
     def test_fixed(): attempt("fixed")
     def test_fails(): assert not attempt("fails")
-    def test_flaky(): assert attempt("flaky") != 3
+    def test_flaky(): assert attempt("flaky") != 2
     def test_skips(): pytest.skip("needs SM100")
     def test_pinned(): attempt("pinned")
     def test_unwaived(): attempt("unwaived")
@@ -48,7 +48,7 @@ def test_judges_applies_and_spends_no_more_than_it_must(mixed):
         "test_pinned": "not-run",
     }
     assert mixed.read() == before
-    attempts = {"fixed": 5, "fails": 1, "flaky": 3, "pinned": 0, "unwaived": 1}
+    attempts = {"fixed": 3, "fails": 1, "flaky": 2, "pinned": 0, "unwaived": 1}
     assert {name: mixed.attempts(name) for name in attempts} == attempts
 
     result = mixed.run("sweep", "--apply", "test_a.py::test_fixed", "test_a.py::test_cases")
@@ -56,10 +56,10 @@ def test_judges_applies_and_spends_no_more_than_it_must(mixed):
     assert mixed.read() == before.replace(f"test_a.py::test_fixed SKIP ({BUG})\n", "").replace(
         "cases", "cases[2]"
     )
-    assert mixed.attempts("fixed") == 5
+    assert mixed.attempts("fixed") == 3
     assert "Remove 1 waiver and narrow 1 waiver" in result.out
     assert (
-        f"4 of 4 passed on this machine at {mixed.git('rev-parse', '--short=7', 'HEAD')}"
+        f"2 of 2 passed on this machine at {mixed.git('rev-parse', '--short=7', 'HEAD')}"
         in result.out
     )
     assert "no platforms are declared" in result.out
@@ -72,10 +72,13 @@ def test_passes_survive_a_commit_but_not_an_edit_of_the_test(mixed):
     mixed.sweep()
     mixed.commit("unrelated", {"other.py": ""})
     assert mixed.verdicts() == {"test_fixed": "fixed"}
-    assert mixed.attempts("fixed") == 5
-    mixed.write({"test_a.py": MIXED + "    # edited\n"})
+    assert mixed.attempts("fixed") == 3
+    mixed.commit("others", {"test_a.py": MIXED.replace("n == 1", "n < 2") + "    # a remark\n"})
+    assert "1 at" in mixed.sweep()["test_fixed"]["evidence"]
+    assert mixed.attempts("fixed") == 4
+    mixed.write({"test_a.py": MIXED.replace('attempt("fixed")', 'assert attempt("fixed")')})
     assert "with uncommitted changes" in mixed.sweep()["test_fixed"]["evidence"]
-    assert mixed.attempts("fixed") == 9
+    assert mixed.attempts("fixed") == 6
 
 
 def test_a_proof_does_not_outlive_the_code_outside_git(project):

@@ -9,7 +9,7 @@ from random import Random
 from support.generated.healthy import HEALTHY
 from support.generated.misbehaving import MISBEHAVING
 from support.generated.part import Carrier, Marker, Part
-from support.workspace import QUICK
+from support.workspace import FOUR_PASSES
 
 _IMPORTS = "import os\nimport sys\nimport unittest\n\nimport pytest\n\nfrom shop import state"
 _SHARED_FILES = ["tests/orders/test_cart.py", "tests/test_bill.py", "tests/test_stock.py"]
@@ -154,7 +154,7 @@ class _Writer:
             "CHANGES.txt": "Mended: MENDED\n",
             "shop/__init__.py": "state = set()\n",
             "pytest.ini": f"[pytest]\naddopts = -p unwaive.plugin {' '.join(sorted(options))}\n",
-            "unwaive.toml": f"marks = true\n{QUICK}" if needs_both else QUICK,
+            "unwaive.toml": f"marks = true\n{FOUR_PASSES}" if needs_both else FOUR_PASSES,
         }
         if self._lines:
             files["waives.txt"] = "".join(self._lines)

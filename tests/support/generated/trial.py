@@ -22,7 +22,7 @@ from support.generated.project import GeneratedProject
 from support.warm_pytest import PYTEST, WarmPytest
 from support.workspace import Result, Workspace, failure, junit
 
-# As many as the quick confidence asks for, so that reports alone could prove a test.
+# As many as the projects' confidence asks for, so that reports alone could prove a test.
 _REPORTS = 4
 # A line of pytest's summary about a test that ran with no waiver.
 _SUMMARY_LINE = re.compile(r"^(?P<word>PASSED|FAILED|ERROR|SUBFAILED\S*) (?P<rest>.*)", re.M)

@@ -1,6 +1,5 @@
 """Turns the cases of reports into rows for the store, and drops those that are no evidence."""
 
-import hashlib
 from collections import defaultdict
 from functools import cache, cached_property, lru_cache
 from itertools import groupby
@@ -12,15 +11,18 @@ from unwaive import ids
 from unwaive.commands.ingest.result import IngestResult
 from unwaive.evidence.junit_cases import CaseReader, ReportedCase
 from unwaive.lists.match import Matcher
+from unwaive.lists.probation import time_limit_of
 from unwaive.project.project import Project
 from unwaive.results import junit
 from unwaive.results.junit import Case
 from unwaive.results.outcome import Revision, Status
 from unwaive.results.report_files import Report
+from unwaive.results.revision import hash_of_source
 from unwaive.store.writer import Passes, Row
 from unwaive.util.errors import UnwaiveError
 
 _MAX_NAMED = 100
+_NEARLY = 0.95  # pytest's clock starts a little after that of a time limit.
 # How pytest's message starts, and how it did before pytest 6.
 _TEARDOWN_MESSAGES = ("failed on teardown", "test teardown failure")
 
@@ -60,8 +62,7 @@ class SourceHashes:
             return ""
         file = self._project.tests.file_of(path)
         project = self._past if file in self._changed_since else self._project
-        data = project.tree.read(file)
-        return "" if data is None else hashlib.sha256(data).hexdigest()[:16]
+        return hash_of_source(project.tree.read(file))
 
     @cached_property
     def _past(self) -> Project:
@@ -109,16 +110,17 @@ class RowMaker:
             if junit.SWEEP in case:
                 continue
             reported = self._reader.read_as_evidence(case, report)
-            if not reported.test:
+            if not (test := reported.test):
                 self._note_unmapped(case)
                 continue
-            path = ids.path_of(reported.test)
+            path = ids.path_of(test)
             if reported.detail.startswith(_TEARDOWN_MESSAGES) and not batch.suite.has_notes:
                 results[reported.stage].doubtful_files.add(path)
-            if self._is_evidence(reported, reported.test, report):
+            if self._is_evidence(reported, test, report):
                 [seconds] = junit.seconds_of([case.get("time", "")])
                 source = self._hashes.of(path)
-                row = Row(reported.test, reported.status.value, seconds, source, reported.detail)
+                reported = self._with_hang_seen(reported, test, seconds)
+                row = Row(test, reported.status.value, seconds, source, reported.detail)
                 results[reported.stage].rows.append(row)
         return results
 
@@ -146,6 +148,15 @@ class RowMaker:
         if not path or (wrapper and path == wrapper.file):
             return None
         return _PlainClass(stage, prefix, self._hashes.of(path))
+
+    def _with_hang_seen(self, case: ReportedCase, test: str, seconds: float) -> ReportedCase:
+        """A report gives no cause for an expected failure, so only its time shows a hang."""
+        if case.status is not Status.XFAILED:
+            return case
+        limits = filter(None, map(time_limit_of, self._matcher.covering(test)))
+        if not any(seconds >= _NEARLY * limit for limit in limits):
+            return case
+        return case._replace(status=Status.TIMED_OUT, detail=f"no result after {seconds:.0f} s")
 
     def _is_evidence(self, case: ReportedCase, test: str, report: Report) -> bool:
         if report.holds_retries:

@@ -176,7 +176,8 @@ class _RepairRun:
 
     def _require_proven(self, proof: SweepResult) -> None:
         """Rejects unless the sweep frees some test, and leaves none undecided here."""
-        if proof.edits and not self._has_unproven_case(proof):
+        frees_tests = any(judgement.frees_tests for judgement in proof.judgements)
+        if frees_tests and not self._has_unproven_case(proof):
             return
         kept = (judgement for judgement in proof.judgements if judgement.replacement != [])
         judgement = next(kept, proof.judgements[0])

@@ -11,12 +11,13 @@ from unwaive.commands.review.result import (
     RemovalProof,
     RemovalState,
 )
+from unwaive.evidence.cases import name_in_reports
 from unwaive.evidence.history import ResultHistory
 from unwaive.evidence.judge import WaiverJudge
 from unwaive.evidence.platforms import PlatformResolver
 from unwaive.inventory.comparison import ComparedChange
 from unwaive.inventory.load import load_waivers
-from unwaive.lists.waiver import MarkPlace, Waiver
+from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.project.project import Project
 from unwaive.proof import rule
@@ -69,8 +70,7 @@ def _findable(waiver: Waiver, evidence: ResultHistory) -> Waiver:
     """The waiver, so that its tests can be found: once a mark is gone, that is only by name."""
     if not waiver.mark or evidence.is_of_the_past:
         return waiver
-    is_exact = "[*" not in waiver.test and waiver.mark.place is not MarkPlace.VARIABLE
-    return waiver._replace(test=waiver.test if is_exact else waiver.enclosing_id, mark=None)
+    return waiver._replace(test=name_in_reports(waiver), mark=None)
 
 
 def _on_each_platform(

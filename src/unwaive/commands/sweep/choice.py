@@ -1,13 +1,19 @@
 """Which waivers a sweep tries, and which of their tests it leaves alone."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from unwaive import ids
 from unwaive.commands.sweep.request import SweepRequest
+from unwaive.evidence.history import ResultHistory
+from unwaive.evidence.judge import LiveResults, WaiverJudge
+from unwaive.evidence.platforms import PlatformResolver
+from unwaive.evidence.probation import ProbationPolicy
 from unwaive.inventory import bug_hints, candidates
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
+from unwaive.matrix.platforms import Platform
 from unwaive.project.project import Project
 
 
@@ -40,6 +46,21 @@ class SweepChoice:
     def hints(self) -> dict[Waiver, str]:
         """Signs that a waiver's bug is over. Such waivers are tried first."""
         return bug_hints.hints(self.project, self.asked_for, self.request.fixed_by)
+
+    @property
+    def is_a_look(self) -> bool:
+        """Whether the user wants to see these tests run, even where that can remove nothing."""
+        return self.request.once or bool(self.request.tests)
+
+    def judge_for(
+        self, machine: Platform, evidence: ResultHistory, live: Mapping[str, LiveResults]
+    ) -> WaiverJudge:
+        request = self.request
+        resolver = PlatformResolver(self.project, self.waivers, machine)
+        policy = ProbationPolicy(
+            request.probation, self.hints, ignores_setbacks=bool(request.tests)
+        )
+        return WaiverJudge(resolver, evidence, live, request.ignore_reasons, policy)
 
     def is_asked_for(self, test: str) -> bool:
         """False for a test that only shares its line with one that the request names."""

@@ -1,18 +1,17 @@
-"""Runs the waived tests, judges each waiver, and removes or narrows those that are proven."""
+"""Runs the waived tests, judges each waiver, and edits those whose verdict calls for it."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from unwaive.commands.sweep.agenda import Agenda
 from unwaive.commands.sweep.choice import SweepChoice
+from unwaive.commands.sweep.forecast import PlannedRuns, forecast
 from unwaive.commands.sweep.request import SweepRequest
 from unwaive.commands.sweep.result import SweepResult
 from unwaive.commands.sweep.run import SweepRun
 from unwaive.evidence.history import ResultHistory, open_history
-from unwaive.evidence.judge import WaiverJudge
 from unwaive.evidence.judgement import Judgement
-from unwaive.evidence.platforms import PlatformResolver
 from unwaive.execution import launchers
 from unwaive.execution.progress import OnProgress
 from unwaive.inventory import bug_hints, marks
@@ -28,7 +27,8 @@ from unwaive.proof.verdict import Verdict
 from unwaive.pytest_driver.launch import recover
 from unwaive.results.outcome import Outcome
 from unwaive.util import files
-from unwaive.util.errors import UnwaiveError
+from unwaive.util.environment import is_in_ci
+from unwaive.util.errors import UnknownMachine, UnwaiveError
 
 _WHY_MEMORY = (
     "CI machines forget, and without the earlier failures a flaky test gets lucky in the end"
@@ -47,7 +47,8 @@ def sweep(
         require_persistent_store(project)
     platforms = _platforms_to_run(project, request)
     choice = SweepChoice(project, waivers, request)
-    if platforms and (new_marks := marks.unapproved(project, choice.to_try)):
+    will_run = platforms and not request.dry_run
+    if will_run and (new_marks := marks.unapproved(project, choice.to_try)):
         request.confirm(new_marks)
         marks.approve(project, new_marks)
     hints = choice.hints  # A wrong --fixed-by is refused before anything runs.
@@ -58,11 +59,13 @@ def sweep(
         run = SweepRun(choice, evidence, on_progress)
         run.run_on(platforms)
         judgements = _judge(choice, run)
+        planned = _forecast(choice, run) if request.dry_run else None
 
     judgements = _keep_stuck_marks(project, judgements)
     _add_hints(judgements, hints)
     _add_loosenings(project, judgements)
     result = run.result(judgements)
+    result.forecast = planned
     result.notes += _advice(choice, run, result)
     if request.apply and result.edits:
         require_persistent_store(project, evidence.troubles)
@@ -76,7 +79,7 @@ def sweep(
 
 def require_persistent_store(project: Project, troubles: Sequence[str] = ()) -> None:
     """Refuses to change the list in CI unless the results outlast the job."""
-    if os.environ.get("CI", "").lower() in ("", "0", "false"):
+    if not is_in_ci():
         return
     if troubles:
         raise UnwaiveError(
@@ -97,12 +100,26 @@ def _record_recovered(project: Project, evidence: ResultHistory, outcomes: list[
 def _platforms_to_run(project: Project, request: SweepRequest) -> list[Platform]:
     if request.platforms is not None:
         return list(map(project.platforms.resolve, request.platforms))
-    return launchers.available_platforms(project, request.platform) if request.run else []
+    try:
+        return launchers.available_platforms(project, request.platform) if request.run else []
+    except UnknownMachine:
+        if request.dry_run:
+            return []
+        raise
+
+
+def _forecast(choice: SweepChoice, run: SweepRun) -> list[PlannedRuns]:
+    """On a machine that is none of the platforms, it is for all of them."""
+    agendas = [sweep.agenda for sweep in run.by_platform.values()]
+    if not agendas:
+        for platform in map(choice.project.platforms.resolve, choice.project.matrix.platform_names):
+            agendas.append(Agenda(choice, choice.judge_for(platform, run.evidence, {}), platform))
+            run.announce(agendas[-1].obstacles())
+    return [planned for agenda in agendas for planned in forecast(agenda)]
 
 
 def _judge(choice: SweepChoice, run: SweepRun) -> list[Judgement]:
-    resolver = PlatformResolver(choice.project, choice.waivers, run.machine or Platform(UNNAMED))
-    judge = WaiverJudge(resolver, run.evidence, run.by_platform, choice.request.ignore_reasons)
+    judge = choice.judge_for(run.machine or Platform(UNNAMED), run.evidence, run.by_platform)
     run.evidence.load(waiver.test for waiver in choice.asked_for)
     judgements = []
     for waiver in choice.asked_for:
@@ -155,8 +172,6 @@ def _advice(choice: SweepChoice, run: SweepRun, result: SweepResult) -> list[str
     notes += root_advice(project, choice.waivers.list_file)
     if choice.request.apply and not result.edits:
         notes.append("nothing can go yet, so nothing was changed")
-    if run.is_out_of_budget:
-        notes.append("the budget ran out; the next sweep continues from here")
     return notes
 
 

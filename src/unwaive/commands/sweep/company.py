@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 from unwaive import ids
 from unwaive.execution.collection import CollectedTests
+from unwaive.execution.needs import hardware_of
 from unwaive.execution.session import PYTESTS_OWN_PATHS, Session
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Marker
 from unwaive.matrix.stages import Stage
 from unwaive.matrix.table import Placement
-from unwaive.matrix.testlists import EVERYTHING
+from unwaive.matrix.testlists import EVERYTHING, Entry
 from unwaive.presets.general import PytestRoot
 from unwaive.project.project import Project
+from unwaive.runners.base import Hardware
 
 
 class Company(NamedTuple):
@@ -32,6 +34,7 @@ class Job(NamedTuple):
 
     pytest_root: PytestRoot
     names: tuple[str, ...]  # with none, each test's neighbours are those of its file
+    hardware: Hardware
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class CompanyFinder:
         return by_job
 
     def companies(self, job: Job, candidates: list[str]) -> Iterator[Company]:
+        self.session.launcher.runner.request(job.hardware)
         company = self._collect(job, candidates)
         yield company
         # CI may name these by some way that is not known here.
@@ -59,27 +63,33 @@ class CompanyFinder:
             yield self._collect(job._replace(names=()), outside)
 
     def _job_of(self, test: str) -> Job:
-        job = Job(self.project.tests.pytest_root_of(test), ())
+        job = Job(self.project.tests.pytest_root_of(test), (), self.session.needs(test).hardware)
         matrix = self.project.matrix
         if self.project.settings.sweep.neighbourhood == "file":
             return job
         if not matrix.is_declared:
             return job._replace(names=(EVERYTHING,))
         choices = [
-            self._names_beside(placement, stage)
+            job._replace(
+                names=self._names_beside(placement, stage),
+                hardware=hardware_of(self.project, stage),
+            )
             for placement in matrix.known_placements(test)
             for stage in placement.stages
             if stage.platform == self.session.platform
         ]
-        return job._replace(names=min(choices, key=len, default=()))
+        enough = [choice for choice in choices if choice.hardware >= job.hardware]
+        return min(enough, key=lambda choice: (choice.hardware, len(choice.names)), default=job)
 
     def _names_beside(self, placement: Placement, stage: Stage) -> tuple[str, ...]:
-        """The stage's entries; but a wrapped entry has a pytest to itself."""
-        is_wrapped = self.project.tests.layout.is_wrapped
-        if is_wrapped(placement.entry.test):
+        """The entries of the stage that share a pytest with this one."""
+        if self._runs_alone(placement.entry):
             return (placement.entry.test,)
-        entries = [other.entry.test for other in self.project.matrix.entries_of(stage)]
-        return tuple(entry for entry in entries if not is_wrapped(entry))
+        entries = [other.entry for other in self.project.matrix.entries_of(stage)]
+        return tuple(entry.test for entry in entries if not self._runs_alone(entry))
+
+    def _runs_alone(self, entry: Entry) -> bool:
+        return entry.is_isolated or self.project.tests.layout.is_wrapped(entry.test)
 
     def _collect(self, job: Job, candidates: list[str]) -> Company:
         collected = self.session.collect(job.names or dict.fromkeys(map(ids.path_of, candidates)))

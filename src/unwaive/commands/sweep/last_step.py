@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from unwaive.commands.sweep.company import CompanyFinder
+from unwaive.commands.sweep.machines import PlatformMachines
 from unwaive.commands.sweep.neighbours import NeighbourCheck, hash_of_tests
-from unwaive.commands.sweep.rounds import Rounds
 from unwaive.execution.leftovers import Leftovers
 from unwaive.proof.state import Shortfall
 from unwaive.results.outcome import RunMode
@@ -15,13 +15,13 @@ from unwaive.results.outcome import RunMode
 class LastStep:
     """Sees to it that exactly the tests which are about to be freed have passed together."""
 
-    rounds: Rounds
+    machines: PlatformMachines
     finder: CompanyFinder
     leftovers: Leftovers
     about_to_be_freed: Callable[[], set[str]]  # as the judge would have it at that moment
 
     def run(self, tests: Sequence[str]) -> None:
-        candidates = [test for test in tests if self.rounds.proof_state(test).has_enough_passes]
+        candidates = [test for test in tests if self.machines.proof_state(test).has_enough_passes]
         self._check(candidates, unless=self._are_confirmed)
         # A test may lean on one that passes, and whose waiver stays all the same.
         previous = None
@@ -33,17 +33,17 @@ class LastStep:
         for job, tests in self.finder.jobs(candidates).items():
             if not unless(tests):
                 for company in self.finder.companies(job, tests):
-                    NeighbourCheck(self.rounds, company, self.leftovers).run()
+                    NeighbourCheck(self.machines, company, self.leftovers).run()
 
     def _are_confirmed(self, tests: list[str]) -> bool:
-        shortfalls = {self.rounds.proof_state(test).shortfall for test in tests}
+        shortfalls = {self.machines.proof_state(test).shortfall for test in tests}
         return Shortfall.NEIGHBOURS not in shortfalls
 
     def _passed_together(self, tests: list[str]) -> bool:
         """Whether each has passed with just these free, or else in CI itself."""
         together = hash_of_tests(tests)
         for test in tests:
-            runs = self.rounds.proof_state(test).confirmations
+            runs = self.machines.proof_state(test).confirmations
             if not any(run.mode is RunMode.SUITE or run.freed == together for run in runs):
                 return False
         return True

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from unwaive.commands.sweep.company import Company
-from unwaive.commands.sweep.rounds import Rounds
+from unwaive.commands.sweep.machines import PlatformMachines
 from unwaive.execution.leftovers import Leftovers
 from unwaive.execution.progress import Progress
 from unwaive.lists.waiver import Marker
@@ -49,7 +49,7 @@ class _CiRun:
 class NeighbourCheck:
     """Finds a set of candidates that can be freed together, and records why others cannot."""
 
-    rounds: Rounds
+    machines: PlatformMachines
     company: Company
     leftovers: Leftovers
 
@@ -57,13 +57,19 @@ class NeighbourCheck:
         """Passes are recorded only from a run in which exactly those tests were free."""
         freed = list(self.company.candidates)
         while freed:
-            run = self._run(freed)
+            run = self._run_without_fault(freed)
             held = self._culprit(freed, run) or self._not_passing(freed, run)
-            self.rounds.record(held or [run.outcomes[test] for test in freed])
+            self.machines.record(held or [run.outcomes[test] for test in freed])
             if not held:
                 return
             held_tests = {outcome.test for outcome in held}
             freed = [test for test in freed if test not in held_tests]
+
+    def _run_without_fault(self, freed: Sequence[str]) -> _CiRun:
+        """Gives the run a second try if the infrastructure failed one of these tests."""
+        run = self._run(freed)
+        has_fault = any(run.outcomes[test].status is Status.INFRASTRUCTURE for test in freed)
+        return self._run(freed) if has_fault else run
 
     def _not_passing(self, freed: Sequence[str], run: _CiRun) -> list[Outcome]:
         return [run.outcomes[test] for test in freed if not run.outcomes[test].is_pass]
@@ -102,7 +108,7 @@ class NeighbourCheck:
 
     def _run(self, freed: Collection[str]) -> _CiRun:
         """One run, without the files that failures have left. A fresh clone would lack them."""
-        session = self.rounds.session
+        session = self.machines.session
         run = _CiRun()
         with self.leftovers.set_aside():
             for result in self._attempt(freed):
@@ -110,7 +116,7 @@ class NeighbourCheck:
         if session.launcher.limits.remaining() <= 0:
             raise OutOfBudget
         if run.red:
-            self.rounds.after_failure()
+            self.machines.after_failure()
         return run
 
     def _attempt(self, freed: Collection[str]) -> Iterator[ProcessResult]:
@@ -123,9 +129,9 @@ class NeighbourCheck:
 
         def on_ended(outcomes: list[Outcome]) -> None:
             ended.update(outcome.test for outcome in outcomes)
-            self.rounds.on_progress(Progress("among neighbours", len(ended), len(tests)))
+            self.machines.on_progress(Progress("among neighbours", len(ended), len(tests)))
 
-        processes = self.rounds.session.processes_as_in_ci(
+        processes = self.machines.session.processes_as_in_ci(
             company.pytest_root, hash_of_tests(freed), xfail, on_ended
         )
         return replace(processes, arguments=company.arguments).attempt(tests)

@@ -19,12 +19,18 @@ class SweepRequest:
     pytest_arguments: Sequence[str] = ()
     apply: bool = False
     run: bool = True
+    once: bool = False
+    dry_run: bool = False
+    jobs: int = 1
+    probation: bool = False  # if not, the sweep gathers all the passes itself
     ignore_reasons: bool = False
     export: Path | None = None
     bug: str | None = None
     fixed_by: str | None = None
     # Is shown the marks that have never been lifted here, and raises if they may not be.
     confirm: Callable[[list[Waiver]], None] = lambda _: None
+    # Hears, before anything runs, of what will not be run.
+    announce: Callable[[str], None] = lambda _: None
     platforms: Sequence[str] | None = None  # exactly these, in place of `platform`
     unpinned: Collection[Waiver] = ()  # these are tried, whatever would pin them
     limits: Limits | None = None  # in place of `timeout` and `budget`

@@ -1,15 +1,17 @@
 """What a sweep found, and the commit message for its edits."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from unwaive.evidence.judgement import Judgement
+from unwaive.commands.sweep.forecast import PlannedRuns
+from unwaive.evidence.judgement import EDIT_LABELS, Edit, Judgement
 from unwaive.inventory.marks import Rewrite, plan_removal
-from unwaive.lists import edit
+from unwaive.lists.edit import rewrite
 from unwaive.lists.in_force import Waivers
-from unwaive.lists.waiver import Name, Waiver
+from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.results.outcome import Revision
 from unwaive.util.words import count
@@ -17,6 +19,12 @@ from unwaive.util.words import count
 _WRAPPER = textwrap.TextWrapper(
     width=100, initial_indent="  ", subsequent_indent="    ", break_long_words=False
 )
+_ORDERS = {
+    Edit.REMOVE: "remove {}",
+    Edit.NARROW: "narrow {}",
+    Edit.START_PROBATION: "put {} on probation",
+    Edit.END_PROBATION: "take {} off probation",
+}
 
 
 @dataclass
@@ -32,10 +40,12 @@ class SweepResult:
     written: Sequence[Path] = ()
     troubles: Sequence[str] = ()  # with the shared store
     notes: list[str] = field(default_factory=list)
+    announced: Sequence[str] = ()  # notes that were given before anything ran
+    forecast: Sequence[PlannedRuns] | None = None  # of a dry run
 
     @property
-    def edits(self) -> dict[Waiver, list[Name]]:
-        """Each waiver that can go, and the lines that take its place."""
+    def edits(self) -> dict[Waiver, list[Waiver]]:
+        """Each waiver that is to change, and the lines that take its place."""
         return {
             judgement.waiver: judgement.replacement
             for judgement in self.judgements
@@ -47,16 +57,15 @@ class SweepResult:
         rewrites = {}
         if lines := {waiver: names for waiver, names in self.edits.items() if not waiver.mark}:
             listed = waivers.list_file
-            edited = edit.rewrite(listed, lines)
+            edited = rewrite(listed, lines)
             rewrites[listed.path] = Rewrite(listed.to_bytes(), edited.to_bytes())
         return rewrites | plan_removal(project, self.edits).rewrites
 
     def headline(self) -> str:
         """Such as "remove 2 waivers and narrow 1 waiver"."""
-        narrowed = len(list(filter(None, self.edits.values())))
-        numbers = {"remove": len(self.edits) - narrowed, "narrow": narrowed}
-        parts = [f"{verb} {count(number, 'waiver')}" for verb, number in numbers.items() if number]
-        return " and ".join(parts)
+        numbers = Counter(judgement.edit for judgement in self.judgements)
+        edits = [edit for edit in Edit if numbers[edit]]
+        return " and ".join(_ORDERS[edit].format(count(numbers[edit], "waiver")) for edit in edits)
 
     def commit_message(self, project: Project) -> str:
         title = project.titles.make(self.headline().capitalize())
@@ -70,9 +79,9 @@ class SweepResult:
 
 def _paragraph(judgement: Judgement) -> str:
     waiver = judgement.waiver
-    verb = "Narrowed" if judgement.replacement else "Removed"
-    lines = [f"{verb}: {waiver.name}"]
-    lines += [f"  to: {name}" for name in judgement.replacement or ()]
+    assert judgement.edit
+    lines = [f"{EDIT_LABELS[judgement.edit]}: {waiver.name}"]
+    lines += [f"  to: {name}" for name in judgement.successor_names]
     if waiver.reason:
         lines.append(f"  waived for: {waiver.reason}")
     for sentence in judgement.evidence:

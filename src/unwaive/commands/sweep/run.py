@@ -1,10 +1,11 @@
 """The running part of a sweep, on all its platforms at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
+from unwaive.commands.sweep import spending
 from unwaive.commands.sweep.choice import SweepChoice
 from unwaive.commands.sweep.platform import PlatformSweep
 from unwaive.commands.sweep.result import SweepResult
@@ -13,6 +14,7 @@ from unwaive.evidence.judgement import Judgement
 from unwaive.execution import launchers
 from unwaive.execution.leftovers import Leftovers
 from unwaive.execution.progress import OnProgress, Progress
+from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import Platform
 from unwaive.pytest_driver.suite import Limits
 from unwaive.util import files
@@ -28,6 +30,7 @@ class SweepRun:
     on_progress: OnProgress
     by_platform: dict[str, PlatformSweep] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    obstacle_notes: dict[str, str] = field(default_factory=dict)  # by cause
 
     @property
     def machine(self) -> Platform | None:
@@ -37,8 +40,8 @@ class SweepRun:
         return next(local, None)
 
     @property
-    def is_out_of_budget(self) -> bool:
-        return any(each.rounds.is_out_of_budget for each in self.by_platform.values())
+    def budget(self) -> float | None:
+        return self.choice.request.budget or self.choice.project.settings.sweep.budget
 
     def run_on(self, platforms: Sequence[Platform]) -> None:
         limits = self._limits()
@@ -51,16 +54,20 @@ class SweepRun:
             self._hand_on()
 
     def result(self, judgements: list[Judgement]) -> SweepResult:
-        rounds = [each.rounds for each in self.by_platform.values()]
+        sweeps = self.by_platform.values()
+        notes = [*self.notes, *self.evidence.troubles, *spending.resting_notes(sweeps)]
+        if self.budget:
+            notes += spending.budget_notes(sweeps, self.budget)
         return SweepResult(
             judgements,
             platform=self.machine.name if self.machine else None,
             revision=self.evidence.revision,
             tried=list(self.by_platform),
-            rounds=max((each.count for each in rounds), default=0),
-            attempts=sum(each.attempts for each in rounds),
+            rounds=max((each.machines.rounds for each in sweeps), default=0),
+            attempts=sum(len(each.machines.outcomes) for each in sweeps),
             troubles=self.evidence.troubles,
-            notes=[*self.notes, *self.evidence.troubles],
+            notes=notes,
+            announced=list(self.obstacle_notes.values()),
         )
 
     @cached_property
@@ -68,10 +75,16 @@ class SweepRun:
         return Leftovers(self.choice.project)
 
     def _limits(self) -> Limits:
-        project = self.choice.project
         request = self.choice.request
-        budget = request.budget or project.settings.sweep.budget
-        return request.limits or launchers.limits_for(project, request.timeout, budget)
+        return request.limits or launchers.limits_for(
+            self.choice.project, request.timeout, self.budget
+        )
+
+    def announce(self, obstacles: Mapping[Waiver, str]) -> None:
+        """Tells of each cause once, however many platforms meet it."""
+        for why, note in spending.obstacle_notes(obstacles).items():
+            if self.obstacle_notes.setdefault(why, note) is note:
+                self.choice.request.announce(note)
 
     def _run_beside_others(self, limits: Limits, platform: Platform) -> None:
         """A broken environment costs only its own platform."""
@@ -89,7 +102,13 @@ class SweepRun:
         launcher = launchers.launcher_for(self.choice.project, platform.name, limits)
         with closing(launcher):
             sweep = PlatformSweep(
-                self.choice, self.evidence, launcher, platform, on_progress, self._leftovers
+                self.choice,
+                self.evidence,
+                launcher,
+                platform,
+                on_progress,
+                self._leftovers,
+                self.announce,
             )
             self.by_platform[platform.name] = sweep
             sweep.run()
@@ -98,6 +117,8 @@ class SweepRun:
     def _hand_on(self) -> None:
         """Writes the export if one is asked for, and otherwise shares the results."""
         path = self.choice.request.export
+        if self.choice.request.dry_run:
+            return
         if not path:
             self.evidence.share()
             return

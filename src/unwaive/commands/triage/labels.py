@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from unwaive.commands.triage.relapses import Relapses
 from unwaive.commands.triage.result import Failure, FailureLabel
 from unwaive.evidence.history import ResultHistory
 from unwaive.inventory.load import load_waivers
@@ -63,8 +64,13 @@ class Labeller:
     def label(self, failures: list[Failure]) -> None:
         """Sets the label and the evidence of each failure."""
         self._history.load(failure.test for failure in failures if failure.is_mapped)
+        relapses = Relapses(self._project, self._history)
         for failure in failures:
             failure.label, failure.evidence = self._diagnose(failure)
+            if failure.label is not FailureLabel.INFRASTRUCTURE:
+                failure.relapse = relapses.of(failure)
+            if failure.relapse:
+                failure.evidence = f"{failure.relapse}; {failure.evidence}"
 
     def _diagnose(self, failure: Failure) -> _Diagnosis:
         if failure.status is Status.INFRASTRUCTURE:

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import date
 from enum import StrEnum
+from typing import NamedTuple
 
 from unwaive.lists.waiver import Waiver
 from unwaive.results.outcome import Status
@@ -19,6 +21,21 @@ class FailureLabel(StrEnum):
     INFRASTRUCTURE = "infrastructure"
 
 
+class Relapse(NamedTuple):
+    """The recent removal of a failing test's waiver."""
+
+    commit: str
+    day: date
+    subject: str
+    evidence: str  # on which it was removed
+
+    def __str__(self) -> str:
+        removal = f"{self.commit[:7]} ({self.subject}) on {self.day}"
+        return (
+            f"a relapse: its waiver was removed by {removal}, with this evidence: {self.evidence}"
+        )
+
+
 @dataclass
 class Failure:
     """One test that failed on one platform."""
@@ -31,6 +48,7 @@ class Failure:
     time: float | None = None  # of its run, if the report gives one
     label: FailureLabel = FailureLabel.NEW
     evidence: str = ""
+    relapse: Relapse | None = None
 
 
 @dataclass

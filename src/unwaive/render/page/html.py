@@ -10,6 +10,7 @@ from typing import Any
 
 from unwaive.commands.report import Overview, WaiverRow
 from unwaive.hosts.bug import Bug
+from unwaive.lists.probation import is_on_probation
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.results.outcome import Outcome, Status
@@ -93,12 +94,13 @@ def _waiver_data(project: Project, row: WaiverRow, now: float) -> dict[str, Any]
         "scope": waiver.scope,
         "place": f"{file}:{waiver.line}",
         "reason": waiver.reason or waiver.comment,
+        "probation": is_on_probation(waiver),
         "bug": next(map(project.bugs.key, waiver.bugs), ""),
         "age": row.origin.days(now),
         "before": row.origin.times_before or 0,
         "verdict": "pinned" if row.is_pinned else judgement.verdict,
         "evidence": judgement.evidence,
-        "canGo": judgement.replacement is not None,
+        "canGo": judgement.frees_tests,
         "waits": [_platform_title(project, platform) for platform in row.waits_for],
         "hint": row.hint,
         "results": results,

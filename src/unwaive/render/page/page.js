@@ -155,13 +155,14 @@ function strips(waiver) {
 
 function waiverRow(waiver) {
   const facts = [`${waiver.place}: ${waiver.reason || "no reason given"}`, ...waiver.evidence, waiver.hint].filter(Boolean);
+  const probation = waiver.probation && make("div", { class: "again" }, "on probation");
   const again = waiver.before && make("div", { class: "again" }, `waived ${waiver.before + 1} times`);
   return make(
     "tr", {},
     make("td", {}, make("details", {}, make("summary", {}, waiver.test), facts.map((fact) => make("p", {}, fact)))),
     make("td", {}, waiver.scope ?? "all"),
     make("td", { class: "number" }, waiver.age === null ? "unknown" : `${number(waiver.age)} d`, again),
-    make("td", {}, make("span", { class: `badge ${waiver.verdict}` }, waiver.verdict)),
+    make("td", {}, make("span", { class: `badge ${waiver.verdict}` }, waiver.verdict), probation),
     make("td", {}, strips(waiver)),
   );
 }
@@ -202,7 +203,7 @@ function change(changes) {
 }
 
 for (const waiver of data.waivers) {
-  const words = [waiver.test, waiver.scope, waiver.reason, waiver.verdict, data.bugs[waiver.bug]?.title, ...Object.keys(waiver.results)];
+  const words = [waiver.test, waiver.scope, waiver.reason, waiver.verdict, waiver.probation ? "on probation" : "", data.bugs[waiver.bug]?.title, ...Object.keys(waiver.results)];
   waiver.text = words.join(" ").toLowerCase();
 }
 byId("summary").textContent = [

@@ -1,0 +1,304 @@
+"""Turns one test's outcomes on one platform into its proof state."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import NamedTuple, Protocol
+
+from unwaive.proof import rule
+from unwaive.proof.holds import Hold, Question
+from unwaive.proof.rule import RequiredPasses
+from unwaive.proof.state import ProofState, Shortfall, State
+from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status, flags_in
+from unwaive.settings.schema import ProofSettings
+from unwaive.util.patterns import Pattern
+
+# An attempt that the budget stopped had hung if it outlasted every pass by this much.
+_HANG_FACTOR = 5
+_HANG_SECONDS = 5
+# For this long after a waiver is added, CI may still be running commits that lack it.
+_SECONDS_IN_FLIGHT = 86400
+
+
+class Lineage(Protocol):
+    """How the code of an earlier run relates to the code that is being judged."""
+
+    def is_ancestor(self, commit: str) -> bool | None:
+        """None where a shallow clone cannot tell."""
+
+    def has_same_code(self, run: Run) -> bool:
+        """Whether the content is the same, whatever the commits are."""
+
+    def was_undone(self, run: Run) -> bool:
+        """Whether a change that the run's code had has been taken back since."""
+
+    def is_newer(self, run: Run, than: Run) -> bool:
+        """Whether its commit comes after the other's, whatever the clocks said."""
+
+    def has_same_test(self, outcome: Outcome) -> bool | None:
+        """Whether the test's own definition is as it was then; None if that cannot be seen."""
+
+
+class WaiverFacts(NamedTuple):
+    """What a test's waiver adds to its record."""
+
+    added: float | None = None  # when, if that is known
+    is_said_flaky: bool = False
+    is_watched_in_ci: bool = False  # as on probation
+
+
+class Record(NamedTuple):
+    """What is known of one test on one platform."""
+
+    recent: Sequence[Outcome]  # oldest first
+    earlier: Sequence[bool] = ()  # of these, only whether each passed
+    earlier_failures: Collection[Run] = ()
+    environment: str | None = None  # the present fingerprint, if that is known
+    waiver: WaiverFacts = WaiverFacts()
+
+
+@dataclass(frozen=True)
+class ProofRule:
+    """Turns a test's outcomes into its proof state, for one revision of the code."""
+
+    revision: Revision
+    lineage: Lineage
+    settings: ProofSettings
+    hardware_skips: Sequence[Pattern] = ()
+    wants_neighbours: bool = False
+    twins: Collection[str] = ()  # commits that differ from the revision's only in the list
+
+    def is_present(self, revision: Revision) -> bool:
+        """Whether that is the revision that is being judged."""
+        is_same_commit = revision.commit == self.revision.commit or revision.commit in self.twins
+        return is_same_commit and revision.changes == self.revision.changes
+
+    def counts(self, run: Run) -> bool:
+        """Whether the run's results bear on the failure rate.
+
+        A failure among neighbours is one of order, which more passes apart would not rule out.
+        """
+        return run.mode is not RunMode.NEIGHBOURS and self._descends_from(run) is not False
+
+    def proof_state(self, record: Record) -> ProofState:
+        outcomes = _without_stops([o for o in record.recent if self._bears_on_this_code(o)])
+        history = [outcome for outcome in outcomes if outcome.is_pass or outcome.counts_against]
+        required = self._required_passes(record, history)
+        proof = self._state_after(outcomes, history, record, required)
+        stops = [outcome for outcome in record.recent if outcome.status is Status.STOPPED]
+        return replace(
+            proof, needed=required.passes, attempt=required.attempt, history=history, stops=stops
+        )
+
+    def _state_after(
+        self,
+        outcomes: list[Outcome],
+        history: list[Outcome],
+        record: Record,
+        required: RequiredPasses,
+    ) -> ProofState:
+        """`history` has those of the outcomes that add to a streak, or end it."""
+        if not outcomes:
+            return ProofState(State.NOT_RUN)
+        telling = (o for o in reversed(outcomes) if o.status is not Status.INFRASTRUCTURE)
+        last = next(telling, outcomes[-1])
+        environment = record.environment or _latest_environment(outcomes)
+        if last.counts_against:
+            proof = _after_failure(history, required)
+            return replace(proof, is_fresh=self._is_repeat_of(last.run, environment))
+        if not (last.is_pass or self._is_exempt(last, environment)):
+            return ProofState(State.NOT_RUN, last)
+        if failure := self._standing_failure(record, history, environment):
+            return _held_by(failure)
+        if last.is_pass:
+            return self._after_pass(history, record, required, environment)
+        return ProofState(State.EXEMPT, last)
+
+    def _bears_on_this_code(self, outcome: Outcome) -> bool:
+        """A failure of the same code counts even from another branch, as after a rebase."""
+        if self._descends_from(outcome.run) is not False:
+            return True
+        return outcome.counts_against and self.lineage.has_same_code(outcome.run)
+
+    def _required_passes(self, record: Record, history: list[Outcome]) -> RequiredPasses:
+        rated = [outcome for outcome in history if self.counts(outcome.run)]
+        unwaived = list(takewhile(lambda o: not _was_waived(o, record.waiver), rated))
+        return rule.required_passes(
+            [*record.earlier, *(outcome.is_pass for outcome in rated)],
+            self.settings,
+            before_waiver=len(record.earlier) + len(unwaived) if unwaived else 0,
+            is_said_flaky=record.waiver.is_said_flaky,
+        )
+
+    def _standing_failure(
+        self, record: Record, history: list[Outcome], environment: str
+    ) -> Outcome | None:
+        """A failure of this same code in this environment, which no passes can outvote."""
+        longest_pass = max((outcome.duration for outcome in history if outcome.is_pass), default=0)
+        failures = [o for o in history if o.counts_against and not _was_hurried(o, longest_pass)]
+        older = [Outcome("", Status.FAILED, run, time=0) for run in record.earlier_failures]
+        for failure in reversed([*older, *failures]):
+            if self._is_repeat_of(failure.run, environment):
+                return failure
+        return None
+
+    def _is_repeat_of(self, run: Run, environment: str) -> bool:
+        """Whether a run made now would have that one's code and environment."""
+        if environment and run.environment not in ("", environment):
+            return False
+        return self.is_present(run.revision) or self.lineage.has_same_code(run)
+
+    def _is_fresh(self, run: Run, environment: str) -> bool:
+        return self.is_present(run.revision) and run.environment in ("", environment)
+
+    def _after_pass(
+        self, history: list[Outcome], record: Record, required: RequiredPasses, environment: str
+    ) -> ProofState:
+        streak = self._streak(history, environment)
+        passes = count_passes(streak)
+        fresh = [outcome for outcome in streak if self._is_fresh(outcome.run, environment)]
+        confirmations = [outcome.run for outcome in fresh if outcome.run.mode is not RunMode.APART]
+        if record.waiver.is_watched_in_ci:
+            # CI runs it already, so the removal changes nothing for today's neighbours.
+            confirmations += [each.run for each in streak if each.run.mode is RunMode.SUITE]
+        shortfall = None
+        if required.passes > self.settings.max_passes:
+            shortfall = Shortfall.HIGHER_LIMIT
+        elif passes < required.passes:
+            shortfall = Shortfall.PASSES
+        elif not fresh:
+            shortfall = Shortfall.FRESH_PASS
+        elif self.wants_neighbours and not confirmations:
+            shortfall = Shortfall.NEIGHBOURS
+        return ProofState(
+            State.UNPROVEN if shortfall else State.PROVEN,
+            (fresh or history)[-1],
+            passes=passes,
+            shortfall=shortfall,
+            streak=streak,
+            is_fresh=bool(fresh),
+            confirmations=confirmations,
+        )
+
+    def _streak(self, history: list[Outcome], environment: str) -> list[Outcome]:
+        """The passes since the last failure that count for the present code, oldest first."""
+        unbroken = list(takewhile(lambda outcome: outcome.is_pass, reversed(history)))[::-1]
+        fresh = [outcome for outcome in unbroken if self._is_fresh(outcome.run, environment)]
+        latest = (fresh or unbroken)[-1]
+        own_runs = [o.run for o in (*unbroken, *fresh) if o.run.mode is not RunMode.SUITE]
+        flags = flags_in(environment)
+        failed_runs = {outcome.run for outcome in history if outcome.counts_against}
+
+        def carries_over(outcome: Outcome) -> bool:
+            run = outcome.run
+            if run.environment and (run.flags != flags or _differ_in_kind(run, own_runs[-1:])):
+                return False
+            return self._is_same_test(outcome, latest) and self._is_sound(run, failed_runs)
+
+        return [o for o in unbroken if self._is_fresh(o.run, environment) or carries_over(o)]
+
+    def _is_same_test(self, outcome: Outcome, latest: Outcome) -> bool:
+        is_same = self.lineage.has_same_test(outcome)
+        return outcome.source == latest.source if is_same is None else is_same
+
+    def _is_sound(self, run: Run, failed_runs: Collection[Run]) -> bool:
+        """Whether the present code comes from the run's, and nothing known since is bad."""
+        is_present = self.is_present(run.revision)
+        # Changes that were never committed are nobody's ancestor.
+        is_committed = run.revision.changes in ("", self.revision.changes)
+        if not (is_present or (is_committed and self._descends_from(run))):
+            return False
+        for failed in failed_runs:
+            is_same_environment = failed.environment in ("", run.environment)
+            if failed.revision == run.revision and is_same_environment:
+                return False
+            if self.lineage.is_newer(failed, than=run):
+                return False
+        return is_present or not self.lineage.was_undone(run)
+
+    def _is_exempt(self, last: Outcome, environment: str) -> bool:
+        if last.status is not Status.SKIPPED or not self._is_fresh(last.run, environment):
+            return False
+        return any(pattern.search(last.detail) for pattern in self.hardware_skips)
+
+    def _descends_from(self, run: Run) -> bool | None:
+        """Whether the present code comes from the run's; None if that is not known."""
+        commit = run.revision.commit
+        if commit == self.revision.commit:
+            return True
+        return self.lineage.is_ancestor(commit) if commit else None
+
+
+def count_passes(streak: Sequence[Outcome]) -> int:
+    """Reports that give one test the same time tell of one run, however they were merged."""
+    apart = [outcome for outcome in streak if outcome.run.mode is RunMode.APART]
+    reported = {outcome.time for outcome in streak if outcome.run.mode is RunMode.SUITE}
+    return len(apart) + len(reported)
+
+
+def _was_waived(outcome: Outcome, waiver: WaiverFacts) -> bool:
+    """Whether the present waiver was in force by then."""
+    shows_waiver = outcome.run.mode is not RunMode.SUITE or outcome.status is Status.XFAILED
+    if waiver.added is None:
+        return shows_waiver
+    return outcome.time >= waiver.added + (0 if shows_waiver else _SECONDS_IN_FLIGHT)
+
+
+def _differ_in_kind(run: Run, others: Sequence[Run]) -> bool:
+    """Another system, Python or GPU is no ordinary change."""
+    return any(run.machine.differs_in_kind(other.machine) for other in others)
+
+
+def _was_hurried(failure: Outcome, longest_pass: float) -> bool:
+    """Whether a sweep gave up on the test sooner than it has since been seen to need."""
+    is_our_limit = failure.status is Status.TIMED_OUT and failure.run.mode is not RunMode.SUITE
+    return is_our_limit and 0 < failure.duration <= longest_pass
+
+
+def _held_by(failure: Outcome) -> ProofState:
+    """The state of a test that has passed since this failure of the same code."""
+    hold = Hold(
+        Question.CHANGE,
+        "this same code has failed here, and passes do not outvote that; mend the test, "
+        f"or if the machine was at fault, run `unwaive discard {failure.run.short_key}`",
+    )
+    state = State.FAILING if failure.run.mode is RunMode.NEIGHBOURS else State.FLAKY
+    return ProofState(state, failure, is_fresh=True, hold=hold)
+
+
+def _latest_environment(history: list[Outcome]) -> str:
+    environments = (outcome.run.environment for outcome in reversed(history))
+    return next(filter(None, environments), "")
+
+
+def _after_failure(history: list[Outcome], required: RequiredPasses) -> ProofState:
+    last = history[-1]
+    passes = sum(outcome.is_pass and outcome.run.is_like(last.run) for outcome in history)
+    is_flaky = _is_flaky(history, passes, required.flakes)
+    return ProofState(State.FLAKY if is_flaky else State.FAILING, last, passes)
+
+
+def _is_flaky(history: list[Outcome], passes_of_same_code: int, flakes: int) -> bool:
+    """Whether the last failure is one among passes, and not the start of a breakage."""
+    last = history[-1]
+    if last.status is Status.RETRIED:
+        return True
+    recent = history[-rule.OUTAGE :]
+    ongoing = list(takewhile(lambda outcome: not outcome.is_pass, reversed(recent)))
+    if len(ongoing) == len(recent) or last.run.mode is RunMode.NEIGHBOURS:
+        return False
+    return passes_of_same_code > 0 or flakes > len(ongoing)
+
+
+def _without_stops(outcomes: list[Outcome]) -> list[Outcome]:
+    """Drops the attempts that the budget stopped, unless they had hung."""
+    longest = max((outcome.duration for outcome in outcomes if outcome.is_pass), default=math.inf)
+    kept = []
+    for outcome in outcomes:
+        if outcome.status is not Status.STOPPED:
+            kept.append(outcome)
+        elif outcome.duration > _HANG_FACTOR * longest + _HANG_SECONDS:
+            detail = f"no result after {outcome.duration:.0f} s"
+            kept.append(outcome._replace(status=Status.TIMED_OUT, detail=detail))
+    return kept

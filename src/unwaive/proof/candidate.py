@@ -1,0 +1,98 @@
+"""How many runs a sweep should spend on one test. A run must be able to change a verdict."""
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+from itertools import takewhile
+
+from unwaive.proof import probation, remarks, rule
+from unwaive.proof.state import ProofState, Shortfall
+from unwaive.results.outcome import Outcome, RunMode, Status
+from unwaive.results.signature import signature_of
+from unwaive.runners.base import Hardware
+
+_MOST_SWEEPS_PASSED_OVER = 6
+_LONGEST_REST = 7 * 86400
+
+
+class Route(IntEnum):
+    """Where a test's passes are to come from. A higher one asks more of the sweep."""
+
+    WATCH = auto()  # from CI, which runs it under an XFAIL
+    SCREEN = auto()  # from CI, once the sweep has let it enter probation
+    PROVE = auto()  # from the sweep
+
+
+class Rest(Enum):
+    """Why a failing test is not tried in this sweep."""
+
+    SAME_CODE = "this same code has failed again and again"
+    BACKING_OFF = "they keep failing in the same way, so they are tried less often"
+    SETBACK = "nothing that they depend on has changed since their probation failed"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A waived test on one platform, as the scheduler needs to know it."""
+
+    test: str
+    route: Route = Route.PROVE
+    hint: str = ""  # why its bug seems to be over
+    is_named: bool = False  # by the user, who then wants it run
+    is_edited: bool = False  # since it last ran
+    is_barred: bool = False  # from probation, after a setback
+    recorded_seconds: float | None = None  # by the project's file of durations
+    hardware: Hardware = Hardware()
+    is_isolated: bool = False
+
+    def runs_wanted(self, proof: ProofState, now: float) -> int:
+        """If each of them passes."""
+        is_hopeless = proof.hold or proof.shortfall is Shortfall.HIGHER_LIMIT
+        if is_hopeless or not proof.passes_lacking:
+            return 0
+        if self.route is Route.PROVE:
+            return proof.passes_lacking
+        if self.route is Route.SCREEN:
+            return probation.passes_before_entering(proof)
+        has_passed_in_ci = any(outcome.run.mode is RunMode.SUITE for outcome in proof.streak)
+        if has_passed_in_ci and proof.passes_lacking == 1:
+            return 1
+        # A test that crashes in CI leaves no report, so silence calls for a look.
+        return int(probation.is_ci_silent(proof, now) and not proof.is_fresh)
+
+    def has_news(self, proof: ProofState) -> bool:
+        """Whether there is a new reason to think that it is mended."""
+        is_new_hint = bool(self.hint) and remarks.time_heeded(proof, self.hint) is None
+        return is_new_hint or self.is_edited
+
+    def rest(self, proof: ProofState, now: float) -> Rest | None:
+        if self.is_named:
+            return None
+        if self.is_barred:
+            return Rest.SETBACK
+        failures = _alike_failures(proof)
+        if len(failures) < rule.REPRODUCED:
+            return None
+        last = failures[0]
+        # A test that was given up on may pass under a longer limit.
+        if proof.is_fresh and last.status is not Status.TIMED_OUT:
+            return Rest.SAME_CODE
+        if self.has_news(proof) or now - last.time > _LONGEST_REST:
+            return None
+        since = remarks.time_heeded(proof, self.hint) or 0
+        versions = {(f.run.revision, f.run.environment) for f in failures if f.time >= since}
+        sweeps = min(len(versions) - rule.REPRODUCED + 1, _MOST_SWEEPS_PASSED_OVER)
+        return Rest.BACKING_OFF if remarks.times_passed_over(proof) < sweeps else None
+
+    def expected_seconds(self, proof: ProofState) -> float | None:
+        """Of its next run. A hang says nothing of that."""
+        ended = (each for each in reversed(proof.history) if each.status is not Status.TIMED_OUT)
+        return next((outcome.duration for outcome in ended), self.recorded_seconds)
+
+
+def _alike_failures(proof: ProofState) -> list[Outcome]:
+    """Its latest outcomes, newest first, for as long as they are failures with one cause."""
+    failures = list(takewhile(lambda outcome: not outcome.is_pass, reversed(proof.history)))
+    if not failures:
+        return []
+    cause = signature_of(failures[0].detail, failures[0].test)
+    return list(takewhile(lambda each: signature_of(each.detail, each.test) == cause, failures))

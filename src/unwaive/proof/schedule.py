@@ -1,0 +1,262 @@
+"""Decides what a sweep runs next on one platform, so that its time buys verdicts."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from unwaive.proof import remarks
+from unwaive.proof.candidate import Candidate, Rest
+from unwaive.proof.state import ProofState
+from unwaive.results.outcome import Outcome, Status
+
+# Tests share a pytest until they take this many times as long as its start, or these seconds.
+_STARTS_WORTH_SHARING = 10
+_SECONDS_WORTH_SHARING = 3
+_FAULTS_BEFORE_GIVING_UP = 3
+# Proofs are finished together only within this share of the budget that is left; or, if not even
+# the first fits, as long as the others add little to it.
+_SHARE_OF_BUDGET = 0.75
+_NEARLY_FREE = 1.25
+_MARGIN_FOR_CONFIRMING = 1.5
+
+Batch = list[Candidate]  # the tests of one pytest
+
+
+class Machines(Protocol):
+    """Where the scheduler has tests run."""
+
+    def now(self) -> float: ...
+
+    def remaining(self) -> float:
+        """The seconds that are left of the budget."""
+
+    def proof_state(self, test: str) -> ProofState: ...
+
+    def run(self, batches: Iterator[Batch], size: int) -> list[Outcome]:
+        """Runs and records each batch, asking for the next only when it can start.
+
+        There are `size` tests in them at most.
+        """
+
+    def remark(self, texts: Mapping[str, str]) -> None:
+        """Records a remark on each of these tests."""
+
+    def confirm(self) -> None:
+        """Runs the tests that have enough passes among their neighbours."""
+
+
+@dataclass
+class Scheduler:
+    """Screens each candidate once, and then finishes proofs, the cheapest and likeliest first."""
+
+    machines: Machines
+    start_seconds: float = 0  # what pytest takes before its first test
+    jobs: int = 1
+    resting: dict[str, Rest] = field(init=False, default_factory=dict)
+    # By test: the seconds of a run for which the budget had no room.
+    too_long: dict[str, float] = field(init=False, default_factory=dict)
+    runs: Counter[str] = field(init=False, default_factory=Counter)
+    _passing: list[Candidate] = field(init=False, default_factory=list)  # and lacking more passes
+    _faults: Counter[str] = field(init=False, default_factory=Counter)
+    _seconds_to_confirm: float | None = field(init=False, default=None)
+
+    def run_once(self, candidates: Sequence[Candidate]) -> None:
+        self._run_round(candidates)
+
+    def prove(self, candidates: Sequence[Candidate]) -> None:
+        due = self.choose(candidates)
+        backing_off = [test for test, rest in self.resting.items() if rest is Rest.BACKING_OFF]
+        self.machines.remark(dict.fromkeys(backing_off, remarks.PASSED_OVER))
+        self._passing = [each for each in due if self._proof(each).shortfall]
+        unscreened = [each for each in due if not self._proof(each).shortfall]
+        for turn in self._turns(unscreened):
+            self._screen(turn)
+            self._finish_proofs(only_whole=True)
+        self._finish_proofs(only_whole=False)
+        self.machines.confirm()
+
+    def choose(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """Those that are to be run. The ones that fail and are let be go into `resting`."""
+        due = []
+        for candidate in filter(self.runs_wanted, candidates):
+            if rest := candidate.rest(self._proof(candidate), self.machines.now()):
+                self.resting[candidate.test] = rest
+            else:
+                due.append(candidate)
+        return due
+
+    def runs_wanted(self, candidate: Candidate) -> int:
+        return candidate.runs_wanted(self._proof(candidate), self.machines.now())
+
+    # Screening
+
+    def _turns(self, candidates: Sequence[Candidate]) -> list[list[Candidate]]:
+        """The likeliest to pass come first. Under a budget, their proofs do too."""
+        with_news = []
+        unseen = []
+        failing = []
+        for candidate in sorted(candidates, key=self._seconds_per_chance):
+            proof = self._proof(candidate)
+            if candidate.has_news(proof):
+                with_news.append(candidate)
+            elif proof.history:
+                failing.append(candidate)
+            else:
+                unseen.append(candidate)
+        if self._has_budget:
+            return [with_news, unseen, failing]
+        return [with_news + unseen + failing]
+
+    def _seconds_per_chance(self, candidate: Candidate) -> float:
+        """The chance of a mend grows with the time since the test was last tried."""
+        proof = self._proof(candidate)
+        cut_short = [stop for stop in proof.stops if not remarks.is_remark(stop)]
+        latest = max([*proof.history[-1:], *cut_short], key=lambda each: each.time, default=None)
+        if not latest:
+            return 0
+        seconds = self.start_seconds + max(self._seconds(candidate), latest.duration)
+        return seconds / max(self.machines.now() - latest.time, 1)
+
+    def _screen(self, candidates: Sequence[Candidate]) -> None:
+        began = self.machines.now()
+        hinted = [each for each in candidates if each.hint and each.has_news(self._proof(each))]
+        had_failed = {each.test for each in hinted if self._proof(each).history}
+        self._passing += filter(self.runs_wanted, self._run_round(candidates))
+        # Otherwise a bug that was closed too early would put its test first every night.
+        heeded = {}
+        for candidate in hinted:
+            last = self._proof(candidate).last
+            if last and last.time >= began and (candidate.test in had_failed or not last.is_pass):
+                heeded[candidate.test] = remarks.heeded(candidate.hint)
+        self.machines.remark(heeded)
+
+    # Finishing
+
+    def _finish_proofs(self, *, only_whole: bool) -> None:
+        """With `only_whole`, a proof that the budget could not finish is left for later."""
+        self._passing.sort(key=self._price)
+        while group := self._next_group(only_whole=only_whole):
+            tests = {candidate.test for candidate in group}
+            self._passing = [each for each in self._passing if each.test not in tests]
+            self._finish(group)
+            if self._has_budget and self._seconds_to_confirm is None:
+                self._time_the_last_step(group)
+
+    def _price(self, candidate: Candidate) -> tuple[bool, float]:
+        """One whose bug is over comes first. One that has broken streaks is less likely."""
+        seconds = self._seconds_to_finish([candidate])
+        return not candidate.hint, seconds * self._proof(candidate).attempt
+
+    def _next_group(self, *, only_whole: bool) -> list[Candidate]:
+        """The first proof in line, with those after it that can be had side by side."""
+        spare = self._spare_seconds()
+        fitting = (each for each in self._passing if self._seconds_to_finish([each]) <= spare)
+        in_line = fitting if only_whole else iter(self._passing)
+        first = next(in_line, None)
+        if not first:
+            return []
+        group = [first]
+        seconds_a_round = self._seconds(first)
+        allowed = max(_SHARE_OF_BUDGET * spare, _NEARLY_FREE * self._seconds_to_finish(group))
+        for candidate in in_line:
+            seconds_a_round += self._seconds(candidate)
+            is_full = len(group) >= self.jobs and seconds_a_round > self.jobs * self._shared_seconds
+            if is_full or (
+                self._has_budget and self._seconds_to_finish([*group, candidate]) > allowed
+            ):
+                break
+            group.append(candidate)
+        return group
+
+    def _finish(self, group: list[Candidate]) -> None:
+        """Runs rounds until each test has its passes, fails, or gets no nearer."""
+        while group:
+            lacked = {candidate.test: self.runs_wanted(candidate) for candidate in group}
+            passed = self._run_round(group)
+            group = [each for each in passed if 0 < self.runs_wanted(each) != lacked[each.test]]
+
+    def _time_the_last_step(self, group: Sequence[Candidate]) -> None:
+        """Confirms the first proofs at once, to learn how much of the budget to keep for that."""
+        if any(self._proof(candidate).has_enough_passes for candidate in group):
+            began = self.machines.now()
+            self.machines.confirm()
+            self._seconds_to_confirm = self.machines.now() - began
+
+    def _seconds_to_finish(self, group: Sequence[Candidate]) -> float:
+        runs = [self.runs_wanted(candidate) for candidate in group]
+        seconds = [self._seconds(each) * wanted for each, wanted in zip(group, runs, strict=True)]
+        return max(runs) * self.start_seconds + max(*seconds, sum(seconds) / self.jobs)
+
+    # Running
+
+    def _run_round(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """Gives each one attempt that is not lost to the infrastructure, and says which passed."""
+        passed = set()
+        waiting = list(candidates)
+        while waiting:
+            outcomes = self.machines.run(self._batches(waiting), len(waiting))
+            self.runs.update(outcome.test for outcome in outcomes)
+            passed |= {outcome.test for outcome in outcomes if outcome.is_pass}
+            unlucky = {each.test for each in outcomes if each.status is Status.INFRASTRUCTURE}
+            self._faults.update(unlucky)
+            again = {test for test in unlucky if self._faults[test] < _FAULTS_BEFORE_GIVING_UP}
+            waiting = [candidate for candidate in waiting if candidate.test in again]
+        return [candidate for candidate in candidates if candidate.test in passed]
+
+    def _batches(self, candidates: Sequence[Candidate]) -> Iterator[Batch]:
+        """Those that need the same hardware follow each other, as a new request may queue."""
+        by_hardware = defaultdict(list)
+        for candidate in candidates:
+            by_hardware[candidate.hardware].append(candidate)
+        for alike in by_hardware.values():
+            for batch in self._split(alike):
+                if affordable := self._affordable(batch):
+                    yield affordable
+
+    def _split(self, candidates: Sequence[Candidate]) -> Iterator[Batch]:
+        """Quick tests share a pytest. A slow one has its own, so its failure is its own too."""
+        most = math.ceil(len(candidates) / self.jobs)
+        batch: Batch = []
+        seconds = 0.0
+        for candidate in candidates:
+            if candidate.is_isolated:
+                yield [candidate]
+                continue
+            own_seconds = self._seconds(candidate)
+            if batch and (len(batch) == most or seconds + own_seconds > self._shared_seconds):
+                yield batch
+                batch = []
+                seconds = 0
+            batch.append(candidate)
+            seconds += own_seconds
+        yield batch
+
+    def _affordable(self, batch: Batch) -> Batch:
+        spare = self._spare_seconds()
+        affordable = []
+        for candidate in batch:
+            if self._seconds(candidate) < spare:
+                affordable.append(candidate)
+            else:
+                self.too_long[candidate.test] = self._seconds(candidate)
+        return affordable
+
+    @property
+    def _has_budget(self) -> bool:
+        return self.machines.remaining() < math.inf
+
+    @property
+    def _shared_seconds(self) -> float:
+        return max(_STARTS_WORTH_SHARING * self.start_seconds, _SECONDS_WORTH_SHARING)
+
+    def _spare_seconds(self) -> float:
+        kept = _MARGIN_FOR_CONFIRMING * (self._seconds_to_confirm or 0)
+        return self.machines.remaining() - kept
+
+    def _seconds(self, candidate: Candidate) -> float:
+        return candidate.expected_seconds(self._proof(candidate)) or 0
+
+    def _proof(self, candidate: Candidate) -> ProofState:
+        return self.machines.proof_state(candidate.test)
