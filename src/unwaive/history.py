@@ -100,12 +100,14 @@ class History:
             return Origin(None, is_known=False, times_before=times)
         return Origin(commit, is_known=True, times_before=times)
 
-    def latest_addition(self, waiver: Waiver) -> Commit | None:
-        """The commit that last added the name, which may have gone since; None if unknown."""
+    def latest_origin(self, waiver: Waiver) -> Origin:
+        """As `origin`, also for a line that has gone since, or is a part of one that has."""
         spans = self.by_test.get(waiver.test, [])
-        own = [span for span in spans if span.scope == waiver.scope] or spans
-        commit = self.commits[own[-1].start] if own else None
-        return None if commit and commit.is_cut else commit
+        scopes = [span.scope for span in spans]
+        if not scopes:
+            return UNKNOWN
+        scope = waiver.scope if waiver.scope in scopes else scopes[-1]
+        return self.origin(waiver._replace(scope=scope), committed=True)
 
     def _count_removals(self, spans: list[Span], until: int) -> int | None:
         """How many commits up to that one freed the test. A shallow clone cannot tell."""

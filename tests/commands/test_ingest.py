@@ -212,7 +212,7 @@ def test_passes_from_ancestors_prove_and_those_from_other_branches_do_not(suite)
 
 @pytest.mark.parametrize(
     ("fault", "others", "streak"),
-    [("no", 0, "1 of the 4 passes"), ("GPU is lost", 0, "4 of 4"), ("no", 20, "4 of 4")],
+    [("no", 0, "1 of the 45 passes"), ("GPU is lost", 0, "4 of 4"), ("no", 20, "4 of 4")],
 )
 def test_what_is_not_the_tests_fault_ends_no_streak(suite, fault, others, streak):
     for day in range(3):
@@ -226,7 +226,7 @@ def test_what_is_not_the_tests_fault_ends_no_streak(suite, fault, others, streak
 
 
 def test_a_long_record_counts_beyond_its_latest_results(suite):
-    suite.write({"unwaive.toml": "proof.min_passes = 120"})
+    suite.write({"unwaive.toml": "proof.min_passes = 120\nproof.tolerance = 0.2"})
     for n in range(130):
         case = (*A, failure()) if n == 5 else A
         report = junit(case, timestamp=f"2020-01-01T00:{n // 60:02}:{n % 60:02}")

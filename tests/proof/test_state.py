@@ -36,6 +36,10 @@ class History:
     def has_same_code(self, run):
         return run.revision.commit == "twin"
 
+    def predates(self, run, commit):
+        order = ["grandparent", "parent", HEAD.commit]
+        return order.index(run.revision.commit) < order.index(commit) if commit else None
+
     def has_same_test(self, outcome):
         return {"moved": True, "rewritten": False}.get(outcome.source)
 
@@ -100,12 +104,12 @@ def test_an_infrastructure_fault_ends_no_streak():
 @pytest.mark.parametrize(
     ("mode", "status", "added", "attempt"),
     [
-        ("suite", "failed", None, 1),
-        ("suite", "xfailed", None, 2),
-        ("apart", "failed", None, 2),
-        ("apart", "failed", 1, 1),
-        ("suite", "failed", -3600, 1),
-        ("suite", "failed", -3 * 86400, 2),
+        ("suite", "failed", "", 1),
+        ("suite", "xfailed", "", 2),
+        ("apart", "failed", "", 2),
+        ("apart", "failed", HEAD.commit, 1),
+        ("suite", "failed", HEAD.commit, 1),
+        ("suite", "failed", "grandparent", 2),
     ],
 )
 def test_only_a_streak_under_the_waiver_is_an_attempt(mode, status, added, attempt):
@@ -113,6 +117,16 @@ def test_only_a_streak_under_the_waiver_is_an_attempt(mode, status, added, attem
     streak += outcomes(3, commit="parent") + outcomes(1, status, "parent")
     history = [each._replace(run=replace(each.run, mode=RunMode(mode))) for each in streak]
     assert proof_state(history, waiver=WaiverFacts(added)).attempt == attempt
+
+
+@pytest.mark.parametrize(
+    ("mode", "is_repeat", "passes"), [("suite", False, 1), ("apart", True, 1), ("apart", False, 4)]
+)
+def test_passes_from_before_the_waiver_do_not_count(mode, is_repeat, passes):
+    [earlier] = outcomes(1, commit="grandparent")
+    run = replace(earlier.run, mode=RunMode(mode))
+    history = [earlier._replace(run=run, time=time) for time in range(3)] + outcomes(1)
+    assert proof_state(history, waiver=WaiverFacts("parent", is_repeat)).passes == passes
 
 
 def test_the_last_pass_must_be_at_the_state_being_judged():

@@ -104,7 +104,7 @@ def command(
         fixed_by=fixed_by,
     )
     if not yes:
-        request = replace(request, confirm=_confirm_lifting)
+        request = replace(request, ask_to_lift=_confirm_lifting)
     with options.proposing(project, open_pr) as proposer:
         if proposer:
             require_persistent_store(project)

@@ -83,6 +83,13 @@ class Checkout:
             return run.code == self.code
         return not run.revision.changes and run.revision.commit in self._recent.same_code
 
+    def predates(self, run: Run, commit: str) -> bool | None:
+        if not (commit and self.repository):
+            return None
+        ours = self.repository.ancestors.get(run.revision.commit)
+        theirs = self.repository.ancestors.get(commit)
+        return None if ours is None or theirs is None else ours > theirs
+
     def has_same_test(self, outcome: Outcome) -> bool | None:
         return self.edits.has_same_test(outcome)
 

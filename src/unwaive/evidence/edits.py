@@ -1,6 +1,7 @@
 """What has been edited since an earlier outcome: the test itself, or the code that it imports."""
 
 import ast
+import os
 from functools import cache
 from pathlib import Path
 
@@ -41,27 +42,46 @@ class Edits:
         return earlier == present if earlier and present else None
 
     def may_have_mended(self, outcome: Outcome) -> bool:
-        """Whether the test, the helpers in its file, or a module that it imports has changed."""
+        """Whether the test, its helpers, their imports or a data file they name has changed."""
         changed = self._changed_since(outcome.run.revision.commit)
         if changed is None or not self.has_same_test(outcome):
             return True
         path = self._project.tests.file_of(outcome.test)
         earlier = self._syntax(self._earlier_file(path, outcome) or b"")
         present = self._syntax(self._present_file(path) or b"")
-        if path in changed and _helpers_in(earlier) != _helpers_in(present):
+        if path in changed and self._helpers_in(earlier, path) != self._helpers_in(present, path):
             return True
-        return not changed.isdisjoint(self._modules_behind(path))
+        modules = self._modules_behind(outcome.test)
+        sources = [self._present_file(module) or b"" for module in (path, *modules)]
+        data_files = [os.fsencode(file.name) for file in changed if file.suffix != ".py"]
+        is_data_changed = any(name in source for name in data_files for source in sources)
+        return is_data_changed or not changed.isdisjoint(modules)
 
-    def _modules_behind(self, path: Path) -> set[Path]:
-        """The conftest files above a test file, and all of the project that they and it import."""
+    def _helpers_in(self, module: ast.Module | None, path: Path) -> dict[str, str]:
+        """The parts of a test file that are no tests. A fixture may be named like one."""
+        names_a_test = self._project.tests.pytest_settings.nearest(path.parent).names_a_function
+        parts = definitions.parts_of(module) if module else {}
+        return {
+            name: code
+            for name, code in parts.items()
+            if "'fixture'" in code or not names_a_test(name.rpartition("::")[2])
+        }
+
+    def _modules_behind(self, test: str) -> set[Path]:
+        """The conftest files above a test, and all of the project that they and its file import."""
         root = self._project.root
+        tests = self._project.tests
+        path = tests.file_of(test)
         conftests = [
             folder / "conftest.py" for folder in path.parents if folder.is_relative_to(root)
         ]
+        ini = tests.pytest_settings.nearest(path.parent)
+        stated = [(ini.folder or root) / name for name in ini.words("pythonpath")]
+        search_path = [root / "src", *stated, *tests.pytest_root_of(test).pythonpath]
         reached = set(conftests)
         pending = [path, *conftests]
         while pending:
-            imported = self._project.tests.imports.imported_by(pending.pop(), root, [root / "src"])
+            imported = tests.imports.imported_by(pending.pop(), root, search_path)
             pending += set(imported) - reached
             reached.update(imported)
         return reached - {path}
@@ -91,13 +111,3 @@ class Edits:
         if not (commit and self._repository and commit in self._repository.ancestors):
             return None
         return set(self._repository.changed_since(commit, self._at))
-
-
-def _helpers_in(module: ast.Module | None) -> dict[str, str]:
-    """The parts of a test file that are no tests."""
-    parts = definitions.parts_of(module) if module else {}
-    return {
-        name: code
-        for name, code in parts.items()
-        if not name.rpartition("::")[2].startswith("test")
-    }

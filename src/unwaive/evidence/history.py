@@ -4,11 +4,14 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property, partial
 
 from unwaive.evidence.checkout import Checkout
 from unwaive.evidence.ownership import is_alone, project_key
-from unwaive.inventory.ages import WaiverDates
+from unwaive.execution.needs import seconds_of_neighbours
+from unwaive.history import UNKNOWN
+from unwaive.inventory.ages import OriginFinder
 from unwaive.inventory.wording import says_flaky
 from unwaive.lists.probation import is_on_probation
 from unwaive.lists.waiver import Marker, Waiver
@@ -18,7 +21,7 @@ from unwaive.project.project import Project
 from unwaive.proof.assessment import ProofRule, Record, WaiverFacts
 from unwaive.proof.rule import count_broken_streaks
 from unwaive.proof.state import ProofState, Shortfall
-from unwaive.results.outcome import Outcome, Status
+from unwaive.results.outcome import Outcome, RunMode, Status
 from unwaive.store.database import Database
 from unwaive.store.shared_ref import SharedRef
 from unwaive.store.store import PastResults, Store
@@ -28,6 +31,8 @@ from unwaive.util.errors import UnwaiveError
 # only as a pass or a failure.
 _RECENT = 100
 _EARLIER = 900
+_DEAR_TEST_SECONDS = 60
+_DEAR_STAGE_SECONDS = 15 * 60
 
 
 @contextmanager
@@ -67,7 +72,8 @@ class ResultHistory:
         self._depths: dict[str, int] = {}  # by test: how many recent outcomes have been asked for
         # By test and platform, then by waiver and environment; until there is a new outcome.
         self._states: dict[tuple[str, str], dict[object, ProofState]] = defaultdict(dict)
-        self._dates = WaiverDates(project, at)
+        self._origins = OriginFinder(project, at)
+        self._seconds_of_neighbours = cache(partial(seconds_of_neighbours, project))
         self._lock = threading.RLock()
 
         location = settings.database or str(project.state.folder() / "results.sqlite")
@@ -121,6 +127,11 @@ class ResultHistory:
             return own
         machines = {outcome.run.machine for outcome in own if outcome.run.machine.host}
         adopted = [outcome for outcome in unnamed if outcome.run.machine in machines]
+        # The platform's name is part of the fingerprint, and naming it mends no failure.
+        last_environment = adopted[-1].run.environment if adopted else ""
+        for index, outcome in enumerate(adopted):
+            if outcome.counts_against and outcome.run.environment == last_environment:
+                adopted[index] = outcome._replace(run=replace(outcome.run, environment=""))
         return sorted([*adopted, *own], key=lambda outcome: outcome.time)
 
     @cached_property
@@ -152,7 +163,7 @@ class ResultHistory:
     ) -> ProofState:
         recent = self.history(test, platform)
         past = self._records[test, platform]
-        facts = self._facts_of(waiver, [*past.earlier, *(outcome.is_pass for outcome in recent)])
+        facts = self._facts_of(waiver, test, platform)
         record = Record(recent, past.earlier, past.earlier_failures, environment, facts)
         proof = self.rule.proof_state(record)
         full_depth = max(_RECENT + _EARLIER, 3 * self._settings.proof.max_passes)
@@ -161,16 +172,30 @@ class ResultHistory:
             return self._assess(test, platform, waiver, environment)
         return proof
 
-    def _facts_of(self, waiver: Waiver, passes: list[bool]) -> WaiverFacts:
-        """Its date costs a look at git, and matters only for a test that has passed and failed."""
-        is_mixed = any(passes) and not all(passes)
+    def _facts_of(self, waiver: Waiver, test: str, platform: str) -> WaiverFacts:
+        recent = self.history(test, platform)
+        origin = self._origins.of(waiver) if self._may_predate_waiver(recent) else UNKNOWN
         is_xfail_line = waiver.marker is Marker.XFAIL and not waiver.mark
+        is_watched = is_on_probation(waiver) or (is_xfail_line and self._settings.sweep.probation)
         return WaiverFacts(
-            added=self._dates.added(waiver) if is_mixed else None,
+            commit=origin.commit.id if origin.commit else "",
+            is_repeat=bool(origin.times_before),
             is_said_flaky=says_flaky(waiver),
-            is_watched_in_ci=is_on_probation(waiver)
-            or (is_xfail_line and self._settings.sweep.probation),
+            is_watched_in_ci=is_watched,
+            has_dear_neighbours=is_watched and self._has_dear_neighbours(test, platform),
         )
+
+    def _may_predate_waiver(self, recent: Sequence[Outcome]) -> bool:
+        """A waiver's origin costs a look at git, which most first sweeps can do without."""
+        telling = [each for each in recent if each.is_pass or each.run.mode is RunMode.SUITE]
+        is_cut = len(recent) >= _RECENT
+        return is_cut or any(each.run.revision.commit != self.revision.commit for each in telling)
+
+    def _has_dear_neighbours(self, test: str, platform: str) -> bool:
+        """Where the stage's time is not on record, a slow test is a sign of slow neighbours."""
+        passes = [outcome for outcome in self.history(test, platform) if outcome.is_pass]
+        is_slow = bool(passes) and passes[-1].duration > _DEAR_TEST_SECONDS
+        return is_slow or self._seconds_of_neighbours(test, platform) > _DEAR_STAGE_SECONDS
 
     def _may_need_less(self, past: PastResults, proof: ProofState) -> bool:
         """Whether the outcomes that have not been read whole may speak for the test.

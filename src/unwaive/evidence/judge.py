@@ -63,8 +63,7 @@ class WaiverJudge:
 
     @cached_property
     def probation(self) -> Probation:
-        list_format = self.resolver.waivers.list_file.format
-        return Probation(self.project, self.evidence, list_format, self.probation_policy)
+        return Probation(self.project, self.evidence, self.resolver.waivers, self.probation_policy)
 
     def judge(self, waiver: Waiver) -> Judgement:
         required = self.resolver.required_platforms(waiver)
@@ -72,19 +71,21 @@ class WaiverJudge:
         sentences = explain(proofs, self.project.settings.proof)
         sentences += self.probation.explain(waiver, proofs)
         judgement = Judgement(waiver, verdict_of(proofs), sentences, proofs)
-        succession = Succession(self.probation, self.resolver.waivers, waiver, proofs, True)
-        states = (proof for cases in proofs.values() for proof in cases.values())
-        enters_probation = any(self.probation.enters(waiver, proof) for proof in states)
-        if not (judgement.verdict.frees_tests or enters_probation):
-            judgement = self._with_obstacle(judgement, required)
-        elif kept := self._kept(judgement, required, succession.loosened):
-            judgement = kept
-        elif waiver.mark:
+        succession = Succession(self.probation, waiver, proofs)
+        if not (judgement.verdict.frees_tests or succession.starts_probation):
+            return self._staying(self._with_obstacle(judgement, required), required)
+        if kept := self._kept(judgement, required, succession.loosened):
+            return self._staying(kept, required)
+        if waiver.mark:
             return _with_mark_removed(judgement, waiver.mark)
-        else:
-            return self._with_line_replaced(judgement, required, succession)
-        retreat = replace(succession, may_loosen=False)
-        if retreat.changes_markers:
+        return self._with_line_replaced(judgement, required, succession)
+
+    def _staying(self, judgement: Judgement, required: RequiredPlatforms) -> Judgement:
+        """None of the waiver may go, but tests that have failed their probation still leave it."""
+        retreat = Succession(
+            self.probation, judgement.waiver, judgement.proof_states, may_loosen=False
+        )
+        if retreat.ends_probation:
             return self._with_line_replaced(judgement, required, retreat)
         return judgement
 
@@ -105,9 +106,9 @@ class WaiverJudge:
 
     def _with_obstacle(self, judgement: Judgement, required: RequiredPlatforms) -> Judgement:
         if judgement.verdict not in (Verdict.NOT_RUN, Verdict.UNPROVEN):
-            return _adding(judgement, required.unknown_reason)
+            return judgement.adding(required.unknown_reason)
         judgement = replace(judgement, hold=self._sure_hold(judgement.waiver, required))
-        return _adding(judgement, self.obstacle(judgement.waiver))
+        return judgement.adding(self.obstacle(judgement.waiver))
 
     def _kept(
         self, judgement: Judgement, required: RequiredPlatforms, loosened: ProofStates
@@ -118,16 +119,16 @@ class WaiverJudge:
         if judgement.verdict.frees_tests:
             held = replace(judgement, verdict=Verdict.UNPROVEN)
         if required.unknown_reason:
-            return _adding(held, required.unknown_reason)
+            return held.adding(required.unknown_reason)
         proofs = judgement.proof_states
         if hold := self.hold_on_cases(waiver, loosened) or self.hold_on_wording(waiver, proofs):
-            return _adding(replace(held, hold=hold), str(hold))
+            return replace(held, hold=hold).adding(str(hold))
         if required.keep_reason and waiver.mark:
-            return _adding(
-                judgement, f"the mark stays: {required.keep_reason}; or {_BY_PULL_REQUEST}"
+            return judgement.adding(
+                f"the mark stays: {required.keep_reason}; or {_BY_PULL_REQUEST}"
             )
         if required.keep_reason:
-            return _adding(judgement, f"the line stays: {required.keep_reason}")
+            return judgement.adding(f"the line stays: {required.keep_reason}")
         return None
 
     def _states_on(self, required: RequiredPlatforms, waiver: Waiver) -> ProofStates:
@@ -174,13 +175,11 @@ class WaiverJudge:
         successors = succession.successors(may_scope=may_scope)
         if successors == [waiver]:
             is_split = no_split_reason and len(required.platforms) > 1
-            return _adding(
-                judgement, f"the line stays: {no_split_reason if is_split else _NO_NAME}"
-            )
+            return judgement.adding(f"the line stays: {no_split_reason if is_split else _NO_NAME}")
         if not edit.reads_back(self.resolver.waivers.list_file, waiver, successors):
-            return _adding(judgement, f"the line stays: {_NO_NAME}")
+            return judgement.adding(f"the line stays: {_NO_NAME}")
         judgement = replace(judgement, replacement=successors)
-        return _adding(judgement, _ENTERS) if judgement.edit is Edit.START_PROBATION else judgement
+        return judgement.adding(_ENTERS) if judgement.edit is Edit.START_PROBATION else judgement
 
     def _why_no_scopes(self) -> str:
         list_format = self.resolver.waivers.list_file.format
@@ -244,13 +243,9 @@ def _machine_of(cases: Mapping[str, ProofState]) -> MachineFacts:
     return next(machines, MachineFacts())
 
 
-def _adding(judgement: Judgement, sentence: str) -> Judgement:
-    return replace(judgement, evidence=[*judgement.evidence, sentence]) if sentence else judgement
-
-
 def _with_mark_removed(judgement: Judgement, mark: SourceMark) -> Judgement:
     if why := _why_mark_stays(judgement, mark):
-        return _adding(judgement, f"the mark stays: {why}")
+        return judgement.adding(f"the mark stays: {why}")
     return replace(judgement, replacement=[])
 
 

@@ -1,6 +1,6 @@
 """The verdict on one waiver, with its evidence."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from unwaive.lists.waiver import Marker, Waiver
@@ -37,6 +37,10 @@ class Judgement:
     # The lines that take its place: none to remove it; None to leave it as it is.
     replacement: list[Waiver] | None = None
     hold: Hold | None = None  # of the waiver as a whole
+
+    def adding(self, sentence: str) -> "Judgement":
+        """The same, with one more sentence of evidence unless that is empty."""
+        return replace(self, evidence=[*self.evidence, sentence]) if sentence else self
 
     @property
     def edit(self) -> Edit | None:

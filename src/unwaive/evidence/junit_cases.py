@@ -19,6 +19,7 @@ from unwaive.util.words import did_you_mean, join_truncated
 
 # Where Jenkins, GitLab, GitHub Actions, Buildkite and CircleCI give a job's name.
 _STAGE_VARIABLES = ("STAGE_NAME", "CI_JOB_NAME", "GITHUB_JOB", "BUILDKITE_STEP_KEY", "CIRCLE_JOB")
+_TIMEOUT = "Failed: Timeout"  # as pytest-timeout says it
 _XDIST_CRASH = "crashed while running"
 # What a pass is worth if the plugin has noted this of it; the gravest first.
 _STATUS_BY_NOTE = {
@@ -36,6 +37,7 @@ class ReportedCase(NamedTuple):
     status: Status
     detail: str
     is_wrapper: bool = False  # it ran a second pytest, which has cases of its own
+    has_cause: bool = False  # of an expected failure
 
 
 class CaseReader:
@@ -60,6 +62,8 @@ class CaseReader:
     def read_as_evidence(self, case: Case, report: Report) -> ReportedCase:
         """As `read`, but a pass that CI accepted is none if the plugin noted a fault in it."""
         reported = self.read(case, report)
+        if reported.status is Status.XFAILED and (cause := case.get(junit.RETRIED)):
+            return self._with_cause(reported, cause)
         note = next(filter(case.__contains__, _STATUS_BY_NOTE), None)
         if note is None or reported.status is not Status.PASSED:
             return reported
@@ -69,6 +73,13 @@ class CaseReader:
         if status.is_failure and report.is_superseded:
             status = Status.INFRASTRUCTURE
         return reported._replace(status=status, detail=case[note])
+
+    def _with_cause(self, xfailed: ReportedCase, cause: str) -> ReportedCase:
+        """A report gives only the reason of an xfail. The plugin notes what really went wrong."""
+        status = Status.TIMED_OUT if cause.startswith(_TIMEOUT) else Status.XFAILED
+        return xfailed._replace(
+            status=self._kind_of_failure(status, cause), detail=cause, has_cause=True
+        )
 
     def _stage_of(self, report: Report) -> str | None:
         """By its archive, or by a file or folder that is named after a platform."""

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from unwaive.evidence.history import ResultHistory
-from unwaive.lists.formats.base import ListFormat
+from unwaive.lists.in_force import Waivers
 from unwaive.lists.probation import is_on_probation
 from unwaive.lists.waiver import Marker, Waiver
 from unwaive.matrix.platforms import UNNAMED
@@ -36,24 +36,26 @@ class Probation:
 
     project: Project
     evidence: ResultHistory
-    list_format: ListFormat
+    waivers: Waivers
     policy: ProbationPolicy
 
-    def route_of(self, waiver: Waiver) -> Route:
+    def route_of(self, waiver: Waiver, test: str) -> Route:
         if not (self.policy.is_on and self._can_hold(waiver)):
             return Route.PROVE
-        return Route.SCREEN if waiver.marker is Marker.SKIP else Route.WATCH
+        if waiver.marker is Marker.XFAIL:
+            return Route.WATCH
+        return Route.PROVE if self._has_another_skip(waiver, test) else Route.SCREEN
 
-    def enters(self, waiver: Waiver, proof: ProofState) -> bool:
-        is_ready = self.route_of(waiver) is Route.SCREEN and probation.is_screened(proof)
-        return is_ready and not self.setback(waiver, proof)
+    def enters(self, waiver: Waiver, test: str, proof: ProofState) -> bool:
+        is_ready = probation.is_screened(proof) and self.route_of(waiver, test) is Route.SCREEN
+        return is_ready and not self.setback(waiver, test, proof)
 
     def leaves(self, waiver: Waiver, proof: ProofState) -> bool:
         return self._is_serving(waiver) and probation.reason_to_leave(proof) is not None
 
-    def setback(self, waiver: Waiver, proof: ProofState) -> Outcome | None:
+    def setback(self, waiver: Waiver, test: str, proof: ProofState) -> Outcome | None:
         """The failure on probation since which nothing has changed for this test."""
-        if self.policy.ignores_setbacks or self.route_of(waiver) is not Route.SCREEN:
+        if self.policy.ignores_setbacks or self.route_of(waiver, test) is not Route.SCREEN:
             return None
         failure = probation.setback(proof, self.policy.hints.get(waiver, ""), time.time())
         is_barring = failure and not self.evidence.checkout.edits.may_have_mended(failure)
@@ -71,7 +73,15 @@ class Probation:
         return list(dict.fromkeys(sentences))
 
     def _can_hold(self, waiver: Waiver) -> bool:
-        return not waiver.mark and self.list_format.holds_markers
+        return not waiver.mark and self.waivers.list_file.format.holds_markers
+
+    def _has_another_skip(self, waiver: Waiver, test: str) -> bool:
+        """An XFAIL would overrule that line, which may be held, or else achieve nothing."""
+        may_overlap = self.project.platforms.may_overlap
+        others = (line for line in self.waivers.list_matcher.covering(test) if line != waiver)
+        return any(
+            line.marker is Marker.SKIP and may_overlap(line.scope, waiver.scope) for line in others
+        )
 
     def _is_serving(self, waiver: Waiver) -> bool:
         return self._can_hold(waiver) and is_on_probation(waiver)
@@ -83,15 +93,15 @@ class Probation:
         if self._is_serving(waiver) and (failure := probation.reason_to_leave(proof)):
             what = _WHAT_ENDS_IT.get(failure.status, "keeps failing")
             yield f"it {what} on probation{where}, so it goes back to SKIP"
-        elif self.route_of(waiver) is Route.WATCH or self._is_serving(waiver):
+        elif self.route_of(waiver, test) is Route.WATCH or self._is_serving(waiver):
             state = "on probation" if self._is_serving(waiver) else "under an XFAIL"
             yield f"{state}{where}: {self._awaited(test, platform, proof)}"
-        elif setback := self.setback(waiver, proof):
+        elif setback := self.setback(waiver, test, proof):
             yield (
                 f"its probation{where} failed at {setback.run.revision}; it gets another when the "
                 "test or what it imports changes, when its bug closes, or when a sweep names it"
             )
-        elif self.route_of(waiver) is Route.SCREEN and _is_being_screened(proof):
+        elif self.route_of(waiver, test) is Route.SCREEN and _is_being_screened(proof):
             yield f"it has hung or crashed{where} before, so probation waits for more passes"
 
     def _awaited(self, test: str, platform: str, proof: ProofState) -> str:
@@ -106,15 +116,13 @@ class Probation:
                 "no stage runs it there, so no CI result will arrive; "
                 "list it, or set `probation = false` under [sweep]"
             )
-        reported = [outcome for outcome in proof.history if outcome.run.mode is RunMode.SUITE]
         since = "yet"
-        if reported:
-            since = (
-                f"since {datetime.fromtimestamp(proof.history[-1].time, UTC):%Y-%m-%d %H:%M} UTC"
-            )
+        if any(outcome.run.mode is RunMode.SUITE for outcome in proof.since_waiver):
+            last_run = datetime.fromtimestamp(proof.history[-1].time, UTC)
+            since = f"since it last ran, at {last_run:%Y-%m-%d %H:%M} UTC"
         return (
-            f"no CI report that shows it has been ingested {since}; "
-            "have CI write --junitxml, and give that to `unwaive ingest`"
+            f"no CI report in which it ran has been ingested {since}; see that CI neither skips it "
+            "nor crashes, have CI write --junitxml, and give that to `unwaive ingest`"
         )
 
     def _is_run_by_ci(self, test: str, platform: str) -> bool:

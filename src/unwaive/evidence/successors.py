@@ -7,7 +7,6 @@ from unwaive import ids
 from unwaive.evidence.narrowing import Fate, Fates, Narrowing
 from unwaive.evidence.probation import Probation
 from unwaive.lists import probation as lines
-from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Marker, Name, Waiver
 from unwaive.proof.probation import time_limit
 from unwaive.proof.state import ProofState
@@ -19,15 +18,17 @@ class Succession:
     """One line's tests, and what becomes of each."""
 
     probation: Probation
-    waivers: Waivers
     waiver: Waiver
     proofs: ProofStates
-    may_loosen: bool  # if not, tests can only go back to SKIP
+    may_loosen: bool = True  # if not, tests can only go back to SKIP
 
     @property
-    def changes_markers(self) -> bool:
-        fates = {fate for cases in self.fates.values() for fate in cases.values()}
-        return bool(fates - {self._present_fate, Fate.FREE})
+    def starts_probation(self) -> bool:
+        return self._present_fate is Fate.SKIP and self._has_fate(Fate.XFAIL)
+
+    @property
+    def ends_probation(self) -> bool:
+        return self._present_fate is Fate.XFAIL and self._has_fate(Fate.SKIP)
 
     @property
     def loosened(self) -> ProofStates:
@@ -42,12 +43,12 @@ class Succession:
     def fates(self) -> dict[str, Fates]:
         """By platform."""
         return {
-            platform: {test: self._fate_of(proof) for test, proof in cases.items()}
+            platform: {test: self._fate_of(test, proof) for test, proof in cases.items()}
             for platform, cases in self.proofs.items()
         }
 
     def successors(self, *, may_scope: bool) -> list[Waiver]:
-        narrowing = Narrowing(self.probation.project, self.waivers, self.waiver)
+        narrowing = Narrowing(self.probation.project, self.probation.waivers, self.waiver)
         remainder = narrowing.remainder(self.fates, may_scope=may_scope)
         return [self._line(name, fate) for name, fate in remainder.items()]
 
@@ -55,12 +56,15 @@ class Succession:
     def _present_fate(self) -> Fate:
         return Fate.SKIP if self.waiver.marker is Marker.SKIP else Fate.XFAIL
 
-    def _fate_of(self, proof: ProofState) -> Fate:
+    def _has_fate(self, fate: Fate) -> bool:
+        return any(fate in cases.values() for cases in self.fates.values())
+
+    def _fate_of(self, test: str, proof: ProofState) -> Fate:
         if self.probation.leaves(self.waiver, proof):
             return Fate.SKIP
         if self.may_loosen and proof.is_cleared:
             return Fate.FREE
-        if self.may_loosen and self.probation.enters(self.waiver, proof):
+        if self.may_loosen and self.probation.enters(self.waiver, test, proof):
             return Fate.XFAIL
         return self._present_fate
 

@@ -57,23 +57,21 @@ def origins(project: Project, waivers: list[Waiver]) -> dict[Waiver, Origin]:
     return by_waiver
 
 
-class WaiverDates:
-    """When waivers were added, also ones that the change at hand removes. Git is asked late."""
+class OriginFinder:
+    """Where waivers came from, also ones that the change at hand removes. Git is asked late."""
 
     def __init__(self, project: Project, at: str | None = None) -> None:
         """With `at`, marks are as that commit had them."""
-        self.added = functools.cache(self._find)
+        self.of = functools.cache(self._find)
         self._project = project
         self._at = at
 
-    def _find(self, waiver: Waiver) -> float | None:
+    def _find(self, waiver: Waiver) -> Origin:
         if not waiver.mark:
-            commit = self._history.latest_addition(waiver)
-        elif self._at:
-            commit = origin_of_mark(self._project, waiver, self._at).commit
-        else:
-            commit = origins(self._project, [waiver])[waiver].commit
-        return commit.time if commit else None
+            return self._history.latest_origin(waiver)
+        if self._at:
+            return origin_of_mark(self._project, waiver, self._at)
+        return origins(self._project, [waiver])[waiver]
 
     @functools.cached_property
     def _history(self) -> History:

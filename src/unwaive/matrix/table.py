@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
@@ -166,6 +166,13 @@ class Matrix:
 
     def known_placements(self, name: str) -> list[Placement]:
         """The entries that could be read, and run this test or any test within it."""
+        return list(self._placements_by_name(name))
+
+    @cached_property
+    def _placements_by_name(self) -> Callable[[str], list[Placement]]:
+        return cache(self._find_placements)
+
+    def _find_placements(self, name: str) -> list[Placement]:
         placements = []
         for overlap in self._index.overlaps(name):
             # A YAML alias can repeat an entry in its block, place and all.

@@ -17,8 +17,6 @@ from unwaive.util.patterns import Pattern
 # An attempt that the budget stopped had hung if it outlasted every pass by this much.
 _HANG_FACTOR = 5
 _HANG_SECONDS = 5
-# For this long after a waiver is added, CI may still be running commits that lack it.
-_SECONDS_IN_FLIGHT = 86400
 
 
 class Lineage(Protocol):
@@ -36,6 +34,9 @@ class Lineage(Protocol):
     def is_newer(self, run: Run, than: Run) -> bool:
         """Whether its commit comes after the other's, whatever the clocks said."""
 
+    def predates(self, run: Run, commit: str) -> bool | None:
+        """Whether the run's commit comes before that one; None unless both are ancestors."""
+
     def has_same_test(self, outcome: Outcome) -> bool | None:
         """Whether the test's own definition is as it was then; None if that cannot be seen."""
 
@@ -43,9 +44,11 @@ class Lineage(Protocol):
 class WaiverFacts(NamedTuple):
     """What a test's waiver adds to its record."""
 
-    added: float | None = None  # when, if that is known
+    commit: str = ""  # that added it, if that is known
+    is_repeat: bool = False  # whether the test has been waived and freed before
     is_said_flaky: bool = False
     is_watched_in_ci: bool = False  # as on probation
+    has_dear_neighbours: bool = False  # a run among them is too long to repeat for every commit
 
 
 class Record(NamedTuple):
@@ -86,9 +89,15 @@ class ProofRule:
         history = [outcome for outcome in outcomes if outcome.is_pass or outcome.counts_against]
         required = self._required_passes(record, history)
         proof = self._state_after(outcomes, history, record, required)
-        stops = [outcome for outcome in record.recent if outcome.status is Status.STOPPED]
+        commit = record.waiver.commit
         return replace(
-            proof, needed=required.passes, attempt=required.attempt, history=history, stops=stops
+            proof,
+            needed=required.passes,
+            attempt=required.attempt,
+            has_dear_neighbours=record.waiver.has_dear_neighbours,
+            history=history,
+            since_waiver=[each for each in history if not self.lineage.predates(each.run, commit)],
+            stops=[outcome for outcome in record.recent if outcome.status is Status.STOPPED],
         )
 
     def _state_after(
@@ -123,13 +132,28 @@ class ProofRule:
 
     def _required_passes(self, record: Record, history: list[Outcome]) -> RequiredPasses:
         rated = [outcome for outcome in history if self.counts(outcome.run)]
-        unwaived = list(takewhile(lambda o: not _was_waived(o, record.waiver), rated))
+        unwaived = list(takewhile(lambda o: not self._was_waived(o, record.waiver), rated))
         return rule.required_passes(
             [*record.earlier, *(outcome.is_pass for outcome in rated)],
             self.settings,
             before_waiver=len(record.earlier) + len(unwaived) if unwaived else 0,
             is_said_flaky=record.waiver.is_said_flaky,
         )
+
+    def _was_waived(self, outcome: Outcome, waiver: WaiverFacts) -> bool:
+        """Whether the present waiver was in force by then. Without git, that has to show."""
+        is_earlier = self.lineage.predates(outcome.run, waiver.commit)
+        if is_earlier is None:
+            return outcome.run.mode is not RunMode.SUITE or outcome.status is Status.XFAILED
+        return not is_earlier
+
+    def _is_outdated_by(self, waiver: WaiverFacts, run: Run) -> bool:
+        """Whoever added the waiver saw a failure, on record or not, and that ended the streak.
+
+        A sweep's pass shows that a first waiver was there already, though not yet committed.
+        """
+        is_unwaived = run.mode is RunMode.SUITE or waiver.is_repeat
+        return is_unwaived and bool(self.lineage.predates(run, waiver.commit))
 
     def _standing_failure(
         self, record: Record, history: list[Outcome], environment: str
@@ -156,20 +180,27 @@ class ProofRule:
         self, history: list[Outcome], record: Record, required: RequiredPasses, environment: str
     ) -> ProofState:
         streak = self._streak(history, environment)
+        streak = [each for each in streak if not self._is_outdated_by(record.waiver, each.run)]
         passes = count_passes(streak)
         fresh = [outcome for outcome in streak if self._is_fresh(outcome.run, environment)]
         confirmations = [outcome.run for outcome in fresh if outcome.run.mode is not RunMode.APART]
-        if record.waiver.is_watched_in_ci:
-            # CI runs it already, so the removal changes nothing for today's neighbours.
-            confirmations += [each.run for each in streak if each.run.mode is RunMode.SUITE]
+        in_ci = [outcome.run for outcome in streak if outcome.run.mode is RunMode.SUITE]
+        is_watched = record.waiver.is_watched_in_ci and bool(in_ci)
+        if is_watched and record.waiver.has_dear_neighbours:
+            confirmations += in_ci
+        elif is_watched and any(run.mode is RunMode.NEIGHBOURS for run in confirmations):
+            passes += 1  # The sweep has only this one run to give.
+        lacks_neighbours = self.wants_neighbours and not confirmations
         shortfall = None
         if required.passes > self.settings.max_passes:
             shortfall = Shortfall.HIGHER_LIMIT
+        elif is_watched and lacks_neighbours and passes + 1 >= required.passes:
+            shortfall = Shortfall.NEIGHBOURS
         elif passes < required.passes:
             shortfall = Shortfall.PASSES
         elif not fresh:
             shortfall = Shortfall.FRESH_PASS
-        elif self.wants_neighbours and not confirmations:
+        elif lacks_neighbours:
             shortfall = Shortfall.NEIGHBOURS
         return ProofState(
             State.UNPROVEN if shortfall else State.PROVEN,
@@ -235,14 +266,6 @@ def count_passes(streak: Sequence[Outcome]) -> int:
     apart = [outcome for outcome in streak if outcome.run.mode is RunMode.APART]
     reported = {outcome.time for outcome in streak if outcome.run.mode is RunMode.SUITE}
     return len(apart) + len(reported)
-
-
-def _was_waived(outcome: Outcome, waiver: WaiverFacts) -> bool:
-    """Whether the present waiver was in force by then."""
-    shows_waiver = outcome.run.mode is not RunMode.SUITE or outcome.status is Status.XFAILED
-    if waiver.added is None:
-        return shows_waiver
-    return outcome.time >= waiver.added + (0 if shows_waiver else _SECONDS_IN_FLIGHT)
 
 
 def _differ_in_kind(run: Run, others: Sequence[Run]) -> bool:

@@ -11,6 +11,7 @@ from unwaive.results.signature import signature_of
 from unwaive.runners.base import Hardware
 
 _MOST_SWEEPS_PASSED_OVER = 6
+_SWEEPS_FOR_A_SETBACK = 3  # from the second on
 _LONGEST_REST = 7 * 86400
 
 
@@ -56,8 +57,10 @@ class Candidate:
         has_passed_in_ci = any(outcome.run.mode is RunMode.SUITE for outcome in proof.streak)
         if has_passed_in_ci and proof.passes_lacking == 1:
             return 1
-        # A test that crashes in CI leaves no report, so silence calls for a look.
-        return int(probation.is_ci_silent(proof, now) and not proof.is_fresh)
+        is_being_mended = self.is_edited and not proof.shortfall
+        # A test that crashes in CI leaves no report, so silence calls for a look too.
+        wants_look = self.is_named or is_being_mended or probation.is_ci_silent(proof, now)
+        return 1 if wants_look and not proof.is_fresh else 0
 
     def has_news(self, proof: ProofState) -> bool:
         """Whether there is a new reason to think that it is mended."""
@@ -78,10 +81,21 @@ class Candidate:
             return Rest.SAME_CODE
         if self.has_news(proof) or now - last.time > _LONGEST_REST:
             return None
+        is_due = remarks.times_passed_over(proof) >= self._sweeps_to_wait(failures, proof)
+        return None if is_due else Rest.BACKING_OFF
+
+    def _sweeps_to_wait(self, failures: list[Outcome], proof: ProofState) -> int:
+        """It grows with what sweeps have wasted on the test since its bug closed."""
         since = remarks.time_heeded(proof, self.hint) or 0
-        versions = {(f.run.revision, f.run.environment) for f in failures if f.time >= since}
-        sweeps = min(len(versions) - rule.REPRODUCED + 1, _MOST_SWEEPS_PASSED_OVER)
-        return Rest.BACKING_OFF if remarks.times_passed_over(proof) < sweeps else None
+        own = [
+            each.run
+            for each in failures
+            if each.run.mode is not RunMode.SUITE and each.time >= since
+        ]
+        versions = {(run.revision, run.environment) for run in own}
+        for_failures = len(versions) - rule.REPRODUCED + 1
+        for_setbacks = _SWEEPS_FOR_A_SETBACK * (len(probation.setbacks(proof)) - 1)
+        return min(max(for_failures, for_setbacks), _MOST_SWEEPS_PASSED_OVER)
 
     def expected_seconds(self, proof: ProofState) -> float | None:
         """Of its next run. A hang says nothing of that."""

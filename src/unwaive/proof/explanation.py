@@ -90,17 +90,17 @@ def _where_it_passed(proof: ProofState, platform: str) -> str:
     last = proof.last
     if not (last and proof.passes):
         return ""
-    latest = count_passes([each for each in proof.streak if _is_alike(each.run, last.run)])
+    earlier = count_passes([each for each in proof.streak if not _is_alike(each.run, last.run)])
     in_ci = count_passes([each for each in proof.streak if each.run.mode is RunMode.SUITE])
     parts = []
     if in_ci == proof.passes:
         parts.append("all in CI")
     elif in_ci:
         parts.append(f"{in_ci} in CI and {proof.passes - in_ci} in sweeps")
-    if latest == proof.passes:
+    if not earlier:
         return f"on {platform} at {last.run.revision} ({parts[0]})" if parts else ""
-    others = proof.passes - latest
-    parts.append(f"{latest} at {last.run.revision} and {others} with earlier code or packages")
+    latest = proof.passes - earlier
+    parts.append(f"{latest} at {last.run.revision} and {earlier} with earlier code or packages")
     return f"on {platform} ({'; '.join(parts)})"
 
 
@@ -129,6 +129,8 @@ def _proof(proof: ProofState, last: Outcome, where: str, settings: ProofSettings
 
 def _failure(proof: ProofState, last: Outcome, where: str) -> str:
     what = _FAILURES.get(last.status, "failed")
+    if last.status is Status.XFAILED and last.run.mode is RunMode.SUITE:
+        what = "failed in CI under an xfail"
     if last.run.mode is RunMode.NEIGHBOURS:
         what = f"passed apart but {what} among its neighbours"
     elif proof.passes:
@@ -148,6 +150,6 @@ def _shortfall(proof: ProofState, where: str, settings: ProofSettings) -> str:
         case Shortfall.NEIGHBOURS:
             return f"{passed}; needs one run among its neighbours, which a sweep there gives it"
     if not proof.passes:
-        why = "the earlier ones were with other flags, another version of the test, or other code"
+        why = "the earlier ones were before its waiver, or with other code or flags"
         return f"needs {proof.needed} passes {where}: {why}"
     return f"{so_far}; later runs there add to them"

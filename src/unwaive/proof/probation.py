@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import takewhile
 
 from unwaive.proof import remarks, rule
 from unwaive.proof.state import ProofState, Shortfall
@@ -21,11 +22,9 @@ _LONGEST_SILENCE = 2 * _DAY
 
 def passes_before_entering(proof: ProofState) -> int:
     """How many it still lacks. The last must be on the present code."""
-    has_had_mishap = any(outcome.status in MISHAPS for outcome in proof.history)
-    needed = min(_PASSES_AFTER_A_MISHAP, proof.needed) if has_had_mishap else 1
-    if not proof.shortfall:
-        return needed
-    return max(needed - proof.passes, 0 if proof.is_fresh else 1)
+    lacking = _passes_owed(proof.history, proof.needed)
+    is_passing_now = proof.shortfall and proof.is_fresh
+    return max(lacking, 0 if is_passing_now else 1)
 
 
 def is_screened(proof: ProofState) -> bool:
@@ -44,9 +43,9 @@ def reason_to_leave(proof: ProofState) -> Outcome | None:
     """The hang, crash or repeated failure that ends the probation of a test."""
     if proof.is_cleared:
         return None
-    spell = _spells(proof.history)[-1]
-    mishaps = [outcome for outcome in spell if outcome.status in MISHAPS]
-    return _end_of_failures(spell[-rule.REPRODUCED :]) or next(reversed(mishaps), None)
+    if _passes_owed(proof.since_waiver, proof.needed):
+        return next(each for each in reversed(proof.since_waiver) if each.status in MISHAPS)
+    return _end_of_failures(_spells(proof.since_waiver)[-1][-rule.REPRODUCED :])
 
 
 def setback(proof: ProofState, hint: str, now: float) -> Outcome | None:
@@ -54,14 +53,19 @@ def setback(proof: ProofState, hint: str, now: float) -> Outcome | None:
 
     The bar is also lifted by a change that may have mended the test, which the caller must see to.
     """
-    first, *later = _spells(proof.history)
-    # Before any sweep had seen it pass, only an expected failure shows that it ran under a waiver.
-    spells = [[outcome for outcome in first if outcome.status is Status.XFAILED], *later]
-    latest = next(filter(None, map(_setback_in, reversed(spells))), None)
+    latest = next(reversed(setbacks(proof)), None)
     if not latest or now - latest.time > _LONGEST_BAR:
         return None
     is_news = hint and (remarks.time_heeded(proof, hint) or now) > latest.time
     return None if is_news else latest
+
+
+def setbacks(proof: ProofState) -> list[Outcome]:
+    """The failure that ended each of its probations, oldest first."""
+    first, *later = _spells(proof.since_waiver)
+    # Before any sweep had seen it pass, only an expected failure shows that it ran under a waiver.
+    spells = [[outcome for outcome in first if outcome.status is Status.XFAILED], *later]
+    return list(filter(None, map(_setback_in, spells)))
 
 
 def is_ci_silent(proof: ProofState, now: float) -> bool:
@@ -72,11 +76,23 @@ def is_ci_silent(proof: ProofState, now: float) -> bool:
     return last.run.mode is not RunMode.SUITE or now - last.time > _LONGEST_SILENCE
 
 
+def _passes_owed(history: Sequence[Outcome], whole_proof: int) -> int:
+    """How many passes in a sweep are still to make up for the latest hang or crash."""
+    since = list(takewhile(lambda outcome: outcome.status not in MISHAPS, reversed(history)))
+    if len(since) == len(history):
+        return 0
+    return max(min(_PASSES_AFTER_A_MISHAP, whole_proof) - sum(map(_is_own_pass, since)), 0)
+
+
+def _is_own_pass(outcome: Outcome) -> bool:
+    return outcome.is_pass and outcome.run.mode is RunMode.APART
+
+
 def _spells(history: Sequence[Outcome]) -> list[list[Outcome]]:
     """The outcomes between one pass in a sweep and the next."""
     spells: list[list[Outcome]] = [[]]
     for outcome in history:
-        if outcome.is_pass and outcome.run.mode is RunMode.APART:
+        if _is_own_pass(outcome):
             spells.append([])
         else:
             spells[-1].append(outcome)

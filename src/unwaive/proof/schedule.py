@@ -57,7 +57,6 @@ class Scheduler:
     resting: dict[str, Rest] = field(init=False, default_factory=dict)
     # By test: the seconds of a run for which the budget had no room.
     too_long: dict[str, float] = field(init=False, default_factory=dict)
-    runs: Counter[str] = field(init=False, default_factory=Counter)
     _passing: list[Candidate] = field(init=False, default_factory=list)  # and lacking more passes
     _faults: Counter[str] = field(init=False, default_factory=Counter)
     _seconds_to_confirm: float | None = field(init=False, default=None)
@@ -101,7 +100,7 @@ class Scheduler:
             proof = self._proof(candidate)
             if candidate.has_news(proof):
                 with_news.append(candidate)
-            elif proof.history:
+            elif proof.history or proof.stops:
                 failing.append(candidate)
             else:
                 unseen.append(candidate)
@@ -171,11 +170,12 @@ class Scheduler:
         return group
 
     def _finish(self, group: list[Candidate]) -> None:
-        """Runs rounds until each test has its passes, fails, or gets no nearer."""
+        """Runs rounds until each test has its passes, fails, or passes to no effect."""
         while group:
             lacked = {candidate.test: self.runs_wanted(candidate) for candidate in group}
             passed = self._run_round(group)
-            group = [each for each in passed if 0 < self.runs_wanted(each) != lacked[each.test]]
+            unfinished = filter(self.runs_wanted, passed)
+            group = [each for each in unfinished if self.runs_wanted(each) != lacked[each.test]]
 
     def _time_the_last_step(self, group: Sequence[Candidate]) -> None:
         """Confirms the first proofs at once, to learn how much of the budget to keep for that."""
@@ -197,7 +197,6 @@ class Scheduler:
         waiting = list(candidates)
         while waiting:
             outcomes = self.machines.run(self._batches(waiting), len(waiting))
-            self.runs.update(outcome.test for outcome in outcomes)
             passed |= {outcome.test for outcome in outcomes if outcome.is_pass}
             unlucky = {each.test for each in outcomes if each.status is Status.INFRASTRUCTURE}
             self._faults.update(unlucky)

@@ -1,6 +1,6 @@
 """Where one test stands on one platform."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
@@ -42,7 +42,9 @@ class ProofState:
     streak: Sequence[Outcome] = ()  # the passes that count, oldest first
     is_fresh: bool = False  # whether `last` is of the present code and environment
     confirmations: Sequence[Run] = ()  # in which it passed among its neighbours
+    has_dear_neighbours: bool = False  # so that CI's earlier runs among them must do
     history: Sequence[Outcome] = ()  # its latest passes and failures that bear on this code
+    since_waiver: Sequence[Outcome] = ()  # those of them that are not known to predate its waiver
     stops: Sequence[Outcome] = ()  # where a sweep cut it short, or left a remark
     note: str = ""  # why there is no result
     hold: Hold | None = None
@@ -74,3 +76,8 @@ class ProofState:
             self.state is State.FAILING and self.last and self.last.run.mode is RunMode.NEIGHBOURS
         )
         return Question.AS_IN_CI if self.shortfall or failed_as_in_ci else None
+
+
+def most_demanding(proofs: Iterable[ProofState]) -> ProofState:
+    """Of one test's states under several waivers, the one that is furthest from a removal."""
+    return max(proofs, key=lambda proof: (proof.passes_lacking, not proof.is_cleared))

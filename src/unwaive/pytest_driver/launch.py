@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 import shutil
 import signal
@@ -17,6 +16,7 @@ from typing import NamedTuple
 
 import psutil
 
+from unwaive.pytest_driver.flags import telling_flags
 from unwaive.pytest_driver.suite import Limits, Suite
 from unwaive.pytest_driver.transcript import Mishap, Transcript, printable
 from unwaive.results.outcome import Outcome, Run, RunMode, Status
@@ -38,10 +38,6 @@ _POLL_SECONDS = 0.1
 _SECONDS_TO_START = 300.0
 _SECONDS_TO_EXIT_AFTER_COLLECTING = 2.0
 _LAST_USUAL_EXIT_STATUS = 5
-# These change what pytest prints, or what the probe overrules, and never how a test ends.
-_HARMLESS_FLAG = re.compile(
-    r"-[qvx]+|-r[a-zA-Z]+|--(quiet|verbose|no-header|(tb|color|durations)=.*)"
-)
 _LOG_BYTES = 3000
 _OUTPUT_BYTES = 300_000
 _MAX_FLAGS_SHOWN = 200
@@ -181,7 +177,7 @@ class Launcher:
     def _write_job(self, suite: Suite, tests: Sequence[str] | None, transcript: Transcript) -> None:
         # The probe mixes the salt into the fingerprint of the environment.
         variables = sorted(suite.env.items())
-        flags = [flag for flag in suite.arguments if not _HARMLESS_FLAG.fullmatch(flag)]
+        flags = telling_flags(suite.arguments)
         salt = [transcript.run.environment, suite.command[1:], flags, variables]
         own_modules = {
             name: {

@@ -70,8 +70,7 @@ def _successor_json(line: Waiver) -> dict[str, Any]:
 
 def as_text(result: SweepResult, project: Project, *, suggest_apply: bool) -> Iterator[str]:
     if result.forecast is not None:
-        settings = project.settings.sweep
-        has_neighbours_run = settings.neighbours and not settings.probation
+        has_neighbours_run = result.has_last_step and not project.settings.sweep.probation
         yield from forecast.as_text(result.forecast, has_neighbours_run=has_neighbours_run)
         yield from (paint(f"note: {note}") for note in result.notes)
         return

@@ -226,6 +226,7 @@ class Repository:
         return self.ask("rev-parse", "--is-shallow-repository") == "true"
 
     @cached_property
-    def ancestors(self) -> frozenset[str]:
-        """HEAD and every commit behind it."""
-        return frozenset(self.words("rev-list", "HEAD"))
+    def ancestors(self) -> dict[str, int]:
+        """HEAD and all behind it, each with its place. A commit comes before its parents."""
+        commits = self.words("rev-list", "--date-order", "HEAD")
+        return {commit: place for place, commit in enumerate(commits)}

@@ -1,5 +1,7 @@
 """Did anything change, and does a pass here answer the waiver?"""
 
+import pytest
+
 from support.workspace import COUNTER, QUICK
 
 
@@ -55,3 +57,27 @@ def test_a_reason_about_another_system_holds_until_it_is_overruled(project):
     assert project.read() == line
     project.sweep("--apply", "--ignore-reasons")
     assert project.read() == ""
+
+
+def test_a_waiver_that_comes_back_needs_a_new_proof(repo):
+    repo.waive("test_a.py::test_a")
+    tests = COUNTER + "def test_a(): attempt('a')"
+    repo.commit("start", {"test_a.py": tests, "unwaive.toml": QUICK})
+    repo.sweep("--apply")
+    repo.commit("Unwaive")
+    repo.waive("test_a.py::test_a")
+    repo.commit("It failed in a run that nobody ingested")
+    assert repo.verdicts("--no-run") == {"test_a": "unproven"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments"),
+    [('platforms = ["A"]\n', ["--platform", "A"]), ("", ["--", "--junitxml", "../tonight.xml"])],
+)
+def test_a_new_name_for_the_machine_or_its_report_mends_nothing(repo, settings, arguments):
+    repo.waive("test_a.py::test_a")
+    tests = COUNTER + "def test_a(): assert attempt('a') > 1"
+    repo.commit("start", {"test_a.py": tests, "unwaive.toml": QUICK})
+    repo.sweep()
+    repo.write({"unwaive.toml": settings + QUICK})
+    assert repo.sweep(*arguments)["test_a"]["held_by"] == "change"

@@ -166,8 +166,7 @@ def test_the_next_sweep_continues_where_the_budget_ended(project):
     project.waive("test_a.py::test_a", "test_a.py::test_b")
     limits = ("--budget", "100s", "--timeout", "1h")
     assert project.verdicts(*limits) == {"test_a": "not-run", "test_b": "not-run"}
-    assert project.verdicts(*limits) == {"test_a": "not-run", "test_b": "unproven"}
-    assert project.verdicts("test_a.py::test_b") == {"test_b": "fixed"}
+    assert project.verdicts(*limits) == {"test_a": "not-run", "test_b": "fixed"}
     assert project.attempts("b") == 3
 
 

@@ -58,7 +58,7 @@ def test_one_pass_starts_it_and_ci_supplies_the_rest(repo):
     assert "CI supplies its passes" in night(repo)["evidence"]
     run_ci(repo)
     row = night(repo)
-    assert "4 of 4 passed on this machine (2 in CI and 2 in sweeps" in row["evidence"]
+    assert "4 of 4 passed on this machine (2 in CI and 2 in sweeps; 1 at" in row["evidence"]
     assert repo.read() == ""
     assert repo.attempts("a") == 4
 
@@ -191,3 +191,68 @@ def test_the_ci_of_a_pull_request_proves_a_mark_elsewhere(repo, has_cases):
         repo.run("ingest", f"../{number}.xml", "--platform", "B").expect(0)
     review = repo.json("review", "--base", base)
     assert review["verdict"] == "ready", review["evidence"]
+
+
+def test_a_new_neighbour_is_met_before_the_removal(serving):
+    run_ci(serving)
+    serving.commit("spoil", {"test_0.py": "import lib\ndef test_first(): lib.work = None"})
+    row = night(serving)
+    assert (row["verdict"], row["edit"]) == ("failing", None)
+
+
+def test_where_neighbours_are_dear_their_earlier_runs_in_ci_do(serving):
+    run_ci(serving)
+    neighbour = COUNTER + "def test_b(): attempt('b')"
+    serving.commit(
+        "slow", {"test_b.py": neighbour, ".test_durations": '{"test_b.py::test_b": 5000}'}
+    )
+    assert night(serving)["edit"] == "remove"
+    assert serving.attempts("b") == 0
+
+
+def test_no_test_is_freed_that_leans_on_one_that_is_skipped_again(repo):
+    source = "built = []\ndef test_build(): built.append(1); assert 0\ndef test_use(): assert built"
+    lines = [f"test_a.py::test_{name} XFAIL ({BUG}) # probation\n" for name in ("build", "use")]
+    start(repo).commit("two", {"test_a.py": source, "waives.txt": "".join(lines)})
+    for _ in range(3):
+        run_ci(repo)
+    repo.sweep("--apply")
+    repo.pytest().expect(0)
+    assert "test_use" in repo.read()
+
+
+def test_a_slow_shared_fixture_is_not_cut_short(repo):
+    source = """
+        import pytest, time
+        @pytest.fixture(scope="module")
+        def model(): time.sleep(1.2)
+        def test_a(model): pass
+        def test_b(model): pass
+    """
+    line = f"{TEST} XFAIL ({BUG}) # probation (limit 1s)"
+    repo.write({"test_a.py": source, "waives.txt": line, "unwaive.toml": ""})
+    assert "1 passed, 1 xpassed" in repo.pytest("-p", "pytest_timeout").out
+
+
+def test_a_bad_node_under_the_xfail_is_recognised(serving):
+    serving.commit("node", {"lib.py": "def work(): raise OSError('uncorrectable ECC error')"})
+    run_ci(serving)
+    assert serving.json("results", TEST)["results"][-1]["status"] == "infrastructure"
+
+
+def test_it_never_overrules_another_skip(repo):
+    start(repo).write({"waives.txt": f"test_a.py SKIP (segfaults on Solaris and Windows)\n{SKIP}"})
+    night(repo)
+    assert repo.read() == "test_a.py SKIP (segfaults on Solaris and Windows)\n"
+
+
+def test_failures_from_before_the_waiver_are_no_setback(repo):
+    start(repo).commit("Unwaive", {"waives.txt": ""})
+    report_from_ci(repo, XFAILED, 3)
+    repo.commit("Waive", {"waives.txt": SKIP})
+    assert night(repo)["edit"] == "start-probation"
+
+
+def test_naming_a_test_on_probation_runs_it(serving):
+    report_from_ci(serving, XFAILED)
+    assert night(serving, TEST)["verdict"] == "unproven"

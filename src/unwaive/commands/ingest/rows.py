@@ -150,8 +150,8 @@ class RowMaker:
         return _PlainClass(stage, prefix, self._hashes.of(path))
 
     def _with_hang_seen(self, case: ReportedCase, test: str, seconds: float) -> ReportedCase:
-        """A report gives no cause for an expected failure, so only its time shows a hang."""
-        if case.status is not Status.XFAILED:
+        """Without the plugin's note, only the time of an expected failure shows a hang."""
+        if case.status is not Status.XFAILED or case.has_cause:
             return case
         limits = filter(None, map(time_limit_of, self._matcher.covering(test)))
         if not any(seconds >= _NEARLY * limit for limit in limits):

@@ -68,11 +68,11 @@ class Agenda:
         hints = (self.choice.hints.get(waiver, "") for waiver in waivers)
         return Candidate(
             test,
-            route=max(map(probation.route_of, waivers)),
+            route=max(probation.route_of(waiver, test) for waiver in waivers),
             hint=next(filter(None, hints), ""),
             is_named=self.choice.is_a_look or bool(self.choice.request.bug),
             is_edited=self._is_edited(proof),
-            is_barred=all(probation.setback(waiver, proof) for waiver in waivers),
+            is_barred=all(probation.setback(waiver, test, proof) for waiver in waivers),
             recorded_seconds=project.matrix.recorded_seconds(test),
             hardware=needs.hardware,
             is_isolated=needs.is_isolated,

@@ -14,6 +14,7 @@ from unwaive.evidence.history import ResultHistory, open_history
 from unwaive.evidence.judgement import Judgement
 from unwaive.execution import launchers
 from unwaive.execution.progress import OnProgress
+from unwaive.history import UNKNOWN
 from unwaive.inventory import bug_hints, marks
 from unwaive.inventory.ages import origins
 from unwaive.inventory.existence import root_advice
@@ -49,7 +50,7 @@ def sweep(
     choice = SweepChoice(project, waivers, request)
     will_run = platforms and not request.dry_run
     if will_run and (new_marks := marks.unapproved(project, choice.to_try)):
-        request.confirm(new_marks)
+        request.ask_to_lift(new_marks)
         marks.approve(project, new_marks)
     hints = choice.hints  # A wrong --fixed-by is refused before anything runs.
 
@@ -62,8 +63,8 @@ def sweep(
         planned = _forecast(choice, run) if request.dry_run else None
 
     judgements = _keep_stuck_marks(project, judgements)
-    _add_hints(judgements, hints)
-    _add_loosenings(project, judgements)
+    judgements = [_with_hint(judgement, hints) for judgement in judgements]
+    judgements = _with_loosenings(project, judgements)
     result = run.result(judgements)
     result.forecast = planned
     result.notes += _advice(choice, run, result)
@@ -137,29 +138,29 @@ def _keep_stuck_marks(project: Project, judgements: list[Judgement]) -> list[Jud
     kept = []
     for judgement in judgements:
         if judgement.waiver in stuck:
-            evidence = [*judgement.evidence, _STUCK_MARK]
-            judgement = replace(judgement, evidence=evidence, replacement=None)
+            judgement = replace(judgement, replacement=None).adding(_STUCK_MARK)
         kept.append(judgement)
     return kept
 
 
-def _add_hints(judgements: list[Judgement], hints: bug_hints.Hints) -> None:
-    for judgement in judgements:
-        if hint := hints.get(judgement.waiver):
-            if judgement.verdict.has_failures:
-                hint += ", but the test still fails: reopen it, or cite another"
-            judgement.evidence.append(hint)
+def _with_hint(judgement: Judgement, hints: bug_hints.Hints) -> Judgement:
+    hint = hints.get(judgement.waiver, "")
+    if hint and judgement.verdict.has_failures:
+        hint += ", but the test still fails: reopen it, or cite another"
+    return judgement.adding(hint)
 
 
-def _add_loosenings(project: Project, judgements: list[Judgement]) -> None:
+def _with_loosenings(project: Project, judgements: list[Judgement]) -> list[Judgement]:
     """Warns of each proven test that asks for less than when it was waived."""
-    proven = [judgement for judgement in judgements if judgement.verdict.frees_tests]
-    ages = origins(project, [judgement.waiver for judgement in proven])
+    ages = origins(project, [each.waiver for each in judgements if each.verdict.frees_tests])
     detector = LooseningDetector(project)
-    for judgement in proven:
-        if commit := ages[judgement.waiver].commit:
+    warned = []
+    for judgement in judgements:
+        if commit := ages.get(judgement.waiver, UNKNOWN).commit:
             for weakening in detector.since([commit.id], judgement.waiver.enclosing_id):
-                judgement.evidence.append(f"warning: unwaived while loosened: {weakening}")
+                judgement = judgement.adding(f"warning: unwaived while loosened: {weakening}")
+        warned.append(judgement)
+    return warned
 
 
 def _advice(choice: SweepChoice, run: SweepRun, result: SweepResult) -> list[str]:

@@ -1,12 +1,12 @@
 """What a sweep would run, and what that would cost if every run passed."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from unwaive.commands.sweep.agenda import Agenda, WaiversByTest, by_test
 from unwaive.proof.candidate import Candidate
-from unwaive.proof.state import ProofState, State
+from unwaive.proof.state import ProofState, State, most_demanding
 
 
 class PlannedRuns(NamedTuple):
@@ -29,7 +29,7 @@ def forecast(agenda: Agenda) -> Iterator[PlannedRuns]:
     states = {waiver: agenda.judge.proof_states(waiver, platform) for waiver in agenda.removable()}
     waivers_of: WaiversByTest = by_test(states, states.__getitem__)
     for test, waivers in waivers_of.items():
-        proof = _most_demanding(states[waiver][test] for waiver in waivers)
+        proof = most_demanding(states[waiver][test] for waiver in waivers)
         if proof.state is State.MISSING or not proof.needed or agenda.excuse(test, waivers):
             continue
         candidate = agenda.candidate(test, waivers, proof)
@@ -37,10 +37,6 @@ def forecast(agenda: Agenda) -> Iterator[PlannedRuns]:
             each = candidate.expected_seconds(proof)
             seconds = None if each is None else passes * each
             yield PlannedRuns(platform, test, passes, seconds, candidate.hardware.gpus)
-
-
-def _most_demanding(proofs: Iterable[ProofState]) -> ProofState:
-    return max(proofs, key=lambda proof: proof.passes_lacking)
 
 
 def _passes(candidate: Candidate, proof: ProofState, agenda: Agenda) -> int:

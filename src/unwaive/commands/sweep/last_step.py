@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from unwaive.commands.sweep.company import CompanyFinder
+from unwaive.commands.sweep.company import CompanyFinder, Job
 from unwaive.commands.sweep.machines import PlatformMachines
 from unwaive.commands.sweep.neighbours import NeighbourCheck, hash_of_tests
 from unwaive.execution.leftovers import Leftovers
@@ -22,18 +22,20 @@ class LastStep:
 
     def run(self, tests: Sequence[str]) -> None:
         candidates = [test for test in tests if self.machines.proof_state(test).has_enough_passes]
-        self._check(candidates, unless=self._are_confirmed)
+        for job, group in self.finder.jobs(candidates).items():
+            if not self._are_confirmed(group):
+                self._check(job, group)
         # A test may lean on one that passes, and whose waiver stays all the same.
         previous = None
         while (freed := self.about_to_be_freed()) != previous:
-            self._check([test for test in candidates if test in freed], self._passed_together)
+            for job, group in self.finder.jobs(filter(freed.__contains__, candidates)).items():
+                if not self._passed_together(group):
+                    self._check(job, group)
             previous = freed
 
-    def _check(self, candidates: list[str], unless: Callable[[list[str]], bool]) -> None:
-        for job, tests in self.finder.jobs(candidates).items():
-            if not unless(tests):
-                for company in self.finder.companies(job, tests):
-                    NeighbourCheck(self.machines, company, self.leftovers).run()
+    def _check(self, job: Job, candidates: list[str]) -> None:
+        for company in self.finder.companies(job, candidates):
+            NeighbourCheck(self.machines, company, self.leftovers).run()
 
     def _are_confirmed(self, tests: list[str]) -> bool:
         shortfalls = {self.machines.proof_state(test).shortfall for test in tests}
@@ -43,7 +45,11 @@ class LastStep:
         """Whether each has passed with just these free, or else in CI itself."""
         together = hash_of_tests(tests)
         for test in tests:
-            runs = self.machines.proof_state(test).confirmations
-            if not any(run.mode is RunMode.SUITE or run.freed == together for run in runs):
+            proof = self.machines.proof_state(test)
+            was_just_so = any(run.freed == together for run in proof.confirmations)
+            passed_in_ci = any(run.mode is RunMode.SUITE for run in proof.confirmations)
+            # In CI it may have leaned on a test that is now to be skipped.
+            is_ci_changing = self.finder.about_to_be_skipped and not proof.has_dear_neighbours
+            if not (was_just_so or (passed_in_ci and not is_ci_changing)):
                 return False
         return True

@@ -11,7 +11,7 @@ from unwaive.execution.workers import Task, Workers
 from unwaive.lists.waiver import Waiver
 from unwaive.proof.remarks import remark
 from unwaive.proof.schedule import Batch
-from unwaive.proof.state import ProofState
+from unwaive.proof.state import ProofState, most_demanding
 from unwaive.results.outcome import Outcome, Status
 
 
@@ -40,8 +40,8 @@ class PlatformMachines:
 
     def proof_state(self, test: str) -> ProofState:
         """Under the waiver that asks the most of it."""
-        proofs = [self.proof_state_under(waiver, test) for waiver in self.waivers_of[test]]
-        return max(proofs, key=lambda proof: (proof.passes_lacking, not proof.is_cleared))
+        waivers = self.waivers_of[test]
+        return most_demanding(self.proof_state_under(waiver, test) for waiver in waivers)
 
     def proof_state_under(self, waiver: Waiver, test: str) -> ProofState:
         environment = self._environments.get(test) or self.session.environment_of(test)

@@ -30,6 +30,7 @@ from unwaive.proof.state import ProofState, State
 from unwaive.pytest_driver.launch import Launcher
 from unwaive.results.outcome import Status
 from unwaive.util.errors import BrokenEnvironment, NoMachine
+from unwaive.util.words import format_duration
 
 
 class PlatformSweep:
@@ -71,7 +72,8 @@ class PlatformSweep:
         self._announce = announce
         self._candidates: list[Candidate] = []
         self._excuses: dict[str, str] = {}  # by test: why it is not run
-        self._why_cut_short = "out of budget before it ran"
+        self._unremovable: set[str] = set()  # tests whose waivers no result could remove
+        self._had_no_machine = False
 
     @property
     def machine(self) -> MachineFacts:
@@ -105,7 +107,7 @@ class PlatformSweep:
         return {name: ProofState(State.MISSING, note=self._why_missing(name))}
 
     def _note_no_machine(self, error: NoMachine) -> None:
-        self._why_cut_short = "no machine"
+        self._had_no_machine = True
         self.warnings.append(f"{self.platform.name}: {error}")
 
     def _collect(self) -> bool:
@@ -161,13 +163,16 @@ class PlatformSweep:
 
     def _choose_candidates(self, agenda: Agenda, waivers: Sequence[Waiver]) -> None:
         """Also records the failures of the tests that could not be collected."""
-        self._excuses = dict.fromkeys(self._by_test(agenda.obstacles()), "not run")
-        waivers_of = self.machines.waivers_of = self._by_test(waivers)
-        for test, covering in waivers_of.items():
-            is_stale = self._session.stale_copy_under(test)
-            self._excuses[test] = "not run" if is_stale else agenda.excuse(test, covering)
-        wanted = [test for test in self.collected.found_in if test in waivers_of]
-        wanted = [test for test in wanted if not self._excuses[test]]
+        waivers_of = self._by_test(waivers)
+        self.machines.waivers_of = waivers_of
+        self._unremovable = self._by_test(agenda.obstacles()).keys() - waivers_of.keys()
+        excuses = {test: agenda.excuse(test, covering) for test, covering in waivers_of.items()}
+        self._excuses = {test: excuse for test, excuse in excuses.items() if excuse}
+        wanted = [
+            test
+            for test in self.collected.found_in
+            if test in waivers_of and not (excuses[test] or self._session.stale_copy_under(test))
+        ]
         self._evidence.load(wanted)
         runnable = self.collected.runnable
         without_running = partial(self._session.outcome_without_running, self.collected)
@@ -197,7 +202,11 @@ class PlatformSweep:
             or self.machines.proof_state(candidate.test).is_cleared
         ]
         finder = CompanyFinder(
-            self._project, self._session, self._choice.waivers, self.platform.in_scope
+            self._project,
+            self._session,
+            self._choice.waivers,
+            self.platform.in_scope,
+            self._leaving_probation(waivers),
         )
         about_to_be_freed = partial(self.agenda.judge.tests_freed, waivers, self.platform)
         try:
@@ -206,6 +215,15 @@ class PlatformSweep:
             self.machines.is_out_of_budget = True
         except BrokenEnvironment as error:
             self.warnings.append(f"the run among neighbours could not be made: {error}")
+
+    def _leaving_probation(self, waivers: Sequence[Waiver]) -> set[str]:
+        leaves = self.agenda.judge.probation.leaves
+        return {
+            test
+            for waiver in waivers
+            for test in self.cases_of(waiver.lookup_key) or ()
+            if leaves(waiver, self.machines.proof_state_under(waiver, test))
+        }
 
     def _drop_changing_ids(self, waivers: Sequence[Waiver]) -> None:
         """Collects again before a line could be narrowed to an id that was seen only once."""
@@ -229,11 +247,18 @@ class PlatformSweep:
                 State.NOT_RUN, note="it has ids that change from run to run, so they were not run"
             )
         proof = self.machines.proof_state_under(waiver, test)
-        excuse = self._excuses.get(test)
-        has_only_an_obstacle = proof.last and test not in self.machines.waivers_of
-        if excuse and not (proof.is_cleared or has_only_an_obstacle):
-            return ProofState(State.NOT_RUN, note=excuse)
-        return proof if proof.last else replace(proof, note=self._why_cut_short)
+        if test in self._excuses and not proof.is_cleared:
+            return ProofState(State.NOT_RUN, note=self._excuses[test])
+        return proof if proof.last else replace(proof, note=self._why_no_result(test, proof))
+
+    def _why_no_result(self, test: str, proof: ProofState) -> str:
+        if test in self._unremovable:
+            return "not run"  # The judge says why.
+        if self._had_no_machine:
+            return "no machine"
+        if proof.stops and proof.stops[-1].duration:
+            return f"stopped by the budget after {format_duration(proof.stops[-1].duration)}"
+        return "out of budget before it ran"
 
     def _why_missing(self, name: str) -> str:
         path = next(iter(self._project.tests.query_for(name).paths), name)

@@ -28,7 +28,7 @@ class SweepRequest:
     bug: str | None = None
     fixed_by: str | None = None
     # Is shown the marks that have never been lifted here, and raises if they may not be.
-    confirm: Callable[[list[Waiver]], None] = lambda _: None
+    ask_to_lift: Callable[[list[Waiver]], None] = lambda _: None
     # Hears, before anything runs, of what will not be run.
     announce: Callable[[str], None] = lambda _: None
     platforms: Sequence[str] | None = None  # exactly these, in place of `platform`

@@ -67,6 +67,8 @@ class SweepRun:
             attempts=sum(len(each.machines.outcomes) for each in sweeps),
             troubles=self.evidence.troubles,
             notes=notes,
+            has_last_step=self.choice.project.settings.sweep.neighbours
+            and not self.choice.request.once,
             announced=list(self.obstacle_notes.values()),
         )
 

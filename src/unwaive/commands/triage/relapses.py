@@ -39,12 +39,22 @@ class Relapses:
         if self._waivers.list_matcher.deciding(failure.test, in_scope):
             return None
         line = self._line_matcher.deciding(failure.test, in_scope)
-        if line:
+        if line and self._was_there(failure.test, self._removed_lines[line]):
             return self._relapse(line, self._removed_lines[line], failure)
         for mark, commit in self._removed_marks(ids.path_of(failure.test)).items():
-            if ids.contains(mark.enclosing_id, failure.test):
+            if ids.contains(mark.enclosing_id, failure.test) and self._was_there(
+                failure.test, commit
+            ):
                 return self._relapse(mark, commit, failure)
         return None
+
+    def _was_there(self, test: str, commit: str) -> bool:
+        """False for a test that was written after a wider waiver had gone."""
+        path = self._project.tests.file_of(test)
+        then = self._project.repository.file_at(commit, path)
+        function = ids.split(test).function.rpartition("::")[2].encode()
+        is_inherited = function not in (self._project.tree.read(path) or b"")
+        return then is not None and (is_inherited or function in then)
 
     def _relapse(self, waiver: Waiver, commit: str, failure: Failure) -> Relapse:
         details = self._project.repository.ask("log", "-1", "--format=%ct %B", commit) or "0"
