@@ -13,6 +13,7 @@ from unwaive.evidence.judgement import Edit, Judgement
 from unwaive.evidence.platforms import PlatformResolver, RequiredPlatforms
 from unwaive.evidence.probation import Probation, ProbationPolicy
 from unwaive.evidence.successors import Succession
+from unwaive.inventory.candidates import pin_of
 from unwaive.inventory.placeholders import placeholder_under
 from unwaive.lists import edit
 from unwaive.lists.waiver import MarkPlace, SourceMark, Waiver
@@ -32,6 +33,7 @@ _NO_NAME = (
 _BY_PULL_REQUEST = (
     "remove it in a pull request and ingest that one's CI reports, which `unwaive review` counts"
 )
+_SHADOWED = "a wider SKIP that must stay covers it too; drop this line with `unwaive remove`"
 _ENTERS = "it goes on probation: CI runs it under an XFAIL, and supplies the other passes"
 
 
@@ -63,7 +65,13 @@ class WaiverJudge:
 
     @cached_property
     def probation(self) -> Probation:
-        return Probation(self.project, self.evidence, self.resolver.waivers, self.probation_policy)
+        return Probation(
+            self.project,
+            self.evidence,
+            self.resolver.waivers,
+            self.probation_policy,
+            self._must_stay,
+        )
 
     def judge(self, waiver: Waiver) -> Judgement:
         required = self.resolver.required_platforms(waiver)
@@ -89,13 +97,32 @@ class WaiverJudge:
             return self._with_line_replaced(judgement, required, retreat)
         return judgement
 
-    def obstacle(self, waiver: Waiver) -> str:
-        """Why no result could remove the waiver, and what would change that; or nothing."""
+    def obstacles(self, waiver: Waiver) -> list[str]:
+        """Why no result could remove the waiver, each with what would change that."""
+        if own := self._own_obstacles(waiver):
+            return own
+        if self.probation.is_shadowed(waiver):
+            return [_SHADOWED]
+        return []
+
+    def _own_obstacles(self, waiver: Waiver) -> list[str]:
         required = self.resolver.required_platforms(waiver)
+        if required.gaps:
+            return list(required.gaps)
         # A mark can still go by a pull request, for which passes here count.
-        keep_reason = "" if waiver.mark else required.keep_reason
-        return (
-            required.unknown_reason or keep_reason or str(self._sure_hold(waiver, required) or "")
+        if required.keep_reason and not waiver.mark:
+            return [required.keep_reason]
+        hold = self._sure_hold(waiver, required)
+        return [str(hold)] if hold else []
+
+    def _must_stay(self, waiver: Waiver) -> bool:
+        """Whether something other than its test's results keeps it."""
+        platforms = self.resolver.required_platforms(waiver).platforms
+        witnesses = self._witnesses({platform: {} for platform in platforms})
+        return bool(
+            pin_of(self.project, waiver, asked_by_name=False, ignore_reasons=self.ignores_reasons)
+            or self._own_obstacles(waiver)
+            or self._unanswered_reason(waiver, witnesses)
         )
 
     def _sure_hold(self, waiver: Waiver, required: RequiredPlatforms) -> Hold | None:
@@ -108,7 +135,7 @@ class WaiverJudge:
         if judgement.verdict not in (Verdict.NOT_RUN, Verdict.UNPROVEN):
             return judgement.adding(required.unknown_reason)
         judgement = replace(judgement, hold=self._sure_hold(judgement.waiver, required))
-        return judgement.adding(self.obstacle(judgement.waiver))
+        return judgement.adding("; ".join(self.obstacles(judgement.waiver)))
 
     def _kept(
         self, judgement: Judgement, required: RequiredPlatforms, loosened: ProofStates

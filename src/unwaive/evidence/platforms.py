@@ -22,14 +22,18 @@ class RequiredPlatforms:
     platforms: tuple[str, ...]
     keep_reason: str = ""  # why the line must stay even if all of these prove it
     no_split_reason: str = ""  # why it may be removed, but not split by platform
-    unknown_reason: str = ""  # why the test may run on more platforms than these
+    gaps: tuple[str, ...] = ()  # why the test may run on more platforms than these
+
+    @property
+    def unknown_reason(self) -> str:
+        return "; ".join(self.gaps)
 
 
 class _Running(NamedTuple):
     """The platforms that run a test, by name."""
 
     platforms: dict[str, Platform]
-    unknown_reason: str = ""
+    gaps: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class PlatformResolver:
         return RequiredPlatforms(
             tuple(running.platforms) or (self.machine.name,),
             keep_reason=self._keep_reason(None),
-            unknown_reason=running.unknown_reason,
+            gaps=running.gaps,
         )
 
     def is_needed(self, test: str, platform: str) -> bool:
@@ -83,7 +87,7 @@ class PlatformResolver:
                 f"set {keys} under [platform.{unsure[0]}]"
             )
         return RequiredPlatforms(
-            covered or (scope,), self._keep_reason(scope), no_split_reason, running.unknown_reason
+            covered or (scope,), self._keep_reason(scope), no_split_reason, running.gaps
         )
 
     def _running(self, name: str) -> _Running:
@@ -102,7 +106,7 @@ class PlatformResolver:
             gaps = [_IN_NO_LIST]
         if gaps and self.machine.name != UNNAMED:
             names.append(self.machine.name)
-        return _Running({name: self.platform_named(name) for name in names}, "; ".join(gaps))
+        return _Running({name: self.platform_named(name) for name in names}, tuple(gaps))
 
     def platform_named(self, name: str) -> Platform:
         return self.machine if name == self.machine.name else self.project.platforms.resolve(name)

@@ -1,7 +1,7 @@
 """Which of a waiver's tests enter probation or leave it, and what the others wait for."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from types import MappingProxyType
@@ -38,17 +38,27 @@ class Probation:
     evidence: ResultHistory
     waivers: Waivers
     policy: ProbationPolicy
+    must_stay: Callable[[Waiver], bool]  # whatever its test's results are
 
     def route_of(self, waiver: Waiver, test: str) -> Route:
         if not (self.policy.is_on and self._can_hold(waiver)):
             return Route.PROVE
         if waiver.marker is Marker.XFAIL:
             return Route.WATCH
-        return Route.PROVE if self._has_another_skip(waiver, test) else Route.SCREEN
+        # An XFAIL would overrule the other line.
+        return Route.PROVE if self._lasting_skips(waiver, test) else Route.SCREEN
 
     def enters(self, waiver: Waiver, test: str, proof: ProofState) -> bool:
         is_ready = probation.is_screened(proof) and self.route_of(waiver, test) is Route.SCREEN
         return is_ready and not self.setback(waiver, test, proof)
+
+    def is_shadowed(self, waiver: Waiver) -> bool:
+        """Whether CI could never run its tests, so that a whole proof would free nothing."""
+        if not (self.policy.is_on and self._can_hold(waiver) and waiver.marker is Marker.SKIP):
+            return False
+        return any(
+            line.scope in (None, waiver.scope) for line in self._lasting_skips(waiver, waiver.test)
+        )
 
     def leaves(self, waiver: Waiver, proof: ProofState) -> bool:
         return self._is_serving(waiver) and probation.reason_to_leave(proof) is not None
@@ -75,13 +85,14 @@ class Probation:
     def _can_hold(self, waiver: Waiver) -> bool:
         return not waiver.mark and self.waivers.list_file.format.holds_markers
 
-    def _has_another_skip(self, waiver: Waiver, test: str) -> bool:
-        """An XFAIL would overrule that line, which may be held, or else achieve nothing."""
+    def _lasting_skips(self, waiver: Waiver, test: str) -> list[Waiver]:
+        """The other lines that may skip the test where this one does, and that must stay."""
         may_overlap = self.project.platforms.may_overlap
-        others = (line for line in self.waivers.list_matcher.covering(test) if line != waiver)
-        return any(
-            line.marker is Marker.SKIP and may_overlap(line.scope, waiver.scope) for line in others
-        )
+        others = [line for line in self.waivers.list_matcher.covering(test) if line != waiver]
+        skips = [line for line in others if line.marker is Marker.SKIP]
+        return [
+            line for line in skips if may_overlap(line.scope, waiver.scope) and self.must_stay(line)
+        ]
 
     def _is_serving(self, waiver: Waiver) -> bool:
         return self._can_hold(waiver) and is_on_probation(waiver)

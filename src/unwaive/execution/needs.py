@@ -34,7 +34,8 @@ def needs_of(project: Project, test: str, platform: str) -> Needs:
 def hardware_of(project: Project, stage: Stage) -> Hardware:
     """One GPU is also a stage's default, so it is asked for only where some are known to be."""
     alike = (other for other in project.matrix.stages if other.platform == stage.platform)
-    has_gpus = project.platforms.resolve(stage.platform).gpu or any(each.gpus > 1 for each in alike)
+    platform = project.platforms.resolve(stage.platform)
+    has_gpus = platform.gpu or "sm" in platform.traits or any(each.gpus > 1 for each in alike)
     return Hardware(stage.nodes, stage.gpus if has_gpus else 0)
 
 

@@ -74,16 +74,23 @@ def _replacement_lines(
     present = {_gist(entry) for entry in document.entries if entry not in changes}
     # Where a reason stands above its block, a line must not leave that block.
     keeps_order = document.is_sorted and document.format.holds_reasons
-    additions: defaultdict[int, list[str]] = defaultdict(list)
+    new_lines: dict[tuple[str, Marker | None], tuple[Waiver, Waiver]] = {}
     for waiver, successors in changes.items():
         for successor in successors:
-            if _gist(successor) in present:
-                continue
-            present.add(_gist(successor))
-            text = _line_for(document, waiver, successor)
-            index = document.place_for(text) if keeps_order else waiver.line - 1
-            additions[index].append(text)
+            if _gist(successor) not in present:
+                source, first = new_lines.get(_gist(successor), (waiver, successor))
+                new_lines[_gist(successor)] = source, _citing_too(first, successor)
+    additions: defaultdict[int, list[str]] = defaultdict(list)
+    for waiver, successor in new_lines.values():
+        text = _line_for(document, waiver, successor)
+        additions[document.place_for(text) if keeps_order else waiver.line - 1].append(text)
     return additions
+
+
+def _citing_too(line: Waiver, repeat: Waiver) -> Waiver:
+    """One line stands for two, and keeps the bugs of both."""
+    links = " ".join(link for link in repeat.bugs if link not in line.bugs)
+    return line._replace(comment=" # ".join(filter(None, [line.comment, links]))) if links else line
 
 
 def _gist(entry: Waiver) -> tuple[str, Marker | None]:
@@ -91,10 +98,10 @@ def _gist(entry: Waiver) -> tuple[str, Marker | None]:
 
 
 def _line_for(document: ListFile, waiver: Waiver, successor: Waiver) -> str:
-    """The waiver's line with another name. Only for a new marker is the rest spelled anew."""
+    """The waiver's line with another name. The rest is spelled anew only if it changes."""
     line = document.lines[waiver.line - 1].rstrip("\r\n")
     indent = line[: waiver.start]
-    if successor.marker is not waiver.marker:
+    if (successor.marker, successor.comment) != (waiver.marker, waiver.comment):
         return indent + tidy.clean_text(document, successor)
     name = document.format.spell_name(Name(successor.test, successor.scope))
     return indent + name + line[waiver.end :]

@@ -73,13 +73,15 @@ class Candidate:
         if self.is_barred:
             return Rest.SETBACK
         failures = _alike_failures(proof)
-        if len(failures) < rule.REPRODUCED:
-            return None
-        last = failures[0]
+        is_reproduced = len(failures) >= rule.REPRODUCED and proof.is_fresh
         # A test that was given up on may pass under a longer limit.
-        if proof.is_fresh and last.status is not Status.TIMED_OUT:
+        if is_reproduced and failures[0].status is not Status.TIMED_OUT:
             return Rest.SAME_CODE
-        if self.has_news(proof) or now - last.time > _LONGEST_REST:
+        if (
+            not proof.history
+            or self.has_news(proof)
+            or now - proof.history[-1].time > _LONGEST_REST
+        ):
             return None
         is_due = remarks.times_passed_over(proof) >= self._sweeps_to_wait(failures, proof)
         return None if is_due else Rest.BACKING_OFF
@@ -94,7 +96,9 @@ class Candidate:
         ]
         versions = {(run.revision, run.environment) for run in own}
         for_failures = len(versions) - rule.REPRODUCED + 1
-        for_setbacks = _SWEEPS_FOR_A_SETBACK * (len(probation.setbacks(proof)) - 1)
+        is_back_from_ci = self.route is Route.SCREEN and proof.history[-1].run.mode is RunMode.SUITE
+        setbacks = probation.setbacks(proof) if is_back_from_ci else []
+        for_setbacks = _SWEEPS_FOR_A_SETBACK * (len(setbacks) - 1)
         return min(max(for_failures, for_setbacks), _MOST_SWEEPS_PASSED_OVER)
 
     def expected_seconds(self, proof: ProofState) -> float | None:

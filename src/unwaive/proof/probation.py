@@ -11,6 +11,7 @@ from unwaive.results.outcome import Outcome, RunMode, Status
 # An XFAIL excuses neither of these.
 MISHAPS = (Status.TIMED_OUT, Status.CRASHED)
 _PASSES_AFTER_A_MISHAP = 5
+_RECENT_RUNS = 10
 # CI's machines may be busier than the sweep's, and a test may come first and pay for fixtures.
 _LIMIT_FACTOR = 3
 _LIMIT_MARGIN = 10
@@ -45,7 +46,7 @@ def reason_to_leave(proof: ProofState) -> Outcome | None:
         return None
     if _passes_owed(proof.since_waiver, proof.needed):
         return next(each for each in reversed(proof.since_waiver) if each.status in MISHAPS)
-    return _end_of_failures(_spells(proof.since_waiver)[-1][-rule.REPRODUCED :])
+    return _repeated_failure(_spells(proof.since_waiver)[-1])
 
 
 def setback(proof: ProofState, hint: str, now: float) -> Outcome | None:
@@ -103,12 +104,13 @@ def _setback_in(spell: Sequence[Outcome]) -> Outcome | None:
     in_ci = [outcome for outcome in spell if outcome.run.mode is RunMode.SUITE]
     for end in range(len(in_ci), 0, -1):
         outcome = in_ci[end - 1]
-        if outcome.status in MISHAPS or _end_of_failures(in_ci[:end][-rule.REPRODUCED :]):
+        if outcome.status in MISHAPS or (not outcome.is_pass and _repeated_failure(in_ci[:end])):
             return outcome
     return None
 
 
-def _end_of_failures(outcomes: Sequence[Outcome]) -> Outcome | None:
-    """The last of them, if they are enough to show that the test keeps failing."""
-    is_enough = len(outcomes) >= rule.REPRODUCED and not any(each.is_pass for each in outcomes)
-    return outcomes[-1] if is_enough else None
+def _repeated_failure(outcomes: Sequence[Outcome]) -> Outcome | None:
+    """The last failure, if the test keeps failing and does not seem to have been mended since."""
+    failures = [outcome for outcome in outcomes[-_RECENT_RUNS:] if not outcome.is_pass]
+    seems_mended = all(outcome.is_pass for outcome in outcomes[-_RECENT_RUNS // 2 :])
+    return failures[-1] if len(failures) >= rule.REPRODUCED and not seems_mended else None

@@ -60,7 +60,7 @@ class Transcript:
     failed_teardowns: dict[str, str] = field(default_factory=dict)  # by each test that used it
     finished: bool = False
     exit_status: int | None = None  # the one that pytest meant to end with
-    last_heard: float = field(default_factory=time.monotonic)
+    last_heard: float = field(default_factory=lambda: time.monotonic())
     _offset: int = 0
 
     @classmethod

@@ -240,10 +240,19 @@ def test_a_bad_node_under_the_xfail_is_recognised(serving):
     assert serving.json("results", TEST)["results"][-1]["status"] == "infrastructure"
 
 
-def test_it_never_overrules_another_skip(repo):
-    start(repo).write({"waives.txt": f"test_a.py SKIP (segfaults on Solaris and Windows)\n{SKIP}"})
+def test_it_never_overrules_a_skip_that_must_stay(repo):
+    lines = f"test_a.py SKIP (segfaults on Solaris and Windows)\n{SKIP}"
+    start(repo).write({"waives.txt": lines})
     night(repo)
-    assert repo.read() == "test_a.py SKIP (segfaults on Solaris and Windows)\n"
+    assert repo.attempts("a") == 0
+    night(repo, "--once")
+    assert "XFAIL" not in repo.read()
+
+
+def test_two_lines_of_one_test_enter_as_one_with_both_bugs(repo):
+    start(repo).write({"waives.txt": SKIP + SKIP.replace(BUG, BUG + "2")})
+    night(repo)
+    assert repo.read() == f"{TEST} XFAIL ({BUG}) # probation (limit 11s) # {BUG}2\n"
 
 
 def test_failures_from_before_the_waiver_are_no_setback(repo):
@@ -256,3 +265,9 @@ def test_failures_from_before_the_waiver_are_no_setback(repo):
 def test_naming_a_test_on_probation_runs_it(serving):
     report_from_ci(serving, XFAILED)
     assert night(serving, TEST)["verdict"] == "unproven"
+
+
+def test_a_frequent_flake_does_not_stay_on_it(serving):
+    for inside in (XFAILED, "", XFAILED, "", XFAILED, ""):
+        report_from_ci(serving, inside)
+    assert night(serving)["edit"] == "end-probation"

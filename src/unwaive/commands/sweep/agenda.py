@@ -15,6 +15,8 @@ from unwaive.util.environment import is_in_ci
 
 # By test: the waivers for which it is tried.
 WaiversByTest = dict[str, list[Waiver]]
+# By waiver: why no result could remove it.
+Obstacles = dict[Waiver, list[str]]
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,11 @@ class Agenda:
         required_platforms = self.judge.resolver.required_platforms
         return [w for w in self.applying() if self.platform.name in required_platforms(w).platforms]
 
-    def obstacles(self) -> dict[Waiver, str]:
-        """For each waiver that no result could remove, why. A look is never refused."""
+    def obstacles(self) -> Obstacles:
+        """There are none for a look, which is never refused."""
         if self.choice.is_a_look:
             return {}
-        obstacles = {waiver: self.judge.obstacle(waiver) for waiver in self.needing_proof()}
+        obstacles = {waiver: self.judge.obstacles(waiver) for waiver in self.needing_proof()}
         return {waiver: why for waiver, why in obstacles.items() if why}
 
     def removable(self) -> list[Waiver]:

@@ -1,11 +1,11 @@
 """The part of a sweep that runs on one platform: collect the waived tests, and try them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from unwaive import ids
-from unwaive.commands.sweep.agenda import Agenda, WaiversByTest, by_test
+from unwaive.commands.sweep.agenda import Agenda, Obstacles, WaiversByTest, by_test
 from unwaive.commands.sweep.choice import SweepChoice
 from unwaive.commands.sweep.company import CompanyFinder
 from unwaive.commands.sweep.last_step import LastStep
@@ -44,7 +44,7 @@ class PlatformSweep:
         platform: Platform,
         on_progress: OnProgress,
         leftovers: Leftovers,
-        announce: Callable[[Mapping[Waiver, str]], None],
+        announce: Callable[[Obstacles], None],
     ) -> None:
         """`announce` hears why no result could remove some of the waivers."""
         self.platform = platform

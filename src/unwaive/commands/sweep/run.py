@@ -1,11 +1,13 @@
 """The running part of a sweep, on all its platforms at once."""
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from unwaive.commands.sweep import spending
+from unwaive.commands.sweep.agenda import Obstacles
 from unwaive.commands.sweep.choice import SweepChoice
 from unwaive.commands.sweep.platform import PlatformSweep
 from unwaive.commands.sweep.result import SweepResult
@@ -30,7 +32,9 @@ class SweepRun:
     on_progress: OnProgress
     by_platform: dict[str, PlatformSweep] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    obstacle_notes: dict[str, str] = field(default_factory=dict)  # by cause
+    _announced: list[str] = field(default_factory=list)
+    _unremovable: set[Waiver] = field(default_factory=set)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def machine(self) -> Platform | None:
@@ -69,7 +73,7 @@ class SweepRun:
             notes=notes,
             has_last_step=self.choice.project.settings.sweep.neighbours
             and not self.choice.request.once,
-            announced=list(self.obstacle_notes.values()),
+            announced=self._announced,
         )
 
     @cached_property
@@ -82,11 +86,16 @@ class SweepRun:
             self.choice.project, request.timeout, self.budget
         )
 
-    def announce(self, obstacles: Mapping[Waiver, str]) -> None:
-        """Tells of each cause once, however many platforms meet it."""
-        for why, note in spending.obstacle_notes(obstacles).items():
-            if self.obstacle_notes.setdefault(why, note) is note:
-                self.choice.request.announce(note)
+    def announce(self, obstacles: Obstacles) -> None:
+        """Tells of each waiver once, however many platforms meet it."""
+        with self._lock:
+            new = {
+                waiver: why for waiver, why in obstacles.items() if waiver not in self._unremovable
+            }
+            if new:
+                self._unremovable.update(new)
+                self._announced.append(spending.obstacle_note(new))
+                self.choice.request.announce(self._announced[-1])
 
     def _run_beside_others(self, limits: Limits, platform: Platform) -> None:
         """A broken environment costs only its own platform."""

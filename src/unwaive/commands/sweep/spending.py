@@ -1,21 +1,22 @@
 """What a sweep says of the tests that it did not run, and of its budget."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
+from unwaive.commands.sweep.agenda import Obstacles
 from unwaive.commands.sweep.platform import PlatformSweep
-from unwaive.lists.waiver import Waiver
 from unwaive.proof.state import Shortfall
 from unwaive.results.outcome import Status
 from unwaive.util.words import count, format_duration
 
 
-def obstacle_notes(obstacles: Mapping[Waiver, str]) -> dict[str, str]:
-    """By cause: a note for the waivers that no result could remove."""
-    return {
-        why: f"nothing is run for {count(number, 'waiver')} that no result could remove: {why}"
-        for why, number in Counter(obstacles.values()).items()
-    }
+def obstacle_note(obstacles: Obstacles) -> str:
+    """Gives each cause once. A waiver may have several."""
+    causes = Counter(why for reasons in obstacles.values() for why in reasons)
+    heading = f"nothing is run for {count(len(obstacles), 'waiver')} that no result could remove:"
+    if len(causes) == 1:
+        return f"{heading} {next(iter(causes))}"
+    return "\n".join([heading, *(f"{number:6,}  {why}" for why, number in causes.most_common())])
 
 
 def resting_notes(sweeps: Collection[PlatformSweep]) -> Iterator[str]:
