@@ -62,4 +62,4 @@ def test_init_reads_platforms_from_the_test_jobs(project, matrix, platforms):
 def test_workflows_come_with_probation(repo):
     repo.commit("start", {"test_a.py": "def test_a(): pass"})
     repo.run("init", "--workflows").expect(0)
-    assert "sweep.probation = true" in repo.read("unwaive.toml")
+    assert "[sweep]\nprobation = true" in repo.read("unwaive.toml")

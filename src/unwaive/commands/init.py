@@ -65,8 +65,7 @@ def initialise(
     if test_root and test_root.resolve() != folder:
         draft.values["test_root"] = _relative_name(test_root.resolve(), folder)
 
-    if preset or has_workflows:
-        draft.values["sweep.probation"] = True
+    draft.uses_probation = bool(preset or has_workflows)
 
     path = folder / FILE_NAME
     text = draft.as_toml()
@@ -97,6 +96,7 @@ class _SettingsDraft:
         self._folder = folder
         self._closing_comment = ""
         self.values: dict[str, object] = {}
+        self.uses_probation = False
         self.notes: list[str] = []
 
     def choose_list(self, named: Path | None) -> ListFile:
@@ -172,7 +172,10 @@ class _SettingsDraft:
         for key, value in self.values.items():
             # TOML spells these kinds of value as JSON does.
             lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}\n")
-        return "".join(lines) + self._closing_comment
+        lines.append(self._closing_comment)
+        if self.uses_probation:
+            lines.append("\n[sweep]\nprobation = true\n")
+        return "".join(lines)
 
 
 def _platforms_named_in(waivers: ListFile) -> list[str]:

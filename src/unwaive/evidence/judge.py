@@ -6,21 +6,19 @@ from functools import cached_property
 from typing import Protocol
 
 from unwaive import ids
-from unwaive.evidence import reasons
 from unwaive.evidence.cases import KnownCases
+from unwaive.evidence.constraints import Constraints
 from unwaive.evidence.history import ResultHistory
 from unwaive.evidence.judgement import Edit, Judgement
 from unwaive.evidence.platforms import PlatformResolver, RequiredPlatforms
 from unwaive.evidence.probation import Probation, ProbationPolicy
 from unwaive.evidence.successors import Succession
-from unwaive.inventory.candidates import pin_of
 from unwaive.inventory.placeholders import placeholder_under
 from unwaive.lists import edit
 from unwaive.lists.waiver import MarkPlace, SourceMark, Waiver
 from unwaive.matrix.facts import MachineFacts
 from unwaive.matrix.platforms import Platform
 from unwaive.project.project import Project
-from unwaive.project.requirements import oldest_python_of
 from unwaive.proof.explanation import explain
 from unwaive.proof.holds import Hold, Question
 from unwaive.proof.state import ProofState, State
@@ -70,7 +68,7 @@ class WaiverJudge:
             self.evidence,
             self.resolver.waivers,
             self.probation_policy,
-            self._must_stay,
+            self._constraints.must_stay,
         )
 
     def judge(self, waiver: Waiver) -> Judgement:
@@ -99,42 +97,16 @@ class WaiverJudge:
 
     def obstacles(self, waiver: Waiver) -> list[str]:
         """Why no result could remove the waiver, each with what would change that."""
-        if own := self._own_obstacles(waiver):
+        if own := self._constraints.obstacles(waiver):
             return own
         if self.probation.is_shadowed(waiver):
             return [_SHADOWED]
         return []
 
-    def _own_obstacles(self, waiver: Waiver) -> list[str]:
-        required = self.resolver.required_platforms(waiver)
-        if required.gaps:
-            return list(required.gaps)
-        # A mark can still go by a pull request, for which passes here count.
-        if required.keep_reason and not waiver.mark:
-            return [required.keep_reason]
-        hold = self._sure_hold(waiver, required)
-        return [str(hold)] if hold else []
-
-    def _must_stay(self, waiver: Waiver) -> bool:
-        """Whether something other than its test's results keeps it."""
-        platforms = self.resolver.required_platforms(waiver).platforms
-        witnesses = self._witnesses({platform: {} for platform in platforms})
-        return bool(
-            pin_of(self.project, waiver, asked_by_name=False, ignore_reasons=self.ignores_reasons)
-            or self._own_obstacles(waiver)
-            or self._unanswered_reason(waiver, witnesses)
-        )
-
-    def _sure_hold(self, waiver: Waiver, required: RequiredPlatforms) -> Hold | None:
-        """A hold by the waiver's reason, if every machine that could answer that is known."""
-        witnesses = self._witnesses({platform: {} for platform in required.platforms})
-        are_known = all(witness.facts.system for witness in witnesses)
-        return self._unanswered_reason(waiver, witnesses) if are_known else None
-
     def _with_obstacle(self, judgement: Judgement, required: RequiredPlatforms) -> Judgement:
         if judgement.verdict not in (Verdict.NOT_RUN, Verdict.UNPROVEN):
             return judgement.adding(required.unknown_reason)
-        judgement = replace(judgement, hold=self._sure_hold(judgement.waiver, required))
+        judgement = replace(judgement, hold=self._constraints.sure_hold(judgement.waiver))
         return judgement.adding("; ".join(self.obstacles(judgement.waiver)))
 
     def _kept(
@@ -151,9 +123,8 @@ class WaiverJudge:
         if hold := self.hold_on_cases(waiver, loosened) or self.hold_on_wording(waiver, proofs):
             return replace(held, hold=hold).adding(str(hold))
         if required.keep_reason and waiver.mark:
-            return judgement.adding(
-                f"the mark stays: {required.keep_reason}; or {_BY_PULL_REQUEST}"
-            )
+            why = f"{required.keep_reason}; or {_BY_PULL_REQUEST}"
+            return judgement.adding(f"the mark stays: {why}")
         if required.keep_reason:
             return judgement.adding(f"the line stays: {required.keep_reason}")
         return None
@@ -180,7 +151,7 @@ class WaiverJudge:
     def hold_on_wording(self, waiver: Waiver, proofs: ProofStates) -> Hold | None:
         """The holds that follow from how the waiver and its test are written."""
         placeholder = placeholder_under(self.project, waiver)
-        return placeholder or self._unanswered_reason(waiver, self._witnesses(proofs))
+        return placeholder or self._constraints.unanswered_reason(waiver, proofs)
 
     def proof_states(self, waiver: Waiver, platform: str) -> dict[str, ProofState]:
         """The state of those of the waiver's tests that this platform runs."""
@@ -238,36 +209,15 @@ class WaiverJudge:
         return None
 
     @cached_property
-    def _known_cases(self) -> KnownCases:
-        return KnownCases(self.project, self.evidence)
+    def _constraints(self) -> Constraints:
+        return Constraints(self.resolver, self._live_machine, self.ignores_reasons)
 
-    def _witnesses(self, proofs: ProofStates) -> list[reasons.Witness]:
-        witnesses = []
-        for name, cases in proofs.items():
-            machine = self.live[name].machine if name in self.live else MachineFacts()
-            machine = machine if machine.system else _machine_of(cases)
-            witnesses.append(reasons.Witness(self.resolver.platform_named(name), machine))
-        return witnesses
-
-    def _unanswered_reason(self, waiver: Waiver, witnesses: list[reasons.Witness]) -> Hold | None:
-        if self.ignores_reasons:
-            return None
-        return reasons.unanswered(
-            waiver,
-            witnesses,
-            are_declared=self.resolver.is_declared,
-            oldest_python=self._oldest_python,
-        )
+    def _live_machine(self, platform: str) -> MachineFacts:
+        return self.live[platform].machine if platform in self.live else MachineFacts()
 
     @cached_property
-    def _oldest_python(self) -> int:
-        return oldest_python_of(self.project)
-
-
-def _machine_of(cases: Mapping[str, ProofState]) -> MachineFacts:
-    """What the machine that last ran one of the cases said of itself."""
-    machines = (proof.last.run.machine for proof in cases.values() if proof.last)
-    return next(machines, MachineFacts())
+    def _known_cases(self) -> KnownCases:
+        return KnownCases(self.project, self.evidence)
 
 
 def _with_mark_removed(judgement: Judgement, mark: SourceMark) -> Judgement:
