@@ -92,6 +92,7 @@ def command(
         budget=budget,
         pytest_arguments=options.pytest_arguments(),
         apply=apply,
+        is_for_edits=apply or open_pr,
         run=not no_run,
         once=once,
         dry_run=dry_run,

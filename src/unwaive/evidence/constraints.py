@@ -29,10 +29,8 @@ class Constraints:
         if required.gaps:
             return list(required.gaps)
         # A mark can still go by a pull request, for which passes here count.
-        if required.keep_reason and not waiver.mark:
-            return [required.keep_reason]
-        hold = self.sure_hold(waiver)
-        return [str(hold)] if hold else []
+        keep_reason = "" if waiver.mark else required.keep_reason
+        return [str(why) for why in (keep_reason, self.sure_hold(waiver)) if why]
 
     def must_stay(self, waiver: Waiver) -> bool:
         """As far as is known now. A machine that has not been seen may yet answer its reason."""

@@ -150,3 +150,11 @@ def test_a(n):
     start(repo, source, "test_a")
     assert repo.verdicts("--jobs", "2") == {"test_a": "fixed"}
     assert [repo.attempts(name) for name in "012"] == [3, 3, 3]
+
+
+def test_undeclared_platforms_stop_only_a_sweep_that_is_to_edit(repo):
+    start(repo, "def test_a(): attempt('a')", "test_a")
+    repo.write({"waives.txt": repo.read() + "full:B/test_b.py SKIP\n"})
+    assert "declare `platforms`" in repo.run("sweep", "--apply").err
+    assert repo.attempts("a") == 0
+    assert repo.verdicts()["test_a"] == "fixed"

@@ -39,7 +39,7 @@ class Agenda:
         """There are none for a look, which is never refused."""
         if self.choice.is_a_look:
             return {}
-        obstacles = {waiver: self.judge.obstacles(waiver) for waiver in self.needing_proof()}
+        obstacles = {waiver: self._obstacles_of(waiver) for waiver in self.needing_proof()}
         return {waiver: why for waiver, why in obstacles.items() if why}
 
     def removable(self) -> list[Waiver]:
@@ -79,6 +79,14 @@ class Agenda:
             hardware=needs.hardware,
             is_isolated=needs.is_isolated,
         )
+
+    def _obstacles_of(self, waiver: Waiver) -> list[str]:
+        """Undeclared platforms stop only an edit. This machine's passes are kept for later."""
+        obstacles = self.judge.obstacles(waiver)
+        if self.choice.request.is_for_edits:
+            return obstacles
+        undeclared = self.judge.resolver.required_platforms(waiver).keep_reason
+        return [why for why in obstacles if why != undeclared]
 
     def _is_edited(self, proof: ProofState) -> bool:
         """Uncommitted changes count too, outside CI: somebody is waiting for the answer."""

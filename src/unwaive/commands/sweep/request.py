@@ -18,6 +18,7 @@ class SweepRequest:
     budget: float | None = None
     pytest_arguments: Sequence[str] = ()
     apply: bool = False
+    is_for_edits: bool = False  # to be applied or proposed
     run: bool = True
     once: bool = False
     dry_run: bool = False
