@@ -53,7 +53,11 @@ class FairRun:
         for position, suspect in enumerate(suspects, 1):
             earlier = failed[: failed.index(suspect.test)]
             if self._is_victim(suspect, earlier):
-                self.run(self._failing_again(suspects[position:], earlier))
+                rest = suspects[position:]
+                # They may be the victims of a later failure, such as a shared fixture's teardown.
+                untried = {other.test for other in rest}
+                others = [test for test in failed if test not in untried]
+                self.run(self._failing_again(rest, others))
                 return
 
     def _is_victim(self, suspect: Outcome, earlier: list[str]) -> bool:

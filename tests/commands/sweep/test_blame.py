@@ -75,3 +75,22 @@ def test_subtests_that_all_skip_are_no_pass(project):
     project.write({"test_a.py": tests, "unwaive.toml": QUICK})
     project.waive("test_a.py::TestRows::test_rows")
     assert project.verdicts() == {"test_rows": "not-run"}
+
+
+def test_victims_of_two_different_failures_are_both_cleared(project):
+    tests = """
+        import pytest
+        spoiled = []
+
+        @pytest.fixture(scope="session")
+        def disk():
+            yield
+            raise OSError("still in use")
+
+        def test_spoils(): spoiled.append(1); assert False
+        def test_first_victim(): assert not spoiled
+        def test_uses(disk): pass
+        def test_last(): assert pytest
+    """
+    verdicts = sweep_file(project, tests)
+    assert (verdicts["test_first_victim"], verdicts["test_last"]) == ("fixed", "fixed")
