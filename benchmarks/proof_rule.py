@@ -25,18 +25,23 @@ RECORDS = {
 }
 
 
+def passes_asked(record, before_waiver):
+    return required_passes(record, SETTINGS, before_waiver=before_waiver).passes
+
+
+FEWEST = passes_asked([], 0)
+
+
 def is_freed(runs, then, now, rng):
     record = []
     while runs and all(record):
         record = [rng.random() >= then for _ in range(runs)]
     for _ in range(NIGHTS):
-        needed = required_passes([*record, True], SETTINGS, before_waiver=runs).passes
-        if needed > SETTINGS.max_passes:
-            return False
         streak = 0
-        while streak < needed and rng.random() >= now:
+        while streak < SETTINGS.max_passes and rng.random() >= now:
             streak += 1
-        if streak == needed:
+        # The rule is slow on a long record, and never asks for less than with none.
+        if streak >= FEWEST and streak >= passes_asked([*record, True], runs):
             return True
         record += [True] * streak + [False]
     return False
@@ -48,5 +53,4 @@ if __name__ == "__main__":
         share = sum(is_freed(*case, rng) for _ in range(TRIALS)) / TRIALS
         print(f"{title}: {share:.1%} freed (the goal is at most 5%)")
     for title, record in RECORDS.items():
-        passes = required_passes(record, SETTINGS, before_waiver=len(record)).passes
-        print(f"passes asked after {title}: {passes}")
+        print(f"passes asked after {title}: {passes_asked(record, len(record))}")

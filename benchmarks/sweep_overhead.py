@@ -53,11 +53,19 @@ def side_by_side(root):
     show(best_of(1, one_job=partial(sweep, "1"), two_jobs=partial(sweep, "2")), "one_job")
 
 
+def look_side_by_side(root):
+    tests = write_tests(root, 4, 5, 1)
+    print("--once, on 20 tests of 1 s:")
+    sweep = partial(first_sweep, root, tests, "--once", "--jobs")
+    show(best_of(1, one_job=partial(sweep, "1"), two_jobs=partial(sweep, "2")), "one_job")
+
+
 COMPARISONS = (
     partial(whole_proof, seconds_each=0),
     partial(whole_proof, seconds_each=0.01),
     quick_look,
     side_by_side,
+    look_side_by_side,
 )
 for compare in COMPARISONS:
     with tempfile.TemporaryDirectory() as folder:

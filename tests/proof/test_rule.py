@@ -21,6 +21,7 @@ def passes_asked(letters, **settings):
         pytest.param("P" * 60 + "F|FF", 15, id="a breakage that sweeps reproduced"),
         pytest.param("P" * 60 + "F|", 77, id="one failure"),
         pytest.param("PPPPF" * 20 + "|", 18, id="a frequent flake"),
+        pytest.param("PPFPF" + "P" * 95 + "|PP", 77, id="passes up to the waiver lower the rate"),
         pytest.param("|PF", 43, id="second attempt"),
         pytest.param("|" + "P" * 13 + "F", 148, id="second attempt at a rare flake"),
     ],

@@ -46,6 +46,8 @@ def required_passes(
     """
     stretches = _ended_stretches(record)
     passes = sum(length for passed, length in stretches if passed)
+    if all(record[before_waiver:]):  # Then the passes up to the waiver are in no ended stretch.
+        passes = sum(record[:before_waiver])
     flakes = sum(length for passed, length in stretches if not passed and length < REPRODUCED)
     rate = _RATE_WITH_NO_RECORD
     if flakes:

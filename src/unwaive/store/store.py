@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -86,16 +87,20 @@ class Store:
 
         A discarded run still shows that a test exists.
         """
+        on_record = self._tests_on_record
         with self._database.reading() as connection:
-            has_outcome = sa.exists().where(
-                outcomes.c.series_id == series.c.id,
-                outcomes.c.run_id == runs.c.id,
-                self._owner.sees(connection),
-            )
-            query = sa.select(series.c.test).where(
-                series.c.platform == platform, id_starts_with(connection, name), has_outcome
-            )
+            query = on_record.where(series.c.platform == platform, id_starts_with(connection, name))
             return [test for test in connection.scalars(query) if ids.contains(name, test)]
+
+    @cached_property
+    def _tests_on_record(self) -> "sa.Select[Any]":
+        """Built once, as the judge asks about every waiver."""
+        with self._database.reading() as connection:
+            is_seen = self._owner.sees(connection)
+        has_outcome = sa.exists().where(
+            outcomes.c.series_id == series.c.id, outcomes.c.run_id == runs.c.id, is_seen
+        )
+        return sa.select(series.c.test).where(has_outcome)
 
     def results_within(self, name: str) -> list[StoredResult]:
         """Every result of the tests that the name stands for, oldest first."""
