@@ -5,7 +5,7 @@ When there is much XML, a second process reads it while the first one stores it.
 
 import hashlib
 import signal
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
@@ -77,15 +77,15 @@ def _read_in_second_process(paths: list[Path]) -> Iterator[Piece]:
         with sender:
             process.start()
         try:
-            yield from _receive(receiver)
+            yield from _receive(receiver.recv)
         finally:
             process.kill()
             process.join()
 
 
-def _receive(receiver: "Connection") -> Iterator[Piece]:
+def _receive(next_message: Callable[[], Piece | UnwaiveError | None]) -> Iterator[Piece]:
     try:
-        while message := receiver.recv():
+        while message := next_message():
             if isinstance(message, UnwaiveError):
                 raise message
             yield message
