@@ -1,6 +1,6 @@
 import pytest
 
-from unwaive.matrix.filters import selects
+from unwaive.matrix.filters import Sources, selects
 
 
 @pytest.mark.parametrize(
@@ -18,4 +18,5 @@ from unwaive.matrix.filters import selects
     ],
 )
 def test_filters_answer_only_what_they_know(arguments, expected):
-    assert selects(arguments, "m/test_llama.py::test_one", lambda: "KINDS = ['fp8']") is expected
+    sources = Sources(lambda _: "KINDS = ['fp8']", lambda _, mark: None if mark == "fp8" else False)
+    assert selects(arguments, "m/test_llama.py::test_one", sources) is expected

@@ -128,7 +128,7 @@ def test_only_added_entries_select(staged):
 @pytest.mark.parametrize(
     ("path", "text", "why"),
     [
-        ("src/engine.py", "x = 1", "it is not a test source"),
+        ("src/engine.py", "x = 1", "no coverage is on record"),
         (f"{DEFS}/data.json", "{}", "any test may depend on it"),
         (f"{DEFS}/conftest.py", "x = 1", "any test may depend on it"),
         (f"{DEFS}/script.py", "x = 1", "no test imports it"),

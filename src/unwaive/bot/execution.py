@@ -21,6 +21,7 @@ from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.pytest_driver.suite import Limits
 from unwaive.results.outcome import Outcome, RunMode, Status
+from unwaive.selection.narrowing import Narrowed
 from unwaive.util.errors import BrokenEnvironment, NoMachine
 
 # Gives the marker with which the list waives a test in some stage, if it does.
@@ -37,6 +38,7 @@ class Executor:
     waivers: ListFile
     platforms: Sequence[str]  # that have a runner here
     limits: Limits
+    narrowed: Mapping[str, Narrowed] = field(default_factory=dict)  # by family
 
     @property
     def pipeline(self) -> Pipeline:
@@ -49,7 +51,11 @@ class Executor:
         if not stages:
             return Executed()
         if self.project.settings.bot.pipeline:
-            return self.pipeline.run(stages, fail_fast=fail_fast, flags=flags)
+            tests = {
+                family: [entry.test for entry in narrowed.entries]
+                for family, narrowed in self.narrowed.items()
+            }
+            return self.pipeline.run(stages, fail_fast=fail_fast, flags=flags, tests=tests)
 
         # One stage stands for all the shards of its family.
         families = {stage.family: stage for stage in stages}.values()
@@ -96,7 +102,8 @@ class _OwnRun:
             return StageResult.incomplete(str(error).partition("\n")[0])
         self.observations.extend(observations)
 
-        if {observation.status for observation in observations} == {Status.SKIPPED}:
+        has_only_skips = {observation.status for observation in observations} == {Status.SKIPPED}
+        if has_only_skips and stage.family not in self.executor.narrowed:
             return StageResult.incomplete("all of its tests skipped themselves")
         result = judge_stage(observations)
         if result.has_passed and self._limits.remaining() <= 0:
@@ -127,13 +134,25 @@ class _OwnRun:
             return marker_of(test) != Marker.SKIP
 
         listed = [placement.entry for placement in project.matrix.entries_of(stage)]
-        entries = [entry for entry in listed if should_run(entry.test)]
+        if narrowed := self.executor.narrowed.get(stage.family):
+            listed = narrowed.entries
+        by_arguments = defaultdict(list)
+        for name in filter(should_run, (entry.test for entry in listed)):
+            is_filtered = stage.marks and project.matrix.obeys_stage_marks(name)
+            by_arguments[("-m", str(stage.marks)) if is_filtered else ()].append(name)
+        outcomes: list[Outcome] = []
+        missing: list[str] = []
         launcher = launchers.launcher_for(project, stage.platform, self._limits)
         launcher.runner.request(hardware_of(project, stage))
         with closing(launcher):
-            session = Session(project, launcher, stage.platform, revision=self.history.revision)
-            tests, outcomes, missing = session.find_cases([entry.test for entry in entries])
-            outcomes += session.run_once([test for test in tests if should_run(test)])
+            for arguments, names in by_arguments.items():
+                session = Session(project, launcher, stage.platform, arguments)
+                session.revision = self.history.revision
+                cases = session.find_cases(names)
+                outcomes += cases.broken + session.run_once(
+                    list(filter(should_run, cases.runnable))
+                )
+                missing += cases.missing
         outcomes = [outcome for outcome in outcomes if should_run(outcome.test)]
         self._record(outcomes)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from unwaive.bot import gates, replies, verifying
@@ -11,8 +11,9 @@ from unwaive.bot.execution import Executor
 from unwaive.bot.grammar import BadCommand, BotCommand
 from unwaive.bot.journal import Journal, JournalEntry
 from unwaive.bot.posting import post_review
-from unwaive.bot.selection import select
+from unwaive.bot.selection import StageChoice, select
 from unwaive.bot.states import JobStatus, StageResult, StageState, Verb
+from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
 from unwaive.commands import check, merge
 from unwaive.commands.review.result import RemovalProof, RemovalState
 from unwaive.commands.triage.command import explain
@@ -21,7 +22,6 @@ from unwaive.execution.scratch import Scratch
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.matrix import requests
 from unwaive.matrix.machine import identify
-from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.pytest_driver.suite import Limits
 from unwaive.render import triage as triage_report
@@ -77,9 +77,9 @@ class Job:
             if self._settings.post_merge_label in missing:
                 return JobResult(JobStatus.UNSTABLE, paragraphs)
 
-            results = self._results_without_running(choice.stages, lacks_label=bool(missing))
+            results = self._results_without_running(choice, lacks_label=bool(missing))
             stages = [stage for stage in choice.stages if stage.name not in results]
-            executor = self._executor(copy)
+            executor = replace(self._executor(copy), narrowed=choice.narrowed)
             if why := self._build(copy, executor, {stage.platform for stage in stages}):
                 return JobResult(JobStatus.FAILURE, [text(why)])
             executed = executor.run(
@@ -90,24 +90,33 @@ class Job:
             triage = explain(copy.project, executed.observations, self.base)
             proofs = verifying.proofs(copy.project, self.base)
             unwaived = replies.unwaived_table(copy.project, proofs, executed.observations)
+            not_run = verifying.not_run_by(copy.project, choice.stages, proofs)
+        paragraphs.append(replies.not_run_warning(not_run, self._settings))
         paragraphs.append(replies.stage_table(results))
+        if narrowed := [stage for stage in choice.stages if stage.family in choice.narrowed]:
+            paragraphs.append(
+                f"Only the tests that the change needs ran in {count(len(narrowed), 'stage')}; "
+                "`--disable-cbts` runs all."
+            )
         if choice.left_out:
             paragraphs.append(f"The change cannot affect {count(choice.left_out, 'other stage')}.")
         if triage.groups:
             paragraphs.append(triage_report.render(triage))
         paragraphs.append(unwaived)
-        return _result_of_run(results, paragraphs)
+        if not_run and not results:
+            return JobResult(JobStatus.UNSTABLE, paragraphs, "no stage ran the unwaived tests")
+        return _result_of_run(choice, results, paragraphs)
 
     def _results_without_running(
-        self, stages: list[Stage], *, lacks_label: bool
+        self, choice: StageChoice, *, lacks_label: bool
     ) -> dict[str, StageResult]:
         """By name: the stages that need not run, and then those that may not."""
         reusable = self._reusable_stages()
         results = {}
-        for stage in stages:
-            if stage.name in reusable:
+        for stage in choice.stages:
+            if stage.name in reusable or choice.name_of_pass(stage) in reusable:
                 results[stage.name] = StageResult(StageState.REUSED)
-        for stage in stages:
+        for stage in choice.stages:
             if lacks_label and stage.gpus > 1:
                 results.setdefault(stage.name, StageResult.incomplete("it needs the label"))
         return results
@@ -123,6 +132,7 @@ class Job:
             if self.command.reuse_test in (None, entry.job):
                 passed.update(entry.passed)
             passed.difference_update(entry.failed)
+            passed.difference_update(name + NARROWED_STAGE_SUFFIX for name in entry.failed)
         return passed
 
     def _verify(self) -> JobResult:
@@ -230,8 +240,12 @@ class Job:
         ]
 
 
-def _result_of_run(results: dict[str, StageResult], paragraphs: list[str]) -> JobResult:
-    passed = tuple(name for name, result in results.items() if result.has_passed)
+def _result_of_run(
+    choice: StageChoice, results: dict[str, StageResult], paragraphs: list[str]
+) -> JobResult:
+    passed = tuple(
+        choice.name_of_pass(stage) for stage in choice.stages if results[stage.name].has_passed
+    )
     failed = tuple(name for name, result in results.items() if result.has_failed)
     if failed:
         status = JobStatus.FAILURE

@@ -41,7 +41,7 @@ class Pipeline:
         flags: Mapping[str, str | bool],
         tests: Mapping[str, list[str]] | None = None,
     ) -> Executed:
-        """Runs the stages and stores the results. `tests`, by platform, narrows them to those."""
+        """Runs the stages and stores the results. `tests`, by family, narrows them to those."""
         with tempfile.TemporaryDirectory() as folder:
             waivers_file = Path(folder, "waives.txt")
             waivers_file.write_bytes(self.waivers.to_bytes())
@@ -91,7 +91,7 @@ class Pipeline:
 
 
 def _stage_json(stage: Stage, tests: Mapping[str, list[str]] | None) -> dict[str, object]:
-    return {**stage.as_json(), "tests": tests[stage.platform] if tests else None}
+    return {**stage.as_json(), "tests": tests.get(stage.family) if tests else None}
 
 
 def _results_by_stage(

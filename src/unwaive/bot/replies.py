@@ -100,6 +100,17 @@ def _fate(statuses: set[Status]) -> str:
     return "**skipped itself**"
 
 
+def not_run_warning(proofs: Sequence[RemovalProof], settings: BotSettings) -> str:
+    """Of removals that are unproven, and that a run leaves out."""
+    if not proofs:
+        return ""
+    names = [f"{code(proof.waiver.test)} on {_platform(proof)}" for proof in proofs]
+    return (
+        f"**Not run, and unproven**: {join_truncated(names)}. "
+        f"{code(settings.word + ' verify')} runs unwaived tests where they need it."
+    )
+
+
 def proof_table(proofs: Sequence[RemovalProof]) -> str:
     if not proofs:
         return "This change unwaives no test."

@@ -1,19 +1,21 @@
 """The stages that a `run` command asks for. The steps work on sets of stage names."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from unwaive.bot.grammar import BadCommand, BotCommand
-from unwaive.ci_conventions import BROAD_STAGE_PATTERNS
-from unwaive.inventory.load import load_waivers
+from unwaive.ci_conventions import BROAD_STAGE_PATTERNS, NARROWED_STAGE_SUFFIX
 from unwaive.matrix import requests
 from unwaive.matrix.stages import Stage
 from unwaive.matrix.table import Matrix
 from unwaive.project.project import Project
+from unwaive.selection.narrowing import Narrowed
 from unwaive.selection.plan import plan as make_plan
-from unwaive.selection.set_cover import Costs, cheapest
+from unwaive.selection.usual import usual_stages
 from unwaive.util.words import did_you_mean
 
 
@@ -23,6 +25,12 @@ class StageChoice(NamedTuple):
     stages: list[Stage]
     labels: list[str]
     left_out: int = 0  # because the change cannot affect them
+    # By each family that need not run whole: what to run in the place of its entries.
+    narrowed: Mapping[str, Narrowed] = MappingProxyType({})
+
+    def name_of_pass(self, stage: Stage) -> str:
+        """A narrowed stage passes under another name, so that it cannot stand for a whole one."""
+        return stage.name + NARROWED_STAGE_SUFFIX if stage.family in self.narrowed else stage.name
 
 
 def select(project: Project, command: BotCommand, base: str | None) -> StageChoice:
@@ -35,24 +43,33 @@ def select(project: Project, command: BotCommand, base: str | None) -> StageChoi
         raise BadCommand(f"{matrix.unread_tables[0]}, so name the stages with --stage-list")
     changed = _changed_paths(project, base)
 
-    chosen = _usual_stages(project, changed)
+    chosen = {stage.name for stage in usual_stages(project, changed)}
     chosen = _apply_switches(matrix, command, chosen)
     chosen = _apply_filters(matrix, command, chosen)
     chosen -= _other_backends(project, changed)
     left_out = 0
+    narrowed: dict[str, Narrowed] = {}
     if command.stage_list is not None:
         chosen = _named(matrix, command.stage_list)
     elif base and not command.disable_cbts:
-        affected = _affected(project, base, chosen)
+        eligible = {stage.family for stage in matrix.stages if stage.name in chosen}
+        plan = make_plan(project, base, eligible=eligible)
+        affected = chosen & {stage.name for stage in plan.stages}
         left_out = len(chosen - affected)
         chosen = affected
-    chosen |= _named(matrix, command.extra_stage or ())
+        narrowed = plan.narrowed
+    extra = _named(matrix, command.extra_stage or ())
+    chosen |= extra
     if command.is_debugging and (command.stage_list is None or len(chosen) != 1):
         raise BadCommand("--debug needs exactly one stage in --stage-list")
 
-    stages = [stage for stage in matrix.stages if stage.name in chosen]
+    stages = [
+        each for each in (*matrix.stages, *matrix.stages_without_tests) if each.name in chosen
+    ]
+    asked_whole = {stage.family for stage in stages if stage.name in extra}
+    narrowed = {family: narrowed[family] for family in narrowed.keys() - asked_whole}
     labels = requests.labels_for(stages, project.settings.bot, all_post_merge=_is_broad(command))
-    return StageChoice(stages, labels, left_out)
+    return StageChoice(stages, labels, left_out, narrowed)
 
 
 def _having(matrix: Matrix, condition: Callable[[Stage], object]) -> set[str]:
@@ -67,22 +84,8 @@ def _post_merge(matrix: Matrix) -> set[str]:
     return _having(matrix, lambda stage: stage.when == "post-merge")
 
 
-def _changed_paths(project: Project, base: str | None) -> list[str]:
-    if not base:
-        return []
-    repository = project.repository
-    paths = repository.changed_since(repository.merge_base(base))
-    return [path.relative_to(repository.root).as_posix() for path in paths]
-
-
-def _usual_stages(project: Project, changed: list[str]) -> set[str]:
-    """Those that run by default, and those that a changed file triggers."""
-    matrix = project.matrix
-    chosen = _having(matrix, lambda stage: stage.runs_by_default)
-    for pattern, stages in project.settings.bot.triggers.items():
-        if any(fnmatchcase(path, pattern) for path in changed):
-            chosen |= _named(matrix, stages) - _post_merge(matrix)
-    return chosen
+def _changed_paths(project: Project, base: str | None) -> list[Path]:
+    return project.repository.changed_since(project.repository.merge_base(base)) if base else []
 
 
 def _apply_switches(matrix: Matrix, command: BotCommand, usual: set[str]) -> set[str]:
@@ -124,8 +127,9 @@ def _require_known(names: Sequence[str], known: set[str], what: str) -> None:
             raise BadCommand(f"no stage has the {what} {name}{advice}")
 
 
-def _other_backends(project: Project, changed: list[str]) -> set[str]:
+def _other_backends(project: Project, paths: list[Path]) -> set[str]:
     """Where all changed files belong to one backend, the stages of the other backends."""
+    changed = [path.relative_to(project.repository.root).as_posix() for path in paths]
     others: set[str] = set()
     for backend, patterns in project.settings.bot.backend_paths.items():
         if changed and all(_matches_any(path, patterns) for path in changed):
@@ -136,23 +140,6 @@ def _other_backends(project: Project, changed: list[str]) -> set[str]:
 
 def _matches_any(path: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(path, pattern) for pattern in patterns)
-
-
-def _affected(project: Project, base: str, eligible: set[str]) -> set[str]:
-    """The eligible stages that the change needs. Selection by change only ever subtracts."""
-    plan = make_plan(project, base)
-    if plan.doubts:
-        return eligible
-    stages = [stage for stage in project.matrix.stages if stage.name in eligible]
-    families = {stage.family for stage in stages}
-    needs = set()
-    for family_needs in plan.needs.values():
-        for need in family_needs:
-            if options := need.families & families:
-                needs.add(need._replace(families=options))
-    matcher = load_waivers(project, missing_ok=True).list_matcher
-    kept = cheapest(list(needs), Costs(project.matrix, matcher), ())
-    return {stage.name for stage in stages if stage.family in kept}
 
 
 def _is_broad(command: BotCommand) -> bool:

@@ -1,12 +1,12 @@
 """`verify`: runs the tests that a change unwaives, where needed, until they are proven or fail."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from unwaive.bot.execution import Executor
 from unwaive.commands.review.removals import prove_removals
-from unwaive.commands.review.result import RemovalProof, RemovalState
+from unwaive.commands.review.result import ALL_PLATFORMS, RemovalProof, RemovalState
 from unwaive.commands.sweep.command import sweep
 from unwaive.commands.sweep.request import SweepRequest
 from unwaive.inventory.comparison import Comparison
@@ -14,6 +14,7 @@ from unwaive.inventory.load import load_waivers
 from unwaive.inventory.versions import versions_since
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
+from unwaive.matrix.platforms import UNNAMED
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.selection.needs import Need
@@ -31,6 +32,21 @@ def proofs(project: Project, base: str) -> list[RemovalProof]:
 def lacking(proofs: Iterable[RemovalProof]) -> list[RemovalProof]:
     """The proofs that more passes would complete."""
     return [proof for proof in proofs if proof.state in _UNDECIDED and proof.passes_needed]
+
+
+def not_run_by(
+    project: Project, stages: Sequence[Stage], proofs: Iterable[RemovalProof]
+) -> list[RemovalProof]:
+    """The unproven removals whose tests none of the stages runs where the proof is needed."""
+    left_out = []
+    for proof in proofs:
+        placements = project.matrix.known_placements(proof.waiver.enclosing_id)
+        running = [stage for each in placements for stage in each.stages if stage in stages]
+        is_anywhere = proof.platform in (ALL_PLATFORMS, UNNAMED)
+        is_run = any(is_anywhere or stage.platform == proof.platform for stage in running)
+        if not (is_run or proof.state.is_enough):
+            left_out.append(proof)
+    return left_out
 
 
 def stages_for(project: Project, wanted: list[RemovalProof]) -> list[Stage]:
@@ -95,7 +111,8 @@ def _verify_by_pipeline(
         chosen = [stage for stage in stages if stage.platform in tests]
         if not chosen:
             return
-        executor.pipeline.run(chosen, fail_fast=False, flags={}, tests=tests)
+        by_family = {stage.family: tests[stage.platform] for stage in chosen}
+        executor.pipeline.run(chosen, fail_fast=False, flags={}, tests=by_family)
         needed_before = {(proof.waiver, proof.platform): proof.passes_needed for proof in wanted}
         wanted = [
             proof

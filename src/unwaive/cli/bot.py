@@ -15,6 +15,7 @@ from unwaive.util.words import count, join_truncated
 if TYPE_CHECKING:
     from unwaive.bot.grammar import BotCommand
     from unwaive.bot.selection import StageChoice
+    from unwaive.commands.review.result import RemovalProof
 
 _HARMLESS_STATUSES = (JobStatus.SUCCESS, JobStatus.IGNORED, JobStatus.ABORTED)
 
@@ -64,11 +65,18 @@ def _explain(project: Project, comment: str, base: str | None, style: Format) ->
 
     asked = grammar.parse(comment, project)
     choice = _choose_stages(project, asked, base)
+    not_run = _not_run(project, asked, choice, base)
+    is_partial = asked.is_partial or bool(not_run and not choice.stages)
     if style is Format.JSON:
         explanation = {
             "command": asked.verb,
             "stages": [stage.as_json() for stage in choice.stages],
-            "partial": asked.is_partial,
+            "tests": {
+                family: [entry.test for entry in narrowed.entries]
+                for family, narrowed in choice.narrowed.items()
+            },
+            "not_run": [{"test": each.waiver.test, "platform": each.platform} for each in not_run],
+            "partial": is_partial,
             "labels_needed": choice.labels,
             "flags": asked.passed_on,
         }
@@ -77,7 +85,22 @@ def _explain(project: Project, comment: str, base: str | None, style: Format) ->
         output.say(grammar.manual(project).rstrip())
     else:
         output.say_lines(paint(stage.name) for stage in choice.stages)
-        output.say(_summary(asked, choice))
+        for proof in not_run:
+            where = f" on {proof.platform}" if proof.platform else ""
+            output.say(
+                f"it would not run {proof.waiver.test}{where}, which is unwaived and unproven"
+            )
+        output.say(_summary(asked, choice, is_partial=is_partial))
+
+
+def _not_run(
+    project: Project, asked: "BotCommand", choice: "StageChoice", base: str | None
+) -> "list[RemovalProof]":
+    from unwaive.bot import verifying
+
+    if asked.verb is not Verb.RUN or not base:
+        return []
+    return verifying.not_run_by(project, choice.stages, verifying.proofs(project, base))
 
 
 def _choose_stages(project: Project, asked: "BotCommand", base: str | None) -> "StageChoice":
@@ -92,8 +115,8 @@ def _choose_stages(project: Project, asked: "BotCommand", base: str | None) -> "
     return selection.StageChoice(stages=[], labels=[])
 
 
-def _summary(asked: "BotCommand", choice: "StageChoice") -> str:
-    effect = "leaves the merge check alone" if asked.is_partial else "sets the merge check"
+def _summary(asked: "BotCommand", choice: "StageChoice", *, is_partial: bool) -> str:
+    effect = "leaves the merge check alone" if is_partial else "sets the merge check"
     summary = f"{asked.verb}: {count(len(choice.stages), 'stage')}; it {effect}"
     if choice.labels:
         summary += f"; it needs {join_truncated(choice.labels)}"

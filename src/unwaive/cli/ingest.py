@@ -22,7 +22,7 @@ def command(
     commit: str | None,
     style: Format,
 ) -> None:
-    """Store the results of CI runs: JUnit files, exports, archives, or folders of them."""
+    """Store the results of CI runs: JUnit files, coverage, exports, archives, or folders."""
     from unwaive.commands.ingest.command import ingest
     from unwaive.render import ingest as render
 

@@ -11,12 +11,15 @@ from unwaive.util.words import count
 @options.formats()
 @options.in_project
 def command(project: Project, older_than: float, style: Format) -> None:
-    """Delete old results, except those of tests that are waived."""
+    """Delete old results, except those of waived tests, and outdated coverage."""
     from unwaive.commands.prune import prune
 
     pruned = prune(project, older_than)
     if style is Format.JSON:
-        output.say_json({"deleted": pruned.deleted})
+        output.say_json({"deleted": pruned.deleted, "coverage_records": pruned.coverage_records})
+    elif pruned.coverage_records:
+        records = count(pruned.coverage_records, "coverage record")
+        output.say(f"deleted {count(pruned.deleted, 'result')} and {records}")
     else:
         output.say(f"deleted {count(pruned.deleted, 'result')}")
     if pruned.unknown_commits:

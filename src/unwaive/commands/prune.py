@@ -8,6 +8,7 @@ from typing import NamedTuple
 from unwaive import ids
 from unwaive.evidence.history import open_history
 from unwaive.evidence.ownership import is_alone, own_commit_test
+from unwaive.evidence.stores import open_coverage
 from unwaive.inventory.load import load_waivers
 from unwaive.inventory.marks import files_reached_from
 from unwaive.lists.in_force import Waivers
@@ -20,6 +21,7 @@ class Pruned(NamedTuple):
     """What `prune` did."""
 
     deleted: int  # results
+    coverage_records: int
     unknown_commits: int  # whose results stay, because they may be another repository's
 
 
@@ -53,7 +55,9 @@ def prune(project: Project, older_than: float) -> Pruned:
         deleted = history.store.prune(before, may_be_waived, is_own_commit)
         if history.shared:
             history.shared.replace(history.shared_tip)
-    return Pruned(deleted, len(unknown_commits))
+    with open_coverage(project) as coverage:
+        records = coverage.prune(before, is_own_commit)
+    return Pruned(deleted, records, len(unknown_commits))
 
 
 def _own_folder(project: Project) -> str | None:

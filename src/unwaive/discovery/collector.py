@@ -1,6 +1,6 @@
 """Answers for the names in one test file: down through its classes, then to a function's cases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from unwaive import ids
@@ -65,6 +65,22 @@ class Collector:
             reason = f"{parts.names[-1]} is a class, so it has no parameters of its own"
             return missing(reason, parts.function)
         return self._answer_holder(holders[-1])
+
+    def tests(self, holders: Sequence[Holder] = (), names: tuple[str, ...] = ()) -> Iterator[str]:
+        """The id of each test; or where those are not known, a name that contains them."""
+        holders = holders or [self._module]
+        here = ids.Parts(self._path, names, case=None)
+        if doubt_about_unlisted_names(holders[-1]) or len(holders) > _MAX_CLASS_DEPTH:
+            yield here.function
+            return
+        for name, member in self._members.candidates(holders[-1]):
+            parts = here._replace(names=(*names, name))
+            if isinstance(member, Class):
+                yield from self.tests([*holders, member], parts.names)
+            elif isinstance(member, Function):
+                yield from _ids_of(parts.function, self._layouts(parts, member, holders))
+            elif member.existence is Existence.UNKNOWN:
+                yield parts.function
 
     # A name that ends at a file or a class.
 
@@ -194,6 +210,14 @@ class Collector:
             return missing(f"{name} has no parameters", parts.function)
         suggestions = [f"{parts.function}[{other}]" for other in suggest.cases(layout, case)]
         return missing(f"{name} has no case [{case}]", *suggestions)
+
+
+def _ids_of(function: str, layouts: Sequence[Layout]) -> list[str]:
+    """Each case, if they are known. Versions of pytest may only differ in the order of the axes."""
+    listing = axes.list_cases(layouts[0])
+    if not listing.is_complete:
+        return [function]
+    return [f"{function}[{case}]" for case in listing.cases] or [function]
 
 
 def _answer_pattern(parts: ids.Parts, pattern: Pattern, layouts: Sequence[Layout]) -> Answer:

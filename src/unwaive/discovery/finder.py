@@ -51,6 +51,24 @@ class Finder:
             self.interpreter.unload(file)
             self.interpreter.reads.clear()
 
+    def tests_in(self, path: str) -> list[str]:
+        """As `Collector.tests`, for a test file."""
+        file = self._root / path
+        self.interpreter.refill()
+        try:
+            surroundings = self._loader.for_folder(file.parent)
+            module = self.interpreter.load(file)
+            if isinstance(module, Unknown) or isinstance(surroundings, Unknown):
+                return [path]
+            surroundings = self._loader.add_plugins_of(module, surroundings)
+            if isinstance(surroundings, Unknown):
+                return [path]
+            return list(Collector(module, path, surroundings).tests())
+        except RecursionError:
+            return [path]
+        finally:
+            self.interpreter.unload(file)
+
     def _is_listed(self, file: Path) -> bool:
         """Whether its folder lists it, in just this spelling."""
         return file.name in self._listing(file.parent)

@@ -9,6 +9,7 @@ from functools import cache, cached_property, partial
 
 from unwaive.evidence.checkout import Checkout
 from unwaive.evidence.ownership import is_alone, project_key
+from unwaive.evidence.stores import open_database, remote_folder
 from unwaive.execution.needs import seconds_of_neighbours
 from unwaive.history import UNKNOWN
 from unwaive.inventory.ages import OriginFinder
@@ -16,13 +17,11 @@ from unwaive.inventory.wording import says_flaky
 from unwaive.lists.probation import is_on_probation
 from unwaive.lists.waiver import Marker, Waiver
 from unwaive.matrix.platforms import UNNAMED
-from unwaive.project import access
 from unwaive.project.project import Project
 from unwaive.proof.assessment import ProofRule, Record, WaiverFacts
 from unwaive.proof.rule import count_broken_streaks
 from unwaive.proof.state import ProofState, Shortfall
 from unwaive.results.outcome import Outcome, RunMode, Status
-from unwaive.store.database import Database
 from unwaive.store.shared_ref import SharedRef
 from unwaive.store.store import PastResults, Store
 from unwaive.util.errors import UnwaiveError
@@ -76,14 +75,11 @@ class ResultHistory:
         self._seconds_of_neighbours = cache(partial(seconds_of_neighbours, project))
         self._lock = threading.RLock()
 
-        location = settings.database or str(project.state.folder() / "results.sqlite")
-        database = Database(location, project.home)
-        self.store = Store(database, project_key(project), lambda: is_alone(project))
+        self.store = Store(open_database(project), project_key(project), lambda: is_alone(project))
         self.shared: SharedRef | None = None
         self.shared_tip: str | None = None
-        if ref := settings.results.ref:
-            repository = access.connected_repository(project)
-            self.shared = SharedRef(repository, settings.results.remote, ref, self.store)
+        if folder := remote_folder(project):
+            self.shared = SharedRef(folder, self.store)
             with self._noting_trouble("read"):
                 self.shared_tip = self.shared.pull()
 

@@ -34,6 +34,7 @@ class Effect(NamedTuple):
     others: list[Waiver]  # lines that cover the same test, on some of the platforms
     parts: list[Waiver]  # lines that cover some of its cases
     unlisted: bool = False  # whether no test list has the test
+    uncertain: frozenset[str] = frozenset()  # as in Reach
 
     @property
     def is_none(self) -> bool:
@@ -118,7 +119,7 @@ def _describe_effect(effect: Effect, waiver: Waiver) -> str:
         phrase = "starts running" if effect.starts else "stops running"
     else:
         phrase = "must pass" if effect.starts else "may fail"
-    phrase += f" {_where(effect)}"
+    phrase = _with_platforms(phrase, effect)
     if not effect.platforms:
         scopes = list(dict.fromkeys(str(other.scope) for other in effect.others))
         if scopes:
@@ -126,6 +127,17 @@ def _describe_effect(effect: Effect, waiver: Waiver) -> str:
     if effect.parts:
         phrase += f", except {join_truncated([part.name for part in effect.parts])}"
     return phrase
+
+
+def _with_platforms(phrase: str, effect: Effect) -> str:
+    if not effect.uncertain:
+        return f"{phrase} {_where(effect)}"
+    sure = [name for name in effect.platforms or () if name not in effect.uncertain]
+    uncertain = _where(effect._replace(platforms=sorted(effect.uncertain)))
+    doubt = f"may run {uncertain}, where a -k or -m filter may leave it out"
+    if sure:
+        return f"{phrase} {_where(effect._replace(platforms=sure))}, and {doubt}"
+    return doubt if effect.starts else f"{phrase} wherever it runs: it {doubt}"
 
 
 @dataclass
@@ -249,7 +261,9 @@ class Comparison:
             ]
             return Effect(starts, platforms=None, others=others, parts=parts)
         others = list(dict.fromkeys(filter(None, rival_by_platform.values())))
-        return Effect(starts, affected, others, parts, reach.is_unlisted and bool(platforms))
+        is_unlisted = reach.is_unlisted and bool(platforms)
+        uncertain = reach.uncertain.intersection(affected)
+        return Effect(starts, affected, others, parts, is_unlisted, uncertain)
 
     def _side_effects(self, of_lines: list[ComparedChange]) -> list[ComparedChange]:
         """A change for the starts that the changed lines do not account for."""

@@ -15,6 +15,7 @@ class Reach(NamedTuple):
 
     platforms: list[Platform]
     is_unlisted: bool = False  # whether no test list has the test
+    uncertain: frozenset[str] = frozenset()  # platforms where a -k or -m filter may leave it out
 
 
 def reach_of(project: Project, waiver: Waiver) -> Reach:
@@ -24,7 +25,9 @@ def reach_of(project: Project, waiver: Waiver) -> Reach:
         placements = project.matrix.waived_by(waiver.enclosing_id)
         if not any(placement.group.gap for placement in placements):
             names = [name for placement in placements for name in placement.platforms]
-            return Reach(_within_scope(project, names, scope), is_unlisted=not placements)
+            sure = {name for each in placements if each.is_sure for name in each.platforms}
+            uncertain = frozenset(names) - sure
+            return Reach(_within_scope(project, names, scope), not placements, uncertain)
     elif platforms.declared and not (scope and _names_platform(project, scope)):
         return Reach(_within_scope(project, list(platforms.declared), scope), is_unlisted=True)
     # It is not known where the test runs, so the scope is all that there is to go by.

@@ -27,11 +27,11 @@ class EntryIndex:
         names: Iterable[str],
         rules: Rules,
         query_for: Callable[[str], PytestQuery],
-        source_of: Callable[[str], str | None],
+        sources: filters.Sources,
     ) -> None:
         self._rules = rules
         self._query_for = query_for
-        self._source_of = source_of
+        self._sources = sources
         self._at: dict[str, list[str]] = defaultdict(list)
         self._at_or_below: dict[str, list[str]] = defaultdict(list)
         for name in names:
@@ -85,7 +85,7 @@ class EntryIndex:
             return True
         arguments = self._query_for(listed).arguments
         if arguments is not None:
-            return filters.selects(arguments, name, lambda: self._source_of(name))
+            return filters.selects(arguments, name, self._sources)
         if ids.contains(name, listed):
             return True
         return self._rules.may_be_group(listed) and ids.contains(listed, name)

@@ -3,7 +3,9 @@
 import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 from unwaive import ids
 
@@ -15,14 +17,21 @@ _OPERATORS = ("and", "or", "not")
 _WORD = re.compile(r"[^\s()]+")
 
 
-def selects(arguments: Sequence[str], test: str, source: Callable[[], str | None]) -> Answer:
+class Sources(NamedTuple):
+    """What is known of the tests' code."""
+
+    text_of: Callable[[str], str | None]  # the file of a test
+    has_mark: Callable[[str, str], Answer]  # given a test and a mark
+
+
+def selects(arguments: Sequence[str], test: str, sources: Sources) -> Answer:
     """Whether the test gets past the filters among the arguments.
 
-    `source` gives the text of the test's file. A word that is nowhere in it is taken not to apply.
+    A word of `-k` that is nowhere in the test's file is taken not to apply.
     """
 
     def may_be_in_source(word: str) -> Answer:
-        text = source()
+        text = sources.text_of(test)
         if text is None or word.lower() in text.lower():
             return None
         return False
@@ -40,7 +49,7 @@ def selects(arguments: Sequence[str], test: str, source: Callable[[], str | None
         if option == "-k":
             answers.append(_evaluate(value, has_keyword))
         elif option == "-m":
-            answers.append(_evaluate(value, may_be_in_source))
+            answers.append(_evaluate(value, partial(sources.has_mark, test)))
         else:
             left_out = ids.clean(value)
             if ids.contains(left_out, test):

@@ -18,13 +18,17 @@ CANNOT_OPEN = "this file cannot be opened; check its permissions, or where its l
 _Record = dict[str, Any]  # something as the cache holds it
 
 
+def is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in _YAML_SUFFIXES
+
+
 def parse_list(data: bytes, path: Path) -> TestList:
     """Reads a list of any form. What is wrong with it becomes its flaws."""
     try:
         text, _ = files.decode(data, path)
     except UnwaiveError as error:
         return TestList.unreadable(path, str(error))
-    if path.suffix.lower() not in _YAML_SUFFIXES:
+    if not is_yaml(path):
         return parse_lines(text, path)
     try:
         from unwaive.matrix.yaml_lists import parse_yaml

@@ -1,6 +1,6 @@
 """CI stages, and the patterns that name them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -33,11 +33,13 @@ class Stage(NamedTuple):
     when: When = When.PRE_MERGE
     backend: str | None = None
     checks_package: bool = False  # so it runs even when tests are skipped
+    marks: str | None = None  # an expression that it gives pytest's -m
 
     @property
     def family(self) -> str:
         """The name that its shards share."""
-        return self.name.removesuffix(f"-{self.shard}")
+        family, is_in_cycle, _ = self.name.rpartition(f"-{self.shard}_of_")
+        return family if is_in_cycle else self.name.removesuffix(f"-{self.shard}")
 
     @property
     def runs_by_default(self) -> bool:
@@ -76,6 +78,7 @@ class StageTable(NamedTuple):
 
     stages: list[Stage]
     unread: list[Unread]
+    without_tests: Sequence[Stage] = ()  # such as a build of the docs; they can only be named
 
 
 def from_settings(stated: StageSettings, gpu: str | None) -> Iterator[Stage]:
@@ -98,6 +101,7 @@ def from_settings(stated: StageSettings, gpu: str | None) -> Iterator[Stage]:
             gpus=stated.gpus,
             when=when,
             backend=query.get("backend"),
+            marks=stated.marks,
         )
 
 

@@ -1,14 +1,16 @@
 """What runs where."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from unwaive import ids
 from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
 from unwaive.lists.match import Matcher, PytestQuery, Rules
 from unwaive.lists.waiver import Marker, Waiver
+from unwaive.matrix import filters
 from unwaive.matrix.durations import Durations
 from unwaive.matrix.entry_index import EntryIndex
 from unwaive.matrix.platforms import Platform, Platforms
@@ -55,10 +57,12 @@ class Matrix:
     platforms: Platforms
     rules: Rules
     selection: Callable[[str], PytestQuery]  # what pytest is asked for, to run a name
-    source_of: Callable[[str], str | None]  # the text of a test's file
+    sources: filters.Sources
+    obeys_stage_marks: Callable[[str], bool]
     read_durations: Callable[[], Mapping[str, float]]
     is_declared: bool = True  # False if each platform is simply taken to run every test
     unread_tables: Sequence[Unread] = ()
+    stages_without_tests: Sequence[Stage] = ()
 
     # Stages and platforms
 
@@ -86,6 +90,8 @@ class Matrix:
             return stages
         if pattern in self.families:
             return self.families[pattern]
+        if others := [stage for stage in self.stages_without_tests if fits(pattern, stage.name)]:
+            return others
         if self.unread_tables:
             unread = self.unread_tables[0]
             raise UnwaiveError(f"the stages that could be read do not include {pattern}; {unread}")
@@ -107,6 +113,8 @@ class Matrix:
 
     def why_incomplete(self, stage: Stage) -> str:
         """Why not all of the stage's entries are known, or "" if they are."""
+        if stage in self.stages_without_tests:
+            return f"{stage.name} runs a script of its own, which only the pipeline has"
         for test_list in self.lists:
             if test_list.unread and self._may_draw_on(stage, test_list):
                 return str(test_list.unread)
@@ -177,8 +185,29 @@ class Matrix:
         for overlap in self._index.overlaps(name):
             # A YAML alias can repeat an entry in its block, place and all.
             for entry, group in dict.fromkeys(self._entries_by_name[overlap.listed]):
-                placements.append(self._place(overlap.subject, entry, group, overlap.is_sure))
+                placement = self._place(overlap.subject, entry, group, overlap.is_sure)
+                placements += self._after_stage_marks(placement)
         return placements
+
+    def _after_stage_marks(self, placement: Placement) -> list[Placement]:
+        """Leaves out the stages whose `-m` does, and sets apart those whose `-m` may."""
+        if not any(stage.marks for stage in placement.stages):
+            return [placement]
+        answers = {
+            stage.name: self.passes_marks(placement.subject, stage) for stage in placement.stages
+        }
+        sure = [stage for stage in placement.stages if answers[stage.name]]
+        possible = [stage for stage in placement.stages if answers[stage.name] is None]
+        placements = [placement._replace(stages=sure)] if sure or placement.group.is_qa else []
+        if possible:
+            placements.append(placement._replace(stages=possible, qa_platforms=[], is_sure=False))
+        return placements
+
+    def passes_marks(self, name: str, stage: Stage) -> filters.Answer:
+        """Whether the stage's own `-m` lets the tests of this name run."""
+        if not stage.marks or not self.obeys_stage_marks(name) or ids.has_arguments(name):
+            return True
+        return filters.selects(["-m", stage.marks], name, self.sources)
 
     def waived_by(self, name: str) -> list[Placement]:
         """The entries on which a waiver of this name has an effect."""
@@ -229,7 +258,7 @@ class Matrix:
 
     @cached_property
     def _index(self) -> EntryIndex:
-        return EntryIndex(self._entries_by_name, self.rules, self.selection, self.source_of)
+        return EntryIndex(self._entries_by_name, self.rules, self.selection, self.sources)
 
     # Durations
 
@@ -240,6 +269,10 @@ class Matrix:
     def seconds_of(self, entries: Sequence[Placement]) -> list[float] | None:
         """The recorded or estimated seconds of each entry. None if there is no record at all."""
         return self._durations.estimate(placement.entry.test for placement in entries)
+
+    def estimate(self, names: Iterable[str]) -> list[float] | None:
+        """The same for names."""
+        return self._durations.estimate(names)
 
     @cached_property
     def _durations(self) -> Durations:

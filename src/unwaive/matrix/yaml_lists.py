@@ -108,15 +108,16 @@ def _read_clauses(section: str, key: Node, value: Node) -> Iterator[Clause]:
 
 
 def _read_entries(tests: Node, flaws: list[Flaw]) -> list[Entry]:
-    entries = []
-    for node in sequence(tests, "`tests`"):
-        if isinstance(node, MappingNode):
-            node = mapping(node, "an entry").get("case", node)
-        lines = scalar(node, "an entry").strip().splitlines()
-        if lines:
-            start = node.start_mark
-            entries += parse_entry(" ".join(lines), start.line + 1, start.column + 1, flaws)
-    return entries
+    return [entry for node in sequence(tests, "`tests`") for entry in entries_of_item(node, flaws)]
+
+
+def entries_of_item(node: Node, flaws: list[Flaw]) -> list[Entry]:
+    """The entry, or nothing if the item is empty or cannot be read."""
+    if isinstance(node, MappingNode):
+        node = mapping(node, "an entry").get("case", node)
+    lines = scalar(node, "an entry").strip().splitlines()
+    start = node.start_mark
+    return parse_entry(" ".join(lines), start.line + 1, start.column + 1, flaws) if lines else []
 
 
 def _strict_mapping(node: Node, what: str, allowed: tuple[str, ...]) -> dict[str, Node]:

@@ -29,6 +29,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--unwaive-stage", metavar="NAME", help="Run the tests of this CI stage, as its platform."
     )
+    group.addoption(
+        "--unwaive-base",
+        metavar="REF",
+        help="Run only the tests that the change since this branch or commit needs.",
+    )
+    group.addoption(
+        "--unwaive-coverage",
+        metavar="FILE",
+        help="Record which functions each test enters, for `unwaive ingest`.",
+    )
     group.addoption("--unwaive-ignore", action="store_true", help="Run as if nothing were waived.")
     group.addoption(
         "--unwaive-record",
@@ -38,6 +48,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--unwaive-only", action="store_true", help="Run the waived tests, and no others."
     )
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Starts recording before a conftest can import the project's code."""
+    is_recorded_by_parent = "unwaive_monitor" in sys.modules
+    if early_config.known_args_namespace.unwaive_coverage and not is_recorded_by_parent:
+        from unwaive.plugin.registration import start_recorder
+
+        try:
+            start_recorder(early_config)
+        except UnwaiveError as error:
+            raise pytest.UsageError(f"unwaive: {error}") from None
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -51,6 +73,8 @@ def pytest_configure(config: pytest.Config) -> None:
         or options.unwaive_only
         or options.unwaive_record
         or options.unwaive_stage
+        or options.unwaive_base
+        or options.unwaive_coverage
     )
     has_work = not options.unwaive_ignore or getattr(options, "xmlpath", None)
     if not (asked_by_flag or (has_work and _may_have_settings(config))):

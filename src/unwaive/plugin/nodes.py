@@ -24,7 +24,7 @@ def path_in(project: Project, node: Node) -> str:
     return ids.path_of(node.nodeid)
 
 
-def id_after_path(item: pytest.Item) -> str:
-    """The item's id from its first `::` on."""
-    _, separator, names = item.nodeid.partition("::")
+def id_after_path(node: Node) -> str:
+    """The node's id from its first `::` on."""
+    _, separator, names = node.nodeid.partition("::")
     return separator + names

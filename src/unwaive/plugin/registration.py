@@ -4,6 +4,7 @@ Those that few runs need are imported only then, because every run pays for this
 """
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -14,6 +15,21 @@ from unwaive.project.project import Project
 from unwaive.settings.reading import find_settings
 from unwaive.settings.schema import Settings
 from unwaive.util.errors import UnwaiveError
+
+if TYPE_CHECKING:
+    from unwaive.matrix.stages import Stage
+    from unwaive.matrix.testlists import Entry
+    from unwaive.recorder.recorder import Recorder
+
+_RECORDER: "pytest.StashKey[Recorder]" = pytest.StashKey()
+
+
+def start_recorder(config: pytest.Config) -> None:
+    from unwaive.recorder.recorder import Recorder
+
+    recorder = Recorder(config.invocation_params.dir)
+    config.stash[_RECORDER] = recorder
+    config.add_cleanup(recorder.stop)
 
 
 def register(config: pytest.Config, asked_by_flag: bool) -> None:
@@ -32,9 +48,13 @@ def register(config: pytest.Config, asked_by_flag: bool) -> None:
 
     if options.unwaive_record:
         _register_recording(config, project, path_of)
-    platform = options.unwaive_platform
-    if options.unwaive_stage:
-        platform = _register_stage(config, project, path_of)
+    if _RECORDER in config.stash:
+        _register_covering(config, project, path_of)
+    stage = _stage_named(project, options.unwaive_stage) if options.unwaive_stage else None
+    needed = _register_selecting(config, project, stage, path_of) if options.unwaive_base else None
+    if stage:
+        _register_stage(config, project, stage, needed, path_of)
+    platform = stage.name if stage else options.unwaive_platform
     if _should_apply_list(config, has_settings=bool(located)):
         config.pluginmanager.register(Waiving(project, platform, options.unwaive_only, path_of))
     register_notes(config, project, platform)
@@ -67,18 +87,50 @@ def _register_recording(config: pytest.Config, project: Project, path_of: PathOf
     config.pluginmanager.register(Recording(project, platform.name, path_of))
 
 
-def _register_stage(config: pytest.Config, project: Project, path_of: PathOf) -> str:
-    """Narrows the run to the tests of the stage that was asked for. Gives its full name."""
-    from unwaive.plugin.listing import Listing
+def _register_covering(config: pytest.Config, project: Project, path_of: PathOf) -> None:
+    from unwaive.plugin.covering import Covering
 
-    name = config.option.unwaive_stage
+    target = config.invocation_params.dir / config.option.unwaive_coverage
+    covering = Covering(config.stash[_RECORDER], target, path_of, project.tests.rules)
+    config.pluginmanager.register(covering)
+
+
+def _stage_named(project: Project, name: str) -> "Stage":
     stages = project.matrix.named(name)
     if len({stage.family for stage in stages}) > 1:
         raise UnwaiveError(f"{name} names stages with different tests; give one")
-    stage = stages[0]
-    if why := project.matrix.why_incomplete(stage):
+    if why := project.matrix.why_incomplete(stages[0]):
         raise UnwaiveError(why)
+    return stages[0]
+
+
+def _register_selecting(
+    config: pytest.Config, project: Project, stage: "Stage | None", path_of: PathOf
+) -> "list[Entry] | None":
+    """Narrows the run to what the change needs. Gives that, unless it is everything."""
+    from unwaive.plugin.selecting import Selecting
+
+    selecting = Selecting(config, project, stage, path_of)
+    config.pluginmanager.register(selecting)
+    return selecting.entries
+
+
+def _register_stage(
+    config: pytest.Config,
+    project: Project,
+    stage: "Stage",
+    needed: "list[Entry] | None",
+    path_of: PathOf,
+) -> None:
+    """Narrows the run to the stage's tests, or to the `needed` ones in their place."""
+    from unwaive.plugin.listing import Listing
+
     entries = [placement.entry for placement in project.matrix.entries_of(stage)]
-    listing = Listing(entries, project.preset.layout, path_of, f"the stage {name}")
-    config.pluginmanager.register(listing)
-    return stage.name
+    if needed is not None and stage.source:
+        entries = needed
+    title = f"the stage {config.option.unwaive_stage}"
+    config.pluginmanager.register(Listing(entries, project.preset.layout, path_of, title))
+    if stage.marks:
+        option = project.preset.layout.marks_option
+        expressions = filter(None, [getattr(config.option, option, ""), stage.marks])
+        setattr(config.option, option, " and ".join(f"({each})" for each in expressions))

@@ -1,6 +1,6 @@
 """How any pytest project is treated, and the points at which a preset may differ."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
@@ -40,6 +40,7 @@ class Layout:
     list_format: str | None = None
     rules = Rules()
     wrapper: Wrapper | None = None
+    marks_option = "markexpr"  # the option of pytest's that takes a stage's `marks`
 
     def recognises(self, root: Path) -> bool:
         """Whether `init` should choose this preset for the folder."""
@@ -65,6 +66,9 @@ class Layout:
         """Whether CI runs this entry through the wrapper."""
         return False
 
+    def obeys_stage_marks(self, name: str) -> bool:
+        return True
+
     def made_at_run_time(self, name: str) -> str | None:
         """Why neither the source nor a plain collection can show that this test exists, if so."""
         return None
@@ -86,6 +90,10 @@ class Ci:
     def stages(self, root: Path, tree: Tree, platforms: Platforms) -> StageTable:
         """The stages that the project's own CI files declare."""
         return StageTable(stages=[], unread=[])
+
+    def multi_gpu_paths(self, root: Path, tree: Tree) -> Sequence[str]:
+        """A change to a file whose path holds one of these starts the multi-GPU stages."""
+        return ()
 
 
 class Customs:

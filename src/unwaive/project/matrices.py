@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from unwaive.matrix import assembly, reading
 from unwaive.matrix.durations import read_durations
+from unwaive.matrix.filters import Sources
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.matrix.stages import Stage, StageTable, from_settings
 from unwaive.matrix.table import AssignedBlock, Matrix
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 def load_matrix(project: "Project") -> Matrix:
     """Reads the stages and test lists. With neither, each platform runs every test."""
-    stages, unread_tables = _read_stages(project)
+    stages, unread_tables, stages_without_tests = _read_stages(project)
     lists = _read_lists(project)
     if project.settings.stage:
         _require_own_lists(project, stages, lists)
@@ -38,10 +39,15 @@ def load_matrix(project: "Project") -> Matrix:
         platforms=project.platforms,
         rules=project.tests.rules,
         selection=cache(project.tests.query_for),
-        source_of=lambda test: read_text(project.tests.file_of(test)),
+        sources=Sources(
+            text_of=lambda test: read_text(project.tests.file_of(test)),
+            has_mark=cache(project.tests.has_mark),
+        ),
+        obeys_stage_marks=project.preset.layout.obeys_stage_marks,
         read_durations=partial(read_durations, project.tree, _durations_path(project)),
         is_declared=is_declared,
         unread_tables=unread_tables,
+        stages_without_tests=stages_without_tests,
     )
 
 

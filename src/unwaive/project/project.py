@@ -135,6 +135,11 @@ class Project:
         return isinstance(self.tree, CommitTree)
 
     @property
+    def commit(self) -> str | None:
+        """The one whose files it has, if they are not those on the disk."""
+        return self.tree.commit if isinstance(self.tree, CommitTree) else None
+
+    @property
     def is_scratch(self) -> bool:
         return self.home != self.root
 

@@ -16,6 +16,7 @@ from unwaive.util.tree import Tree
 if TYPE_CHECKING:
     from unwaive.source.imports import ImportGraph
     from unwaive.source.ini import IniFinder
+    from unwaive.source.markers import MarkerReader
 
 _TEST_FOLDER = re.compile(r"(.*[-_])?(tests?|testing)")
 _NOT_ENTERED_BY_PYTEST = frozenset(["build", "dist"])
@@ -88,6 +89,17 @@ class ProjectTests:
         if not self.is_test_source(path) or (name := self.id_of(path)) is None:
             return False
         return _NOT_ENTERED_BY_PYTEST.isdisjoint(name.split("/")[:-1])
+
+    def has_mark(self, name: str, mark: str) -> bool | None:
+        """Whether the tests of this name have the mark. None if some do, or may."""
+        names = ids.split(self.rules.canonical(name)).names
+        return self._markers.has_mark(self.file_of(name), names, mark)
+
+    @cached_property
+    def _markers(self) -> "MarkerReader":
+        from unwaive.source.markers import MarkerReader
+
+        return MarkerReader(self.tree, self.project_root, self.roots)
 
     @cached_property
     def sources(self) -> list[Path]:

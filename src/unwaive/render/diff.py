@@ -56,6 +56,7 @@ def change_json(compared: ComparedChange, list_path: Path) -> dict[str, Any]:
         "new": [waiver_json(waiver, list_path) for waiver in change.new],
         "effect": _effect_name(effect),
         "platforms": effect.platforms if effect else [],
+        "may_run": sorted(effect.uncertain) if effect else [],
         "covered_by": [other.line for other in effect.others] if effect else [],
         "message": compared.outcome,
     }

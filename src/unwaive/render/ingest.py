@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from unwaive.commands.ingest.result import IngestResult
+from unwaive.matrix.platforms import UNNAMED
 from unwaive.render.terminal import paint
 from unwaive.util.words import count, join_truncated
 
@@ -26,10 +27,24 @@ def as_json(result: IngestResult) -> dict[str, Any]:
         "unmapped_names": result.unmapped_names,
         "notes": result.notes,
         "platforms": sorted(result.platforms),
+        "coverage": [
+            {"commit": each.commit, "platform": each.platform, "tests": each.tests}
+            for each in result.coverage
+        ],
     }
 
 
 def as_text(result: IngestResult) -> Iterator[str]:
+    for record in result.coverage:
+        where = "" if record.platform == UNNAMED else f" on {record.platform}"
+        news = "stored" if record.is_new else "had been stored before"
+        subject = f"coverage of {count(record.tests, 'test')} at {record.commit[:7]}{where}"
+        yield paint(f"{subject} {news}")
+    if result.reports or not result.coverage:
+        yield from _report_lines(result)
+
+
+def _report_lines(result: IngestResult) -> Iterator[str]:
     cases = count(result.counts.total(), "case")
     tally = ", ".join(f"{result.counts[ending]:,} {ending}" for ending in _ENDINGS)
     yield f"{cases} in {count(result.reports, 'report')}: {tally}"

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from unwaive.matrix.platforms import UNNAMED
+from unwaive.matrix.stages import Stage
 from unwaive.render.terminal import paint
+from unwaive.selection.misses import Audit, Failure
 from unwaive.selection.plan import Plan
 from unwaive.util.words import count, format_duration, join_truncated
 
@@ -11,29 +14,44 @@ _MAX_SHOWN = 5
 
 
 def as_json(plan: Plan) -> dict[str, Any]:
-    stages = []
-    for stage in plan.stages:
-        tests = [{"test": test, "reason": reason} for test, reason in _needs_of(plan, stage.family)]
-        stages.append(stage.as_json() | {"tests": tests})
+    needs = {
+        family: [{"test": test, "reason": reason} for test, reason in _needs_of(plan, family)]
+        for family in plan.needs
+    }
+    stages = [
+        stage.as_json() | {"tests": needs[stage.family], "needed_shards": _shards_of(plan, stage)}
+        for stage in plan.stages
+    ]
     return {
         "stages": stages,
+        "tests": None if plan.tests is None else list(plan.tests),
+        "reasons": plan.tests or {},
         "command": plan.command,
         "labels": plan.labels,
         "gpu_seconds": plan.gpu_seconds,
-        "full": bool(plan.doubts),
+        "narrowed_gpu_seconds": plan.narrowed_gpu_seconds,
+        "full_gpu_seconds": plan.full_gpu_seconds,
+        "coverage": plan.recorded_at,
+        "full": plan.is_full,
         "doubts": plan.doubts,
         "unreachable": plan.out_of_reach,
         "notes": plan.notes,
     }
 
 
-def as_matrix(plan: Plan) -> dict[str, Any]:
-    """The stages, as the matrix of a GitHub Actions job."""
-    return {"include": [stage.as_json() for stage in plan.stages]}
+def as_matrix(plan: Plan, *, is_narrowed: bool) -> dict[str, Any]:
+    """The stages, as the matrix of a GitHub Actions job. Narrowed lists need fewer shards."""
+    jobs = []
+    for stage in plan.stages:
+        shards = _shards_of(plan, stage) if is_narrowed else stage.shards
+        if stage.shard <= shards:
+            jobs.append(stage.as_json() | {"shards": shards})
+    return {"include": jobs}
 
 
 def as_text(plan: Plan) -> Iterator[str]:
-    yield from _first_few([f"full run: {doubt}" for doubt in plan.doubts])
+    lead = "full run:" if plan.is_full else "full run"
+    yield from _first_few([f"{lead} {doubt}" for doubt in plan.doubts])
     for family, needs in plan.needs.items():
         if needs:
             yield from _family_lines(plan, family)
@@ -47,6 +65,32 @@ def as_text(plan: Plan) -> Iterator[str]:
         yield "No stage needs to run."
 
 
+def audit_json(audit: Audit) -> dict[str, Any]:
+    def rows(failures: list[Failure]) -> list[dict[str, str]]:
+        return [{"test": failure.test, "platform": failure.platform} for failure in failures]
+
+    return {"caught": rows(audit.caught), "missed": rows(audit.missed)}
+
+
+def audit_lines(plan: Plan, audit: Audit) -> Iterator[str]:
+    for failure in audit.missed:
+        where = "" if failure.platform == UNNAMED else f" on {failure.platform}"
+        yield f"{paint('missed', 'red', bold=True)}  {paint(failure.test + where)}"
+    failures = len(audit.caught) + len(audit.missed)
+    if not failures:
+        yield "No test failed in that run, so it shows nothing about the plan."
+    elif plan.is_full and not audit.missed:
+        yield f"The plan is the full run, so it has all {count(failures, 'failure')}."
+    else:
+        yield f"The plan would have run {len(audit.caught)} of {count(failures, 'failure')}."
+    if audit.missed:
+        yield "`unwaive triage --base` tells whether the change caused the others."
+
+
+def _shards_of(plan: Plan, stage: Stage) -> int:
+    return plan.narrowed[stage.family].shards if stage.family in plan.narrowed else stage.shards
+
+
 def _needs_of(plan: Plan, family: str) -> list[tuple[str, str]]:
     """Each pair of a test and a reason to run it in this family, once."""
     return list(dict.fromkeys((need.test, need.reason) for need in plan.needs[family]))
@@ -54,7 +98,7 @@ def _needs_of(plan: Plan, family: str) -> list[tuple[str, str]]:
 
 def _family_lines(plan: Plan, family: str) -> Iterator[str]:
     heading = paint(family, bold=True)
-    seconds = plan.costs[family]
+    seconds = plan.narrowed_cost_of(family)
     if seconds is not None:
         heading += f"  {format_duration(seconds)} of GPU time"
     yield heading
@@ -63,20 +107,33 @@ def _family_lines(plan: Plan, family: str) -> Iterator[str]:
 
 
 def _command_lines(plan: Plan) -> Iterator[str]:
+    yield ""
+    if plan.narrowed:
+        yield _narrowed_line(plan)
     if plan.gpu_seconds is None:
         cost = "GPU time unknown, as no durations are recorded"
     else:
         cost = f"about {format_duration(plan.gpu_seconds)} of GPU time"
-    yield f"\n{count(len(plan.stages), 'stage')}, {cost}. Comment:\n"
+    stages = count(len(plan.stages), "whole stage" if plan.narrowed else "stage")
+    yield f"{stages}, {cost}. Comment:\n"
     yield f"    {paint(plan.command)}\n"
     if plan.labels:
         labels = join_truncated([f"`{label}`" for label in plan.labels])
         yield paint(f"It needs the label {labels}.")
-    if not plan.doubts:
+    if not plan.is_full:
         yield (
             "--stage-list does not set the merge check; "
             "--extra-stage does, by running the usual stages too."
         )
+
+
+def _narrowed_line(plan: Plan) -> str:
+    line = "Only the needed tests"
+    if plan.narrowed_gpu_seconds is not None:
+        line += f", about {format_duration(plan.narrowed_gpu_seconds)} of GPU time"
+    if plan.full_gpu_seconds:
+        line += f" (the full run takes {format_duration(plan.full_gpu_seconds)})"
+    return f"{line}: `pytest --unwaive-base REF`, or --write-lists."
 
 
 def _first_few(lines: list[str], indent: str = "") -> Iterator[str]:

@@ -82,11 +82,13 @@ def _finding_item(finding: ReviewFinding) -> str:
 def _plan_paragraphs(plan: Plan) -> Iterator[str]:
     notes = list(plan.out_of_reach)
     if plan.doubts:
-        notes.insert(0, f"full run: {plan.doubts[0]}")
+        notes.insert(0, f"full run{':' if plan.is_full else ''} {plan.doubts[0]}")
     if notes:
         yield bullets([text(note) for note in notes])
     if plan.command:
         lead = count(len(plan.stages), "stage") + _cost(plan.gpu_seconds)
+        if plan.narrowed and plan.narrowed_gpu_seconds is not None:
+            lead += f" ({format_duration(plan.narrowed_gpu_seconds)} for only the needed tests)"
         if plan.labels:
             lead += f"; needs the label {', '.join(map(code, plan.labels))}"
         yield f"{lead}:\n{block([plan.command])}"

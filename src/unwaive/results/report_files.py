@@ -82,10 +82,14 @@ def _files_at(path: Path) -> list[Path]:
         )
     if not path.is_dir():
         return [path]
-    report_paths = [file for file in files.walk(path) if _is_report_or_archive(file)]
+    report_paths = reports_below(path)
     if not report_paths:
         raise UnwaiveError(f"there is no report in {path}; run pytest with --junitxml")
     return report_paths
+
+
+def reports_below(folder: Path) -> list[Path]:
+    return [file for file in files.walk(folder) if _is_report_or_archive(file)]
 
 
 def _is_report_or_archive(path: Path) -> bool:

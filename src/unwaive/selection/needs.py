@@ -1,7 +1,7 @@
 """What a change needs run, and which stages could run it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from unwaive.project.project import Project
 from unwaive.selection.sources import UnknownImpact
 from unwaive.util.files import display_path
 from unwaive.util.words import join_truncated
+
+UNWAIVED = "unwaived"
 
 
 class Need(NamedTuple):
@@ -48,16 +50,17 @@ class Needs:
     def __init__(self, project: Project, comparison: Comparison) -> None:
         self._matrix = project.matrix
         self._comparison = comparison
+        self._platforms = {
+            stage.name: self._matrix.platform_of(stage) for stage in self._matrix.stages
+        }
         self.matcher = comparison.after.waivers.list_matcher
         self.all: list[Need] = []
+        self.reasons: dict[str, str] = {}  # by each name that should run, in CI or not
         self.notes: list[str] = []
         # Whether the matrix was asked where a test runs. Only then does its unread part matter.
         self.has_placed_tests = False
         # The platforms that are out of reach, where they are known.
         self._out_of_reach: dict[_OutOfReach, set[str]] = defaultdict(set)
-
-    def met_by(self, family: str) -> list[Need]:
-        return [need for need in self.all if family in need.families]
 
     def describe_out_of_reach(self) -> list[str]:
         """A sentence for each test that needs a run, but can get none in a pull request."""
@@ -109,7 +112,18 @@ class Needs:
         if placements := self._matrix.placements(name):
             self._add_in_every_stage(placements, reason)
         else:
+            self.reasons.setdefault(name, reason)
             self.notes.append(f"{name} is affected, but is in no test list")
+
+    def add_in(self, families: Collection[str], name: str, reason: str) -> bool:
+        """Needs a run in those of the families that list it. Tells whether any does."""
+        self.has_placed_tests = True
+        placements = []
+        for placement in self._matrix.known_placements(name):
+            if stages := [stage for stage in placement.stages if stage.family in families]:
+                placements.append(placement._replace(stages=stages, qa_platforms=[]))
+        self._add_in_every_stage(placements, reason)
+        return bool(placements)
 
     def _add_unwaived(self, waiver: Waiver) -> None:
         """Needs one run on each platform that the line's removal frees."""
@@ -119,14 +133,17 @@ class Needs:
         other_lines = set()
         for placement in placements:
             for stage in placement.stages:
-                platform = self._matrix.platform_of(stage)
+                platform = self._platforms[stage.name]
                 if not _may_apply(waiver, platform):
                     continue
                 if other := self._skipping(placement, platform):
                     other_lines.add(f"line {other.line}")
                 else:
                     runs.append(_Run(placement, stage.platform, stage.family))
-        self.all += _needs_of_unwaived(runs)
+        needs = list(_needs_of_unwaived(runs))
+        self.all += needs
+        for name in [need.test for need in needs] or ([] if other_lines else [waiver.test]):
+            self.reasons.setdefault(name, UNWAIVED)
         if other_lines:
             lines = join_truncated(sorted(other_lines))
             self.notes.append(f"{waiver.name} stays off in some stages, by {lines}")
@@ -146,11 +163,14 @@ class Needs:
             one_shard_each = {stage.family: stage for stage in placement.stages}
             for family, stage in one_shard_each.items():
                 served[test].add(stage.platform)
-                if waiver := self._skipping(placement, self._matrix.platform_of(stage)):
+                if waiver := self._skipping(placement, self._platforms[stage.name]):
                     self.notes.append(f"{test} is affected, but waived by line {waiver.line}")
                 else:
                     self.all.append(Need(test, stage.platform, frozenset([family]), reason))
+                    self.reasons.setdefault(test, reason)
         for placement in placements:
+            if placement.group.is_qa and not placement.stages:
+                self.reasons.setdefault(placement.subject, reason)
             self._note_qa(placement, served[placement.subject])
 
     def _note_qa(
@@ -191,8 +211,8 @@ def _needs_of_unwaived(runs: Iterable[_Run]) -> Iterator[Need]:
         else:
             possible[key].add(run.family)
     for (test, platform), families in sure.items():
-        yield Need(test, platform, frozenset(families), "unwaived")
-    reason = "unwaived; a -k or -m filter may leave it out of this stage"
+        yield Need(test, platform, frozenset(families), UNWAIVED)
+    reason = f"{UNWAIVED}; a -k or -m filter may leave it out of this stage"
     for (test, platform), families in possible.items():
         if (test, platform) not in sure:
             for family in sorted(families):

@@ -1,111 +1,222 @@
 """The least CI that proves a change."""
 
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from unwaive.inventory.comparison import Comparison
 from unwaive.inventory.versions import versions_since
 from unwaive.matrix import requests
 from unwaive.matrix.stages import Stage
+from unwaive.matrix.testlists import EVERYTHING
 from unwaive.project.project import Project
+from unwaive.selection.changes import deleted_among, sort_changes
+from unwaive.selection.narrowing import Narrowed, narrow, without_enclosed
 from unwaive.selection.needs import Need, Needs
 from unwaive.selection.set_cover import Costs, cheapest
-from unwaive.selection.sources import SourceImpact, UnknownImpact
+from unwaive.selection.sources import UnknownImpact
+from unwaive.selection.usual import usual_stages
 from unwaive.util.files import display_path
+from unwaive.util.words import join_truncated
 
 
 @dataclass
 class Plan:
-    """The stages to run for a change, why, and how to ask for them."""
+    """The tests and stages to run for a change, why, and how to ask for them."""
 
     stages: list[Stage]
     needs: dict[str, list[Need]]  # by family
-    costs: dict[str, float | None]  # GPU seconds, by family
+    costs: dict[str, float | None]  # GPU seconds of whole stages, by family
     command: str | None
     labels: list[str]
-    doubts: list[str] = field(default_factory=list)  # any of them means the full run
+    tests: dict[str, str] | None  # the reason for each name; None for every test
+    narrowed: dict[str, Narrowed]  # by each family that need not run whole
+    full_gpu_seconds: float | None  # of the run that a pull request gets with no selection
+    recorded_at: dict[str, str]  # by platform: the commit of the coverage that was used
+    is_full: bool = False
+    doubts: list[str] = field(default_factory=list)  # why some stages, or all, run whole
     out_of_reach: list[str] = field(default_factory=list)  # what no pull-request stage can run
     notes: list[str] = field(default_factory=list)
 
     @property
     def gpu_seconds(self) -> float | None:
-        """The cost of all the stages, if that of each is known."""
-        if None in self.costs.values():
-            return None
-        return sum(cost for cost in self.costs.values() if cost)
+        """The cost of running the stages whole, if that of each is known."""
+        return _total(list(self.costs.values()))
+
+    @property
+    def narrowed_gpu_seconds(self) -> float | None:
+        """The cost of running only the needed tests in them."""
+        return _total(list(map(self.narrowed_cost_of, self.costs)))
+
+    def narrowed_cost_of(self, family: str) -> float | None:
+        return self.narrowed[family].gpu_seconds if family in self.narrowed else self.costs[family]
+
+    def tests_of(self, family: str) -> list[str] | None:
+        """The names that the family has to run; None for all that it lists."""
+        if family in self.narrowed:
+            return [entry.test for entry in self.narrowed[family].entries]
+        return None if family in self.costs else []
 
 
-def plan(project: Project, base: str, comparison: Comparison | None = None) -> Plan:
+def plan(
+    project: Project,
+    base: str,
+    comparison: Comparison | None = None,
+    eligible: Collection[str] | None = None,
+) -> Plan:
     """Plans the CI for all that has changed since the work tree left `base`.
 
-    A caller that has compared the waivers already can pass that on.
+    A caller that has compared the waivers already can pass that on. With `eligible`, those
+    families are the full run, and the plan takes no other.
     """
     commit = project.repository.merge_base(base)
-    before = project.at_commit(commit)
     comparison = comparison or Comparison(*versions_since(project, commit))
-    needs = Needs(project, comparison)
-    needs.add_waiver_changes()
-    waiver_lists = set()
-    for version in (comparison.before, comparison.after):
-        waiver_lists |= {version.project.list_path, version.list_path}
-    sources = SourceImpact(project, before)
-    test_lists = {test_list.path for test_list in project.matrix.lists + before.matrix.lists}
-    changed = project.repository.changed_since(commit)
-    doubts = []
-    for path in changed:
-        if path in waiver_lists:
-            continue
-        try:
-            if path in test_lists:
-                needs.add_list_changes(path, before.matrix)
-            elif not _is_ignored(project, path):
-                for affected in sources.affected_by(path):
-                    needs.add_affected(affected.name, affected.reason)
-        except UnknownImpact as doubt:
-            doubts.append(f"{display_path(path)}: {doubt}")
-    if not changed:
-        doubts.append(f"nothing differs from {base}, so the change is not known")
-    if needs.has_placed_tests:
-        doubts += map(str, project.matrix.unread)
-    return _choose_stages(project, needs, doubts)
+    planner = _Planner(project, commit, comparison, eligible)
+    if not planner.changed:
+        planner.doubts.append(f"nothing differs from {base}, so the change is not known")
+    planner.gather_needs()
+    return planner.choose_stages()
 
 
-def _is_ignored(project: Project, path: Path) -> bool:
-    """Whether it matches `plan.ignore`. A file outside the project goes by its path in git."""
-    start = project.root if path.is_relative_to(project.root) else project.repository.root
-    name = path.relative_to(start).as_posix()
-    return any(fnmatchcase(name, pattern) for pattern in project.settings.plan.ignore)
+class _Planner:
+    """Works out one plan."""
+
+    def __init__(
+        self,
+        project: Project,
+        commit: str,
+        comparison: Comparison,
+        eligible: Collection[str] | None,
+    ) -> None:
+        self._project = project
+        self._commit = commit
+        self._comparison = comparison
+        self._is_confined = eligible is not None
+        self.changed = project.repository.changed_since(commit)
+        usual = {stage.family for stage in usual_stages(project, self.changed)}
+        self._full_run = usual if eligible is None else set(eligible)
+        self._needs = Needs(project, comparison)
+        self._recorded_at: dict[str, str] = {}
+        self._deleted: set[str] = set()
+        self.doubts: list[str] = []  # any of them means the full run
+        self._doubts_by_platform: dict[str, str] = {}
+
+    def gather_needs(self) -> None:
+        project = self._project
+        before = project.at_commit(self._commit)
+        self._needs.add_waiver_changes()
+        lists = self._add_list_changes(before)
+        changes = sort_changes(before, project, self.changed, lists)
+        self.doubts += changes.unknown
+        for affected in changes.affected:
+            self._needs.add_affected(affected.name, affected.reason)
+        if changes.code:
+            self._add_code_changes(changes.code, lists)
+        self._deleted = deleted_among(self._needs.reasons, before, project, self.changed)
+        if self._needs.has_placed_tests:
+            self.doubts += map(str, project.matrix.unread)
+
+    def _add_list_changes(self, before: Project) -> set[Path]:
+        """Gives all the lists, of waivers and of tests."""
+        waiver_lists = set()
+        for version in (self._comparison.before, self._comparison.after):
+            waiver_lists |= {version.project.list_path, version.list_path}
+        test_lists = {each.path for each in self._project.matrix.lists + before.matrix.lists}
+        for path in self.changed:
+            if path in test_lists - waiver_lists:
+                try:
+                    self._needs.add_list_changes(path, before.matrix)
+                except UnknownImpact as doubt:
+                    self.doubts.append(f"{display_path(path)}: {doubt}")
+        return waiver_lists | test_lists
+
+    def _add_code_changes(self, paths: list[Path], lists: set[Path]) -> None:
+        # Imported late: it brings the store, which a change to lists and tests does not need.
+        from unwaive.selection.code_needs import CodeNeeds
+
+        code = CodeNeeds(self._project, self._commit, self._needs, self._full_run)
+        code.add(paths, lists)
+        self._recorded_at = code.recorded_at
+        self.doubts += code.unknown
+        stages = self._project.matrix.stages
+        usual = {stage.platform for stage in stages if stage.family in self._full_run}
+        doubts = {platform: why for platform, why in code.doubts.items() if platform in usual}
+        if doubts.keys() == usual:
+            self.doubts += dict.fromkeys((doubts or code.doubts).values())
+        else:
+            self._doubts_by_platform = doubts
+
+    def choose_stages(self) -> Plan:
+        """Meets the needs at the least cost."""
+        matrix = self._project.matrix
+        whole = self._families_in_doubt()
+        costs = Costs(matrix, self._needs.matcher)
+        needs = self._possible_needs()
+        chosen = cheapest(needs, costs, whole)
+        stages = [stage for stage in matrix.stages if stage.family in chosen]
+        by_family: dict[str, list[Need]] = {stage.family: [] for stage in stages}
+        for need in needs:
+            # Of those that would do, one that runs whole anyway costs nothing.
+            options = need.families & chosen
+            by_family[min(options & whole or options, key=costs.order)].append(need)
+        narrowed = {
+            family: narrow(matrix, costs, matrix.families[family][0], [need.test for need in own])
+            for family, own in by_family.items()
+            if family not in whole
+        }
+        return Plan(
+            stages=stages,
+            needs=by_family,
+            costs={family: costs.gpu_seconds(family) for family in by_family},
+            command=self._command_for(stages),
+            labels=requests.labels_for(stages, self._project.settings.bot),
+            tests=None if whole or self.doubts else self._tests(),
+            narrowed=narrowed,
+            full_gpu_seconds=_total(list(map(costs.gpu_seconds, self._full_run))),
+            recorded_at=self._recorded_at,
+            is_full=bool(self.doubts),
+            doubts=self.doubts or self._describe_platform_doubts(),
+            out_of_reach=self._needs.describe_out_of_reach(),
+            notes=list(dict.fromkeys(self._needs.notes)),
+        )
+
+    def _families_in_doubt(self) -> set[str]:
+        families = self._project.matrix.families
+        return {
+            family
+            for family in self._full_run
+            if self.doubts or families[family][0].platform in self._doubts_by_platform
+        }
+
+    def _possible_needs(self) -> list[Need]:
+        needs = [need for need in self._needs.all if need.test not in self._deleted]
+        if not self._is_confined:
+            return needs
+        confined = [need._replace(families=need.families & self._full_run) for need in needs]
+        return [need for need in confined if need.families]
+
+    def _tests(self) -> dict[str, str] | None:
+        reasons = self._needs.reasons
+        names = without_enclosed(name for name in reasons if name not in self._deleted)
+        return None if EVERYTHING in names else {name: reasons[name] for name in names}
+
+    def _command_for(self, stages: list[Stage]) -> str | None:
+        matrix = self._project.matrix
+        # The full run may have stages in a table that could not be read.
+        if not (stages or (self.doubts and matrix.unread)):
+            return None
+        flag = "--extra-stage" if self.doubts else "--stage-list"
+        given = self._full_run if self.doubts else set()
+        by_request = [stage for stage in stages if stage.family not in given]
+        return requests.run_comment(flag, by_request, matrix.stages, self._project.settings.bot)
+
+    def _describe_platform_doubts(self) -> list[str]:
+        platforms = defaultdict(list)
+        for platform, why in self._doubts_by_platform.items():
+            platforms[why].append(platform)
+        return [f"on {join_truncated(names)}: {why}" for why, names in platforms.items()]
 
 
-def _default_families(stages: list[Stage]) -> set[str]:
-    """The families of the full run."""
-    return {stage.family for stage in stages if stage.runs_by_default}
-
-
-def _choose_stages(project: Project, needs: Needs, doubts: list[str]) -> Plan:
-    """Meets the needs at the least cost. Any doubt adds the full run."""
-    matrix = project.matrix
-    bot = project.settings.bot
-    full_run = _default_families(matrix.stages) if doubts else set()
-    costs = Costs(matrix, needs.matcher)
-    chosen = cheapest(needs.all, costs, full_run)
-    stages = [stage for stage in matrix.stages if stage.family in chosen]
-    families = dict.fromkeys(stage.family for stage in stages)
-
-    command = None
-    # The full run may have stages in a table that could not be read.
-    if stages or (doubts and matrix.unread):
-        flag = "--extra-stage" if doubts else "--stage-list"
-        by_request = [stage for stage in stages if stage.family not in full_run]
-        command = requests.run_comment(flag, by_request, matrix.stages, bot)
-    return Plan(
-        stages=stages,
-        needs={family: needs.met_by(family) for family in families},
-        costs={family: costs.gpu_seconds(family) for family in families},
-        command=command,
-        labels=requests.labels_for(stages, bot),
-        doubts=doubts,
-        out_of_reach=needs.describe_out_of_reach(),
-        notes=list(dict.fromkeys(needs.notes)),
-    )
+def _total(costs: list[float | None]) -> float | None:
+    return None if None in costs else sum(cost for cost in costs if cost)

@@ -26,6 +26,7 @@ class Costs:
         self._matrix = matrix
         self._matcher = matcher
         self.seconds = cache(self._seconds)
+        self.rank = cache(self._rank)
 
     def gpu_seconds(self, family: str) -> float | None:
         seconds = self.seconds(family)
@@ -33,7 +34,7 @@ class Costs:
             return None
         return seconds * self._first_shard(family).gpus
 
-    def rank(self, family: str) -> float:
+    def _rank(self, family: str) -> float:
         """A cost to compare families by. With no durations, each entry counts as a second."""
         stage = self._first_shard(family)
         seconds = self.seconds(family)
@@ -41,6 +42,10 @@ class Costs:
             seconds = len(self._matrix.entries_of(stage))
         gpus = stage.gpus or _GPUS_OF_CPU_STAGE
         return seconds * gpus
+
+    def order(self, family: str) -> tuple[int, float, str]:
+        """Sorts first the family in which one test is cheapest."""
+        return self._first_shard(family).gpus, self.rank(family), family
 
     def _seconds(self, family: str) -> float | None:
         """The seconds of all its entries: CI runs a stage whole, less what is waived there."""

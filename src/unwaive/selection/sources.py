@@ -1,4 +1,4 @@
-"""The tests that a change to a Python file may affect."""
+"""The tests that a change to a test file or helper may affect, as far as the source shows."""
 
 import ast
 from collections.abc import Iterator
@@ -36,15 +36,18 @@ class SourceImpact:
     def affected_by(self, path: Path) -> Iterator[Affected]:
         """What a change to this file affects. Raises UnknownImpact if that may be anything."""
         tests = self._project.tests
-        if path.suffix != ".py":
+        if not (tests.is_test_source(path) or self.is_test_file(path)):
             raise UnknownImpact("any test may depend on it")
-        if not (tests.is_test_source(path) or self._is_test_file(path)):
-            raise UnknownImpact("it is not a test source, so any test may depend on it")
-        parts = self._changed_parts(path)
-        if not parts:
+        return self.affected_by_parts(path, self._changed_definitions(path))
+
+    def affected_by_parts(self, path: Path, changed_definitions: list[str]) -> Iterator[Affected]:
+        """The same, given the `::` names of what changed in the file."""
+        if not changed_definitions:
             return
+        tests = self._project.tests
+        parts = self._parts_around(path, changed_definitions)
         importers = tests.imports.importers(path)
-        if not (importers or self._is_test_file(path) or path.name in _FOLDER_WIDE_FILES):
+        if not (importers or self.is_test_file(path) or path.name in _FOLDER_WIDE_FILES):
             raise UnknownImpact("no test imports it, so its use is not known")
 
         changed = display_path(path)
@@ -64,7 +67,7 @@ class SourceImpact:
         if file.name in _FOLDER_WIDE_FILES:
             name = self._project.tests.id_of(file.parent)
             parts = [_WHOLE_FILE]
-        elif self._is_test_file(file):
+        elif self.is_test_file(file):
             name = self._project.tests.id_of(file)
         else:
             return []
@@ -72,7 +75,7 @@ class SourceImpact:
             raise UnknownImpact(f"any test may depend on {called}")
         return [name if part == _WHOLE_FILE else f"{name}::{part}" for part in parts]
 
-    def _is_test_file(self, path: Path) -> bool:
+    def is_test_file(self, path: Path) -> bool:
         """Whether pytest collects it, as it does a file of any name that a test list gives it."""
         tests = self._project.tests
         return tests.is_test_file(path) or tests.id_of(path) in self._listed_paths
@@ -85,19 +88,21 @@ class SourceImpact:
             paths.update(query.paths)
         return paths
 
-    def _changed_parts(self, path: Path) -> list[str]:
-        """The tests and classes that changed, or the whole file. Comments and layout are none."""
+    def _changed_definitions(self, path: Path) -> list[str]:
+        """Comments and layout are no change."""
         old_tree = definitions.parse(self._before.tree.read(path) or b"")
         new_tree = definitions.parse(self._project.tree.read(path) or b"")
         if old_tree is None or new_tree is None:
             return [_WHOLE_FILE]
         old = definitions.parts_of(old_tree)
         new = definitions.parts_of(new_tree)
-        mentioned = _mentioned_names(new_tree)
-        parts = set()
-        for name in old.keys() | new.keys():
-            if old.get(name) != new.get(name):
-                parts.add(_part_affected_by(name, mentioned))
+        return [name for name in old.keys() | new.keys() if old.get(name) != new.get(name)]
+
+    def _parts_around(self, path: Path, names: list[str]) -> list[str]:
+        """The tests and classes that these definitions bear on, or the whole file."""
+        syntax = definitions.parse(self._project.tree.read(path) or b"")
+        mentioned = _mentioned_names(syntax) if syntax else set()
+        parts = {_part_affected_by(name, mentioned) for name in names}
         return [_WHOLE_FILE] if _WHOLE_FILE in parts else sorted(parts)
 
 

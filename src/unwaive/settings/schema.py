@@ -86,6 +86,7 @@ class StageSettings:
     gpus: int = 1
     when: Literal["pre-merge", "post-merge", "on-demand"] = "pre-merge"
     match: dict[str, str] = field(default_factory=dict)
+    marks: str | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w.+\[\]-]+", self.name):
@@ -110,6 +111,7 @@ class PlanSettings:
     """`[plan]`: how the stages for a change are chosen."""
 
     ignore: tuple[str, ...] = ("*.md", "LICENSE*", "*CODEOWNERS", "*.gitignore")
+    paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
-"""The one resolver of imports: which of a project's files use which, without running any.
+"""Which of a project's files use which, without running any.
 
-`sys.path` is not known, so `import a.b` may mean any file whose path ends with `a/b.py`. A string
-that could name a module or a script counts too. That may take in too many, but misses none.
+A string that could name a module or a script counts too.
 """
 
 import ast
@@ -9,11 +8,12 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from unwaive.source import definitions
+from unwaive.source.modules import ModuleFinder, anchor_of, module_of
 from unwaive.util.tree import Tree
 
 EVERY_NAME = "*"
@@ -32,6 +32,13 @@ class Import(NamedTuple):
     taken: tuple[str, ...] = ()  # what follows `import` in a `from` statement
     bound_to: str = ""  # the name by which the file knows the module itself
     is_guess: bool = False  # it comes from a string
+    is_script: bool = False  # that string names a file, which may lie anywhere
+
+    def on_the_way(self) -> Iterator["Import"]:
+        """All that it runs: each package above the module, and the module."""
+        shortest = 0 if self.level else 1
+        for length in range(shortest, len(self.parts) + 1):
+            yield self._replace(parts=self.parts[:length])
 
 
 @dataclass
@@ -64,7 +71,7 @@ class ImportGraph:
         for wanted in self._uses(importer).imports:
             if wanted.is_guess:
                 continue
-            starts = [_anchor(wanted, importer)] if wanted.level else [*above, *others]
+            starts = [anchor_of(importer, wanted.level)] if wanted.level else [*above, *others]
             for folder in starts:
                 paths += self._files_of(folder.joinpath(*wanted.parts))
         return list(dict.fromkeys(paths))
@@ -86,7 +93,7 @@ class ImportGraph:
         for importer in self._direct_importers(path):
             uses = self._uses(importer)
             for wanted in uses.imports:
-                if _may_mean(wanted, importer, path):
+                if self._may_mean(wanted, importer, path):
                     names.update(wanted.taken, uses.attributes.get(wanted.bound_to, ()))
         return names
 
@@ -101,11 +108,31 @@ class ImportGraph:
     def _may_import(self, importer: Path, path: Path) -> bool:
         if path.name == "conftest.py" and not importer.is_relative_to(path.parent):
             return False
-        module = _module_of(path)
+        module = module_of(path)
         is_mentioned = module.name.encode(errors="replace") in self._read(importer)
         if not (is_mentioned or importer.is_relative_to(module)):
             return False
-        return any(_runs(wanted, importer, path) for wanted in self._uses(importer).imports)
+        modules = (step for wanted in self._uses(importer).imports for step in wanted.on_the_way())
+        return any(self._may_mean(module, importer, path) for module in modules)
+
+    def _may_mean(self, wanted: Import, importer: Path, path: Path) -> bool:
+        """Whether the import may mean this very file."""
+        module = module_of(path)
+        if wanted.level:
+            return module == anchor_of(importer, wanted.level).joinpath(*wanted.parts)
+        if module.parts[-len(wanted.parts) :] != wanted.parts:
+            return False
+        if wanted.is_script or path not in self._known_files:
+            return True
+        return path in self._finder.find(wanted.parts, wanted.level, importer)
+
+    @cached_property
+    def _known_files(self) -> set[Path]:
+        return set(self._all_importers())
+
+    @cached_property
+    def _finder(self) -> ModuleFinder:
+        return ModuleFinder(self._tree, self._known_files)
 
     def _find_uses(self, path: Path) -> _Uses:
         uses = _Uses()
@@ -115,39 +142,14 @@ class ImportGraph:
             uses.imports += map(_guess, set(words))
             return uses
         for node in ast.walk(syntax):
-            uses.imports += _imports_of(node)
+            uses.imports += imports_of(node)
             if isinstance(node, ast.Attribute):
                 uses.attributes[definitions.last_name(node.value)].add(node.attr)
         return uses
 
 
-def _module_of(path: Path) -> Path:
-    """The path as an import spells it: without `.py`, and a package as its folder."""
-    return path.parent if path.name == "__init__.py" else path.with_suffix("")
-
-
-def _anchor(wanted: Import, importer: Path) -> Path:
-    """The folder that a relative import starts from."""
-    return importer.parents[min(wanted.level, len(importer.parents)) - 1]
-
-
-def _may_mean(wanted: Import, importer: Path, path: Path) -> bool:
-    """Whether the import may mean this very file."""
-    module = _module_of(path)
-    if wanted.level:
-        return module == _anchor(wanted, importer).joinpath(*wanted.parts)
-    return module.parts[-len(wanted.parts) :] == wanted.parts
-
-
-def _runs(wanted: Import, importer: Path, path: Path) -> bool:
-    """Whether the import may run the file: as the module, or as a package on the way to it."""
-    shortest = 0 if wanted.level else 1
-    lengths = range(shortest, len(wanted.parts) + 1)
-    on_the_way = (wanted._replace(parts=wanted.parts[:length]) for length in lengths)
-    return any(_may_mean(module, importer, path) for module in on_the_way)
-
-
-def _imports_of(node: ast.AST) -> Iterator[Import]:
+def imports_of(node: ast.AST) -> Iterator[Import]:
+    """What this one node asks for, or may."""
     match node:
         case ast.Import(names=aliases):
             for alias in aliases:
@@ -160,6 +162,8 @@ def _imports_of(node: ast.AST) -> Iterator[Import]:
                 yield Import((*parts, alias.name), level, bound_to=alias.asname or alias.name)
         case ast.Constant(value=str(text)):
             yield from map(_guess, _modules_named_in(text))
+            for script in _SCRIPT.findall(text):
+                yield _guess(script)._replace(is_script=True)
         case (
             ast.Call(func=target)
             | ast.Assign(targets=[target])
@@ -171,10 +175,9 @@ def _imports_of(node: ast.AST) -> Iterator[Import]:
 
 
 def _modules_named_in(text: str) -> Iterator[str]:
-    """A string may be a dotted name, a command that runs a script, or code that imports."""
+    """A string may be a dotted name, or code that imports."""
     if _DOTTED.fullmatch(text):
         yield text
-    yield from _SCRIPT.findall(text)
     yield from _IMPORT_IN_TEXT.findall(text)
 
 

@@ -5,7 +5,7 @@ Any change needs a file in `migrations/versions/`, and a new VERSION.
 
 import sqlalchemy as sa
 
-VERSION = "0002"
+VERSION = "0003"
 # In the column `project`, for a row from before results had one. A key cannot hold NULL.
 NO_PROJECT = ""
 
@@ -82,4 +82,17 @@ expansions = sa.Table(
     sa.Column("changes", sa.Text, primary_key=True),
     sa.Column("project", sa.Text, primary_key=True),
     sa.Column("tests", sa.JSON, nullable=False),
+)
+
+# Which functions the tests of one run entered, as a `CoverageRecord`.
+coverage = sa.Table(
+    "coverage",
+    metadata,
+    sa.Column("project", sa.Text, primary_key=True),
+    sa.Column("commit", sa.Text, primary_key=True),
+    sa.Column("platform", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text, primary_key=True),  # of `data`
+    sa.Column("time", sa.BigInteger, nullable=False),
+    sa.Column("is_shared", sa.Boolean, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
 )

@@ -133,10 +133,17 @@ class Repository:
         raise UnwaiveError(f"there is no revision {ref} in {self.root}; {remedy}")
 
     def merge_base(self, ref: str) -> str:
-        """Where HEAD branched off `ref`."""
-        if base := self.ask("merge-base", self.commit_of(ref), "HEAD"):
+        """Where HEAD branched off `ref`.
+
+        A shallow clone may have both commits and nothing between them. `ref` itself then stands
+        in, so what it has gained since the branching counts as changed too.
+        """
+        commit = self.commit_of(ref)
+        if base := self.ask("merge-base", commit, "HEAD"):
             return base
-        remedy = _DEEPEN if self.is_shallow else "name the branch that this one was made from"
+        if self.is_shallow:
+            return commit
+        remedy = "name the branch that this one was made from"
         raise UnwaiveError(f"{ref} and HEAD have no commit in common in {self.root}; {remedy}")
 
     def is_ancestor(self, commit: str, of: str) -> bool:

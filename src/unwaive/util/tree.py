@@ -96,7 +96,7 @@ class CommitTree(Tree):
 
     def __init__(self, repository: Repository, commit: str, *, is_confined: bool = False) -> None:
         self._repository = repository
-        self._commit = commit
+        self.commit = commit
         self._is_confined = is_confined
         self._target_of = cache(self._read_link)
         self._tree_of_submodule = cache(self._open_submodule)
@@ -175,7 +175,7 @@ class CommitTree(Tree):
     @cached_property
     def _index(self) -> _Index:
         index = _Index()
-        for row in self._repository.names("ls-tree", "-r", "-t", self._commit):
+        for row in self._repository.names("ls-tree", "-r", "-t", self.commit):
             details, _, name = row.partition("\t")
             mode, kind, blob = details.split()
             path = self._repository.root / name

@@ -1,12 +1,13 @@
 """Puts CI's reports and other machines' exports into the store."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from itertools import chain, groupby
 from operator import attrgetter
 from pathlib import Path
 
+from unwaive.commands.ingest.coverage import CoverageFile, CoverageIngestion, find_coverage
 from unwaive.commands.ingest.dating import Dating
 from unwaive.commands.ingest.reported_run import ReportedRun, RunOrigin
 from unwaive.commands.ingest.result import IngestResult
@@ -16,7 +17,7 @@ from unwaive.evidence.junit_cases import CaseReader
 from unwaive.inventory.load import load_waivers
 from unwaive.matrix import machine
 from unwaive.project.project import Project
-from unwaive.results import contents, export, junit
+from unwaive.results import contents, export, junit, report_files
 from unwaive.results.contents import Piece
 from unwaive.results.outcome import Status
 from unwaive.results.report_files import Report
@@ -27,16 +28,27 @@ from unwaive.util.words import count
 
 
 def ingest(
-    project: Project, paths: Iterable[Path], platform: str | None, commit: str | None
+    project: Project, paths: Sequence[Path], platform: str | None, commit: str | None
 ) -> IngestResult:
-    """Stores the reports and exports at `paths`: all of them, or after an error none."""
+    """Stores the reports, exports and coverage at `paths`: all of them, or after an error none."""
+    found = find_coverage(paths)
+    paths = [path for path in paths if not _holds_only_coverage(path, found)]
     with open_history(project) as evidence:
+        dating = Dating(evidence, commit)
+        result = IngestResult()
+        coverage = CoverageIngestion(project, platform, dating, result)
+        coverage.read(found)
         with evidence.store.writing() as writer, closing(contents.pieces(paths)) as pieces:
-            ingestion = _Ingestion(project, evidence, writer, platform, Dating(evidence, commit))
-            ingestion.take(pieces)
+            _Ingestion(project, evidence, writer, platform, dating, result).take(pieces)
+        coverage.store()
         evidence.share()
-    ingestion.result.notes += evidence.troubles
-    return ingestion.result
+    result.notes += evidence.troubles
+    return result
+
+
+def _holds_only_coverage(path: Path, found: Sequence[CoverageFile]) -> bool:
+    has_coverage = any(file.path.is_relative_to(path) for file in found)
+    return has_coverage and not (path.is_dir() and report_files.reports_below(path))
 
 
 class _Ingestion:
@@ -49,8 +61,9 @@ class _Ingestion:
         writer: Writer,
         platform: str | None,
         dating: Dating,
+        result: IngestResult,
     ) -> None:
-        self.result = IngestResult()
+        self.result = result
         self._writer = writer
         self._platforms = project.platforms
         self._dating = dating

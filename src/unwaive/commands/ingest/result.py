@@ -2,6 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class StoredCoverage(NamedTuple):
+    """One coverage record."""
+
+    commit: str
+    platform: str
+    tests: int
+    is_new: bool
 
 
 @dataclass
@@ -16,3 +26,4 @@ class IngestResult:
     unmapped_names: list[str] = field(default_factory=list)  # of the first few
     platforms: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    coverage: list[StoredCoverage] = field(default_factory=list)

@@ -12,6 +12,7 @@ from unwaive.loosening.detector import LooseningDetector
 from unwaive.project.project import Project
 from unwaive.pytest_driver.suite import Limits
 from unwaive.results.outcome import Outcome, Status
+from unwaive.selection.narrowing import without_enclosed
 from unwaive.selection.plan import Plan
 from unwaive.selection.plan import plan as make_plan
 from unwaive.util.words import count, join_truncated
@@ -49,14 +50,14 @@ def _refuse_loosened_files(copy: Scratch, start: str) -> None:
 
 
 def _related_tests(project: Project, plan: Plan, platform: str) -> list[str]:
-    """The tests that the plan needs there; or, if it has doubts, all those of its stages."""
+    """The tests that the plan needs there: all those of a stage that it cannot narrow."""
     stages = {stage.family: stage for stage in plan.stages if stage.platform == platform}
     names = []
     for family, stage in stages.items():
-        if plan.doubts:
-            names += [placement.subject for placement in project.matrix.entries_of(stage)]
+        if family in plan.narrowed:
+            names += without_enclosed(need.test for need in plan.needs[family])
         else:
-            names += [need.test for need in plan.needs[family]]
+            names += [placement.subject for placement in project.matrix.entries_of(stage)]
     return list(dict.fromkeys(names))
 
 

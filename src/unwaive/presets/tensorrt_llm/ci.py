@@ -1,11 +1,13 @@
 """TensorRT-LLM's Jenkins: its GPUs, lists and stages."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from types import MappingProxyType
 
 from unwaive.matrix.platforms import Platforms
-from unwaive.matrix.stages import StageTable
+from unwaive.matrix.stages import Stage, StageTable
 from unwaive.presets.general import Ci
+from unwaive.presets.tensorrt_llm.stage_rows import StageRow
 from unwaive.settings.schema import PlatformSettings
 from unwaive.util.tree import Tree
 
@@ -42,9 +44,16 @@ class TensorRtCi(Ci):
         from unwaive.presets.tensorrt_llm.stage_names import platform_in, stage_of
         from unwaive.presets.tensorrt_llm.stage_tables import read_tables
 
-        rows, unread = read_tables(root, tree)
-        stages = []
-        for row in rows:
-            platform = platforms.resolve(platform_in(row.name))
-            stages.append(stage_of(row, platform.gpu))
-        return StageTable(stages, unread)
+        tables = read_tables(root, tree)
+
+        def stage_for(row: StageRow) -> Stage:
+            gpu = platforms.resolve(platform_in(row.name)).gpu
+            return stage_of(row, gpu, splits_by_mark=tables.splits_by_mark)
+
+        stages = list(map(stage_for, tables.rows))
+        return StageTable(stages, tables.unread, list(map(stage_for, tables.without_tests)))
+
+    def multi_gpu_paths(self, root: Path, tree: Tree) -> Sequence[str]:
+        from unwaive.presets.tensorrt_llm.triggers import multi_gpu_paths
+
+        return multi_gpu_paths(root, tree)

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unwaive.matrix.stages import Unread
-from unwaive.presets.tensorrt_llm.stage_rows import MAX_SHARDS, MAX_STAGES, StageRow, StageRows
+from unwaive.presets.tensorrt_llm.stage_rows import (
+    CPU_MARK,
+    MAX_SHARDS,
+    MAX_STAGES,
+    StageRow,
+    StageRows,
+    shard_name,
+)
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
@@ -40,6 +47,11 @@ _ROW = re.compile(
 _LOOP = re.compile(
     r"\(\s*(?P<first>\w+)\s*\.\.\s*(?P<last>\w+)\s*\)\.collectEntries\s*\{\s*(?P<variable>\w+)\s*->"
 )
+# `Configs = ["name": [pod, {`, or `Configs = [(variable): [pod, {`
+_SCRIPT_ROW = re.compile(
+    r"""Configs\s*=\s*\[\s*(?:["'](?P<name>[^"'$\n]+)["']|\((?P<variable>\w+)\))"""
+    r"\s*:\s*\[[\w.]+,\s*\{"
+)
 _OTHER_TABLE = rf"\w*{_END_OF_TABLE_NAME}\b(?!\s*\()"
 _MORE_ROWS = re.compile(rf"(?:[ \t]*\+\s*{_OTHER_TABLE})*+[ \t]*(?:[+?.]|<<)")
 # What may stand around the rows. Any other code could make rows of its own.
@@ -72,7 +84,21 @@ def from_groovy(text: str, path: Path, *, only_sanity: bool = False) -> StageRow
             message = f"cannot read the stages of {table.name} ({error}); {_ADVICE}"
             unread.append(Unread(path, table.line, column=1, message=message))
     last_by_name = {row.name: row for row in rows}
-    return StageRows(list(last_by_name.values()), unread)
+    splits_by_mark = f"not {CPU_MARK}" in text
+    return StageRows(list(last_by_name.values()), unread, _script_rows(text), splits_by_mark)
+
+
+def _script_rows(text: str) -> list[StageRow]:
+    """The stages that run a block of Groovy, and no test list."""
+    rows = []
+    for row in _SCRIPT_ROW.finditer(text):
+        name = row["name"]
+        if row["variable"]:
+            value = re.search(rf"""\b{row["variable"]}\s*=\s*["']([^"'$\n]+)["']""", text)
+            name = value and value[1]
+        if name:
+            rows.append(StageRow(name, context=name))
+    return rows
 
 
 def _tables_in(text: str) -> Iterator["_Table"]:
@@ -84,6 +110,8 @@ def _tables_in(text: str) -> Iterator["_Table"]:
     constants = list(_CONSTANT.finditer(code, max(start - _CONSTANTS_REACH, 0)))
     for assignment in _TABLE.finditer(code, start):
         if not assignment["name"]:
+            continue
+        if _SCRIPT_ROW.match(code, assignment.end("name") - len("Configs")):
             continue
         earlier = [constant for constant in constants if constant.start() < assignment.start()]
         yield _Table(
@@ -147,7 +175,7 @@ class _Table:
         family, label, context, shards, *rest = _VALUE.findall(self._inside("("))
         for shard in self._shard_range("1", shards):
             values = [label, context, str(shard), shards, *rest]
-            yield self._row(f"{_text_of(family)}-{shard}", values, has_nodes=True)
+            yield self._row(shard_name(_text_of(family), shard), values, has_nodes=True)
 
     def _rows_of_loop(self, loop: re.Match[str]) -> Iterator[StageRow]:
         _, _, body = self._inside("{").partition("->")

@@ -18,6 +18,7 @@ class TensorRtLayout(Layout):
     list_format = "waives"
     rules = TwoLayers()
     wrapper = WRAPPER
+    marks_option = "unittest_markexpr"
 
     def recognises(self, root: Path) -> bool:
         return (root / self.waivers).is_file() and (root / self.test_root).is_dir()
@@ -46,6 +47,9 @@ class TensorRtLayout(Layout):
 
     def is_wrapped(self, name: str) -> bool:
         return name.startswith(INNER)
+
+    def obeys_stage_marks(self, name: str) -> bool:
+        return self.is_wrapped(name)
 
     def made_at_run_time(self, name: str) -> str | None:
         if name.startswith("perf/test_perf.py"):

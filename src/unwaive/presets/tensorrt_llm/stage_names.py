@@ -4,7 +4,7 @@ import re
 
 from unwaive.matrix.conditions import Query
 from unwaive.matrix.stages import Stage, When
-from unwaive.presets.tensorrt_llm.stage_rows import StageRow
+from unwaive.presets.tensorrt_llm.stage_rows import CPU_MARK, StageRow
 
 _BACKENDS = ("PyTorch", "TensorRT", "CPP", "Triton", "FMHA", "AutoDeploy", "Generic", "Verl")
 _TRIGGERS = {"-DeepSeek-": "deepseek", "-GptOss-": "gpt_oss"}
@@ -25,7 +25,7 @@ def platform_in(name: str) -> str:
     return platform
 
 
-def stage_of(row: StageRow, gpu: str | None) -> Stage:
+def stage_of(row: StageRow, gpu: str | None, *, splits_by_mark: bool) -> Stage:
     """The stage of a table's row. `gpu` is what the settings call its platform's GPU."""
     return Stage(
         name=row.name,
@@ -39,7 +39,15 @@ def stage_of(row: StageRow, gpu: str | None) -> Stage:
         when=_when(row.name),
         backend=_backend_in(row.name),
         checks_package="SanityCheck" in row.name,
+        marks=_marks_of(row.name, splits_by_mark=splits_by_mark),
     )
+
+
+def _marks_of(name: str, *, splits_by_mark: bool) -> str | None:
+    if platform_in(name) == _CPU_PLATFORM:
+        return CPU_MARK
+    runs_all = not splits_by_mark or "PackageSanityCheck" in name or "-Sanity-Test" in name
+    return None if runs_all else f"not {CPU_MARK}"
 
 
 def _query_of(row: StageRow, gpu: str | None) -> Query:

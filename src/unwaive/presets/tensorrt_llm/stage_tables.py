@@ -6,7 +6,13 @@ from typing import Any
 from unwaive.matrix.reading import CANNOT_OPEN, read_json
 from unwaive.matrix.stages import Unread
 from unwaive.presets.tensorrt_llm.groovy import from_groovy
-from unwaive.presets.tensorrt_llm.stage_rows import MAX_SHARDS, MAX_STAGES, StageRow, StageRows
+from unwaive.presets.tensorrt_llm.stage_rows import (
+    MAX_SHARDS,
+    MAX_STAGES,
+    StageRow,
+    StageRows,
+    shard_name,
+)
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.tree import Tree
@@ -19,6 +25,7 @@ def read_tables(root: Path, tree: Tree) -> StageRows:
     """The rows of both files. A checkout with the JSON table keeps its sanity checks in Groovy."""
     rows: list[StageRow] = []
     unread: list[Unread] = []
+    script = StageRows(rows=[], unread=[])
     for path in (root / _JSON_TABLE, root / _GROOVY_SCRIPT):
         data = tree.read(path)
         if data is None and path.name in (tree.names(path.parent) or ()):
@@ -35,7 +42,7 @@ def read_tables(root: Path, tree: Tree) -> StageRows:
                 unread += script.unread
         except UnwaiveError as error:
             unread.append(Unread(path, line=1, column=1, message=str(error)))
-    return StageRows(rows, unread)
+    return script._replace(rows=rows, unread=unread)
 
 
 def from_json(data: bytes, path: Path) -> list[StageRow]:
@@ -66,7 +73,7 @@ def _rows_of_family(item: dict[str, Any]) -> list[StageRow]:
     nodes = int(item.get("nodeCount", 1))
     return [
         StageRow(
-            name=f"{item['name']}-{shard}",
+            name=shard_name(str(item["name"]), shard),
             context=str(item["testDB"]),
             shard=shard,
             shards=shards,

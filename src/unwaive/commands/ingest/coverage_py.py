@@ -1,0 +1,174 @@
+"""coverage.py's data with test contexts, as a coverage record."""
+
+import ast
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from coverage import CoverageData, CoverageException
+
+from unwaive.commands.ingest.unrecorded import tests_without_record
+from unwaive.impact.module import Module
+from unwaive.impact.parts import Kind
+from unwaive.project.project import Project
+from unwaive.results.coverage import LOADED, MODULE, OUTSIDE_TESTS, CoverageRecord, RecordBuilder
+from unwaive.selection import code
+from unwaive.source import definitions
+from unwaive.source.locations import SourceLocator
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import display_path
+
+# As pytest-cov writes it, after any static context.
+_TEST_CONTEXT = re.compile(
+    r"(?:[^:|]*\|)?(?P<path>[^:]+)(?P<rest>::.*)\|(?:setup|run|teardown)", re.S
+)
+_HOW_TO_RECORD = "record it with `pytest --cov --cov-context=test`"
+
+_Lines = Mapping[int, list[str]]  # the contexts that ran each line
+
+
+def convert(path: Path, project: Project, commit: str) -> CoverageRecord:
+    """`project` has the files of the `commit` that ran."""
+    name = display_path(path)
+    with _opened(path) as data:
+        record = _Conversion(data, project, name, commit).record()
+    return record.with_index(
+        doubtful=code.users_of_processes(project, record),
+        unrecorded=tests_without_record(project, record.index),
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[CoverageData]:
+    # coverage.py writes its tables into a database that lacks them, so it gets a copy.
+    with tempfile.TemporaryDirectory() as folder:
+        data = CoverageData(str(shutil.copy(path, Path(folder, "data"))))
+        try:
+            data.read()
+            yield data
+        except (CoverageException, UnicodeError, TypeError):
+            raise UnwaiveError(
+                f"{display_path(path)} is damaged, or no data of coverage.py's; {_HOW_TO_RECORD}"
+            ) from None
+        finally:
+            data.erase()
+
+
+class _Conversion:
+    """Turns lines into functions, and contexts into tests."""
+
+    def __init__(self, data: CoverageData, project: Project, name: str, commit: str) -> None:
+        self._data = data
+        self._project = project
+        self._name = name
+        self._commit = commit
+        self._top = project.repository.root
+        self._builder = RecordBuilder()
+        self._path_in_ids = cache(self._find_path_in_ids)
+        self._number_of = cache(self._find_number)
+
+    def record(self) -> CoverageRecord:
+        contexts = sorted(self._data.measured_contexts())
+        if not any(map(_TEST_CONTEXT.fullmatch, contexts)):
+            raise UnwaiveError(f"{self._name} does not say which test ran what; {_HOW_TO_RECORD}")
+        files = self._own_files()
+        if not files:
+            raise self._mismatch("none of its files is in this repository")
+        for context in (OUTSIDE_TESTS, *contexts):
+            self._number_of(context)
+        if self._builder.contexts == [OUTSIDE_TESTS]:
+            raise self._mismatch("none of its tests is in this project")
+        sources = dict(self._project.tree.read_all(set(files.values())))
+        for filename, path in files.items():
+            self._add_file(path, sources.get(path, b""), self._data.contexts_by_lineno(filename))
+        return self._builder.build(self._name)
+
+    def _own_files(self) -> dict[str, Path]:
+        """By the names that they were measured under, which may be another machine's."""
+        python = code.python_files(self._project)
+        locator = SourceLocator([path.relative_to(self._top).as_posix() for path in python])
+        measured = sorted(self._data.measured_files())
+        top = locator.likeliest_top(measured, usual=self._top.as_posix())
+        files = {}
+        for filename in measured:
+            # With `relative_files` a name starts from where pytest ran.
+            from_root = (self._project.root / filename).as_posix()
+            found = locator.find(from_root, self._top.as_posix()) or locator.find(filename, top)
+            if found:
+                files[filename] = self._top / found
+        return files
+
+    def _add_file(self, path: Path, source: bytes, lines: _Lines) -> None:
+        syntax = definitions.parse(source)
+        if syntax is None:
+            return
+        file = path.relative_to(self._top).as_posix()
+        lines = {line: contexts for line, contexts in lines.items() if line > 0 and source.strip()}
+        statements = list(filter(_leaves_a_trace, syntax.body))
+        loaders = _contexts_in(statements[0], lines) if statements else set()
+        if not _fits(source, statements if loaders else [], lines):
+            raise self._mismatch(f"its lines do not fit {file}")
+        if lines and statements and not loaders:
+            return  # It was imported before the measuring began, so not all was seen.
+        self._builder.watch(file)
+        self._add_entrants(file, MODULE, loaders)
+        self._add_entrants(file, LOADED, loaders)
+        for part in Module(path, source).parts:
+            if part.kind is Kind.BODY:
+                entrants = {each for node in part.nodes for each in _contexts_in(node, lines)}
+                self._add_entrants(file, part.qualified_name, entrants)
+
+    def _add_entrants(self, file: str, function: str, contexts: set[str]) -> None:
+        self._builder.entrants(file, function).extend(set(map(self._number_of, contexts)))
+
+    def _find_number(self, context: str) -> int:
+        """What ran for no known test may have been for any."""
+        match = _TEST_CONTEXT.fullmatch(context)
+        path = self._path_in_ids(match["path"]) if match else None
+        if not (match and path):
+            return self._builder.number_of(OUTSIDE_TESTS)
+        return self._builder.number_of(self._project.tests.rules.canonical(path + match["rest"]))
+
+    def _find_path_in_ids(self, path: str) -> str | None:
+        """A context's path starts from pytest's rootdir, and may have a stage's name before it."""
+        tests = self._project.tests
+        _, _, without_stage = path.partition("/")
+        for spelling in filter(None, [path, without_stage]):
+            usual = tests.pytest_root_of(spelling).root
+            ini = tests.pytest_settings.nearest(usual).folder or usual
+            for rootdir in (usual, ini, self._project.root, self._top, *tests.roots):
+                if self._project.tree.exists(rootdir / spelling):
+                    return tests.id_of(rootdir / spelling)
+        return None
+
+    def _mismatch(self, sign: str) -> UnwaiveError:
+        return UnwaiveError(
+            f"{self._name} is not of {self._commit[:7]}: {sign}; "
+            "record it again, or give --commit the one that it ran on"
+        )
+
+
+def _contexts_in(node: ast.AST, lines: _Lines) -> set[str]:
+    """Those that ran a statement. Of a definition, only the head runs with it."""
+    assert isinstance(node, ast.stmt)
+    first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+    last = node.lineno if isinstance(node, definitions.Definition) else node.end_lineno
+    return {each for line in range(first, (last or first) + 1) for each in lines.get(line, ())}
+
+
+def _leaves_a_trace(statement: ast.stmt) -> bool:
+    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return not is_docstring and not isinstance(statement, ast.Global)
+
+
+def _fits(source: bytes, statements: list[ast.stmt], lines: _Lines) -> bool:
+    """Whether each line that ran has code, and the statements that ran have no gap among them."""
+    text = source.splitlines()
+    if any(line > len(text) or not text[line - 1].strip() for line in lines if line > 1):
+        return False
+    has_run = [bool(_contexts_in(statement, lines)) for statement in statements]
+    return has_run == sorted(has_run, reverse=True)

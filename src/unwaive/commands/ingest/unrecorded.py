@@ -1,0 +1,66 @@
+"""The tests that a coverage record lacks. They are selected by every change to the code."""
+
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+from unwaive import ids
+from unwaive.discovery.finder import Finder
+from unwaive.presets.general import PytestRoot
+from unwaive.project.project import Project
+from unwaive.results.coverage import OUTSIDE_TESTS, Index
+from unwaive.selection.code import python_files
+
+
+def files_without_record(project: Project, index: Index) -> list[str]:
+    """The test files of which the record says nothing."""
+    tests = project.tests
+    recorded = set(index.contexts)
+    mentioned: set[str] = set()
+    for name in (*index.contexts, *index.unrecorded):
+        # What a wrapper ran is on record under the wrapper's entry.
+        is_wrapper = tests.layout.is_wrapped(name) and name in recorded
+        mentioned.update(tests.query_for(name).paths if is_wrapper else [ids.path_of(name)])
+    files = [path for path in python_files(project) if _is_collected(project, path)]
+    names = filter(None, map(tests.id_of, files))
+    return [name for name in names if mentioned.isdisjoint(ids.enclosing(name))]
+
+
+def _is_collected(project: Project, path: Path) -> bool:
+    """Whether it is a test file within pytest's `testpaths`, where there are some."""
+    if not (project.tests.is_test_file(path) and project.tests.may_hold_marks(path)):
+        return False
+    ini = project.tests.pytest_settings.nearest(path.parent)
+    places = [(ini.folder or path.parent) / place for place in ini.words("testpaths")]
+    steps = (path, *path.parents)
+    return not places or any(step.match(str(place)) for place in places for step in steps)
+
+
+def tests_without_record(project: Project, index: Index) -> list[str]:
+    """What the source shows to be missing, or may be, from the files that have recorded tests."""
+    recorded = defaultdict(set)
+    for test in index.contexts:
+        if test != OUTSIDE_TESTS:
+            recorded[ids.path_of(test)].add(test)
+
+    @cache
+    def finder_for(pytest_root: PytestRoot) -> Finder:
+        return Finder(project.tree, pytest_root.root, pytest_root.pythonpath, changing={})
+
+    lacking = []
+    for path, tests in recorded.items():
+        if project.tests.is_test_file(project.tests.file_of(path)):
+            expected = finder_for(project.tests.pytest_root_of(path)).tests_in(path)
+            lacking += _missing_among(expected, tests)
+    return lacking
+
+
+def _missing_among(expected: list[str], recorded: set[str]) -> list[str]:
+    """Where a plugin has given a function other cases than the source shows, all may be missing."""
+    otherwise = {ids.split(test).function for test in recorded.difference(expected)}
+    missing = []
+    for test in expected:
+        function = ids.split(test).function
+        if test not in recorded:
+            missing.append(function if function in otherwise else test)
+    return list(dict.fromkeys(missing))

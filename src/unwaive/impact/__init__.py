@@ -1,0 +1,1 @@
+"""Which recorded tests a change to Python code can reach. Pure."""

@@ -1,0 +1,165 @@
+"""A project's Python at one commit, and what in it refers to what.
+
+A file is parsed only when its text holds a word that is asked about.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property
+from pathlib import Path
+
+from unwaive.impact.module import Alias, Module
+from unwaive.impact.parts import Kind, Part
+from unwaive.impact.references import References, Resolver, Symbol
+from unwaive.impact.stores import Store, stores_of
+from unwaive.impact.uses import Uses
+from unwaive.source.imports import EVERY_NAME, Import
+from unwaive.source.modules import ModuleFinder, module_of
+from unwaive.util.tree import Tree
+
+_WORD = re.compile(r"\w+")
+
+
+class Codebase:
+    """Answers questions about some Python files."""
+
+    def __init__(
+        self, tree: Tree, files: list[Path], is_test_source: Callable[[Path], bool]
+    ) -> None:
+        self._tree = tree
+        self.files = files
+        self.is_test_source = cache(is_test_source)
+        self.module_at = cache(lambda path: Module(path, self._sources.get(path, b"")))
+        self._resolver = Resolver(ModuleFinder(tree, files), self.module_at)
+        self.references = cache(self._references_of)
+        self.stores = cache(_list_stores)
+        self.readers = cache(self._find_readers)
+        self.imported_by = cache(self._find_imported)
+        self.methods_named = cache(self._find_methods)
+        self._readers_in = cache(self._index_readers)
+
+    def resolve(self, uses: Uses, path: Path) -> References:
+        return self._resolver.resolve(uses, path)
+
+    def modules_with(self, *words: str) -> list[Module]:
+        """Those in whose text any of the words occurs."""
+        paths = (path for word in words for path in self._files_by_word.get(word, ()))
+        return list(map(self.module_at, dict.fromkeys(paths)))
+
+    def mentions(self, word: str) -> bool:
+        return word in self._files_by_word
+
+    def definitions_of(self, symbol: Symbol) -> list[Part]:
+        """The parts that bind a name; for an attribute, the methods that it may be."""
+        if not symbol.path:
+            return self.methods_named(symbol.name)
+        return self.module_at(symbol.path).bindings.get(symbol.name, [])
+
+    def requesters(self, fixture: str) -> Iterator[Part]:
+        """The parts that may ask for a fixture: by a parameter, or by its name in a string."""
+        for module in self.modules_with(fixture):
+            is_about_tests = self.is_test_source(module.path) or "pytest" in module.bindings
+            for part in module.parts if is_about_tests else ():
+                if fixture in part.uses.parameters or fixture in part.uses.strings:
+                    yield part
+
+    def classes_behind(self, path: Path, classes: tuple[str, ...]) -> list[Part]:
+        """A class, and those in the project that its head names: its bases and metaclass."""
+        parts = self.module_at(path).parts
+        lineage = [part for part in parts if (*part.classes, part.name) == classes]
+        for part in lineage:
+            named = (symbol for symbol in self.references(part).read if symbol.path)
+            bases = (base for symbol in named for base in self.definitions_of(symbol))
+            lineage += [base for base in bases if base.kind is Kind.CLASS and base not in lineage]
+        return [part for part in lineage if part.kind is Kind.CLASS]
+
+    def methods_of(self, class_part: Part) -> list[Part]:
+        members = self.module_at(class_part.path).members_of((*class_part.classes, class_part.name))
+        return [part for part in members if part.kind is Kind.BODY]
+
+    def importers(self, path: Path) -> Iterator[Part]:
+        """The parts that import the file, or hold a string that could be used to."""
+        package = module_of(path)
+        inside = [file for file in self.files if package in file.parents]
+        modules = [*self.modules_with(package.name), *map(self.module_at, inside)]
+        for module in dict.fromkeys(modules):
+            yield from (part for part in module.parts if path in self.imported_by(part))
+
+    def users_of_foreign(self, *names: str) -> Iterator[Part]:
+        """The parts that use any of these dotted names of libraries, or anything within one."""
+        prefixes = tuple(f"{name}." for name in names)
+        for module in self.modules_with(*(name.rpartition(".")[2] for name in names)):
+            for part in module.parts:
+                foreign = self.references(part).foreign
+                if any(f"{name}.".startswith(prefixes) for name in foreign):
+                    yield part
+
+    def calls_unknown(self, references: References) -> bool:
+        """Whether the code may call functions that it does not name."""
+        return references.calls_unknown or not all(
+            map(self.methods_named, references.called_methods)
+        )
+
+    def _references_of(self, part: Part) -> References:
+        return self.resolve(part.uses, part.path)
+
+    def _find_readers(self, symbol: Symbol) -> list[Part]:
+        """The parts that refer to it. An import only passes a name on, and is none of them."""
+        word = symbol.name
+        paths = [symbol.path] if symbol.path else []
+        if symbol.path and word == EVERY_NAME:
+            word = module_of(symbol.path).name
+        modules = dict.fromkeys([*map(self.module_at, paths), *self._modules_spelling(word)])
+        return [part for module in modules for part in self._readers_in(module).get(symbol, ())]
+
+    def _modules_spelling(self, name: str) -> list[Module]:
+        """Those that have the name, or another under which an import passes it on."""
+        spellings = [name]
+        for spelling in spellings:
+            for module in self.modules_with(spelling):
+                for alias, originals in module.aliases.items():
+                    is_renamed = any(_last_word(each) == spelling for each in originals)
+                    if is_renamed and alias not in spellings:
+                        spellings.append(alias)
+        return self.modules_with(*spellings)
+
+    def _index_readers(self, module: Module) -> dict[Symbol, list[Part]]:
+        readers = defaultdict(list)
+        for part in module.parts:
+            for symbol in self.references(part).symbols:
+                readers[symbol].append(part)
+        return readers
+
+    def _find_imported(self, part: Part) -> set[Path]:
+        steps = (step for wanted in part.uses.imports for step in wanted.on_the_way())
+        return {file for step in steps for file in self._files_of(step, part.path)}
+
+    def _files_of(self, wanted: Import, importer: Path) -> Iterable[Path]:
+        return self._resolver.files_of(Alias(wanted.parts, wanted.level), importer)
+
+    def _find_methods(self, name: str) -> list[Part]:
+        parts = (part for module in self.modules_with(name) for part in module.parts)
+        return [
+            part for part in parts if part.kind is Kind.BODY and part.classes and part.name == name
+        ]
+
+    @cached_property
+    def _sources(self) -> dict[Path, bytes]:
+        return dict(self._tree.read_all(self.files))
+
+    @cached_property
+    def _files_by_word(self) -> dict[str, list[Path]]:
+        files = defaultdict(list)
+        for path, source in self._sources.items():
+            for word in set(_WORD.findall(source.decode(errors="replace"))):
+                files[word].append(path)
+        return dict(files)
+
+
+def _list_stores(part: Part) -> list[Store]:
+    return list(stores_of(part))
+
+
+def _last_word(alias: Alias) -> str:
+    return alias.taken or alias.module[-1]

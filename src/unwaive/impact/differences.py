@@ -1,0 +1,71 @@
+"""The parts in which two versions of a file differ."""
+
+import ast
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from unwaive.impact.module import Module
+from unwaive.impact.parts import Kind, Part
+
+
+class Difference(NamedTuple):
+    """A part that was edited is in both lists. A new function's body is in neither."""
+
+    old: list[Part]
+    new: list[Part]
+
+    def __bool__(self) -> bool:
+        return bool(self.old or self.new)
+
+
+def difference_between(old: Module, new: Module) -> Difference:
+    difference = _of_statements(old, new)
+    for body in old.parts:
+        if body.kind is not Kind.BODY:
+            continue
+        before = old.bodies_named(body.qualified_name)
+        after = new.bodies_named(body.qualified_name)
+        if [part.text for part in before] == [part.text for part in after]:
+            continue
+        difference.old.append(body)
+        if _is_called_unseen(body, after):
+            difference.old.append(old.parts[old.parts.index(body) - 1])  # Its signature.
+    return difference
+
+
+def _of_statements(old: Module, new: Module) -> Difference:
+    """They run in order, so one that has moved has changed."""
+    before = [part for part in old.parts if part.kind is not Kind.BODY]
+    after = [part for part in new.parts if part.kind is not Kind.BODY]
+    matcher = SequenceMatcher(
+        a=[part.text for part in before], b=[part.text for part in after], autojunk=False
+    )
+    difference = Difference(old=[], new=[])
+    for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        if tag != "equal":
+            difference.old.extend(before[old_start:old_end])
+            difference.new.extend(after[new_start:new_end])
+    return difference
+
+
+def _is_called_unseen(body: Part, successors: list[Part]) -> bool:
+    """Whether a call that the change bears on may have left no trace.
+
+    A function that has only a docstring has no line to cover, and a generator is not entered
+    until it is used.
+    """
+    return not body.nodes or (_yields(body) and not all(map(_yields, successors)))
+
+
+def _yields(body: Part) -> bool:
+    nodes = (inner for node in body.nodes for inner in ast.walk(node))
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
+
+
+def is_inert(statement: Part) -> bool:
+    """Whether running it can neither fail nor do more than bind a literal or a function."""
+    if statement.kind is Kind.IMPORT:
+        return False
+    nodes = [inner for node in statement.nodes for inner in ast.walk(node)]
+    computes = (ast.Call, ast.BinOp, ast.Attribute, ast.Raise, ast.Assert)
+    return not statement.uses.chains and not any(isinstance(node, computes) for node in nodes)

@@ -1,0 +1,182 @@
+"""What code leaves behind: its writes to anything but its own variables."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from unwaive.impact.parts import Function, Kind, Part
+from unwaive.impact.uses import Chain, Uses, parameters_of, uses_in
+from unwaive.source.definitions import last_name
+
+_FILLING_METHODS = frozenset(
+    """
+    append appendleft extend insert update setdefault add put set store register
+    __setitem__ __setattr__
+    """.split()
+)
+_CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
+
+
+class Store(NamedTuple):
+    """One write."""
+
+    target: Chain  # what is assigned to, or filled
+    is_to_argument: bool  # such as `self`; or else to a variable that outlives the call
+    sources: Uses  # the code whose work it may keep
+
+
+class _Write(NamedTuple):
+    """A statement's target, and what goes into it."""
+
+    target: ast.expr
+    values: Sequence[ast.AST]
+    is_rebinding: bool = False  # of a plain name
+
+
+def is_constructor(part: Part) -> bool:
+    return bool(part.classes) and part.name in _CONSTRUCTORS
+
+
+def stores_of(part: Part) -> Iterator[Store]:
+    if part.kind is Kind.BODY and part.function:
+        inner = [node for node in ast.walk(part.function) if isinstance(node, Function)]
+        for function in inner:
+            yield from _FunctionStores(function).stores()
+        return
+    for node in part.nodes:
+        for write in _writes_in(node):
+            if not write.is_rebinding and (target := _chain_of(write.target)):
+                yield Store(target, is_to_argument=False, sources=part.uses)
+
+
+class _FunctionStores:
+    """The stores of one function, without those of the functions in it."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._statements = list(_statements_in(function.body))
+        self._outer_names = {
+            name
+            for statement, _ in self._statements
+            if isinstance(statement, ast.Global | ast.Nonlocal)
+            for name in statement.names
+        }
+        # By the name of a local variable: all that is put into it.
+        self._values: dict[str, list[ast.AST]] = {}
+        for statement, _ in self._statements:
+            for write in _writes_in(statement):
+                if write.is_rebinding and last_name(write.target) not in self._outer_names:
+                    self._values.setdefault(last_name(write.target), []).extend(write.values)
+
+    def stores(self) -> Iterator[Store]:
+        arguments = parameters_of(self._function) - _with_mutable_default(self._function)
+        for statement, block in self._statements:
+            for write in _writes_in(statement):
+                target = self._lasting_target(write)
+                if not target:
+                    continue
+                is_to_argument = target.root in arguments - {"cls"}
+                is_to_argument &= "__class__" not in target.attributes
+                # A flag such as `_is_ready = True` stands for all the work beside it.
+                is_flag = all(isinstance(value, ast.Constant) for value in write.values)
+                code = _since_last_return(block, statement) if is_flag else write.values
+                yield Store(target, is_to_argument, self._uses_behind(code))
+
+    def _lasting_target(self, write: _Write) -> Chain | None:
+        """The target, unless it is only the function's own."""
+        target = _chain_of(write.target)
+        if not target or (write.is_rebinding and target.root not in self._outer_names):
+            return None
+        if target.root not in self._values:
+            return target
+        # A local variable may be just another name for something that lasts.
+        for original in filter(None, map(_chain_of, self._values[target.root])):
+            if original.root not in self._values:
+                return Chain(original.root, original.attributes + target.attributes)
+        return None
+
+    def _uses_behind(self, code: Sequence[ast.AST]) -> Uses:
+        """What the code uses, and what went into the local variables among that."""
+        nodes = list(code)
+        followed: set[str] = set()
+        while True:
+            uses = uses_in(nodes, self._function)
+            variables = ({chain.root for chain in uses.chains} & self._values.keys()) - followed
+            if not variables:
+                return uses
+            followed |= variables
+            nodes += [value for name in variables for value in self._values[name]]
+
+
+def _statements_in(block: list[ast.stmt]) -> Iterator[tuple[ast.stmt, list[ast.stmt]]]:
+    """Each statement with the block that it stands in, but none of an inner function or class."""
+    for statement in block:
+        yield statement, block
+        if isinstance(statement, Function | ast.ClassDef):
+            continue
+        clauses = [*getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
+        for holder in (statement, *clauses):
+            for name in ("body", "orelse", "finalbody"):
+                yield from _statements_in(getattr(holder, name, []))
+
+
+def _since_last_return(block: list[ast.stmt], statement: ast.stmt) -> list[ast.stmt]:
+    """The statements of the block that run together with this one."""
+    for position in reversed(range(block.index(statement))):
+        if any(isinstance(node, ast.Return) for node in ast.walk(block[position])):
+            return block[position + 1 :]
+    return block
+
+
+def _writes_in(statement: ast.AST) -> Iterator[_Write]:
+    match statement:
+        case ast.Assign(targets, value):
+            for target in targets:
+                yield from _assignments(target, value)
+        case ast.AnnAssign(target, _, ast.expr() as value) | ast.AugAssign(target, _, value):
+            yield from _assignments(target, value)
+        case ast.For(target, value) | ast.AsyncFor(target, value):
+            yield from _assignments(target, value)
+        case ast.With(items) | ast.AsyncWith(items):
+            for item in items:
+                if item.optional_vars:
+                    yield from _assignments(item.optional_vars, item.context_expr)
+    match getattr(statement, "value", None):
+        case ast.Call(ast.Attribute(target, method), values, named) if method in _FILLING_METHODS:
+            yield _Write(target, [*values, *named])
+        case ast.Call(ast.Name("setattr"), [target, *values]):
+            yield _Write(target, values)
+
+
+def _assignments(target: ast.expr, value: ast.expr) -> Iterator[_Write]:
+    if isinstance(target, ast.Tuple | ast.List):
+        for element in target.elts:
+            yield from _assignments(element, value)
+    else:
+        yield _Write(target, [value], is_rebinding=isinstance(target, ast.Name))
+
+
+def _chain_of(node: ast.AST) -> Chain | None:
+    """`a.b` for `a.b[key]`. None if it does not start with a name."""
+    match node:
+        case ast.Name(name):
+            return Chain(name, ())
+        case ast.Subscript(container):
+            return _chain_of(container)
+        case ast.Call(ast.Name("type"), [instance]) if chain := _chain_of(instance):
+            return chain._replace(attributes=(*chain.attributes, "__class__"))
+        case ast.Attribute(owner, attribute) if chain := _chain_of(owner):
+            return chain._replace(attributes=(*chain.attributes, attribute))
+    return None
+
+
+def _with_mutable_default(function: Function) -> set[str]:
+    """The parameters whose default is one container for all calls."""
+    arguments = function.args
+    positional = reversed([*arguments.posonlyargs, *arguments.args])
+    defaults = [
+        *zip(positional, reversed(arguments.defaults), strict=False),
+        *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
+    ]
+    containers = (ast.Dict, ast.List, ast.Set, ast.Call)
+    return {argument.arg for argument, default in defaults if isinstance(default, containers)}

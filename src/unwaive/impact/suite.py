@@ -1,0 +1,138 @@
+"""The recorded tests, and where they stand in the code."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from unwaive.impact.codebase import Codebase
+from unwaive.impact.coverage import Coverage
+from unwaive.impact.parts import Kind, Part
+from unwaive.results.coverage import LOADED, MODULE, Contexts, contexts_of
+from unwaive.source.modules import PACKAGE_FILE
+
+CONFTEST = "conftest.py"
+
+
+class _TestFunction(NamedTuple):
+    """A test, with the numbers of its cases in the record."""
+
+    file: Path
+    names: tuple[str, ...]  # of its classes, and its own
+    cases: list[int]
+
+
+class Suite:
+    """Joins a record to the code that it was made of."""
+
+    def __init__(
+        self,
+        code: Codebase,
+        coverage: Coverage,
+        file_of: Callable[[str], Path],
+        fixtures_for_all: Collection[str] = (),
+    ) -> None:
+        """`file_of` gives the file for the path that an id starts with."""
+        self.code = code
+        self.coverage = coverage
+        self.fixtures_for_all = fixtures_for_all
+        self.entrants = cache(self._find_entrants)
+        self.cases_of = cache(self._find_cases)
+        self.visitors = cache(self._find_visitors)
+        self.tests_under = cache(self._find_tests_under)
+        self.within_reach = cache(self._find_within_reach)
+        self._heirs = cache(self._find_heirs)
+        self._by_file: dict[Path, list[_TestFunction]] = defaultdict(list)
+        file_of = cache(file_of)
+        for function, cases in coverage.by_function.items():
+            path, *names = function.split("::")
+            self._by_file[file_of(path)].append(_TestFunction(file_of(path), tuple(names), cases))
+
+    def is_watched(self, path: Path) -> bool:
+        return self.coverage.entered_in(path) is not None
+
+    def loaders(self, path: Path) -> Contexts:
+        """The tests during which the file was imported, or run as a program."""
+        return (self.coverage.entered_in(path) or {}).get(LOADED, 0)
+
+    def _find_visitors(self, path: Path) -> Contexts:
+        """Who may have run any of the file."""
+        rows = self.coverage.entered_in(path)
+        if rows is None:
+            return self.within_reach(path) | self.coverage.outside
+        contexts = 0
+        for entrants in rows.values():
+            contexts |= entrants
+        return contexts
+
+    def _find_tests_under(self, path: Path) -> Contexts:
+        """The tests for which pytest itself imports the file."""
+        files = [path]
+        if path.name in (CONFTEST, PACKAGE_FILE):
+            files = [file for file in self._by_file if path.parent in file.parents]
+        return _cases_of([test for file in files for test in self._by_file.get(file, ())])
+
+    def _find_cases(self, part: Part) -> Contexts:
+        """The tests that are this very function, or in this class, here or by inheritance."""
+        if not self.code.is_test_source(part.path):
+            return 0
+        cases = []
+        for file in self._heirs(part.path):
+            tests = self._by_file.get(file, ())
+            named = [test for test in tests if not set(part.names).isdisjoint(test.names)]
+            cases += [test for test in named if not self._is_namesake(test, part)]
+        return _cases_of(cases)
+
+    @cached_property
+    def doctests(self) -> Contexts:
+        """Their code is in no function, so it may read anything."""
+        doctests = []
+        for file, tests in self._by_file.items():
+            is_elsewhere = not self.code.is_test_source(file)
+            named = [test for test in tests if test.names]
+            doctests += [test for test in named if is_elsewhere or "." in test.names[-1]]
+        return _cases_of(doctests)
+
+    def _is_namesake(self, test: _TestFunction, part: Part) -> bool:
+        """Whether the test is some other function that has the same name."""
+        if not part.function or test.names[-1] != part.name:
+            return False
+        bodies = self.code.module_at(test.file).bodies_named(".".join(test.names))
+        is_itself = test.file == part.path and test.names[:-1] == part.classes
+        return bool(bodies) and not is_itself
+
+    def _find_entrants(self, part: Part) -> Contexts:
+        """Who ran it; or where the file was not watched, who may have."""
+        is_body = part.kind is Kind.BODY
+        rows = self.coverage.entered_in(part.path)
+        if rows is not None:
+            return rows.get(part.qualified_name if is_body else MODULE, 0)
+        if not is_body and self.tests_under(part.path):
+            return self.coverage.outside
+        return (is_body and self.cases_of(part)) or self.visitors(part.path)
+
+    def _find_within_reach(self, path: Path) -> Contexts:
+        """The tests that can use the file's fixtures and hooks."""
+        if path.name != CONFTEST and path not in self._by_file:
+            return self.coverage.everyone & ~self.coverage.outside  # It may be a plugin.
+        contexts = 0
+        for file in self._heirs(path):
+            is_plain_helper = file.name != CONFTEST and file not in self._by_file
+            contexts |= self.within_reach(file) if is_plain_helper else self.tests_under(file)
+        return contexts
+
+    def _find_heirs(self, path: Path) -> list[Path]:
+        """The file, and the test sources that import it, directly or through others."""
+        heirs = [path]
+        for file in heirs:
+            importers = dict.fromkeys(part.path for part in self.code.importers(file))
+            for other in filter(self.code.is_test_source, importers):
+                is_out_of_reach = file.name == CONFTEST and file.parent not in other.parents
+                if other not in heirs and not is_out_of_reach:
+                    heirs.append(other)
+        return heirs
+
+
+def _cases_of(tests: list[_TestFunction]) -> Contexts:
+    return contexts_of(case for test in tests for case in test.cases)

@@ -1,0 +1,92 @@
+"""The names that a piece of code uses, as it spells them."""
+
+import ast
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from unwaive.source.imports import Import, imports_of
+
+_NAME_IN_A_STRING = re.compile(r"[^\W\d]\w*(?:[.:][^\W\d]\w*)*")
+
+
+class Chain(NamedTuple):
+    """A name and the attributes after it, such as `os.path.join`."""
+
+    root: str  # empty where the attributes follow some other expression
+    attributes: tuple[str, ...]
+    is_called: bool = False
+
+    @property
+    def last(self) -> str:
+        return self.attributes[-1] if self.attributes else self.root
+
+
+@dataclass
+class Uses:
+    """What some code reads, calls and imports."""
+
+    chains: set[Chain] = field(default_factory=set)
+    strings: set[str] = field(default_factory=set)  # the words of those that could be names
+    imports: list[Import] = field(default_factory=list)
+    import_statements: list[ast.Import | ast.ImportFrom] = field(default_factory=list)
+    parameters: frozenset[str] = frozenset()
+
+    @property
+    def has_call(self) -> bool:
+        return any(chain.is_called for chain in self.chains)
+
+
+def uses_in(
+    nodes: Iterable[ast.AST], function: ast.FunctionDef | ast.AsyncFunctionDef | None = None
+) -> Uses:
+    """What the nodes use. They stand in the `function`, if there is one."""
+    uses = Uses(parameters=parameters_of(function) if function else frozenset())
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        uses.imports += imports_of(node)
+        match node:
+            case ast.Call(called, arguments, keywords):
+                pending += [*_add_chain(uses, called, is_called=True), *arguments, *keywords]
+            case ast.Name(ctx=ast.Store()) | ast.Expr(ast.Constant()):
+                pass
+            case ast.Name() | ast.Attribute():
+                pending += _add_chain(uses, node, is_called=False)
+            case ast.AugAssign(ast.Name() as target, _, value):
+                pending += [*_add_chain(uses, target, is_called=False), value]
+            case ast.Constant(str(text)) if _NAME_IN_A_STRING.fullmatch(text):
+                uses.strings.update(re.split("[.:]", text))
+            case ast.Import() | ast.ImportFrom():
+                uses.import_statements.append(node)
+            case _:
+                pending += ast.iter_child_nodes(node)
+    return uses
+
+
+def _add_chain(uses: Uses, node: ast.expr, *, is_called: bool) -> list[ast.expr]:
+    """Gives what the chain starts from, if that is no name and so has yet to be looked into."""
+    attributes: list[str] = []
+    while isinstance(node, ast.Attribute):
+        attributes.insert(0, node.attr)
+        node = node.value
+    if isinstance(node, ast.Name):
+        uses.chains.add(Chain(node.id, tuple(attributes), is_called))
+        return []
+    uses.chains.add(Chain("", tuple(attributes), is_called))
+    return [node]
+
+
+def parameters_of(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> frozenset[str]:
+    arguments = function.args
+    variable = filter(None, [arguments.vararg, arguments.kwarg])
+    every = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, *variable]
+    return frozenset(argument.arg for argument in every)
+
+
+def dotted_name(node: ast.AST) -> str:
+    """`a.b.c` as text; empty for any other expression."""
+    if isinstance(node, ast.Attribute):
+        return f"{start}.{node.attr}" if (start := dotted_name(node.value)) else ""
+    return node.id if isinstance(node, ast.Name) else ""

@@ -1,0 +1,107 @@
+"""Turns what the monitors of one process and its children tell into a coverage record."""
+
+import os
+import sys
+from array import array
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from unwaive.recorder.boot.unwaive_monitor import IMPORTING, LOST, Monitor
+from unwaive.recorder.children import Children
+from unwaive.results.coverage import LOADED, MODULE, OUTSIDE_TESTS, RecordBuilder, digest_of
+from unwaive.source.locations import SourceLocator
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.git import Repository
+from unwaive.util.tree import Tree
+
+
+class Recorder:
+    """Records from when it is made. Its owner says whose work each stretch was."""
+
+    def __init__(self, start: Path) -> None:
+        if not hasattr(sys, "monitoring"):
+            raise UnwaiveError(
+                "--unwaive-coverage needs Python 3.12 or newer; on this one, "
+                "run `pytest --cov --cov-context=test` with pytest-cov, and ingest its .coverage"
+            )
+        repository = Repository.around(start)
+        if not repository:
+            raise UnwaiveError("--unwaive-coverage needs a git checkout; run it in one")
+        files = repository.files("*.py")
+        self._top = repository.root.as_posix()
+        self._locator = SourceLocator(files)
+        self._own_file = cache(self._find_own_file)
+        self._rows_of = cache(self._find_rows)
+        self._entries: list[tuple[str, str, str]] = []
+        self._children: Children | None = None
+        self.builder = RecordBuilder()
+        self.digests: dict[str, str] = {}
+        self.doubtful: set[str] = set()
+
+        # What these did as they were imported has not been seen.
+        too_early = set(map(self._own_file, _imported_files()))
+        self._watched = set(files) - too_early
+        for file in sorted(self._watched):
+            self.builder.watch(file)
+        self._monitor = Monitor(self._own_file, self._note)
+        if not self._monitor.start():
+            raise UnwaiveError("other tools have taken all of sys.monitoring; run without one")
+
+    def follow_children(self) -> None:
+        self._children = Children()
+
+    def credit(self, context: str, *, is_last: bool = False) -> None:
+        """All that has been entered since the last call was this context's work."""
+        entries, self._entries = self._entries, []
+        self._monitor.rearm()
+        self._add(entries, [context])
+        if self._children:
+            for child in self._children.ended_after(context, is_last=is_last):
+                self._add(child.entries, child.contexts)
+
+    def stop(self) -> None:
+        self._monitor.stop()
+        if self._children:
+            self._children.close()
+            self._children = None
+
+    def _note(self, *entry: str) -> None:
+        self._entries.append(entry)  # type: ignore[arg-type]
+
+    def _add(self, entries: Iterable[tuple[str, str, str]], contexts: list[str]) -> None:
+        numbers = array("I", map(self.builder.number_of, dict.fromkeys(contexts)))
+        outside = self.builder.number_of(OUTSIDE_TESTS)
+        for kind, filename, function in entries:
+            if kind == LOST:
+                self.doubtful.update(contexts)
+                continue
+            rows = self._rows_of(filename, function)
+            if kind == IMPORTING and rows:
+                rows[0].append(outside)
+                # The module's own code is no test's work, though the test has loaded it.
+                rows = rows[-1:]
+            for row in rows:
+                row.extend(numbers)
+
+    def _find_rows(self, filename: str, function: str) -> list["array[int]"]:
+        """Where an entry is noted. An inner function counts as the one around it."""
+        file = self._own_file(filename)
+        if file not in self._watched:
+            return []
+        if file not in self.digests:
+            self.digests[file] = digest_of(Tree().read(Path(filename)) or b"")
+        outermost, _, _ = function.partition(".<locals>")
+        names = [MODULE, LOADED] if function == MODULE else [outermost]
+        return [self.builder.entrants(file, name) for name in names]
+
+    def _find_own_file(self, filename: str) -> str | None:
+        if not filename.endswith(".py"):
+            return None
+        return self._locator.find(os.path.realpath(filename), self._top)
+
+
+def _imported_files() -> list[str]:
+    # Asking a lazy module for the attribute could make it load.
+    files = [getattr(module, "__dict__", {}).get("__file__") for module in sys.modules.values()]
+    return [file for file in files if isinstance(file, str)]

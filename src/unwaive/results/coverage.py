@@ -1,0 +1,202 @@
+"""A coverage record: which functions each test of one run entered.
+
+It is stored as a zip archive with a member for each source file, so that a reader unpacks only
+those that it asks about. Later versions must go on reading every FORMAT.
+"""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from unwaive.util.errors import UnwaiveError
+
+FORMAT = 1
+# The context of all that ran in no test: imports, collection and hooks.
+OUTSIDE_TESTS = ""
+# In place of a function's name: the code of the file itself, which runs when it is imported.
+MODULE = "<module>"
+# In place of a function's name: this has the tests during which the file was imported.
+LOADED = "<loaded>"
+INDEX = "unwaive-coverage.json"
+START_BYTES = 100  # So much of a file tells whether it is a record.
+
+_MAX_MEMBER_BYTES = 1 << 30
+_MALFORMED = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(ValueError, KeyError, TypeError, AttributeError),
+)
+
+# A set of a record's contexts: bit N stands for `contexts[N]`.
+Contexts = int
+
+
+class DamagedRecord(UnwaiveError):
+    """A coverage record cannot be read."""
+
+
+@dataclass(frozen=True)
+class Index:
+    """All of a record but what was entered. Files go by their paths from the repository's top."""
+
+    contexts: list[str]  # test ids, and OUTSIDE_TESTS
+    files: list[str]  # that were watched
+    doubtful: list[str] = field(default_factory=list)  # tests that may have entered more
+    unrecorded: list[str] = field(default_factory=list)  # names within which tests may be missing
+    # By file: `digest_of` what ran. Ingesting checks them, and drops them.
+    digests: dict[str, str] = field(default_factory=dict)
+
+
+class CoverageRecord:
+    """One record. Messages call it `name`."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        self.data = data
+        self._name = name
+        with self._reading():
+            self._archive = zipfile.ZipFile(io.BytesIO(data))
+            self.index = self._parse_index(self._member(INDEX))
+        self._numbers = {file: number for number, file in enumerate(self.index.files)}
+
+    def entered_in(self, file: str) -> dict[str, Contexts] | None:
+        """By qualified name, who entered each function. None if the file was not watched."""
+        if file not in self._numbers:
+            return None
+        with self._reading():
+            rows = self._member(str(self._numbers[file]))
+            entered = {name: int(digits, 16) for name, digits in rows.items()}
+            if any(contexts >> len(self.index.contexts) for contexts in entered.values()):
+                raise ValueError
+        return entered
+
+    def with_index(self, **changes: Any) -> "CoverageRecord":
+        """The same entries under another index, whose files and contexts keep their order."""
+        rows = (self.entered_in(file) or {} for file in self.index.files)
+        return CoverageRecord(_pack(replace(self.index, **changes), rows), self._name)
+
+    def _member(self, name: str) -> Any:
+        with self._archive.open(name) as member:
+            return json.loads(member.read(_MAX_MEMBER_BYTES))
+
+    def _parse_index(self, document: Any) -> Index:
+        if document["unwaive"] > FORMAT:
+            raise DamagedRecord(f"{self._name} was written by a newer unwaive; upgrade unwaive")
+        return Index(
+            contexts=_texts(document["contexts"]),
+            files=_texts(document["files"]),
+            doubtful=_texts(document["doubtful"]),
+            unrecorded=_texts(document["unrecorded"]),
+            digests=dict(document["digests"]),
+        )
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except _MALFORMED:
+            raise DamagedRecord(f"{self._name} is damaged; record it again") from None
+
+
+class RecordBuilder:
+    """Gathers what was entered, in any order."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}  # of the contexts
+        self._entered: dict[str, dict[str, array[int]]] = defaultdict(dict)
+
+    @property
+    def contexts(self) -> list[str]:
+        return list(self._numbers)
+
+    @property
+    def files(self) -> list[str]:
+        return list(self._entered)
+
+    def number_of(self, context: str) -> int:
+        """Makes the context part of the record, whether or not it enters anything."""
+        return self._numbers.setdefault(context, len(self._numbers))
+
+    def watch(self, file: str) -> None:
+        self._entered.setdefault(file, {})
+
+    def entrants(self, file: str, function: str) -> "array[int]":
+        """The numbers of the contexts that entered the function, for the caller to add to."""
+        return self._entered[file].setdefault(function, array("I"))
+
+    def add_record(self, record: CoverageRecord) -> None:
+        numbers = [self.number_of(context) for context in record.index.contexts]
+        for file in record.index.files:
+            self.watch(file)
+            for function, contexts in (record.entered_in(file) or {}).items():
+                self.entrants(file, function).extend(numbers[bit] for bit in bits_of(contexts))
+
+    def build(self, name: str, **details: Any) -> CoverageRecord:
+        """`details` are the further fields of its Index."""
+        index = Index(self.contexts, self.files, **details)
+        rows = (
+            {function: contexts_of(numbers) for function, numbers in functions.items() if numbers}
+            for functions in self._entered.values()
+        )
+        return CoverageRecord(_pack(index, rows), name)
+
+
+def is_record(start: bytes) -> bool:
+    """Whether a file that starts so is a record."""
+    return start.startswith(b"PK") and INDEX.encode() in start
+
+
+def digest_of(source: bytes) -> str:
+    """A hash of a file, whichever line ends git gave it."""
+    return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def contexts_of(numbers: Iterable[int]) -> Contexts:
+    # Setting the bits of an integer one by one would copy it each time.
+    distinct = set(numbers)
+    bitmap = bytearray(max(distinct, default=0) // 8 + 1)
+    for number in distinct:
+        bitmap[number // 8] |= 1 << number % 8
+    return int.from_bytes(bitmap, "little")
+
+
+def bits_of(contexts: Contexts) -> Iterator[int]:
+    digits = f"{contexts:b}"[::-1]
+    number = -1
+    while (number := digits.find("1", number + 1)) >= 0:
+        yield number
+
+
+def _pack(index: Index, rows_by_file: Iterable[Mapping[str, Contexts]]) -> bytes:
+    document = {
+        "unwaive": FORMAT,
+        "contexts": index.contexts,
+        "files": index.files,
+        "doubtful": index.doubtful,
+        "unrecorded": index.unrecorded,
+        "digests": index.digests,
+    }
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        _add_member(archive, INDEX, document)
+        for number, rows in enumerate(rows_by_file):
+            as_digits = {name: f"{contexts:x}" for name, contexts in rows.items()}
+            _add_member(archive, str(number), as_digits)
+    return buffer.getvalue()
+
+
+def _add_member(archive: zipfile.ZipFile, name: str, document: object) -> None:
+    # A ZipInfo has a fixed date, so equal records are equal bytes.
+    archive.writestr(zipfile.ZipInfo(name), json.dumps(document), zipfile.ZIP_DEFLATED)
+
+
+def _texts(values: Any) -> list[str]:
+    if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
+        raise ValueError
+    return values

@@ -1,0 +1,109 @@
+"""Sorts the files that differ between two states of a project, by what can be said of each."""
+
+import ast
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+from unwaive import ids
+from unwaive.project.project import Project
+from unwaive.selection import references
+from unwaive.selection.sources import Affected, SourceImpact, UnknownImpact
+from unwaive.source import definitions
+from unwaive.util.files import display_path
+
+
+@dataclass
+class Changes:
+    """What changed, apart from lists."""
+
+    affected: list[Affected] = field(default_factory=list)  # as the files themselves show
+    code: list[Path] = field(default_factory=list)  # Python whose reach takes coverage to know
+    unknown: list[str] = field(default_factory=list)  # each a file, and why it may affect any test
+
+
+def sort_changes(
+    before: Project, after: Project, paths: Iterable[Path], lists: Collection[Path]
+) -> Changes:
+    changes = Changes()
+    sources = SourceImpact(after, before)
+    for path in paths:
+        if path in lists or _matches(after, path, after.settings.plan.ignore):
+            continue
+        try:
+            _sort(changes, path, before, after, sources)
+        except UnknownImpact as doubt:
+            changes.unknown.append(f"{display_path(path)}: {doubt}")
+    return changes
+
+
+def _sort(
+    changes: Changes, path: Path, before: Project, after: Project, sources: SourceImpact
+) -> None:
+    rules = after.settings.plan.paths
+    if patterns := [pattern for pattern in rules if _matches(after, path, [pattern])]:
+        for pattern in patterns:
+            reason = f"{display_path(path)} changed, and [plan.paths] has {pattern}"
+            changes.affected += [Affected(name, reason) for name in _names_of(after, pattern)]
+    elif references.is_reference_file(after, path):
+        changes.affected += references.affected_by(path, before, after)
+    elif path.suffix != ".py":
+        raise UnknownImpact("any test may depend on it; [plan.paths] can say which do")
+    elif sources.is_test_file(path):
+        changes.affected += sources.affected_by(path)
+    elif not _says_the_same(before.tree.read(path), after.tree.read(path)):
+        changes.code.append(path)
+
+
+def _matches(project: Project, path: Path, patterns: Iterable[str]) -> bool:
+    """A file outside the project goes by its path in git."""
+    start = project.root if path.is_relative_to(project.root) else project.repository.root
+    name = path.relative_to(start).as_posix()
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _names_of(project: Project, pattern: str) -> list[str]:
+    """The names of a path rule. One that has rotted must not pass for "no test"."""
+    names = list(map(ids.clean, project.settings.plan.paths[pattern]))
+    for name in names:
+        source = project.tests.file_of(name)
+        words = [word.encode() for word in ids.split(name).names]
+        is_there = project.tree.exists(source)
+        if not is_there or not all(word in (project.tree.read(source) or b"") for word in words):
+            raise UnknownImpact(f"[plan.paths] names {name} for it, which is not there; correct it")
+    return names
+
+
+def _says_the_same(old: bytes | None, new: bytes | None) -> bool:
+    """Whether only comments and layout differ."""
+    if old is None or new is None:
+        return old == new
+    old_syntax = definitions.parse(old)
+    new_syntax = definitions.parse(new)
+    return bool(old_syntax and new_syntax and ast.dump(old_syntax) == ast.dump(new_syntax))
+
+
+def deleted_among(
+    names: Iterable[str], before: Project, after: Project, changed: Iterable[Path]
+) -> set[str]:
+    """The tests that are gone: with their file, or because the change took their name out of it."""
+    lost_words = {}
+    for path in changed:
+        if path.suffix == ".py":
+            lost_words[after.tests.id_of(path)] = _words_in(before, path) - _words_in(after, path)
+    is_there = cache(lambda path: after.tree.exists(after.tests.file_of(path)))
+    deleted = set()
+    for name in names:
+        file = ids.path_of(name)
+        if file not in lost_words:
+            continue
+        if not is_there(file) or not lost_words[file].isdisjoint(ids.split(name).names):
+            deleted.add(name)
+    return deleted
+
+
+def _words_in(project: Project, path: Path) -> set[str]:
+    return set(re.findall(r"\w+", (project.tree.read(path) or b"").decode(errors="replace")))

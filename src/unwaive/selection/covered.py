@@ -1,0 +1,153 @@
+"""The tests that changed Python reaches on each platform, by the nearest coverage record."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from unwaive import ids
+from unwaive.evidence.stores import open_coverage
+from unwaive.impact.codebase import Codebase
+from unwaive.impact.coverage import Coverage
+from unwaive.impact.differences import difference_between
+from unwaive.impact.reach import reach_of
+from unwaive.impact.suite import Suite
+from unwaive.project.project import Project
+from unwaive.results.coverage import DamagedRecord
+from unwaive.selection.changes import sort_changes
+from unwaive.selection.code import codebase_of, suite_of
+from unwaive.selection.sources import Affected, UnknownImpact
+from unwaive.store.coverage import Label
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import display_path
+
+_NO_RECORD = "no coverage is on record to say which tests run it"
+# pytest finds these by itself.
+_FOUND_BY_NAME = ("conftest.py", "__init__.py")
+
+
+class Covered(NamedTuple):
+    """What one platform's record says of a change."""
+
+    commit: str  # of the record
+    reached: list[Affected]
+    uncertain: list[Affected]  # what may be reached, for all that the record shows
+    recorded: set[str]  # each recorded test, and every name that encloses one
+    files: set[str]  # the files and folders whose tests are recorded one by one
+
+
+class CoveredImpact:
+    """Follows the Python that has changed since `base`. `lists` bear on no test's code."""
+
+    def __init__(self, project: Project, base: str, lists: Collection[Path]) -> None:
+        self._project = project
+        self._base = base
+        self._lists = lists
+        self._at = cache(lambda commit: project.at_commit(commit) if commit else project)
+        self._code_at = cache(lambda commit: codebase_of(self._at(commit)))
+        self._labels: dict[str, list[Label]] = defaultdict(list)  # by platform
+        self.why_none = _NO_RECORD
+        self.notes: list[str] = []
+        self._find_records()
+
+    @property
+    def has_records(self) -> bool:
+        return any(self._labels.values())
+
+    def on(self, platform: str, paths: list[Path]) -> Covered:
+        """Raises UnknownImpact if the platform has no record that can tell."""
+        labels = self._nearest(self._labels[platform])
+        try:
+            with open_coverage(self._project) as store:
+                records = [store.load(label) for label in labels]
+            coverage = Coverage(records, self._project.repository.root)
+            return self._follow(labels[0].commit, coverage, paths)
+        except DamagedRecord as error:
+            raise UnknownImpact(str(error)) from None
+
+    def _find_records(self) -> None:
+        try:
+            with open_coverage(self._project) as store:
+                try:
+                    store.pull()
+                except UnwaiveError as error:
+                    self.notes.append(f"shared coverage could not be read: {error}")
+                for label in store.labels():
+                    self._labels[label.platform].append(label)
+        except UnwaiveError as error:
+            self.why_none = str(error)
+
+    def _nearest(self, labels: list[Label]) -> list[Label]:
+        """Those of the closest commit at or behind the base."""
+        if not labels:
+            raise UnknownImpact(self.why_none)
+        recorded = {label.commit for label in labels}
+        repository = self._project.repository
+        behind = [] if self._base in recorded else repository.words("rev-list", self._base)
+        for commit in (self._base, *behind):
+            if commit in recorded:
+                return [label for label in labels if label.commit == commit]
+        advice = "fetch more history" if repository.is_shallow else "ingest some for it"
+        raise UnknownImpact(
+            f"the coverage on record is of no commit that {self._base[:7]} comes from; {advice}"
+        )
+
+    def _follow(self, commit: str, coverage: Coverage, paths: list[Path]) -> Covered:
+        suite = suite_of(self._at(commit), self._code_at(commit), coverage)
+        outdated, paths_since = self._changed_since_record(suite, commit)
+        reasons = self._reach(suite, "", list(dict.fromkeys(paths + paths_since)))
+        reached = [Affected(name, reason) for name, reason in reasons.items()]
+        uncertain = [
+            *(Affected(name, "its record may be incomplete") for name in coverage.doubtful),
+            *(Affected(name, "it may have no record") for name in coverage.unrecorded),
+            *(Affected(name, f"its record of {commit[:7]} is outdated") for name in outdated),
+        ]
+        paths_of_tests = {ids.path_of(test) for test in coverage.by_function if "::" in test}
+        files = {name for path in paths_of_tests for name in ids.enclosing(path)}
+        return Covered(commit, reached, uncertain, coverage.recorded_names, files)
+
+    def _changed_since_record(self, suite: Suite, commit: str) -> tuple[list[str], list[Path]]:
+        """The tests that may run other code at the base than is on record, and that code."""
+        if commit == self._base:
+            return [], []
+        paths = self._project.repository.changed_since(commit, self._base)
+        since = sort_changes(self._at(commit), self._at(self._base), paths, self._lists)
+        try:
+            if since.unknown:
+                raise UnknownImpact(since.unknown[0])
+            outdated = list(self._reach(suite, self._base, since.code))
+        except UnknownImpact as doubt:
+            raise UnknownImpact(
+                f"the coverage of {commit[:7]} is stale, so ingest some of a later commit: "
+                f"since then there was a change to {doubt}"
+            ) from None
+        return outdated + [affected.name for affected in since.affected], since.code
+
+    def _reach(self, suite: Suite, commit: str, paths: list[Path]) -> dict[str, str]:
+        """From the recorded code to that of a commit, or with none to that on the disk."""
+        new = self._code_at(commit)
+        differences = {}
+        for path in paths:
+            if why := _why_unknown(suite, new, path):
+                raise UnknownImpact(f"{display_path(path)}: {why}")
+            differences[path] = difference_between(suite.code.module_at(path), new.module_at(path))
+        return reach_of(suite, new, differences)
+
+
+def _why_unknown(suite: Suite, new: Codebase, path: Path) -> str:
+    """Why the record cannot say whom a change to this file reaches; "" if it can."""
+    old = suite.code
+    if not (old.module_at(path).is_readable and new.module_at(path).is_readable):
+        return "it cannot be parsed"
+    if path not in old.files:
+        is_used = path.name in _FOUND_BY_NAME or any(new.importers(path))
+        return "" if is_used else "it is new and nothing imports it, so its use is not known"
+    if not suite.is_watched(path) and not old.is_test_source(path):
+        return "the coverage on record does not take it in"
+    if suite.is_watched(path) and suite.visitors(path):
+        return ""
+    importers = (part.path for part in old.importers(path))
+    if path.name in _FOUND_BY_NAME or any(map(suite.visitors, importers)):
+        return ""
+    return "no test imports it, so its use is not known"
