@@ -111,10 +111,13 @@ def test_modules_of_one_last_name_are_told_apart_where_the_import_does(project):
         "two/utils.py": "",
         "dotted.py": "from one.utils import a",
         "two/relative.py": "from .utils import b",
-        "two/bare.py": "import utils",  # It depends on `sys.path`, so it may mean either.
+        "two/bare.py": "import utils",
+        "two/with_own_path.py": "import sys\nsys.path.insert(0, somewhere)\nimport utils",
+        "three/far.py": "import utils",  # It depends on `sys.path`, so it may mean either.
     }
     sources = Sources(project, contents)
-    assert sources.importers("one/utils.py") == {"dotted.py", "two/bare.py"}
-    assert sources.importers("two/utils.py") == {"two/relative.py", "two/bare.py"}
+    either = {"two/with_own_path.py", "three/far.py"}
+    assert sources.importers("one/utils.py") == {"dotted.py", *either}
+    assert sources.importers("two/utils.py") == {"two/relative.py", "two/bare.py", *either}
     assert sources.taken_from("one/utils.py") == {"a"}
     assert sources.imported_by("two/bare.py") == {"two/utils.py"}

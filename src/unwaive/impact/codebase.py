@@ -37,6 +37,9 @@ class Codebase:
         self.readers = cache(self._find_readers)
         self.imported_by = cache(self._find_imported)
         self.methods_named = cache(self._find_methods)
+        self.importers = cache(lambda path: list(self._find_importers(path)))
+        self.users_of_foreign = cache(lambda *names: list(self._find_users_of_foreign(names)))
+        self.classes_behind = cache(self._find_classes_behind)
         self._readers_in = cache(self._index_readers)
 
     def resolve(self, uses: Uses, path: Path) -> References:
@@ -64,7 +67,7 @@ class Codebase:
                 if fixture in part.uses.parameters or fixture in part.uses.strings:
                     yield part
 
-    def classes_behind(self, path: Path, classes: tuple[str, ...]) -> list[Part]:
+    def _find_classes_behind(self, path: Path, classes: tuple[str, ...]) -> list[Part]:
         """A class, and those in the project that its head names: its bases and metaclass."""
         parts = self.module_at(path).parts
         lineage = [part for part in parts if (*part.classes, part.name) == classes]
@@ -78,7 +81,7 @@ class Codebase:
         members = self.module_at(class_part.path).members_of((*class_part.classes, class_part.name))
         return [part for part in members if part.kind is Kind.BODY]
 
-    def importers(self, path: Path) -> Iterator[Part]:
+    def _find_importers(self, path: Path) -> Iterator[Part]:
         """The parts that import the file, or hold a string that could be used to."""
         package = module_of(path)
         inside = [file for file in self.files if package in file.parents]
@@ -86,7 +89,7 @@ class Codebase:
         for module in dict.fromkeys(modules):
             yield from (part for part in module.parts if path in self.imported_by(part))
 
-    def users_of_foreign(self, *names: str) -> Iterator[Part]:
+    def _find_users_of_foreign(self, names: tuple[str, ...]) -> Iterator[Part]:
         """The parts that use any of these dotted names of libraries, or anything within one."""
         prefixes = tuple(f"{name}." for name in names)
         for module in self.modules_with(*(name.rpartition(".")[2] for name in names)):

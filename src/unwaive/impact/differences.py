@@ -29,7 +29,7 @@ def difference_between(old: Module, new: Module) -> Difference:
             continue
         difference.old.append(body)
         if _is_called_unseen(body, after):
-            difference.old.append(old.parts[old.parts.index(body) - 1])  # Its signature.
+            difference.old.append(old.signature_of(body))
     return difference
 
 

@@ -47,6 +47,9 @@ class Module:
     def members_of(self, classes: tuple[str, ...]) -> list[Part]:
         return [part for part in self.parts if part.classes[: len(classes)] == classes]
 
+    def signature_of(self, body: Part) -> Part:
+        return self.parts[self.parts.index(body) - 1]
+
     def bodies_named(self, qualified_name: str) -> list[Part]:
         """There are several where a property has a setter, or each branch of an `if` has one."""
         return self._bodies.get(qualified_name, [])

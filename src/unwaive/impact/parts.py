@@ -9,6 +9,7 @@ from pathlib import Path
 
 from unwaive.impact.uses import Uses, dotted_name, uses_in
 from unwaive.source.definitions import last_name
+from unwaive.util.files import display_path
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Delete)
@@ -47,7 +48,7 @@ class Part:
     def qualified_name(self) -> str:
         return ".".join(filter(None, (*self.classes, self.name)))
 
-    @property
+    @cached_property
     def is_script(self) -> bool:
         """Whether it runs only when the file is the main program."""
         return "__name__ == '__main__'" in map(ast.unparse, self.guards)
@@ -56,7 +57,7 @@ class Part:
     def is_special_method(self) -> bool:
         return bool(self.classes) and self.name.startswith("__") and self.name.endswith("__")
 
-    @property
+    @cached_property
     def shares_line_with_signature(self) -> bool:
         """Line coverage then takes the running of its `def` for a call."""
         function = self.function
@@ -65,6 +66,12 @@ class Part:
         signature = filter(None, [function.args, function.returns])
         lines = [getattr(node, "end_lineno", 0) for top in signature for node in ast.walk(top)]
         return function.body[0].lineno <= max([function.lineno, *lines])
+
+    @cached_property
+    def label(self) -> str:
+        """Such as `Cart.total in shop.py`."""
+        file = display_path(self.path)
+        return f"{self.qualified_name} in {file}" if self.qualified_name else file
 
     @cached_property
     def text(self) -> str:

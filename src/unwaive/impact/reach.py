@@ -8,7 +8,7 @@ from unwaive.impact.differences import Difference, is_inert
 from unwaive.impact.parts import Kind, Part
 from unwaive.impact.roles import PYTEST_VARIABLES, fixture_of
 from unwaive.impact.sharing import side_effects_of, symbols_of
-from unwaive.impact.spread import Reached, Spread, label_of, runs_code
+from unwaive.impact.spread import Reached, Spread, runs_code
 from unwaive.impact.suite import Suite
 from unwaive.results.coverage import bits_of
 from unwaive.source.imports import EVERY_NAME
@@ -20,14 +20,14 @@ def reach_of(suite: Suite, new: Codebase, differences: Mapping[Path, Difference]
     spread = Spread(suite)
     for path, difference in differences.items():
         for part in difference.old:
-            spread.from_part(part, label_of(part))
+            spread.from_part(part, part.label)
         for part in difference.new:
             _spread_addition(spread, new, part)
         _spread_over_classes(spread, difference)
         if path not in new.files:
             spread.from_import(path, display_path(path))
         for importer in _broken_importers(suite.code, new, path, difference):
-            spread.from_import(importer.path, label_of(importer))
+            spread.from_import(importer.path, importer.label)
     for path, difference in differences.items():
         _spread_new_imports(spread, suite.code, new, path)
         if not all(map(is_inert, difference.new)) and not _tries_import(spread, suite, path):
@@ -46,7 +46,7 @@ def users_of(suite: Suite, libraries: Iterable[str], fixtures: Iterable[str] = (
 
 def _spread_addition(spread: Spread, new: Codebase, part: Part) -> None:
     """A new statement matters to the recorded code by the names that it binds or fills."""
-    cause = label_of(part)
+    cause = part.label
     if part.is_script:
         spread.from_hidden_work(part)
         return
@@ -66,7 +66,7 @@ def _spread_over_classes(spread: Spread, difference: Difference) -> None:
     for part in statements:
         keeps_its_place = part.kind is Kind.SIGNATURE and _method_key(part) in old & new
         if part.classes and not keeps_its_place:
-            spread.from_class(part.path, part.classes, label_of(part))
+            spread.from_class(part.path, part.classes, part.label)
 
 
 def _method_key(part: Part) -> tuple[Kind, str]:

@@ -12,11 +12,11 @@ from unwaive.impact.module import Alias, Module, aliases_in
 from unwaive.impact.parts import Kind
 from unwaive.impact.uses import Chain, Uses
 from unwaive.source.imports import EVERY_NAME
-from unwaive.source.modules import PACKAGE_FILE, ModuleFinder
+from unwaive.source.modules import ModuleFinder
 
 _MAX_REEXPORTS = 8
 # With these, code can read any name of its own module.
-_REFLECTION = ("globals", "vars", "eval", "exec")
+_REFLECTION = ("globals", "eval")
 # Libraries that call a project's function only when it is handed to them.
 _PREDICTABLE = sys.stdlib_module_names | {"pytest"}
 _PLAIN_TYPES = (str, bytes, int, float, list, tuple, dict, set)
@@ -42,6 +42,7 @@ class References:
     passed: set[Symbol] = field(default_factory=set)  # on the way to a definition
     foreign: set[str] = field(default_factory=set)  # the dotted names of what libraries provide
     calls_unknown: bool = False  # whether it calls what could be any function
+    has_inputs: bool = False  # whether it reads any variable, and so may be given any object
     called_methods: set[str] = field(default_factory=set)
 
     @property
@@ -100,6 +101,7 @@ class _Walk:
 
     def at_unknown(self, rest: tuple[str, ...]) -> None:
         """Goes on from a value of which nothing is known."""
+        self.references.has_inputs = True
         for position, name in enumerate(rest, 1):
             self._note(Symbol(None, name), rest[position:])
         if not self.chain.is_called:
@@ -114,11 +116,15 @@ class _Walk:
         rest = (alias.taken, *rest) if alias.taken else rest
         is_own = False
         # A folder without `__init__.py` is a package too, so each longer name is tried.
-        for length in range(len(rest) + 1):
+        for length in reversed(range(len(rest) + 1)):
             longer = alias._replace(module=alias.module + rest[:length])
-            for file in self.resolver.files_of(longer, importer):
-                is_own = True
-                self._at_module(file, rest[length:])
+            files = self.resolver.files_of(longer, importer)
+            for file in files:
+                if is_own:  # The name is a submodule's, unless the package binds it too.
+                    self._in_module(file, rest[length], rest[length + 1 :])
+                else:
+                    self._at_module(file, rest[length:])
+            is_own = is_own or bool(files)
         if is_own:
             return
         dotted = (*alias.module, *rest)
@@ -131,8 +137,7 @@ class _Walk:
             self.references.read.add(Symbol(path, EVERY_NAME))
         elif not self._in_module(path, rest[0], rest[1:]):
             self._in_module(path, "__getattr__", ())
-            if path.name != PACKAGE_FILE:  # Or else it may well be a submodule.
-                self.at_unknown(rest[1:])
+            self.at_unknown(rest[1:])
 
     def _in_module(self, path: Path, name: str, rest: tuple[str, ...]) -> bool:
         """Goes on from a top-level name. Tells whether the module has it."""

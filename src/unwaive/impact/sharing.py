@@ -1,5 +1,6 @@
 """How one run of some code can serve later ones: through caches, and what it stores."""
 
+import ast
 import re
 from enum import Enum, auto
 from functools import cache
@@ -7,11 +8,9 @@ from functools import cache
 from unwaive.impact.codebase import Codebase
 from unwaive.impact.parts import Kind, Part
 from unwaive.impact.references import References, Symbol
-from unwaive.impact.roles import fixture_of
-from unwaive.impact.stores import Store, is_constructor
-from unwaive.impact.suite import Suite
+from unwaive.impact.stores import Store, is_among, is_constructor
 from unwaive.impact.uses import Chain, Uses, dotted_name, uses_in
-from unwaive.results.coverage import Contexts
+from unwaive.source.definitions import last_name
 from unwaive.source.imports import EVERY_NAME
 
 _NAME_OF_A_CACHE = re.compile(r"cache|memo(?!ry)|once|singleton|lazy|reify", re.IGNORECASE)
@@ -34,53 +33,47 @@ class Cache(Enum):
 
 
 class Sharing:
-    """Judges the functions of one suite's code."""
+    """Finds the caches in some code."""
 
-    def __init__(self, suite: Suite) -> None:
-        self._suite = suite
-        self._code = suite.code
+    def __init__(self, code: Codebase) -> None:
+        self._code = code
         self.cache_of = cache(self._find_cache)
-        self.sources_of = cache(self._resolve_sources)
+        self._is_looked_up_by_caller = cache(self._find_look_up)
+        self.stores_with_work = cache(self._find_stores_with_work)
 
-    def borrowers(self, method: Part) -> Contexts:
-        """The tests that may use an object of the method's class which another test has used."""
-        coverage = self._suite.coverage
-        lineage = self._code.classes_behind(method.path, method.classes)
-        methods = [each for part in lineage for each in self._code.methods_of(part)]
-        builders = 0
-        for constructor in filter(is_constructor, methods):
-            if not self._suite.is_watched(constructor.path):
-                return coverage.everyone
-            builders |= self._suite.entrants(constructor)
-        is_shown_shared = self._suite.entrants(method) & (~builders | coverage.outside)
-        if is_shown_shared or self._is_built_to_last(method):
-            return coverage.everyone
-        return coverage.everyone & ~builders
+    def is_memo(self, writer: Part, store: Store) -> bool:
+        """Whether the store's target decides if the work is done: there, or in a caller."""
+        return store.is_memo or self._is_looked_up_by_caller(writer, store.target)
 
-    def wraps_in_cache(self, part: Part) -> bool:
-        """Whether it has a call like `cache(function)`."""
-        called = (chain.last for chain in part.uses.chains if chain.is_called)
-        return not part.decorators and any(map(_NAME_OF_A_CACHE.search, called))
+    def _find_look_up(self, writer: Part, target: Chain) -> bool:
+        callers = [each for name in names_of_result(writer) for each in self._code.readers(name)]
+        callers = [caller for caller in callers if is_among(target, caller.uses)]
+        nodes = (inner for caller in callers for node in caller.nodes for inner in ast.walk(node))
+        branches = [node for node in nodes if isinstance(node, ast.If)]
+        asking = (each for each in branches if is_among(target, uses_in([each.test])))
+        return any(is_among(Chain(writer.name, ()), uses_in([each])) for each in asking)
 
-    def _is_built_to_last(self, method: Part) -> bool:
-        """Whether its class, or one derived from it, is used by code that runs only once."""
-        symbols = [Symbol(method.path, method.classes[0])]
-        for symbol in symbols:
-            for reader in self._code.readers(symbol):
-                subclass = Symbol(reader.path, reader.name)
-                if reader.kind is Kind.CLASS and subclass not in symbols:
-                    symbols.append(subclass)
-                elif self._runs_once(reader):
+    def puts_in_cache(self, part: Part, function: Part) -> bool:
+        """Whether code that names a function, or its signature, has its results cached."""
+        is_its_signature = part.kind is Kind.SIGNATURE and part.function is function.function
+        is_handed_on = not self._code.references(part).read.isdisjoint(names_of_result(function))
+        if is_its_signature or (is_handed_on and not function.classes):
+            callees = callees_of(self._code, part)
+            stores = [store for callee in callees for store in self._code.stores(callee)]
+            if any(store.is_memo and not store.is_to_argument for store in stores):
+                return True
+        return self._has_call_of_cache(part, function.name)
+
+    def _has_call_of_cache(self, part: Part, function: str) -> bool:
+        """Such as `cache(function)` or `lru_cache(10)(function)`."""
+        if not any(_NAME_OF_A_CACHE.search(chain.last) for chain in part.uses.chains):
+            return False
+        for node in (inner for top in part.nodes for inner in ast.walk(top)):
+            if isinstance(node, ast.Call) and function in map(last_name, node.args):
+                wrapper = getattr(node.func, "func", node.func)
+                if _NAME_OF_A_CACHE.search(last_name(wrapper)):
                     return True
         return False
-
-    def _runs_once(self, part: Part) -> bool:
-        if part.kind is not Kind.BODY:
-            return part.kind in (Kind.ASSIGNMENT, Kind.EFFECT) and part.uses.has_call
-        fixture = fixture_of(part)
-        is_cached = self.cache_of(part) is Cache.EVERYONE
-        fills_variable = any(not store.is_to_argument for store in self._code.stores(part))
-        return bool(fixture and fixture.is_shared) or is_cached or fills_variable
 
     def _find_cache(self, body: Part) -> Cache:
         for decorator in body.decorators:
@@ -105,14 +98,14 @@ class Sharing:
                         return True
         return any(map(_NAME_OF_A_CACHE.search, names))
 
-    def _resolve_sources(self, part: Part) -> list[References]:
-        """For each of its stores, in order: what the stored work refers to."""
-        sources = []
+    def _find_stores_with_work(self, part: Part) -> dict[Store, References]:
+        """Each of its stores, with what the stored work refers to."""
+        works = {}
         for store in self._code.stores(part):
             uses = Uses(store.sources.chains, parameters=store.sources.parameters)
             uses.import_statements = part.uses.import_statements
-            sources.append(self._code.resolve(uses, part.path))
-        return sources
+            works[store] = self._code.resolve(uses, part.path)
+        return works
 
 
 def symbols_of(part: Part) -> list[Symbol]:
@@ -121,6 +114,11 @@ def symbols_of(part: Part) -> list[Symbol]:
     if not part.classes:
         symbols += [Symbol(part.path, name) for name in (*part.names, EVERY_NAME)]
     return symbols
+
+
+def names_of_result(body: Part) -> list[Symbol]:
+    """Those by which code that calls the function can spell it."""
+    return [symbol for symbol in symbols_of(body) if symbol.name != EVERY_NAME]
 
 
 def targets_of(code: Codebase, part: Part, store: Store) -> set[Symbol]:
@@ -146,7 +144,7 @@ def side_effects_of(code: Codebase, statement: Part) -> set[Symbol]:
         for store in code.stores(part):
             if not store.is_to_argument:
                 symbols |= targets_of(code, part, store)
-        running += [callee for callee in _callees_of(code, part) if callee not in running]
+        running += [callee for callee in callees_of(code, part) if callee not in running]
     return symbols
 
 
@@ -160,7 +158,7 @@ def _objects_called_on(code: Codebase, statement: Part) -> set[Symbol]:
     return {symbol for symbol in symbols if symbol.path and symbol.name != EVERY_NAME}
 
 
-def _callees_of(code: Codebase, part: Part) -> list[Part]:
+def callees_of(code: Codebase, part: Part) -> list[Part]:
     """The functions that it calls by their names, and the constructors of such classes."""
     callees: list[Part] = []
     for symbol in code.references(part).called:

@@ -9,16 +9,24 @@ made, runs now just as it did. So a change spreads in four ways, each a step bel
 - An *import* that runs differently may fail, or leave anything behind, for all who import it.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from unwaive.impact.callers import Callers
+from unwaive.impact.objects import Objects
 from unwaive.impact.parts import Kind, Part
 from unwaive.impact.references import References, Symbol
 from unwaive.impact.roles import PYTEST_VARIABLES, Fixture, fixture_of
-from unwaive.impact.sharing import Cache, Sharing, side_effects_of, symbols_of, targets_of
+from unwaive.impact.sharing import (
+    Cache,
+    Sharing,
+    names_of_result,
+    side_effects_of,
+    symbols_of,
+    targets_of,
+)
 from unwaive.impact.stores import Store, is_constructor
 from unwaive.impact.suite import Suite
 from unwaive.results.coverage import Contexts
@@ -45,10 +53,12 @@ class Spread:
         self._code = suite.code
         self._everyone = suite.coverage.everyone
         self._outside = suite.coverage.outside
-        self._callers = Callers(suite)
-        self._sharing = Sharing(suite)
+        self._tests = self._everyone & ~self._outside
+        self._sharing = Sharing(suite.code)
+        self._callers = Callers(suite, self._sharing)
+        self._objects = Objects(suite, self._sharing)
         self._taken: dict[tuple[_Step, Hashable], Contexts] = defaultdict(int)
-        self._pending: deque[tuple[_Step, Any, Contexts]] = deque()
+        self._pending: dict[tuple[_Step, Hashable], Contexts] = {}
         self._cause = ""
         self.selected: Contexts = 0
         self.reached: list[Reached] = []
@@ -61,8 +71,7 @@ class Spread:
 
     def from_hidden_work(self, part: Part) -> None:
         """A part does work that the record does not show."""
-        step = self._altered if part.kind is Kind.BODY else self._rebound
-        self._follow(step, part, label_of(part))
+        self._follow(self._altered, part, part.label, among=self._tests)
 
     def from_names(self, symbols: Iterable[Symbol], cause: str) -> None:
         for symbol in symbols:
@@ -81,20 +90,21 @@ class Spread:
         self._reach_users(part, fixture, self._everyone)
         self._finish()
 
-    def _follow(self, step: _Step, subject: Hashable, cause: str) -> None:
+    def _follow(self, step: _Step, subject: Hashable, cause: str, among: Contexts = -1) -> None:
         self._cause = cause
-        self._take(step, subject, self._everyone)
+        self._take(step, subject, self._everyone & among)
         self._finish()
 
     def _finish(self) -> None:
         while self._pending and self.selected | self._outside != self._everyone:
-            step, subject, contexts = self._pending.popleft()
-            step(subject, contexts)
+            # A step that is asked for several times meanwhile is taken once, for all contexts.
+            for step, subject in list(self._pending):
+                step(subject, self._pending.pop((step, subject)))
 
     def _take(self, step: _Step, subject: Hashable, contexts: Contexts) -> None:
         if new := contexts & ~self._taken[step, subject]:
             self._taken[step, subject] |= new
-            self._pending.append((step, subject, new))
+            self._pending[step, subject] = self._pending.get((step, subject), 0) | new
 
     def _select(self, contexts: Contexts, link: str) -> None:
         if new := contexts & ~self.selected & ~self._outside:
@@ -106,25 +116,27 @@ class Spread:
     def _altered(self, part: Part, among: Contexts) -> None:
         if part.kind is not Kind.BODY:
             self._take(self._rebound, part, among)
-            if runs_code(self._code.references(part), part):
+            is_for_import = among & self._outside
+            if is_for_import and runs_code(self._code.references(part), part):
                 self._take(self._imported, part.path, self._everyone)
             return
-        entrants = self._suite.entrants(part) & among
+        is_first_hand = among & self._outside
+        entrants = self._suite.entrants(part) & (self._everyone if is_first_hand else among)
         is_test = bool(self._suite.cases_of(part))
         if self._suite.is_watched(part.path) or is_test:
-            self._select(entrants, f"it enters {label_of(part)}")
-            self._take(self._ran, part, entrants)
+            self._select(entrants, f"it enters {part.label}")
+            self._take(self._ran if is_first_hand else self._used_result, part, entrants)
         else:
             self._take(self._rebound, part, among)
         if not entrants and self._sharing.cache_of(part) is Cache.EVERYONE:
             # Its decorator may be a compiler, which runs it without Python.
-            self._keep(symbols_of(part), among)
+            self._keep(names_of_result(part), among)
         for store in self._code.stores(part):
-            self._stored(part, store, entrants)
+            self._stored(part, store, entrants, self._everyone)
 
     def _rebound(self, part: Part, among: Contexts) -> None:
         """What the part defines is different."""
-        label = label_of(part)
+        label = part.label
         self._select(among & self._suite.loaders(part.path), f"it loads {label}")
         if part.is_script:
             return
@@ -137,9 +149,10 @@ class Spread:
             return
         if not PYTEST_VARIABLES.isdisjoint(part.names):
             self._select(self._suite.within_reach(part.path), f"pytest applies {label} to it")
-        for symbol in symbols_of(part):
+        is_first_hand = among & self._outside
+        for symbol in symbols_of(part) if is_first_hand else names_of_result(part):
             self._take(self._redefined, symbol, among)
-        if part.kind is not Kind.BODY:
+        if part.kind is not Kind.BODY and (is_first_hand or part.kind is Kind.EFFECT):
             self._keep(side_effects_of(self._code, part), among)
         for other in self._defined_with(part):
             self._take(self._altered, other, among)
@@ -163,97 +176,142 @@ class Spread:
         for reader in self._code.readers(symbol):
             self._take(self._altered, reader, among)
 
-    def _kept(self, symbol: Symbol, among: Contexts) -> None:
-        """Unlike a definition, a result comes too late to make an import fail."""
-        self._select(self._suite.doctests & among, "it is a doctest, and may read anything")
-        for reader in self._code.readers(symbol):
-            self._take(self._altered if reader.kind is Kind.BODY else self._rebound, reader, among)
-
     def _keep(self, symbols: Iterable[Symbol], among: Contexts) -> None:
+        """Unlike a definition, a result comes too late to make an import fail."""
         for symbol in symbols:
-            self._take(self._kept, symbol, among & ~self._outside)
+            self._take(self._redefined, symbol, among & ~self._outside)
 
     # What ran differently
 
     def _ran(self, part: Part, contexts: Contexts) -> None:
-        if part.kind is not Kind.BODY:
-            self._take(self._imported, part.path, self._everyone)
-            self._take(self._rebound, part, self._everyone)
-        elif fixture := fixture_of(part):
-            if fixture.is_shared:
-                self._reach_users(part, fixture, self._everyone)
-        elif not self._suite.cases_of(part):
-            self._share_result(part)
-            self._reach_callers(part, contexts)
+        if self._serves_callers(part, contexts, self._everyone):
+            self._take(self._returned, part, contexts)
 
-    def _share_result(self, body: Part) -> None:
-        cache = self._sharing.cache_of(body)
-        if cache is Cache.EVERYONE:
-            self._keep(symbols_of(body), self._everyone)
-            self._take(self._altered, body, self._everyone & ~self._outside)
-        elif cache is Cache.ITS_OBJECT:
-            self._keep(symbols_of(body), self._sharing.borrowers(body))
+    def _used_result(self, body: Part, contexts: Contexts) -> None:
+        """It ran with a result that may differ. That is too faint to guess at its callers."""
+        if self._serves_callers(body, contexts, self._everyone):
+            self._take(self._may_have_run, body, contexts)
 
-    def _reach_callers(self, body: Part, contexts: Contexts) -> None:
-        naming = self._callers.naming(body)
-        for caller in naming.callers:
-            self._called(caller, contexts, lambda work: not naming.symbols.isdisjoint(work.symbols))
-            if self._sharing.wraps_in_cache(caller) and naming.is_passed_around:
-                self._take(self._altered, caller, self._everyone & ~self._outside)
-        if naming.is_passed_around:
+    def _served(self, body: Part, users: Contexts) -> None:
+        """The function gives these tests a result that it has kept."""
+        if self._suite.is_watched(body.path):
+            contexts = users & self._suite.entrants(body)
+            self._select(contexts, f"it enters {body.label}")
+            self._take(self._may_have_run, body, contexts)
+        else:
+            self._take(self._rebound, body, users)
+
+    def _returned(self, part: Part, contexts: Contexts) -> None:
+        """Its callers are those that name it, and perhaps some that do not."""
+        self._reach_named_callers(part, contexts, is_guess=False)
+        naming = self._callers.naming(part)
+        if naming.is_passed_around or part.name == "__call__":
             self._take(self._called_unnamed, None, contexts)
-        if body.shares_line_with_signature or not self._suite.is_watched(body.path):
+        if part.shares_line_with_signature or not self._suite.is_watched(part.path):
             contexts &= ~self._outside  # It is not known to have run there.
-        unexplained = self._callers.unexplained(body, contexts)
-        if body.is_special_method and not is_constructor(body):
-            self._take(self._called_implicitly, None, contexts)
-        elif body.classes:  # A library may call a method, and so may `getattr`.
+        unexplained = self._callers.unexplained(part, contexts)
+        if part.is_special_method and not is_constructor(part) and part.name != "__call__":
+            # On an object that was built for the occasion, it ran within a user of the class.
+            older = self._objects.with_older_object(part, contexts)
+            self._take(self._called_implicitly, None, older)
+        if part.classes:  # A library may call a method, and so may `getattr`.
             self._take(self._called_unnamed, None, unexplained)
-        if unexplained & self._outside and not (naming.is_passed_around or body.classes):
-            self._select(self._everyone, f"{label_of(body)} runs before the tests")
+        elif unexplained & self._outside and not naming.is_passed_around:
+            self._select(self._everyone, f"{part.label} runs before the tests")
 
     def _called_unnamed(self, _: None, contexts: Contexts) -> None:
         """Something ran that any call of an unknown function may have been."""
         for caller in self._callers.all_that_ran(contexts):
-            if self._code.calls_unknown(self._code.references(caller)):
-                self._called(caller, contexts, self._code.calls_unknown)
+            if self._callers.may_call_anything(caller):
+                self._guess(caller, contexts, self._code.calls_unknown)
 
     def _called_implicitly(self, _: None, contexts: Contexts) -> None:
         """Something ran that any operator or loop may have started."""
         for caller in self._callers.all_that_ran(contexts):
-            self._called(caller, contexts, lambda work: bool(work.called or work.calls_unknown))
+            may_call_anything = self._callers.may_call_anything(caller)
+            self._guess(
+                caller, contexts, _hands_objects_on if may_call_anything else _calls_library
+            )
 
-    def _called(
-        self, caller: Part, contexts: Contexts, is_part_of: Callable[[References], bool]
+    def _guess(
+        self, caller: Part, contexts: Contexts, may_call: Callable[[References], bool]
     ) -> None:
-        """`is_part_of` tells whether the call may be part of some work that the caller stores."""
+        """Nothing but the record speaks for this caller, so only its caches are followed."""
         contexts &= self._suite.entrants(caller)
-        if not contexts:
+        if not self._serves_callers(caller, contexts, self._everyone):
             return
-        self._take(self._ran, caller, contexts)
-        stores = self._code.stores(caller)
-        for store, work in zip(stores, self._sharing.sources_of(caller), strict=True):
-            if is_part_of(work):
-                self._stored(caller, store, contexts)
+        self._take(self._may_have_run, caller, contexts)
+        for store, work in self._sharing.stores_with_work(caller).items():
+            if may_call(work) and self._sharing.is_memo(caller, store):
+                self._stored(caller, store, contexts, self._everyone)
 
-    def _stored(self, writer: Part, store: Store, contexts: Contexts) -> None:
-        if not contexts or (is_constructor(writer) and store.is_to_argument):
-            return
+    def _may_have_run(self, part: Part, contexts: Contexts) -> None:
+        self._reach_named_callers(part, contexts, is_guess=True)
+
+    def _reach_named_callers(self, body: Part, contexts: Contexts, *, is_guess: bool) -> None:
         users = self._everyone
+        if is_guess and self._suite.is_watched(body.path):
+            # Above a guess, a cache is taken to serve only tests that lack this part of its work.
+            users &= ~self._suite.entrants(body)
+        naming = self._callers.naming(body)
+        for wrapper in naming.cache_wrappers:
+            self._take(self._altered, wrapper, users & self._tests)
+        for caller in naming.callers:
+            there = contexts & self._suite.entrants(caller)
+            if not there:
+                continue
+            if self._serves_callers(caller, there, users):
+                self._take(self._may_have_run if is_guess else self._returned, caller, there)
+            for store, work in self._sharing.stores_with_work(caller).items():
+                if naming.is_in(work) and (not is_guess or self._sharing.is_memo(caller, store)):
+                    self._stored(caller, store, there, users)
+
+    def _serves_callers(self, part: Part, contexts: Contexts, users: Contexts) -> bool:
+        """Reaches those who get the part's work without running it. Tells whether code calls it."""
+        if part.kind is not Kind.BODY:
+            self._take(self._imported, part.path, self._everyone)
+            self._take(self._rebound, part, self._everyone)
+            return False
+        if fixture := fixture_of(part):
+            if fixture.is_shared:
+                self._take(self._fixture_ran, part, self._everyone)
+            return False
+        cache = self._sharing.cache_of(part)
+        if cache is Cache.EVERYONE:
+            self._keep(names_of_result(part), users)
+            self._take(self._served, part, users & self._tests)
+        elif cache is Cache.ITS_OBJECT:
+            self._keep(names_of_result(part), users & self._objects.sharers(part, contexts))
+        return not self._suite.cases_of(part)
+
+    def _fixture_ran(self, part: Part, among: Contexts) -> None:
+        if fixture := fixture_of(part):
+            self._reach_users(part, fixture, among)
+
+    def _stored(self, writer: Part, store: Store, contexts: Contexts, users: Contexts) -> None:
+        is_memo = self._sharing.is_memo(writer, store)
+        if not contexts or (self._suite.cases_of(writer) and not is_memo):
+            return
         if store.is_to_argument:
-            if not (writer.classes and store.target.root == "self"):
+            is_of_object = writer.classes and store.target.root == "self"
+            if not (is_of_object and is_memo) or is_constructor(writer):
                 return
-            users = self._sharing.borrowers(writer)
-        self._keep(targets_of(self._code, writer, store), users)
-        self._take(self._altered, writer, users & ~self._outside)
+            users &= self._objects.sharers(writer, contexts)
+        if is_memo:
+            self._take(self._served, writer, users & self._tests)
+        elif self._suite.is_watched(writer.path):
+            users &= ~self._suite.entrants(writer)  # They have done that work for themselves.
+        for target in targets_of(self._code, writer, store):
+            for reader in self._code.readers(target):
+                if reader is not writer:
+                    self._take(self._altered, reader, users & self._tests)
 
     def _reach_users(self, part: Part, fixture: Fixture, among: Contexts) -> None:
         among &= self._suite.within_reach(part.path)
         if fixture.is_automatic or fixture.name in self._suite.fixtures_for_all:
-            self._select(among, f"pytest applies {label_of(part)} to it")
+            self._select(among, f"pytest applies {part.label} to it")
         for requester in self._code.requesters(fixture.name):
-            is_body = requester.kind is Kind.BODY
-            self._take(self._altered if is_body else self._rebound, requester, among)
+            self._take(self._altered, requester, among)
 
     # Imports
 
@@ -279,6 +337,14 @@ class Spread:
             self._select(self._everyone, f"{display_path(path)} is loaded before the tests")
 
 
+def _calls_library(work: References) -> bool:
+    return work.has_inputs and bool(work.foreign)
+
+
+def _hands_objects_on(work: References) -> bool:
+    return work.calls_unknown or _calls_library(work)
+
+
 def runs_code(references: References, statement: Part) -> bool:
     """Whether a statement is there for its effect, or calls the project's own functions."""
     if statement.is_script:
@@ -287,9 +353,3 @@ def runs_code(references: References, statement: Part) -> bool:
     binds_nothing = is_assignment and not statement.names and bool(references.foreign)
     calls_own = is_assignment and any(symbol.path for symbol in references.called)
     return statement.kind is Kind.EFFECT or binds_nothing or calls_own
-
-
-def label_of(part: Part) -> str:
-    """Such as `Cart.total in shop.py`."""
-    file = display_path(part.path)
-    return f"{part.qualified_name} in {file}" if part.qualified_name else file

@@ -23,6 +23,7 @@ class Store(NamedTuple):
     target: Chain  # what is assigned to, or filled
     is_to_argument: bool  # such as `self`; or else to a variable that outlives the call
     sources: Uses  # the code whose work it may keep
+    is_memo: bool = False  # the function looks there first, and so may spare itself that work
 
 
 class _Write(NamedTuple):
@@ -37,16 +38,33 @@ def is_constructor(part: Part) -> bool:
     return bool(part.classes) and part.name in _CONSTRUCTORS
 
 
+def is_among(target: Chain, uses: Uses) -> bool:
+    """Whether the code reads the variable or attribute, in any spelling."""
+    words = {word for chain in uses.chains for word in (chain.root, *chain.attributes)}
+    return target.last in words or target.last in uses.strings
+
+
 def stores_of(part: Part) -> Iterator[Store]:
     if part.kind is Kind.BODY and part.function:
-        inner = [node for node in ast.walk(part.function) if isinstance(node, Function)]
-        for function in inner:
-            yield from _FunctionStores(function).stores()
+        yield from _stores_within(part.function)
         return
     for node in part.nodes:
         for write in _writes_in(node):
             if not write.is_rebinding and (target := _chain_of(write.target)):
                 yield Store(target, is_to_argument=False, sources=part.uses)
+
+
+def _stores_within(function: Function) -> Iterator[Store]:
+    outer = _FunctionStores(function)
+    yield from outer.stores()
+    own_names = outer.variables | parameters_of(function)
+    for inner in outer.inner_functions:
+        for store in _stores_within(inner):
+            # Of the outer function's variables, only a cache is meant to outlast a test.
+            if store.target.root not in own_names or (
+                store.is_memo and store.target.root != "self"
+            ):
+                yield store
 
 
 class _FunctionStores:
@@ -67,6 +85,18 @@ class _FunctionStores:
             for write in _writes_in(statement):
                 if write.is_rebinding and last_name(write.target) not in self._outer_names:
                     self._values.setdefault(last_name(write.target), []).extend(write.values)
+        for statement, _ in self._statements:
+            for named in (statement, *getattr(statement, "handlers", ())):
+                if name := getattr(named, "name", None):
+                    self._values.setdefault(name, [])
+
+    @property
+    def variables(self) -> frozenset[str]:
+        return frozenset(self._values)
+
+    @property
+    def inner_functions(self) -> list[Function]:
+        return [statement for statement, _ in self._statements if isinstance(statement, Function)]
 
     def stores(self) -> Iterator[Store]:
         arguments = parameters_of(self._function) - _with_mutable_default(self._function)
@@ -79,8 +109,18 @@ class _FunctionStores:
                 is_to_argument &= "__class__" not in target.attributes
                 # A flag such as `_is_ready = True` stands for all the work beside it.
                 is_flag = all(isinstance(value, ast.Constant) for value in write.values)
-                code = _since_last_return(block, statement) if is_flag else write.values
-                yield Store(target, is_to_argument, self._uses_behind(code))
+                is_memo = self._looks_first(target, statement)
+                stands_for_work = is_flag and (is_memo or not is_to_argument)
+                code = _since_last_return(block, statement) if stands_for_work else write.values
+                yield Store(target, is_to_argument, self._uses_behind(code), is_memo)
+
+    def _looks_first(self, target: Chain, store: ast.stmt) -> bool:
+        """Whether what the target holds can keep the function from getting to the store."""
+        for statement, _ in self._statements:
+            question = _question_before(store, statement)
+            if question and is_among(target, self._uses_behind(question)):
+                return True
+        return False
 
     def _lasting_target(self, write: _Write) -> Chain | None:
         """The target, unless it is only the function's own."""
@@ -118,6 +158,25 @@ def _statements_in(block: list[ast.stmt]) -> Iterator[tuple[ast.stmt, list[ast.s
         for holder in (statement, *clauses):
             for name in ("body", "orelse", "finalbody"):
                 yield from _statements_in(getattr(holder, name, []))
+
+
+def _question_before(store: ast.stmt, statement: ast.stmt) -> Sequence[ast.AST]:
+    """The condition of an `if`, or the body of a `try`, on which it depends if the store runs."""
+    question: Sequence[ast.AST]
+    match statement:
+        case ast.If(test, body, otherwise):
+            question = [test]
+            branches = [*body, *otherwise]
+        case ast.Try(body, handlers, otherwise) if handlers and store not in body:
+            question = body
+            branches = [*body, *otherwise, *(each for handler in handlers for each in handler.body)]
+        case _:
+            return []
+    inside = [node for branch in branches for node in ast.walk(branch)]
+    returns_early = any(isinstance(node, ast.Return) for node in inside)
+    return (
+        question if store in inside or (returns_early and statement.lineno < store.lineno) else []
+    )
 
 
 def _since_last_return(block: list[ast.stmt], statement: ast.stmt) -> list[ast.stmt]:

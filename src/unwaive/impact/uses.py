@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -23,7 +24,7 @@ class Chain(NamedTuple):
         return self.attributes[-1] if self.attributes else self.root
 
 
-@dataclass
+@dataclass(eq=False)
 class Uses:
     """What some code reads, calls and imports."""
 
@@ -44,8 +45,10 @@ def uses_in(
     """What the nodes use. They stand in the `function`, if there is one."""
     uses = Uses(parameters=parameters_of(function) if function else frozenset())
     pending = list(nodes)
+    local_values: dict[str, list[ast.AST]] = defaultdict(list)
     while pending:
         node = pending.pop()
+        _note_local(local_values, node)
         uses.imports += imports_of(node)
         match node:
             case ast.Call(called, arguments, keywords):
@@ -62,7 +65,33 @@ def uses_in(
                 uses.import_statements.append(node)
             case _:
                 pending += ast.iter_child_nodes(node)
+    if function:
+        _see_through_locals(uses, local_values)
     return uses
+
+
+def _note_local(local_values: dict[str, list[ast.AST]], node: ast.AST) -> None:
+    """An assignment is noted twice: with its value, and then as a name that is stored to."""
+    match node:
+        case ast.Assign([ast.Name(name)], value):
+            local_values[name].append(value)
+        case ast.Name(name, ast.Store()) | ast.arg(name):
+            local_values[name].append(node)
+        case ast.FunctionDef(name, decorator_list=[]):
+            local_values[name] += [node, node]
+
+
+def _see_through_locals(uses: Uses, local_values: dict[str, list[ast.AST]]) -> None:
+    """A variable that is set once, as in `escape = re.escape`, is no unknown thing to call."""
+    for name, (value, *others) in local_values.items():
+        call = Chain(name, (), is_called=True)
+        if len(others) != 1 or call not in uses.chains or name in uses.parameters:
+            continue
+        if isinstance(value, ast.Lambda | ast.FunctionDef):
+            uses.chains.remove(call)
+        elif isinstance(value, ast.Attribute):
+            uses.chains.remove(call)
+            _add_chain(uses, value, is_called=True)
 
 
 def _add_chain(uses: Uses, node: ast.expr, *, is_called: bool) -> list[ast.expr]:
