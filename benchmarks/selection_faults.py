@@ -23,9 +23,12 @@ from unwaive import ids
 
 ENV = BARE | {"PYTHONPATH": "src", "PYTHONDONTWRITEBYTECODE": "1"}
 SECONDS_FOR_A_RUN = 120
+PLUGIN = ["-p", "unwaive.plugin"]
+COVERAGE_PY = ["-p", "pytest_cov", "--cov=src", "--cov-context=test", "--cov-report="]
 RECORDERS = {
-    "own recorder": ["-p", "unwaive.plugin", "--unwaive-coverage=.git/record"],
-    "coverage.py": ["-p", "pytest_cov", "--cov=src", "--cov-context=test", "--cov-report="],
+    "own recorder": [*PLUGIN, "--unwaive-coverage=.git/record"],
+    "coverage.py": COVERAGE_PY,
+    "coverage.py, with a recorded collection": [*COVERAGE_PY, *PLUGIN, "--unwaive-record"],
 }
 TESTMON = ["-p", "testmon.pytest_testmon", "--testmon", "--testmon-forceselect"]
 
@@ -89,6 +92,7 @@ class Checkout:
 
     def record_with(self, flags):
         shutil.rmtree(self.root / ".unwaive", ignore_errors=True)
+        (self.kept / "record").unlink(missing_ok=True)
         self.run(*PYTEST, *flags, COVERAGE_FILE=str(self.kept / "record"))
         done = self.run(*UNWAIVE, "ingest", ".git/record")
         assert done.returncode == 0, done.stderr

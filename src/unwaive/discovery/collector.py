@@ -79,8 +79,12 @@ class Collector:
                 yield from self.tests([*holders, member], parts.names)
             elif isinstance(member, Function):
                 yield from _ids_of(parts.function, self._layouts(parts, member, holders))
-            elif member.existence is Existence.UNKNOWN:
+            elif member.existence is Existence.UNKNOWN and self._may_be_test(name):
                 yield parts.function
+
+    def _may_be_test(self, name: str) -> bool:
+        ini = self._ini
+        return "test" in name.lower() or ini.names_a_function(name) or ini.names_a_class(name)
 
     # A name that ends at a file or a class.
 

@@ -5,7 +5,7 @@ A file is parsed only when its text holds a word that is asked about.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -135,10 +135,22 @@ class Codebase:
         return readers
 
     def _find_imported(self, part: Part) -> set[Path]:
-        steps = (step for wanted in part.uses.imports for step in wanted.on_the_way())
-        return {file for step in steps for file in self._files_of(step, part.path)}
+        files: set[Path] = set()
+        for wanted in part.uses.imports:
+            steps = {step: self._files_of(step, part.path) for step in wanted.on_the_way()}
+            if not wanted.is_guess or self._is_meant(wanted, steps):
+                files.update(*steps.values())
+        return files
 
-    def _files_of(self, wanted: Import, importer: Path) -> Iterable[Path]:
+    def _is_meant(self, guess: Import, steps: Mapping[Import, list[Path]]) -> bool:
+        """Whether a string names a module or something in one, as `shop.html` does not."""
+        for step, files in steps.items():
+            rest = guess.parts[len(step.parts) :]
+            if any(not rest or rest[0] in self.module_at(file).bindings for file in files):
+                return True
+        return False
+
+    def _files_of(self, wanted: Import, importer: Path) -> list[Path]:
         return self._resolver.files_of(Alias(wanted.parts, wanted.level), importer)
 
     def _find_methods(self, name: str) -> list[Part]:

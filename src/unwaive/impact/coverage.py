@@ -18,6 +18,7 @@ class Coverage:
         self.contexts = [context for record in records for context in record.index.contexts]
         self.everyone: Contexts = (1 << len(self.contexts)) - 1
         self.outside = self.named([OUTSIDE_TESTS])
+        self.tests = self.everyone & ~self.outside
         self.entered_in = cache(self._entered_in)
 
     def named(self, names: Iterable[str]) -> Contexts:

@@ -1,11 +1,13 @@
 """What pytest makes of a function, as far as its name and decorators tell."""
 
 import ast
+from functools import lru_cache
 from typing import NamedTuple
 
-from unwaive.impact.parts import Part
+from unwaive.impact.parts import Kind, Part
 from unwaive.source.definitions import last_name
 
+_HOOK_PREFIX = "pytest_"
 # pytest and unittest call these unasked: once for many tests, or for each.
 _SHARED_SET_UP = frozenset(
     """
@@ -32,12 +34,17 @@ class Fixture(NamedTuple):
     is_shared: bool  # one run of it serves several tests
     is_automatic: bool
 
+    @property
+    def is_hook(self) -> bool:
+        return self.name.startswith(_HOOK_PREFIX)
 
+
+@lru_cache(maxsize=100_000)
 def fixture_of(part: Part) -> Fixture | None:
     """For the body or the signature of a function."""
     if not part.function:
         return None
-    if part.name.startswith("pytest_") or part.name in _SHARED_SET_UP:
+    if part.name.startswith(_HOOK_PREFIX) or part.name in _SHARED_SET_UP:
         return Fixture(part.name, is_shared=True, is_automatic=True)
     if part.name in _OWN_SET_UP:
         return Fixture(part.name, is_shared=False, is_automatic=True)
@@ -57,3 +64,9 @@ def _decorated_fixture(function: str, keywords: list[ast.keyword]) -> Fixture:
         is_shared=has_unknown_options or options.get("scope", "function") != "function",
         is_automatic=has_unknown_options or options.get("autouse", False) is not False,
     )
+
+
+def is_set_up(part: Part) -> bool:
+    """Whether it is a fixture proper, which runs before its tests."""
+    fixture = fixture_of(part)
+    return bool(fixture and not fixture.is_hook and part.kind is Kind.BODY)

@@ -107,11 +107,12 @@ class _FunctionStores:
                     continue
                 is_to_argument = target.root in arguments - {"cls"}
                 is_to_argument &= "__class__" not in target.attributes
-                # A flag such as `_is_ready = True` stands for all the work beside it.
+                # A memo, or a flag such as `_is_ready = True`, stands for all the work beside it.
                 is_flag = all(isinstance(value, ast.Constant) for value in write.values)
                 is_memo = self._looks_first(target, statement)
-                stands_for_work = is_flag and (is_memo or not is_to_argument)
-                code = _since_last_return(block, statement) if stands_for_work else write.values
+                code = list(write.values)
+                if is_memo or (is_flag and not is_to_argument):
+                    code += _since_last_return(block, statement)
                 yield Store(target, is_to_argument, self._uses_behind(code), is_memo)
 
     def _looks_first(self, target: Chain, store: ast.stmt) -> bool:

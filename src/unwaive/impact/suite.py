@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
+from operator import or_
 from pathlib import Path
 from typing import NamedTuple
 
 from unwaive.impact.codebase import Codebase
 from unwaive.impact.coverage import Coverage
 from unwaive.impact.parts import Kind, Part
-from unwaive.results.coverage import LOADED, MODULE, Contexts, contexts_of
+from unwaive.impact.roles import fixture_of
+from unwaive.results.coverage import LOADED, MODULE, SET_UP, Contexts, contexts_of
 from unwaive.source.modules import PACKAGE_FILE
 
 CONFTEST = "conftest.py"
@@ -57,14 +59,24 @@ class Suite:
         return (self.coverage.entered_in(path) or {}).get(LOADED, 0)
 
     def _find_visitors(self, path: Path) -> Contexts:
-        """Who may have run any of the file."""
-        rows = self.coverage.entered_in(path)
-        if rows is None:
-            return self.within_reach(path) | self.coverage.outside
+        """Who may have run any of the file. If it was not watched, its importers tell."""
         contexts = 0
-        for entrants in rows.values():
-            contexts |= entrants
+        files = [path]
+        for file in files:
+            if (rows := self.coverage.entered_in(file)) is not None:
+                contexts |= reduce(or_, rows.values(), 0)
+                continue
+            if own_tests := self.tests_under(file):
+                contexts |= own_tests | self.coverage.outside
+            elif any(map(fixture_of, self.code.module_at(file).parts)):
+                contexts |= self.coverage.everyone  # It may be a plugin.
+            files += {part.path for part in self.code.importers(file)}.difference(files)
         return contexts
+
+    def entrants_for_fixtures(self, body: Part) -> Contexts:
+        """Those in which it may have run while a shared fixture was being set up."""
+        rows = self.coverage.entered_in(body.path)
+        return self.entrants(body) if rows is None else rows.get(SET_UP + body.qualified_name, 0)
 
     def _find_tests_under(self, path: Path) -> Contexts:
         """The tests for which pytest itself imports the file."""

@@ -28,6 +28,7 @@ class Covering:
         self._rules = rules
         # All that pytest has met within files, but the classes whose tests are among them.
         self._known: set[str] = set()
+        self._paths: dict[Path, str] = {}
         self._running = OUTSIDE_TESTS
         self._summary = ""
 
@@ -66,6 +67,13 @@ class Covering:
             self._recorder.credit(self._running)
             self._running = OUTSIDE_TESTS
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
+        if fixturedef.scope == "function":
+            return (yield)
+        with self._recorder.setting_up(self._running):
+            return (yield)
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """A test that fails or skips has stopped short of some of its code."""
         if not report.passed and self._running != OUTSIDE_TESTS:
@@ -103,7 +111,9 @@ class Covering:
         terminalreporter.write_line(self._summary)
 
     def _id_of(self, node: Node) -> str:
-        return self._rules.canonical(self._path_of(node) + id_after_path(node))
+        if node.path not in self._paths:
+            self._paths[node.path] = self._path_of(node)
+        return self._rules.canonical(self._paths[node.path] + id_after_path(node))
 
 
 def _require_writable(target: Path) -> None:

@@ -3,13 +3,14 @@
 import os
 import sys
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 from unwaive.recorder.boot.unwaive_monitor import IMPORTING, LOST, Monitor
 from unwaive.recorder.children import Children
-from unwaive.results.coverage import LOADED, MODULE, OUTSIDE_TESTS, RecordBuilder, digest_of
+from unwaive.results.coverage import LOADED, MODULE, OUTSIDE_TESTS, SET_UP, RecordBuilder, digest_of
 from unwaive.source.locations import SourceLocator
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.git import Repository
@@ -59,6 +60,17 @@ class Recorder:
         if self._children:
             for child in self._children.ended_after(context, is_last=is_last):
                 self._add(child.entries, child.contexts)
+                self._add_as_set_up(child.entries, child.contexts)  # A fixture may have started it.
+
+    @contextmanager
+    def setting_up(self, context: str) -> Iterator[None]:
+        """Notes apart what a shared fixture enters."""
+        self._monitor.rearm()
+        start = len(self._entries)
+        try:
+            yield
+        finally:
+            self._add_as_set_up(self._entries[start:], [context])
 
     def stop(self) -> None:
         self._monitor.stop()
@@ -83,6 +95,9 @@ class Recorder:
                 rows = rows[-1:]
             for row in rows:
                 row.extend(numbers)
+
+    def _add_as_set_up(self, entries: Iterable[tuple[str, str, str]], contexts: list[str]) -> None:
+        self._add([(kind, file, SET_UP + function) for kind, file, function in entries], contexts)
 
     def _find_rows(self, filename: str, function: str) -> list["array[int]"]:
         """Where an entry is noted. An inner function counts as the one around it."""

@@ -25,6 +25,8 @@ OUTSIDE_TESTS = ""
 MODULE = "<module>"
 # In place of a function's name: this has the tests during which the file was imported.
 LOADED = "<loaded>"
+# Before a function's name: this has the tests in which it may have run for a shared fixture.
+SET_UP = "<set-up>"
 INDEX = "unwaive-coverage.json"
 START_BYTES = 100  # So much of a file tells whether it is a record.
 

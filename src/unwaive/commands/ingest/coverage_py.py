@@ -15,9 +15,17 @@ from unwaive.commands.ingest.unrecorded import tests_without_record
 from unwaive.impact.module import Module
 from unwaive.impact.parts import Kind
 from unwaive.project.project import Project
-from unwaive.results.coverage import LOADED, MODULE, OUTSIDE_TESTS, CoverageRecord, RecordBuilder
+from unwaive.results.coverage import (
+    LOADED,
+    MODULE,
+    OUTSIDE_TESTS,
+    SET_UP,
+    CoverageRecord,
+    RecordBuilder,
+)
 from unwaive.selection import code
 from unwaive.source import definitions
+from unwaive.source.definitions import last_name
 from unwaive.source.locations import SourceLocator
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
@@ -70,6 +78,8 @@ class _Conversion:
         self._builder = RecordBuilder()
         self._path_in_ids = cache(self._find_path_in_ids)
         self._number_of = cache(self._find_number)
+        is_asked_for_late = code.codebase_of(project).mentions("getfixturevalue")
+        self._phases_of_fixtures = ("|setup", "|run") if is_asked_for_late else ("|setup",)
 
     def record(self) -> CoverageRecord:
         contexts = sorted(self._data.measured_contexts())
@@ -118,9 +128,11 @@ class _Conversion:
         self._add_entrants(file, MODULE, loaders)
         self._add_entrants(file, LOADED, loaders)
         for part in Module(path, source).parts:
-            if part.kind is Kind.BODY:
+            if part.kind is Kind.BODY and "overload" not in map(last_name, part.decorators):
                 entrants = {each for node in part.nodes for each in _contexts_in(node, lines)}
                 self._add_entrants(file, part.qualified_name, entrants)
+                in_set_up = {each for each in entrants if each.endswith(self._phases_of_fixtures)}
+                self._add_entrants(file, SET_UP + part.qualified_name, in_set_up)
 
     def _add_entrants(self, file: str, function: str, contexts: set[str]) -> None:
         self._builder.entrants(file, function).extend(set(map(self._number_of, contexts)))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unwaive import ids
 from unwaive.discovery.finder import Finder
+from unwaive.discovery.records import Records
 from unwaive.presets.general import PytestRoot
 from unwaive.project.project import Project
 from unwaive.results.coverage import OUTSIDE_TESTS, Index
@@ -37,7 +38,7 @@ def _is_collected(project: Project, path: Path) -> bool:
 
 
 def tests_without_record(project: Project, index: Index) -> list[str]:
-    """What the source shows to be missing, or may be, from the files that have recorded tests."""
+    """What may be missing from the files with recorded tests, by a collection or the source."""
     recorded = defaultdict(set)
     for test in index.contexts:
         if test != OUTSIDE_TESTS:
@@ -47,11 +48,14 @@ def tests_without_record(project: Project, index: Index) -> list[str]:
     def finder_for(pytest_root: PytestRoot) -> Finder:
         return Finder(project.tree, pytest_root.root, pytest_root.pythonpath, changing={})
 
+    collections = Records(project.root / ".unwaive" / "collected", project.root, project.tree)
     lacking = []
     for path, tests in recorded.items():
-        if project.tests.is_test_file(project.tests.file_of(path)):
-            expected = finder_for(project.tests.pytest_root_of(path)).tests_in(path)
-            lacking += _missing_among(expected, tests)
+        if not project.tests.is_test_file(project.tests.file_of(path)):
+            continue
+        expected = [test for collected in collections.tests(path).values() for test in collected]
+        expected = expected or finder_for(project.tests.pytest_root_of(path)).tests_in(path)
+        lacking += _missing_among(expected, tests)
     return lacking
 
 
