@@ -18,7 +18,8 @@ _MAX_REEXPORTS = 8
 # With these, code can read any name of its own module.
 _REFLECTION = ("globals", "eval")
 # Libraries that call a project's function only when it is handed to them.
-_PREDICTABLE = sys.stdlib_module_names | {"pytest"}
+_PREDICTABLE = sys.stdlib_module_names | {"pytest", "_pytest"}
+_PREDICTABLE_FIXTURES = ("monkeypatch", "pytestconfig", "tmp_path", "tmp_path_factory")
 _PLAIN_TYPES = (str, bytes, int, float, list, tuple, dict, set)
 _METHODS_OF_PLAIN_TYPES = frozenset(name for kind in _PLAIN_TYPES for name in dir(kind))
 
@@ -62,6 +63,8 @@ class Resolver:
         references = References(read={Symbol(None, word) for word in uses.strings})
         own_aliases = aliases_in(uses.import_statements)
         for chain in uses.chains:
+            if chain.root in _PREDICTABLE_FIXTURES and chain.root in uses.parameters:
+                continue
             walk = _Walk(self, references, chain)
             if not chain.root or chain.root in uses.parameters:
                 walk.at_unknown(chain.attributes)

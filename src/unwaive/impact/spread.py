@@ -26,8 +26,12 @@ from unwaive.results.coverage import Contexts
 from unwaive.util.files import display_path
 
 _IMPORTS_BY_NAME = (
-    *("__import__", "importlib.import_module", "importlib.reload", "importlib.util"),
-    *("pkgutil", "runpy"),
+    *(
+        "__import__",
+        "importlib.import_module",
+        "importlib.reload",
+    ),
+    *("importlib.util.module_from_spec", "pkgutil", "runpy"),
 )
 
 

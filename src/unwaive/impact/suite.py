@@ -68,10 +68,15 @@ class Suite:
                 continue
             if own_tests := self.tests_under(file):
                 contexts |= own_tests | self.coverage.outside
-            elif any(map(fixture_of, self.code.module_at(file).parts)):
-                contexts |= self.coverage.everyone  # It may be a plugin.
+            elif self._may_be_plugin(file):
+                contexts |= self.coverage.everyone
             files += {part.path for part in self.code.importers(file)}.difference(files)
         return contexts
+
+    def _may_be_plugin(self, path: Path) -> bool:
+        parts = self.code.module_at(path).parts
+        has_tests = any(part.name.startswith("test") for part in parts)
+        return path.name != CONFTEST and not has_tests and any(map(fixture_of, parts))
 
     def entrants_for_fixtures(self, body: Part) -> Contexts:
         """Those in which it may have run while a shared fixture was being set up."""

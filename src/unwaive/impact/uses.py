@@ -82,16 +82,21 @@ def _note_local(local_values: dict[str, list[ast.AST]], node: ast.AST) -> None:
 
 
 def _see_through_locals(uses: Uses, local_values: dict[str, list[ast.AST]]) -> None:
-    """A variable that is set once, as in `escape = re.escape`, is no unknown thing to call."""
-    for name, (value, *others) in local_values.items():
-        call = Chain(name, (), is_called=True)
-        if len(others) != 1 or call not in uses.chains or name in uses.parameters:
+    """What is called through a variable that is set once is known, as with `escape = re.escape`."""
+    for call in [chain for chain in uses.chains if chain.is_called]:
+        values = local_values.get(call.root, [])
+        if len(values) != 2 or call.root in uses.parameters:
             continue
-        if isinstance(value, ast.Lambda | ast.FunctionDef):
+        value = values[0]
+        if isinstance(value, ast.Lambda | ast.FunctionDef) and not call.attributes:
             uses.chains.remove(call)
-        elif isinstance(value, ast.Attribute):
+            continue
+        # The methods of an object are as predictable as the library that made it.
+        origin = value.func if isinstance(value, ast.Call) and call.attributes else value
+        root, *attributes = dotted_name(origin).split(".")
+        if attributes:
             uses.chains.remove(call)
-            _add_chain(uses, value, is_called=True)
+            uses.chains.add(Chain(root, (*attributes, *call.attributes), is_called=True))
 
 
 def _add_chain(uses: Uses, node: ast.expr, *, is_called: bool) -> list[ast.expr]:
