@@ -1,28 +1,35 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest -q -p xdist.plugin -n auto
 
-.PHONY: test test-services lint demo
+.PHONY: test test-recorder test-services lint demo
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@
 
 # Where Python may not write bytecode, each process would compile the source again. And pytest would
 # compile every package that brings a plugin, to rewrite its asserts.
-test: .venv/installed
+test: $(VENV)/installed
 	$(BIN)/python -m compileall -q -j 0 src
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest -q -p xdist.plugin -n auto --dist worksteal
+	$(PYTEST) --dist worksteal
 
-test-services: .venv/installed
+# What `make test` passes over before Python 3.12.
+test-recorder: $(VENV)/installed
+	$(BIN)/python -c 'import sys; sys.monitoring'
+	$(PYTEST) tests/recorder tests/impact tests/selection/test_covered.py
+
+test-services: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[services]'
 	$(BIN)/python -m pytest -q tests/services/test_*.py
 
-lint: .venv/installed
+lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	for system in linux darwin win32; do $(BIN)/mypy --platform $$system || exit; done
 	$(BIN)/lint-imports
 
-demo: .venv/installed
+demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py

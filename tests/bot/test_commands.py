@@ -173,3 +173,30 @@ def test_verify_needs_the_label_for_a_mark_too(github, repo):
     repo.commit("mark", {"test_x.py": marked, "unwaive.toml": settings})
     github.open({"test_x.py": SOURCE})
     assert "Multi-GPU Label Required" in github.say("/bot verify").words
+
+
+def test_a_run_has_only_the_needed_tests_and_does_not_stand_for_a_whole_one(github):
+    broken = SOURCE.replace("assert not", "assert")
+    github.repo.commit("break", {"test_x.py": broken})
+    github.repo.git("push", "-q", "origin", "main")
+    github.open({"waives.txt": ""})
+    status, words = github.say("/bot run")
+    assert status == "SUCCESS"
+    assert "**Not run, and unproven**: `test_x.py::test_waived` on B" in words
+    assert "| `A-unit-1` | reused |" in github.say("/bot run").words
+    assert github.say("/bot run --disable-cbts").status == "FAILURE"
+
+
+def test_no_stage_at_all_cannot_pass_an_unproven_unwaive(github):
+    github.repo.waive("test_x.py::test_multi")
+    github.repo.commit()
+    github.repo.git("push", "-q", "origin", "main")
+    github.open({"waives.txt": ""})
+    status, words = github.say("/bot run")
+    assert status == "UNSTABLE"
+    assert "`/bot verify`" in words
+    assert "success" not in github.checks()
+    github.repo.git("checkout", "-q", "topic")
+    explained = github.repo.run("bot", "--explain", "/bot run", "--base", "main").out
+    assert "would not run test_x.py::test_multi on A" in explained
+    assert "leaves the merge check alone" in explained

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from unwaive.presets.tensorrt_llm.groovy import from_groovy
+from unwaive.project.project import Project
 
 from support.miniature import GROOVY, LISTS
 
@@ -96,3 +97,19 @@ def test_a_yaml_list_may_be_names_alone(trt):
     assert answer["unread"] == []
     assert "names.yml" in str(answer["qa"])
     assert "11 list entries" in trt.run("check").expect(0).out
+
+
+def test_shards_of_a_cycle_are_one_family(trt):
+    script = GROOVY.replace("PyTorch-OnDemand", "PyTorch-OnDemand-{split}_of_8")
+    trt.write({"jenkins/L0_Test.groovy": script})
+    families = Project.find(trt.root).matrix.families
+    [stage] = families["GB200-12_GPUs-3_Nodes-PyTorch-OnDemand"]
+    assert stage.name == "GB200-12_GPUs-3_Nodes-PyTorch-OnDemand-1_of_8"
+
+
+def test_stages_that_run_a_script_can_be_named(trt):
+    flow = 'def name = "CPU-Flow"\nflowTestConfigs = [\n  (name): [spec, {\n sh "a"\n }],\n]\n'
+    trt.write({"jenkins/L0_Test.groovy": GROOVY + flow})
+    result = trt.run("bot", "--explain", '/bot run --stage-list "A10-Build_Docs, CPU-Flow"')
+    assert result.expect(0).out.splitlines()[:2] == ["A10-Build_Docs", "CPU-Flow"]
+    assert not result.err

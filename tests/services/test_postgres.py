@@ -6,6 +6,7 @@ from alembic.migration import MigrationContext
 from unwaive.store import schema
 from unwaive.store.database import Database
 
+from support.coverage import PROJECT, record, selected_after, with_tests
 from support.stores import check_migration, check_taking_back
 from support.workspace import QUICK, failure, junit
 from support.writers import check_concurrent_writers
@@ -82,3 +83,15 @@ def test_a_newer_store_is_refused_untouched_and_no_password_is_shown(project, po
         assert connection.execute(
             "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'"
         ).fetchone() == (1,)
+
+
+def test_coverage_is_kept_and_pruned(repo, postgres):
+    settings = f'database = "{postgres}"\nplatforms = ["A"]\n'
+    tests = with_tests("import shop", one="assert shop.one()", two="assert shop.two()")
+    source = "def one():\n    return 1\ndef two():\n    return 2\n"
+    files = {"unwaive.toml": settings, "src/shop.py": source, "test_shop.py": tests}
+    for message in ("old", "new"):
+        repo.commit(message, PROJECT | files)
+        record(repo)
+    assert repo.json("prune", "--older-than", "0.001s")["coverage_records"] == 1
+    assert selected_after(repo, "src/shop.py", "return 1", "return 0") == "one"

@@ -25,6 +25,7 @@ needs_monitoring = pytest.mark.skipif(not HAS_MONITORING, reason="`make test-rec
 
 def record(repo, *arguments, recorder=RECORDERS[0], platform="A"):
     """Runs the tests, and ingests what they entered."""
+    (repo.root / ".coverage").unlink(missing_ok=True)
     repo.pytest(*FLAGS[recorder], *arguments).expect(0)
     return repo.run("ingest", ".coverage", "--platform", platform).expect(0)
 

@@ -11,7 +11,7 @@ import zipfile
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -30,6 +30,7 @@ SET_UP = "<set-up>"
 INDEX = "unwaive-coverage.json"
 START_BYTES = 100  # So much of a file tells whether it is a record.
 
+_SPARSE_BELOW_ONE_IN = 100
 _MAX_MEMBER_BYTES = 1 << 30
 _MALFORMED = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
@@ -73,15 +74,13 @@ class CoverageRecord:
             return None
         with self._reading():
             rows = self._member(str(self._numbers[file]))
-            entered = {name: int(digits, 16) for name, digits in rows.items()}
-            if any(contexts >> len(self.index.contexts) for contexts in entered.values()):
-                raise ValueError
-        return entered
+            return {name: _unpack_row(row, len(self.index.contexts)) for name, row in rows.items()}
 
     def with_index(self, **changes: Any) -> "CoverageRecord":
         """The same entries under another index, whose files and contexts keep their order."""
-        rows = (self.entered_in(file) or {} for file in self.index.files)
-        return CoverageRecord(_pack(replace(self.index, **changes), rows), self._name)
+        with self._reading():
+            members = (self._archive.read(str(number)) for number in self._numbers.values())
+            return CoverageRecord(_pack(replace(self.index, **changes), members), self._name)
 
     def _member(self, name: str) -> Any:
         with self._archive.open(name) as member:
@@ -142,11 +141,11 @@ class RecordBuilder:
     def build(self, name: str, **details: Any) -> CoverageRecord:
         """`details` are the further fields of its Index."""
         index = Index(self.contexts, self.files, **details)
-        rows = (
-            {function: contexts_of(numbers) for function, numbers in functions.items() if numbers}
-            for functions in self._entered.values()
+        members = (
+            json.dumps({name: _pack_row(numbers) for name, numbers in rows.items() if numbers})
+            for rows in self._entered.values()
         )
-        return CoverageRecord(_pack(index, rows), name)
+        return CoverageRecord(_pack(index, members), name)
 
 
 def is_record(start: bytes) -> bool:
@@ -161,10 +160,10 @@ def digest_of(source: bytes) -> str:
 
 def contexts_of(numbers: Iterable[int]) -> Contexts:
     # Setting the bits of an integer one by one would copy it each time.
-    distinct = set(numbers)
-    bitmap = bytearray(max(distinct, default=0) // 8 + 1)
-    for number in distinct:
-        bitmap[number // 8] |= 1 << number % 8
+    numbers = list(numbers)
+    bitmap = bytearray(max(numbers, default=0) // 8 + 1)
+    for number in numbers:
+        bitmap[number >> 3] |= 1 << (number & 7)
     return int.from_bytes(bitmap, "little")
 
 
@@ -175,7 +174,7 @@ def bits_of(contexts: Contexts) -> Iterator[int]:
         yield number
 
 
-def _pack(index: Index, rows_by_file: Iterable[Mapping[str, Contexts]]) -> bytes:
+def _pack(index: Index, members: Iterable[str | bytes]) -> bytes:
     document = {
         "unwaive": FORMAT,
         "contexts": index.contexts,
@@ -186,16 +185,31 @@ def _pack(index: Index, rows_by_file: Iterable[Mapping[str, Contexts]]) -> bytes
     }
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        _add_member(archive, INDEX, document)
-        for number, rows in enumerate(rows_by_file):
-            as_digits = {name: f"{contexts:x}" for name, contexts in rows.items()}
-            _add_member(archive, str(number), as_digits)
+        _add_member(archive, INDEX, json.dumps(document))
+        for number, member in enumerate(members):
+            _add_member(archive, str(number), member)
     return buffer.getvalue()
 
 
-def _add_member(archive: zipfile.ZipFile, name: str, document: object) -> None:
+def _add_member(archive: zipfile.ZipFile, name: str, content: str | bytes) -> None:
     # A ZipInfo has a fixed date, so equal records are equal bytes.
-    archive.writestr(zipfile.ZipInfo(name), json.dumps(document), zipfile.ZIP_DEFLATED)
+    archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+
+
+def _pack_row(numbers: Iterable[int]) -> list[int] | str:
+    """The numbers of few contexts, or the bits of many in hexadecimal."""
+    distinct = sorted(set(numbers))
+    is_sparse = len(distinct) * _SPARSE_BELOW_ONE_IN < distinct[-1]
+    return distinct if is_sparse else f"{contexts_of(distinct):x}"
+
+
+def _unpack_row(row: list[int] | str, size: int) -> Contexts:
+    if isinstance(row, list) and not 0 <= min(row) <= max(row) < size:
+        raise ValueError
+    contexts = contexts_of(row) if isinstance(row, list) else int(row, 16)
+    if contexts >> size:
+        raise ValueError
+    return contexts
 
 
 def _texts(values: Any) -> list[str]:

@@ -38,9 +38,11 @@ class ModuleFinder:
             module = module_of(file)
             if module.parts[-len(parts) :] == parts:
                 starts[file] = module.parents[len(parts) - 1]
-        if self._changes_path(importer):
-            return list(starts)
         likely = [file for file, start in starts.items() if not self._is_package(start)]
+        if likely and self._changes_path(importer):
+            # It may put any folder around it on the path, even a package.
+            around = [file for file, start in starts.items() if start.parent in importer.parents]
+            return list(dict.fromkeys(likely + around))
         near = [file for file in likely if starts[file] in importer.parents]
         if near or likely or parts[0] in sys.stdlib_module_names:
             return near or likely
