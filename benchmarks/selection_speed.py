@@ -24,12 +24,19 @@ EDITS = {
 }
 
 
-def module_source():
+def name_of(module, number):
+    """Every tenth name is in all modules."""
+    return f"f{number}" if number % 10 == 5 else f"f{number}_of_{module}"
+
+
+def module_source(module):
+    *callers, last = [name_of(module, number) for number in range(FUNCTIONS)]
     lines = ["LIMIT = 3"]
-    for number in range(FUNCTIONS - 1):
-        lines += [f"def f{number}(x):", "    if x > LIMIT:", f"        x = f{number + 1}(x - 1)"]
+    for number, name in enumerate(callers):
+        callee = name_of(module, number + 1)
+        lines += [f"def {name}(x):", "    if x > LIMIT:", f"        x = {callee}(x - 1)"]
         lines += [f"    return {number} + x"]
-    lines += [f"def f{FUNCTIONS - 1}(x):", "    return TABLE[x % 1](0)", "TABLE = [f0]"]
+    lines += [f"def {last}(x):", "    return TABLE[x % 1](0)", f"TABLE = [{callers[0]}]"]
     return "\n".join(lines) + "\n"
 
 
@@ -37,7 +44,7 @@ def test_source(module, cases):
     lines = ["import pytest", f"from shop import m{module}"]
     for number in range(TEST_FUNCTIONS):
         lines += [f"@pytest.mark.parametrize('x', range({cases}))", f"def test_{number}(x):"]
-        lines += [f"    assert m{module}.f{number + 1}(x) >= 0"]
+        lines += [f"    assert m{module}.{name_of(module, number + 1)}(x) >= 0"]
     return "\n".join(lines) + "\n"
 
 
@@ -51,7 +58,8 @@ def record_for(cases):
         for file in (f"shop/m{module}.py", f"tests/test_m{module}.py"):
             builder.entrants(file, MODULE).append(outside)
             builder.entrants(file, LOADED).append(outside)
-        rows += [builder.entrants(f"shop/m{module}.py", f"f{n}") for n in range(FUNCTIONS)]
+        names = [name_of(module, number) for number in range(FUNCTIONS)]
+        rows += [builder.entrants(f"shop/m{module}.py", name) for name in names]
     for module in range(MODULES):
         own_rows = rows[module * FUNCTIONS : (module + 1) * FUNCTIONS]
         for function in range(TEST_FUNCTIONS):
@@ -69,7 +77,7 @@ def build(root, cases):
         (root / folder).mkdir(parents=True)
     files = {"unwaive.toml": "", "waives.txt": "", "shop/__init__.py": "", ".gitignore": "*.pyc"}
     for module in range(MODULES):
-        files[f"shop/m{module}.py"] = module_source()
+        files[f"shop/m{module}.py"] = module_source(module)
         files[f"tests/test_m{module}.py"] = test_source(module, cases)
     for name, text in files.items():
         (root / name).write_text(text)
@@ -81,7 +89,7 @@ def build(root, cases):
 
 
 def plan_after(edit, root):
-    (root / "shop/m7.py").write_text(module_source().replace(*edit))
+    (root / "shop/m7.py").write_text(module_source(7).replace(*edit))
     return seconds([*UNWAIVE, "plan", "--base", "HEAD"], root, statuses=[0])
 
 

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from unwaive.impact.parts import Kind, Part
@@ -45,21 +44,12 @@ class Callers:
         self._suite = suite
         self._sharing = sharing
         self._code = suite.code
-        self._callers_in = cache(self._find_callers_in)
         self.may_call_anything = cache(self._may_call_anything)
         self.naming = cache(self._find_naming)
 
     def all_that_ran(self, contexts: Contexts) -> Iterator[Part]:
         """Every part that may have called anything in these contexts."""
-        for path in self._code.files:
-            if contexts & self._suite.visitors(path):
-                for part, entrants in self._callers_in(path).items():
-                    if contexts & entrants:
-                        yield part
-
-    def _find_callers_in(self, path: Path) -> dict[Part, Contexts]:
-        parts = filter(_can_call, self._code.module_at(path).parts)
-        return {part: self._suite.entrants(part) for part in parts}
+        return filter(_can_call, self._suite.parts_run_by(contexts))
 
     def unexplained(self, body: Part, contexts: Contexts) -> Contexts:
         """The contexts in which nothing that names the function is known to have run."""

@@ -5,7 +5,7 @@ A file is parsed only when its text holds a word that is asked about.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from unwaive.source.modules import ModuleFinder, module_of
 from unwaive.util.tree import Tree
 
 _WORD = re.compile(r"\w+")
+_INNER_DEFINITION = re.compile(r"[ \t]def\s+(\w+)")
+_ATTRIBUTE_OR_IN_STRING = re.compile(r"""(?:\.\s*|["':])(\w+)""")
 
 
 class Codebase:
@@ -47,8 +49,9 @@ class Codebase:
 
     def modules_with(self, *words: str) -> list[Module]:
         """Those in whose text any of the words occurs."""
-        paths = (path for word in words for path in self._files_by_word.get(word, ()))
-        return list(map(self.module_at, dict.fromkeys(paths)))
+        return self._modules_at(
+            path for word in words for path in self._files_by_word.get(word, ())
+        )
 
     def mentions(self, word: str) -> bool:
         return word in self._files_by_word
@@ -84,9 +87,8 @@ class Codebase:
     def _find_importers(self, path: Path) -> Iterator[Part]:
         """The parts that import the file, or hold a string that could be used to."""
         package = module_of(path)
-        inside = [file for file in self.files if package in file.parents]
-        modules = [*self.modules_with(package.name), *map(self.module_at, inside)]
-        for module in dict.fromkeys(modules):
+        inside = self._files_inside.get(package, [])
+        for module in self._modules_at(self._files_by_word.get(package.name, []) + inside):
             yield from (part for part in module.parts if path in self.imported_by(part))
 
     def _find_users_of_foreign(self, names: tuple[str, ...]) -> Iterator[Part]:
@@ -109,23 +111,36 @@ class Codebase:
 
     def _find_readers(self, symbol: Symbol) -> list[Part]:
         """The parts that refer to it. An import only passes a name on, and is none of them."""
-        word = symbol.name
-        paths = [symbol.path] if symbol.path else []
-        if symbol.path and word == EVERY_NAME:
-            word = module_of(symbol.path).name
-        modules = dict.fromkeys([*map(self.module_at, paths), *self._modules_spelling(word)])
+        if not symbol.path:
+            modules = self._modules_at(self._files_by_attribute.get(symbol.name, ()))
+        else:
+            modules = self._modules_that_can_name(symbol.path, symbol.name)
         return [part for module in modules for part in self._readers_in(module).get(symbol, ())]
 
-    def _modules_spelling(self, name: str) -> list[Module]:
-        """Those that have the name, or another under which an import passes it on."""
-        spellings = [name]
-        for spelling in spellings:
-            for module in self.modules_with(spelling):
-                for alias, originals in module.aliases.items():
-                    is_renamed = any(_last_word(each) == spelling for each in originals)
-                    if is_renamed and alias not in spellings:
-                        spellings.append(alias)
-        return self.modules_with(*spellings)
+    def _modules_that_can_name(self, path: Path, name: str) -> list[Module]:
+        """The name's own, and those whose text has both the name and that of a module with it.
+
+        A module that imports the name has it too, perhaps under another spelling.
+        """
+        spellings = {module_of(path).name if name == EVERY_NAME else name}
+        reached = {path: None}
+        pending = [path]
+        while pending:
+            package = module_of(pending.pop())
+            neighbours = self._files_inside.get(package, []) + self._files_by_word.get(
+                package.name, []
+            )
+            with_name = {file for word in spellings for file in self._files_by_word.get(word, ())}
+            for file in neighbours:
+                is_relay = b"import *" in self._sources.get(file, b"")
+                if file not in reached and (file in with_name or is_relay):
+                    reached[file] = None
+                    pending.append(file)
+                    spellings |= _renamings(self.module_at(file), spellings)
+        return self._modules_at(reached)
+
+    def _modules_at(self, paths: Iterable[Path]) -> list[Module]:
+        return list(map(self.module_at, dict.fromkeys(paths)))
 
     def _index_readers(self, module: Module) -> dict[Symbol, list[Part]]:
         readers = defaultdict(list)
@@ -154,7 +169,8 @@ class Codebase:
         return self._resolver.files_of(Alias(wanted.parts, wanted.level), importer)
 
     def _find_methods(self, name: str) -> list[Part]:
-        parts = (part for module in self.modules_with(name) for part in module.parts)
+        modules = self._modules_at(self._files_by_method.get(name, ()))
+        parts = (part for module in modules for part in module.parts)
         return [
             part for part in parts if part.kind is Kind.BODY and part.classes and part.name == name
         ]
@@ -165,10 +181,30 @@ class Codebase:
 
     @cached_property
     def _files_by_word(self) -> dict[str, list[Path]]:
+        return self._files_by(_WORD)
+
+    @cached_property
+    def _files_by_attribute(self) -> dict[str, list[Path]]:
+        return self._files_by(_ATTRIBUTE_OR_IN_STRING)
+
+    @cached_property
+    def _files_by_method(self) -> dict[str, list[Path]]:
+        return self._files_by(_INNER_DEFINITION)
+
+    def _files_by(self, pattern: re.Pattern[str]) -> dict[str, list[Path]]:
         files = defaultdict(list)
         for path, source in self._sources.items():
-            for word in set(_WORD.findall(source.decode(errors="replace"))):
+            for word in set(pattern.findall(source.decode(errors="replace"))):
                 files[word].append(path)
+        return dict(files)
+
+    @cached_property
+    def _files_inside(self) -> dict[Path, list[Path]]:
+        """By folder. With a relative import, these need not spell their package's name."""
+        files = defaultdict(list)
+        for path in self.files:
+            for folder in path.parents:
+                files[folder].append(path)
         return dict(files)
 
 
@@ -176,5 +212,10 @@ def _list_stores(part: Part) -> list[Store]:
     return list(stores_of(part))
 
 
-def _last_word(alias: Alias) -> str:
-    return alias.taken or alias.module[-1]
+def _renamings(module: Module, names: set[str]) -> set[str]:
+    """What the module's imports call these names."""
+    return {
+        name
+        for name, aliases in module.aliases.items()
+        if any((alias.taken or alias.module[-1]) in names for alias in aliases)
+    }

@@ -1,12 +1,20 @@
 """The records of one commit and platform, as one: each shard of a stage gives a record."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
+from itertools import accumulate
 from pathlib import Path
 
 from unwaive import ids
-from unwaive.results.coverage import OUTSIDE_TESTS, Contexts, CoverageRecord, contexts_of
+from unwaive.results.coverage import (
+    OUTSIDE_TESTS,
+    Contexts,
+    CoverageRecord,
+    Row,
+    bits_of,
+    contexts_of,
+)
 
 
 class Coverage:
@@ -16,10 +24,31 @@ class Coverage:
         self._records = records
         self._top = top
         self.contexts = [context for record in records for context in record.index.contexts]
+        # Where the contexts of each record start among them.
+        self._offsets = list(accumulate((len(each.index.contexts) for each in records), initial=0))
         self.everyone: Contexts = (1 << len(self.contexts)) - 1
         self.outside = self.named([OUTSIDE_TESTS])
         self.tests = self.everyone & ~self.outside
-        self.entered_in = cache(self._entered_in)
+        self._rows_of = cache(self._find_rows)
+        self.entrants = cache(self._find_entrants)
+
+    def is_watched(self, file: Path) -> bool:
+        """Whether every record would show it if the file had run."""
+        return self._rows_of(file) is not None
+
+    def entered_by(self, contexts: Contexts, files: Iterable[Path]) -> Iterator[tuple[Path, str]]:
+        """Each function of these watched files that any of the contexts entered."""
+        shares = {offset: contexts >> offset for offset in self._offsets}
+        numbers = {offset: set(bits_of(share)) for offset, share in shares.items()}
+        for file in files:
+            for offset, rows in (self._rows_of(file) or {}).items():
+                for name, row in rows.items():
+                    if isinstance(row, int):
+                        is_entered = bool(row & shares[offset])
+                    else:
+                        is_entered = not numbers[offset].isdisjoint(row)
+                    if is_entered:
+                        yield file, name
 
     def named(self, names: Iterable[str]) -> Contexts:
         """The contexts that have just these names."""
@@ -56,19 +85,23 @@ class Coverage:
         lacking = (name for record in self._records for name in record.index.unrecorded)
         return [name for name in dict.fromkeys(lacking) if name not in vouched_for]
 
-    def _entered_in(self, file: Path) -> dict[str, Contexts] | None:
-        """By qualified name, who entered each function. None unless every record watched it."""
+    def _find_entrants(self, file: Path, function: str) -> Contexts:
+        contexts = 0
+        for offset, rows in (self._rows_of(file) or {}).items():
+            row = rows.get(function, 0)
+            contexts |= (row if isinstance(row, int) else contexts_of(row)) << offset
+        return contexts
+
+    def _find_rows(self, file: Path) -> dict[int, dict[str, Row]] | None:
+        """Those of each record, by its offset."""
         name = file.relative_to(self._top).as_posix()
-        entered: dict[str, Contexts] = defaultdict(int)
-        offset = 0
-        for record in self._records:
-            rows = record.entered_in(name)
+        by_offset = {}
+        for offset, record in zip(self._offsets, self._records, strict=False):
+            rows = record.rows_of(name)
             if rows is None:
                 return None
-            for function, contexts in rows.items():
-                entered[function] |= contexts << offset
-            offset += len(record.index.contexts)
-        return dict(entered)
+            by_offset[offset] = rows
+        return by_offset
 
 
 def _with_enclosing(tests: Iterable[str]) -> set[str]:

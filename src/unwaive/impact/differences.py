@@ -35,8 +35,8 @@ def difference_between(old: Module, new: Module) -> Difference:
 
 def _of_statements(old: Module, new: Module) -> Difference:
     """They run in order, so one that has moved has changed."""
-    before = [part for part in old.parts if part.kind is not Kind.BODY]
-    after = [part for part in new.parts if part.kind is not Kind.BODY]
+    before = old.statements
+    after = new.statements
     matcher = SequenceMatcher(
         a=[part.text for part in before], b=[part.text for part in after], autojunk=False
     )

@@ -44,6 +44,11 @@ class Module:
         imports = [part for part in self.parts if part.kind is Kind.IMPORT]
         return aliases_in(node for part in imports for node in part.uses.import_statements)
 
+    @property
+    def statements(self) -> list[Part]:
+        """The parts that run when it is imported."""
+        return [part for part in self.parts if part.kind is not Kind.BODY]
+
     def members_of(self, classes: tuple[str, ...]) -> list[Part]:
         return [part for part in self.parts if part.classes[: len(classes)] == classes]
 

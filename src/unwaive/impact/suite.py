@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from functools import cache, cached_property, reduce
-from operator import or_
+from functools import cache, cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from unwaive.impact.codebase import Codebase
 from unwaive.impact.coverage import Coverage
 from unwaive.impact.parts import Kind, Part
 from unwaive.impact.roles import fixture_of
-from unwaive.results.coverage import LOADED, MODULE, SET_UP, Contexts, contexts_of
+from unwaive.results.coverage import ANY, LOADED, MODULE, SET_UP, Contexts, contexts_of
 from unwaive.source.modules import PACKAGE_FILE
 
 CONFTEST = "conftest.py"
@@ -52,19 +52,19 @@ class Suite:
             self._by_file[file_of(path)].append(_TestFunction(file_of(path), tuple(names), cases))
 
     def is_watched(self, path: Path) -> bool:
-        return self.coverage.entered_in(path) is not None
+        return self.coverage.is_watched(path)
 
     def loaders(self, path: Path) -> Contexts:
         """The tests during which the file was imported, or run as a program."""
-        return (self.coverage.entered_in(path) or {}).get(LOADED, 0)
+        return self.coverage.entrants(path, LOADED)
 
     def _find_visitors(self, path: Path) -> Contexts:
         """Who may have run any of the file. If it was not watched, its importers tell."""
         contexts = 0
         files = [path]
         for file in files:
-            if (rows := self.coverage.entered_in(file)) is not None:
-                contexts |= reduce(or_, rows.values(), 0)
+            if self.is_watched(file):
+                contexts |= self.coverage.entrants(file, ANY)
                 continue
             if own_tests := self.tests_under(file):
                 contexts |= own_tests | self.coverage.outside
@@ -80,8 +80,22 @@ class Suite:
 
     def entrants_for_fixtures(self, body: Part) -> Contexts:
         """Those in which it may have run while a shared fixture was being set up."""
-        rows = self.coverage.entered_in(body.path)
-        return self.entrants(body) if rows is None else rows.get(SET_UP + body.qualified_name, 0)
+        if not self.is_watched(body.path):
+            return self.entrants(body)
+        return self.coverage.entrants(body.path, SET_UP + body.qualified_name)
+
+    def parts_run_by(self, contexts: Contexts) -> list[Part]:
+        """Every part that any of the contexts ran, or may have."""
+        visited = [path for path in self.code.files if contexts & self.visitors(path)]
+        parts = []
+        for path, name in self.coverage.entered_by(contexts, filter(self.is_watched, visited)):
+            module = self.code.module_at(path)
+            parts += module.statements if name == MODULE else module.bodies_named(name)
+        for path in filterfalse(self.is_watched, visited):
+            parts += [
+                each for each in self.code.module_at(path).parts if contexts & self.entrants(each)
+            ]
+        return parts
 
     def _find_tests_under(self, path: Path) -> Contexts:
         """The tests for which pytest itself imports the file."""
@@ -122,9 +136,8 @@ class Suite:
     def _find_entrants(self, part: Part) -> Contexts:
         """Who ran it; or where the file was not watched, who may have."""
         is_body = part.kind is Kind.BODY
-        rows = self.coverage.entered_in(part.path)
-        if rows is not None:
-            return rows.get(part.qualified_name if is_body else MODULE, 0)
+        if self.is_watched(part.path):
+            return self.coverage.entrants(part.path, part.qualified_name if is_body else MODULE)
         if not is_body and self.tests_under(part.path):
             return self.coverage.outside
         return (is_body and self.cases_of(part)) or self.visitors(part.path)

@@ -11,10 +11,10 @@ import zipfile
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from unwaive.util.errors import UnwaiveError
 
@@ -25,6 +25,8 @@ OUTSIDE_TESTS = ""
 MODULE = "<module>"
 # In place of a function's name: this has the tests during which the file was imported.
 LOADED = "<loaded>"
+# In place of a function's name: this has all who entered any of the file.
+ANY = "<any>"
 # Before a function's name: this has the tests in which it may have run for a shared fixture.
 SET_UP = "<set-up>"
 INDEX = "unwaive-coverage.json"
@@ -34,11 +36,13 @@ _SPARSE_BELOW_ONE_IN = 100
 _MAX_MEMBER_BYTES = 1 << 30
 _MALFORMED = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(ValueError, KeyError, TypeError, AttributeError),
+    *(ValueError, KeyError, TypeError, OverflowError, AttributeError),
 )
 
 # A set of a record's contexts: bit N stands for `contexts[N]`.
 Contexts = int
+# Those that entered one function. A few take less room as their numbers.
+Row: TypeAlias = "Contexts | array[int]"
 
 
 class DamagedRecord(UnwaiveError):
@@ -68,7 +72,7 @@ class CoverageRecord:
             self.index = self._parse_index(self._member(INDEX))
         self._numbers = {file: number for number, file in enumerate(self.index.files)}
 
-    def entered_in(self, file: str) -> dict[str, Contexts] | None:
+    def rows_of(self, file: str) -> dict[str, Row] | None:
         """By qualified name, who entered each function. None if the file was not watched."""
         if file not in self._numbers:
             return None
@@ -135,17 +139,14 @@ class RecordBuilder:
         numbers = [self.number_of(context) for context in record.index.contexts]
         for file in record.index.files:
             self.watch(file)
-            for function, contexts in (record.entered_in(file) or {}).items():
-                self.entrants(file, function).extend(numbers[bit] for bit in bits_of(contexts))
+            for function, row in (record.rows_of(file) or {}).items():
+                entrants = bits_of(row) if isinstance(row, int) else row
+                self.entrants(file, function).extend(numbers[bit] for bit in entrants)
 
     def build(self, name: str, **details: Any) -> CoverageRecord:
         """`details` are the further fields of its Index."""
         index = Index(self.contexts, self.files, **details)
-        members = (
-            json.dumps({name: _pack_row(numbers) for name, numbers in rows.items() if numbers})
-            for rows in self._entered.values()
-        )
-        return CoverageRecord(_pack(index, members), name)
+        return CoverageRecord(_pack(index, map(_member_for, self._entered.values())), name)
 
 
 def is_record(start: bytes) -> bool:
@@ -196,6 +197,11 @@ def _add_member(archive: zipfile.ZipFile, name: str, content: str | bytes) -> No
     archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
+def _member_for(rows: Mapping[str, Iterable[int]]) -> str:
+    with_any = {**rows, ANY: set().union(*rows.values())}
+    return json.dumps({name: _pack_row(numbers) for name, numbers in with_any.items() if numbers})
+
+
 def _pack_row(numbers: Iterable[int]) -> list[int] | str:
     """The numbers of few contexts, or the bits of many in hexadecimal."""
     distinct = sorted(set(numbers))
@@ -203,13 +209,12 @@ def _pack_row(numbers: Iterable[int]) -> list[int] | str:
     return distinct if is_sparse else f"{contexts_of(distinct):x}"
 
 
-def _unpack_row(row: list[int] | str, size: int) -> Contexts:
-    if isinstance(row, list) and not 0 <= min(row) <= max(row) < size:
+def _unpack_row(packed: list[int] | str, size: int) -> Row:
+    row: Row = array("I", packed) if isinstance(packed, list) else int(packed, 16)
+    highest = row.bit_length() - 1 if isinstance(row, int) else max(row)
+    if highest >= size:
         raise ValueError
-    contexts = contexts_of(row) if isinstance(row, list) else int(row, 16)
-    if contexts >> size:
-        raise ValueError
-    return contexts
+    return row
 
 
 def _texts(values: Any) -> list[str]:
