@@ -21,7 +21,10 @@ from timing import BARE, PYTEST, UNWAIVE
 
 from unwaive import ids
 
-ENV = BARE | {"PYTHONPATH": "src", "PYTHONDONTWRITEBYTECODE": "1"}
+ENV = BARE | {
+    "PYTHONPATH": "src",
+    "PYTHONDONTWRITEBYTECODE": "1",
+}  # A fault may keep a file's size.
 SECONDS_FOR_A_RUN = 120
 PLUGIN = ["-p", "unwaive.plugin"]
 COVERAGE_PY = ["-p", "pytest_cov", "--cov=src", "--cov-context=test", "--cov-report="]
@@ -76,12 +79,20 @@ class Checkout:
         has_crashed = done.returncode not in (0, 5)  # It then shows the fault, as any run would.
         return self.suite if has_crashed else self.suite.intersection(done.stdout.splitlines())
 
+    def collected(self):
+        lines = self.run(*PYTEST, "--collect-only").stdout.splitlines()
+        return {line for line in lines if "::" in line}
+
+    def plan(self, base):
+        return json.loads(self.run(*UNWAIVE, "plan", "--base", base, "--format", "json").stdout)
+
+    def among(self, tests, names):
+        wanted = set(names)
+        return {test for test in tests if not wanted.isdisjoint(ids.enclosing(test))}
+
     def chosen_by_plan(self):
-        done = self.run(*UNWAIVE, "plan", "--base", "HEAD", "--format", "json")
-        names = json.loads(done.stdout)["tests"]
-        if names is None:
-            return self.suite
-        return {test for test in self.suite if not set(names).isdisjoint(ids.enclosing(test))}
+        names = self.plan("HEAD")["tests"]
+        return self.suite if names is None else self.among(self.suite, names)
 
     def record_with_testmon(self):
         """Whether that worked."""
@@ -90,12 +101,12 @@ class Checkout:
             data.write_bytes(b"")
         return bool(data.stat().st_size)
 
-    def record_with(self, flags):
+    def record_with(self, flags, must_work=True):
         shutil.rmtree(self.root / ".unwaive", ignore_errors=True)
         (self.kept / "record").unlink(missing_ok=True)
         self.run(*PYTEST, *flags, COVERAGE_FILE=str(self.kept / "record"))
         done = self.run(*UNWAIVE, "ingest", ".git/record")
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0 or not must_work, done.stderr
 
     def failing(self):
         try:
