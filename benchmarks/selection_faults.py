@@ -51,8 +51,10 @@ class Checkout:
         options = {"capture_output": True, "text": True, "timeout": SECONDS_FOR_A_RUN}
         return subprocess.run(command, cwd=self.root, env=ENV | env, **options)
 
-    def passing(self):
-        output = self.run(*PYTEST, "-rp", "--tb=no", "--continue-on-collection-errors").stdout
+    def passing(self, *tests):
+        output = self.run(
+            *PYTEST, "-rp", "--tb=no", "--continue-on-collection-errors", *tests
+        ).stdout
         lines = [line for line in output.splitlines() if line.startswith("PASSED ")]
         return {line.removeprefix("PASSED ") for line in lines}
 
@@ -115,7 +117,8 @@ class Checkout:
             return self.suite
 
 
-def show(selector, trials, suite):
+def show(selector, trials, checkout):
+    suite = checkout.suite
     by_kind = defaultdict(list)
     for trial in trials:
         by_kind[trial.fault.kind].append(trial)
@@ -127,7 +130,9 @@ def show(selector, trials, suite):
         print(f"  {kind:32} {failing:6.1%} fail, {selected:6.1%} selected, {left_out} left out")
     for trial in trials:
         if missed := trial.failing - trial.selected:
-            print(f"    {trial.fault}: {len(missed)} of {len(trial.failing)}, as {min(missed)}")
+            with checkout.planted(trial.fault):
+                echoes = checkout.passing(*missed)
+            print(f"    {trial.fault}: {len(missed)} left out, of which {len(echoes)} pass alone")
 
 
 def main(root, seed="0"):
@@ -143,7 +148,7 @@ def main(root, seed="0"):
                 selected = checkout.remembered(f"{fault} testmon", checkout.chosen_by_testmon)
         trials.append(Trial(fault, failing, selected))
     if has_testmon:
-        show("pytest-testmon", trials, checkout.suite)
+        show("pytest-testmon", trials, checkout)
     else:
         print("pytest-testmon does not get through this suite")
 
@@ -152,7 +157,7 @@ def main(root, seed="0"):
         for number, trial in enumerate(trials):
             with checkout.planted(trial.fault):
                 trials[number] = trial._replace(selected=checkout.chosen_by_plan())
-        show(f"unwaive, {recorder}", trials, checkout.suite)
+        show(f"unwaive, {recorder}", trials, checkout)
 
 
 if __name__ == "__main__":

@@ -7,15 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from unwaive.recorder.boot.unwaive_monitor import BOOT_FOLDER, FOLDER_VARIABLE
-
-
-class Entry(NamedTuple):
-    """What a monitor tells."""
-
-    kind: str
-    filename: str
-    function: str
+from unwaive.recorder.boot.unwaive_monitor import BOOT_FOLDER, FOLDER_VARIABLE, Entry
 
 
 class Child(NamedTuple):
@@ -38,7 +30,7 @@ class Children:
 
     def ended_after(self, context: str, *, is_last: bool = False) -> Iterator[Child]:
         """Notes who lived during the context, and gives those that are gone."""
-        for report in self._folder.iterdir():
+        for report in list(self._folder.iterdir()):
             self._lives.setdefault(report, []).append(context)
             if is_last or not _is_alive(int(report.name)):
                 yield Child(_entries_in(report), self._lives.pop(report))
@@ -64,5 +56,9 @@ def _is_alive(pid: int) -> bool:
 
 def _entries_in(report: Path) -> set[Entry]:
     lines = report.read_bytes().decode(errors="surrogateescape").split("\n")
-    rows = (line.split("\0") for line in set(lines))
-    return {Entry(*row) for row in rows if len(row) == len(Entry._fields)}
+    entries = set()
+    for line in lines:
+        match line.split("\0"):
+            case [kind, filename, function]:
+                entries.add((kind, filename, function))
+    return entries

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from unwaive.recorder.boot.unwaive_monitor import IMPORTING, LOST, Monitor
+from unwaive.recorder.boot.unwaive_monitor import IMPORTING, LOST, Entry, Monitor
 from unwaive.recorder.children import Children
 from unwaive.results.coverage import LOADED, MODULE, OUTSIDE_TESTS, SET_UP, RecordBuilder, digest_of
 from unwaive.source.locations import SourceLocator
@@ -34,9 +34,10 @@ class Recorder:
         self._locator = SourceLocator(files)
         self._own_file = cache(self._find_own_file)
         self._rows_of = cache(self._find_rows)
-        self._entries: list[tuple[str, str, str]] = []
+        self._entries: list[Entry] = []
         self._children: Children | None = None
         self.builder = RecordBuilder()
+        self.builder.number_of(OUTSIDE_TESTS)
         self.digests: dict[str, str] = {}
         self.doubtful: set[str] = set()
 
@@ -45,7 +46,7 @@ class Recorder:
         self._watched = set(files) - too_early
         for file in sorted(self._watched):
             self.builder.watch(file)
-        self._monitor = Monitor(self._own_file, self._note)
+        self._monitor = Monitor(self._own_file, self._entries.append)
         if not self._monitor.start():
             raise UnwaiveError("other tools have taken all of sys.monitoring; run without one")
 
@@ -54,7 +55,8 @@ class Recorder:
 
     def credit(self, context: str, *, is_last: bool = False) -> None:
         """All that has been entered since the last call was this context's work."""
-        entries, self._entries = self._entries, []
+        entries = self._entries.copy()
+        del self._entries[: len(entries)]  # Another thread may have added more meanwhile.
         self._monitor.rearm()
         self._add(entries, [context])
         if self._children:
@@ -78,37 +80,35 @@ class Recorder:
             self._children.close()
             self._children = None
 
-    def _note(self, *entry: str) -> None:
-        self._entries.append(entry)  # type: ignore[arg-type]
-
-    def _add(self, entries: Iterable[tuple[str, str, str]], contexts: list[str]) -> None:
-        numbers = array("I", map(self.builder.number_of, dict.fromkeys(contexts)))
-        outside = self.builder.number_of(OUTSIDE_TESTS)
-        for kind, filename, function in entries:
-            if kind == LOST:
-                self.doubtful.update(contexts)
-                continue
-            rows = self._rows_of(filename, function)
-            if kind == IMPORTING and rows:
-                rows[0].append(outside)
-                # The module's own code is no test's work, though the test has loaded it.
-                rows = rows[-1:]
+    def _add(self, entries: Iterable[Entry], contexts: list[str]) -> None:
+        distinct = set(entries)
+        if (LOST, "", "") in distinct:
+            self.doubtful.update(contexts)
+        rows = [row for entry in distinct for row in self._rows_of(entry)]
+        for number in map(self.builder.number_of, dict.fromkeys(contexts)):
             for row in rows:
-                row.extend(numbers)
+                row.append(number)
 
-    def _add_as_set_up(self, entries: Iterable[tuple[str, str, str]], contexts: list[str]) -> None:
+    def _add_as_set_up(self, entries: Iterable[Entry], contexts: list[str]) -> None:
         self._add([(kind, file, SET_UP + function) for kind, file, function in entries], contexts)
 
-    def _find_rows(self, filename: str, function: str) -> list["array[int]"]:
-        """Where an entry is noted. An inner function counts as the one around it."""
+    def _find_rows(self, entry: Entry) -> list["array[int]"]:
+        """Where the tests that made an entry are noted. What holds for all of them is noted now."""
+        kind, filename, function = entry
         file = self._own_file(filename)
         if file not in self._watched:
             return []
         if file not in self.digests:
             self.digests[file] = digest_of(Tree().read(Path(filename)) or b"")
         outermost, _, _ = function.partition(".<locals>")
-        names = [MODULE, LOADED] if function == MODULE else [outermost]
-        return [self.builder.entrants(file, name) for name in names]
+        row = self.builder.entrants(file, outermost)
+        if kind == IMPORTING:
+            row.append(self.builder.number_of(OUTSIDE_TESTS))
+        if function != MODULE:
+            return [row]
+        # An imported module's own code is no test's work, but a script's is.
+        loaders = self.builder.entrants(file, LOADED)
+        return [loaders] if kind == IMPORTING else [loaders, row]
 
     def _find_own_file(self, filename: str) -> str | None:
         if not filename.endswith(".py"):

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from types import CodeType
 from typing import Any
 
@@ -36,7 +37,9 @@ _OUT_OF_SIGHT = (
 
 # It is missing before Python 3.12, in which the project's types are checked.
 _monitoring: Any = getattr(sys, "monitoring", None)
-Sink = Callable[[str, str, str], None]
+# Its kind, file and function. A plain tuple, since there are hundreds for each test.
+Entry = tuple[str, str, str]
+Sink = Callable[[Entry], None]
 
 
 class Monitor:
@@ -89,10 +92,11 @@ class Monitor:
     def _listen_again(self) -> None:
         silenced, self._silenced = self._silenced, []
         entries = _monitoring.events.PY_START | _monitoring.events.PY_RESUME
+        set_events = partial(_monitoring.set_local_events, self._listener)
         for code in silenced:
             # Only a change of its events brings back a place that has answered DISABLE.
-            _monitoring.set_local_events(self._listener, code, 0)
-            _monitoring.set_local_events(self._listener, code, entries)
+            set_events(code, 0)
+            set_events(code, entries)
 
     def _on_meeting(self, code: CodeType, offset: int) -> object:
         if not self._is_watched(code.co_filename):
@@ -104,12 +108,12 @@ class Monitor:
                 self._listen_again()
             self._imports += 1
             _monitoring.set_local_events(self._listener, code, _monitoring.events.PY_RETURN)
-        self._sink(IMPORTING if self._imports else ENTERED, code.co_filename, _MODULE)
+        self._sink((IMPORTING if self._imports else ENTERED, code.co_filename, _MODULE))
         return _monitoring.DISABLE
 
     def _on_entry(self, code: CodeType, _offset: int) -> object:
         self._silenced.append(code)
-        self._sink(IMPORTING if self._imports else ENTERED, code.co_filename, code.co_qualname)
+        self._sink((IMPORTING if self._imports else ENTERED, code.co_filename, code.co_qualname))
         return _monitoring.DISABLE
 
     def _on_end_of_import(self, _code: CodeType, _offset: int, _result: object) -> None:
@@ -122,7 +126,7 @@ class Monitor:
             command, environment = _STARTS[event]
             variables = None if environment is None else arguments[environment]
             if not _can_follow(arguments[command], os.environ if variables is None else variables):
-                self._sink(LOST, "", "")
+                self._sink((LOST, "", ""))
 
     def _after_fork(self) -> None:
         folder = os.environ.get(FOLDER_VARIABLE)
@@ -136,10 +140,10 @@ class _Report:
 
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, str(os.getpid()))  # noqa: PTH118
-        self.write(ENTERED, "", "")  # So the recorder knows of it from its start.
+        self.write((ENTERED, "", ""))  # So the recorder knows of it from its start.
 
-    def write(self, kind: str, filename: str, function: str) -> None:
-        line = f"{kind}\0{filename}\0{function}\n".encode(errors="surrogateescape")
+    def write(self, entry: Entry) -> None:
+        line = ("\0".join(entry) + "\n").encode(errors="surrogateescape")
         try:
             # Opened each time, because a daemon closes the files that it does not know.
             descriptor = _open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
@@ -162,7 +166,7 @@ def follow_this_process(folder: str) -> None:
         return not (is_standard or filename.startswith(("<", BOOT_FOLDER)))
 
     if not Monitor(is_watched, report.write).start():
-        report.write(LOST, "", "")
+        report.write((LOST, "", ""))
 
 
 def _can_follow(command: Any, variables: Mapping[Any, Any]) -> bool:
