@@ -54,6 +54,7 @@ def own_environment(monkeypatch):
         if name.startswith(INHERITED):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("COVERAGE_CORE", "ctrace")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(GIT_CONFIG))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     # No server here speaks TLS, and each client would take 0.1 s to load the usual certificates.

@@ -3,6 +3,7 @@
 import pytest
 
 from support.coverage import (
+    COVERAGE_PY,
     HAS_MONITORING,
     PROJECT,
     needs_monitoring,
@@ -104,3 +105,10 @@ def test_no_other_file_is_overwritten(repo):
     result = repo.pytest("--unwaive-coverage", "test_shop.py").expect(4)
     assert "is no coverage record" in result.err
     assert not repo.git("status", "--short")
+
+
+@needs_monitoring
+def test_line_coverage_that_knows_only_each_lines_first_test_is_refused(repo):
+    start(repo, both="assert shop.tax() and shop.price()")
+    repo.pytest(*COVERAGE_PY, "--cov=src", env={"COVERAGE_CORE": "sysmon"}).expect(0)
+    assert "COVERAGE_CORE=ctrace" in repo.run("ingest", ".coverage").expect(2).err

@@ -47,15 +47,15 @@ def suite_of(project: Project, code: Codebase, coverage: Coverage) -> Suite:
     return Suite(code, coverage, project.tests.file_of, ini.words("usefixtures"))
 
 
-def users_of_compilers(project: Project, record: CoverageRecord) -> list[str]:
-    """The tests for which no record can be complete."""
-    return reach.users_of(_suite_for(project, record), _COMPILERS)
-
-
-def users_of_processes(project: Project, record: CoverageRecord) -> list[str]:
-    """The tests for which a record of coverage.py's may be incomplete."""
-    return reach.users_of(_suite_for(project, record), _PROCESSES, _FIXTURES_THAT_START_PROCESSES)
-
-
-def _suite_for(project: Project, record: CoverageRecord) -> Suite:
+def suite_for(project: Project, record: CoverageRecord) -> Suite:
     return suite_of(project, codebase_of(project), Coverage([record], project.repository.root))
+
+
+def users_of_compilers(suite: Suite) -> list[str]:
+    """The tests for which no record can be complete."""
+    return reach.users_of(suite, _COMPILERS)
+
+
+def users_of_processes(suite: Suite) -> list[str]:
+    """The tests for which a record of coverage.py's may be incomplete."""
+    return reach.users_of(suite, _PROCESSES, _FIXTURES_THAT_START_PROCESSES)

@@ -117,8 +117,9 @@ class CoverageIngestion:
         index = record.index
         if not set(index.contexts) - {OUTSIDE_TESTS}:
             raise UnwaiveError(f"no test ran in {name}; record a run of the tests")
+        compiling = code.users_of_compilers(code.suite_for(then, record))
         return record.with_index(
-            doubtful=sorted({*index.doubtful, *code.users_of_compilers(then, record)}),
+            doubtful=sorted({*index.doubtful, *compiling}),
             unrecorded=index.unrecorded + files_without_record(then, index),
             digests={},
         )

@@ -12,6 +12,7 @@ from pathlib import Path
 from coverage import CoverageData, CoverageException
 
 from unwaive.commands.ingest.unrecorded import tests_without_record
+from unwaive.impact.gaps import tests_with_gaps
 from unwaive.impact.module import Module
 from unwaive.impact.parts import Kind
 from unwaive.project.project import Project
@@ -34,6 +35,8 @@ from unwaive.util.files import display_path
 _TEST_CONTEXT = re.compile(
     r"(?:[^:|]*\|)?(?P<path>[^:]+)(?P<rest>::.*)\|(?:setup|run|teardown)", re.S
 )
+# Under xdist each worker has a first test for a line, so only their number gives such data away.
+_MANY_GAPS = 5
 _HOW_TO_RECORD = "record it with `pytest --cov --cov-context=test`"
 
 _Lines = Mapping[int, list[str]]  # the contexts that ran each line
@@ -43,9 +46,18 @@ def convert(path: Path, project: Project, commit: str) -> CoverageRecord:
     """`project` has the files of the `commit` that ran."""
     name = display_path(path)
     with _opened(path) as data:
-        record = _Conversion(data, project, name, commit).record()
+        conversion = _Conversion(data, project, name, commit)
+        record = conversion.record()
+    suite = code.suite_for(project, record)
+    gaps = tests_with_gaps(suite).bit_count()
+    many = max(_MANY_GAPS, suite.coverage.tests.bit_count() / 2)
+    if gaps >= many or (gaps and not conversion.has_shared_line):
+        raise UnwaiveError(
+            f"{name} credits a line only to the first test that ran it, as coverage.py does by "
+            "default from Python 3.14; record it with COVERAGE_CORE=ctrace, or --unwaive-coverage"
+        )
     return record.with_index(
-        doubtful=code.users_of_processes(project, record),
+        doubtful=code.users_of_processes(suite),
         unrecorded=tests_without_record(project, record.index),
     )
 
@@ -76,6 +88,7 @@ class _Conversion:
         self._commit = commit
         self._top = project.repository.root
         self._builder = RecordBuilder()
+        self.has_shared_line = False
         self._path_in_ids = cache(self._find_path_in_ids)
         self._number_of = cache(self._find_number)
         is_asked_for_late = code.codebase_of(project).mentions("getfixturevalue")
@@ -124,6 +137,7 @@ class _Conversion:
             raise self._mismatch(f"its lines do not fit {file}")
         if lines and statements and not loaders:
             return  # It was imported before the measuring began, so not all was seen.
+        self.has_shared_line |= any(len(contexts) > 1 for contexts in lines.values())
         self._builder.watch(file)
         self._add_entrants(file, MODULE, loaders)
         self._add_entrants(file, LOADED, loaders)
