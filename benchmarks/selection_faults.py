@@ -30,8 +30,7 @@ PLUGIN = ["-p", "unwaive.plugin"]
 COVERAGE_PY = ["-p", "pytest_cov", "--cov=src", "--cov-context=test", "--cov-report="]
 RECORDERS = {
     "own recorder": [*PLUGIN, "--unwaive-coverage=.git/record"],
-    "coverage.py": COVERAGE_PY,
-    "coverage.py, with a recorded collection": [*COVERAGE_PY, *PLUGIN, "--unwaive-record"],
+    "coverage.py": [*COVERAGE_PY, *PLUGIN, "--unwaive-record"],
 }
 TESTMON = ["-p", "testmon.pytest_testmon", "--testmon", "--testmon-forceselect"]
 
@@ -50,6 +49,10 @@ class Checkout:
     def run(self, *command, **env):
         options = {"capture_output": True, "text": True, "timeout": SECONDS_FOR_A_RUN}
         return subprocess.run(command, cwd=self.root, env=ENV | env, **options)
+
+    def unwaive(self, *arguments):
+        """Without the project on its path, which may be one of its own libraries."""
+        return self.run(*UNWAIVE, *arguments, PYTHONPATH="")
 
     def passing(self, *tests):
         output = self.run(
@@ -86,7 +89,7 @@ class Checkout:
         return {line for line in lines if "::" in line}
 
     def plan(self, base):
-        return json.loads(self.run(*UNWAIVE, "plan", "--base", base, "--format", "json").stdout)
+        return json.loads(self.unwaive("plan", "--base", base, "--format", "json").stdout)
 
     def among(self, tests, names):
         wanted = set(names)
@@ -107,7 +110,7 @@ class Checkout:
         shutil.rmtree(self.root / ".unwaive", ignore_errors=True)
         (self.kept / "record").unlink(missing_ok=True)
         self.run(*PYTEST, *flags, COVERAGE_FILE=str(self.kept / "record"))
-        done = self.run(*UNWAIVE, "ingest", ".git/record")
+        done = self.unwaive("ingest", ".git/record")
         assert done.returncode == 0 or not must_work, done.stderr
 
     def failing(self):

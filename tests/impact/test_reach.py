@@ -58,6 +58,7 @@ CASES = {
             ("UNUSED = 7", "UNUSED = 8"): "",
             ("n=1", "n=2"): "price",
             ("@twice\n", ""): "rate stub tip",
+            ("function() * 2", "function() * 3"): "rate stub tip",
             ('"Nothing yet."', '"Nothing yet."\n    return 1'): "stub",
             ("def stub", "def new(): pass\ndef stub"): "",
             ("UNUSED = 7", "import no_such_module"): "price rate stub tax tip",
@@ -190,6 +191,87 @@ CASES = {
             ("return 2", "return 0"): "fills hits_and_fills",
             ('return "tag"', 'return ""'): "fills hits_and_fills label",
         },
+    ),
+    "caches of other shapes": shop(
+        """
+        import collections
+        def read_a():
+            return 1
+        def read_b():
+            return 2
+        def read_c():
+            return 3
+        def read_d():
+            return 4
+        def plain():
+            return 5
+        _a = None
+        def a():
+            global _a
+            _a = _a or read_a()
+            return _a
+        _b = {}
+        def fill(table):
+            table[0] = read_b()
+        def b():
+            if not _b:
+                fill(_b)
+            return _b[0]
+        class Table(dict):
+            def __missing__(self, key):
+                self[key] = read_c()
+                return self[key]
+        C = Table()
+        D = collections.defaultdict(read_d)
+        class Only:
+            instance = None
+            def __init__(self):
+                self.value = 6
+            @classmethod
+            def get(cls):
+                if cls.instance is None:
+                    cls.instance = cls()
+                return cls.instance
+        """,
+        with_tests(
+            "import shop",
+            fill_a="assert shop.a()",
+            fill_b="assert shop.b()",
+            fill_c="assert shop.C[0]",
+            fill_d="assert shop.D[0]",
+            fill_only="assert shop.Only.get().value",
+            a="assert shop.a()",
+            b="assert shop.b()",
+            c="assert shop.C[0] and shop.plain()",
+            d="assert shop.D[0] and shop.plain()",
+            only="assert shop.Only.get().value",
+        ),
+        {
+            ("return 1", "return 0"): "a fill_a",
+            ("return 2", "return 0"): "b fill_b",
+            ("return 3", "return 0"): "c fill_c",
+            ("return 4", "return 0"): "d fill_d",
+            ("value = 6", "value = 0"): "fill_only only",
+        },
+    ),
+    "exports and inherited tests": shop(
+        """
+        __all__ = ["price", "tax"]
+        def price():
+            return 1
+        def tax():
+            return 2
+        class Checks:
+            def test_old(self):
+                assert tax()
+        """,
+        with_tests("from shop import *", price="assert price()", tax="assert tax()"),
+        {
+            ('"price", ', ""): "price",
+            ('"price", ', '"price", "gone", '): "old price tax",
+            ("def test_old", "def test_new(self): pass\n    def test_old"): "heir.py shop.py",
+        },
+        tests__test_heir="import shop\nclass TestHeir(shop.Checks): pass\n",
     ),
     "what an object caches": shop(
         """

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from unwaive.impact.parts import Kind, Part
 from unwaive.impact.references import References, Symbol
 from unwaive.impact.sharing import Sharing, symbols_of
+from unwaive.impact.stores import is_constructor
 from unwaive.impact.suite import Suite
 from unwaive.impact.uses import Chain, uses_in
 from unwaive.results.coverage import Contexts
@@ -54,6 +55,8 @@ class Callers:
     def unexplained(self, body: Part, contexts: Contexts) -> Contexts:
         """The contexts in which nothing that names the function is known to have run."""
         for caller in self.naming(body).callers:
+            if is_constructor(body) and not self.naming(body).is_in(self._code.references(caller)):
+                continue  # It names the class, but leaves the building to a `cls()` somewhere.
             is_test = caller.kind is Kind.BODY and self._suite.cases_of(caller)
             if self._suite.is_watched(caller.path) or is_test or caller.kind is not Kind.BODY:
                 contexts &= ~self._suite.entrants(caller)
@@ -66,10 +69,13 @@ class Callers:
         readers = [part for symbol in symbols for part in self._code.readers(symbol)]
         decorators = {last_name(decorator) for decorator in body.decorators}
         is_passed_around = bool(decorators - _PLAIN_DECORATORS)
+        if is_constructor(body):  # A metaclass may stand between it and those who call the class.
+            lineage = self._code.classes_behind(body.path, body.classes)
+            is_passed_around |= any("arg='metaclass'" in part.text for part in lineage)
         is_property = not decorators.isdisjoint(["property", "setter", "cached_property"])
         for reader in () if is_property else readers:
             references = self._code.references(reader)
-            is_in_lambda = reader.kind is not Kind.BODY and "Lambda(" in reader.text
+            is_in_lambda = body.name in reader.deferred_names and not self._suite.cases_of(reader)
             # Most code that names a class without calling it is a subclass, or checks a type.
             is_telling = not body.is_special_method or reader.kind is Kind.ASSIGNMENT
             if is_in_lambda or (is_telling and not references.read.isdisjoint(symbols)):

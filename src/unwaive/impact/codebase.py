@@ -19,6 +19,7 @@ from unwaive.source.modules import ModuleFinder, module_of
 from unwaive.util.tree import Tree
 
 _WORD = re.compile(r"\w+")
+_NAME_OF_A_LOGGER = re.compile(r"_*log|\w*logger", re.IGNORECASE)
 _INNER_DEFINITION = re.compile(r"[ \t]def\s+(\w+)")
 _ATTRIBUTE_OR_IN_STRING = re.compile(r"""(?:\.\s*|["':])(\w+)""")
 
@@ -35,7 +36,7 @@ class Codebase:
         self.module_at = cache(lambda path: Module(path, self._sources.get(path, b"")))
         self._resolver = Resolver(ModuleFinder(tree, files), self.module_at)
         self.references = cache(self._references_of)
-        self.stores = cache(_list_stores)
+        self.stores = cache(self._find_stores)
         self.readers = cache(self._find_readers)
         self.imported_by = cache(self._find_imported)
         self.methods_named = cache(self._find_methods)
@@ -109,6 +110,19 @@ class Codebase:
     def _references_of(self, part: Part) -> References:
         return self.resolve(part.uses, part.path)
 
+    def _find_stores(self, part: Part) -> list[Store]:
+        stores = stores_of(part)
+        return [each for each in stores if not each.is_tentative or self._can_be_filled(each, part)]
+
+    def _can_be_filled(self, store: Store, part: Part) -> bool:
+        """Whether its target is a variable of the project's, other than a logger."""
+        symbols = self.resolve(Uses({store.target}), part.path).read
+        definitions = [
+            each for symbol in symbols if symbol.path for each in self.definitions_of(symbol)
+        ]
+        is_variable = any(each.kind is Kind.ASSIGNMENT for each in definitions)
+        return is_variable and not _NAME_OF_A_LOGGER.fullmatch(store.target.root)
+
     def _find_readers(self, symbol: Symbol) -> list[Part]:
         """The parts that refer to it. An import only passes a name on, and is none of them."""
         if not symbol.path:
@@ -122,7 +136,7 @@ class Codebase:
 
         A module that imports the name has it too, perhaps under another spelling.
         """
-        spellings = {module_of(path).name if name == EVERY_NAME else name}
+        spellings = {module_of(path).name if name in (EVERY_NAME, "__getattr__") else name}
         reached = {path: None}
         pending = [path]
         while pending:
@@ -206,10 +220,6 @@ class Codebase:
             for folder in path.parents:
                 files[folder].append(path)
         return dict(files)
-
-
-def _list_stores(part: Part) -> list[Store]:
-    return list(stores_of(part))
 
 
 def _renamings(module: Module, names: set[str]) -> set[str]:

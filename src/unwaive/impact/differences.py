@@ -1,11 +1,13 @@
 """The parts in which two versions of a file differ."""
 
 import ast
+import copy
+from dataclasses import replace
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from unwaive.impact.module import Module
-from unwaive.impact.parts import Kind, Part
+from unwaive.impact.parts import Kind, Part, inner_functions
 
 
 class Difference(NamedTuple):
@@ -13,9 +15,7 @@ class Difference(NamedTuple):
 
     old: list[Part]
     new: list[Part]
-
-    def __bool__(self) -> bool:
-        return bool(self.old or self.new)
+    within: list[Part]  # old bodies that differ only inside the functions which they define
 
 
 def difference_between(old: Module, new: Module) -> Difference:
@@ -26,6 +26,9 @@ def difference_between(old: Module, new: Module) -> Difference:
         before = old.bodies_named(body.qualified_name)
         after = new.bodies_named(body.qualified_name)
         if [part.text for part in before] == [part.text for part in after]:
+            continue
+        if list(map(_outline_of, before)) == list(map(_outline_of, after)):
+            difference.within.append(body)
             continue
         difference.old.append(body)
         if _is_called_unseen(body, after):
@@ -40,12 +43,23 @@ def _of_statements(old: Module, new: Module) -> Difference:
     matcher = SequenceMatcher(
         a=[part.text for part in before], b=[part.text for part in after], autojunk=False
     )
-    difference = Difference(old=[], new=[])
+    difference = Difference(old=[], new=[], within=[])
     for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         if tag != "equal":
             difference.old.extend(before[old_start:old_end])
             difference.new.extend(after[new_start:new_end])
     return difference
+
+
+def _outline_of(body: Part) -> str:
+    """Its text without what its inner functions do, if each call of those leaves a trace."""
+    outline = replace(body, nodes=copy.deepcopy(body.nodes))
+    for function in inner_functions(outline):
+        inner = replace(body, nodes=function.body)
+        has_only_docstring = len(function.body) == 1 and ast.get_docstring(function) is not None
+        if not (_yields(inner) or has_only_docstring):
+            function.body = []
+    return outline.text
 
 
 def _is_called_unseen(body: Part, successors: list[Part]) -> bool:

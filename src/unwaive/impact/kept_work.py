@@ -69,6 +69,10 @@ class KeptWork:
         if is_seen and self._reach_users(body, contexts, tests):
             self._work.add(self._returned if is_first_hand else self._may_have_run, body, contexts)
 
+    def follow_unnamed_call(self, body: Part, contexts: Contexts) -> None:
+        """A function within it ran, which no code outside it can name."""
+        self._guess_with(self._called_unnamed, body, contexts)
+
     # To the callers
 
     def _returned(self, body: Part, contexts: Contexts) -> None:
@@ -165,6 +169,9 @@ class KeptWork:
         elif cache is Cache.ITS_OBJECT:
             sharers = self._objects.sharers(part, contexts)
             self._steps.refilled(names_of_result(part), users & sharers)
+        elif cache is Cache.ITS_CLASS:
+            for class_part in self._code.classes_behind(part.path, part.classes)[:1]:
+                self._work.add(self._steps.rebound, class_part, users)
         return not self._suite.cases_of(part)
 
     def _reach_readers(
@@ -184,7 +191,8 @@ class KeptWork:
             users &= ~self._suite.entrants(writer)  # They have done that work for themselves.
         for target in targets_of(self._code, writer, store):
             for reader in self._code.readers(target):
-                if reader is not writer and not (store.is_to_argument and is_constructor(reader)):
+                # A constructor sets the attribute of a new object, and does not read it.
+                if reader is not writer and (target.path or not is_constructor(reader)):
                     self._work.add(self._steps.altered, reader, users)
 
     def _served(self, body: Part, users: Contexts) -> None:

@@ -107,7 +107,7 @@ class Objects:
             contexts |= self._suite.cases_of(part) | (self._suite.entrants(part) if is_seen else 0)
             fixture = fixture_of(part)
             if fixture and fixture.is_automatic:
-                contexts |= self._suite.within_reach(part.path)
+                contexts |= self._suite.served_by(part)
             if is_seen and not fixture and part not in keepers:
                 continue
             for user in self._users_of_part(part):

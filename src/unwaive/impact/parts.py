@@ -90,10 +90,21 @@ class Part:
         return uses_in([*self.guards, *nodes])
 
     @cached_property
+    def deferred_names(self) -> set[str]:
+        """Those in its lambdas and inner functions, which other code may be given to call."""
+        nodes = (inner for node in self.nodes for inner in ast.walk(node))
+        deferred = [node for node in nodes if isinstance(node, ast.Lambda | Function)]
+        return {last_name(inner) for node in deferred for inner in ast.walk(node)}
+
+    @cached_property
     def decorators(self) -> list[ast.expr]:
         """Those of its function, without their arguments."""
         written = self.function.decorator_list if self.function else []
         return [node.func if isinstance(node, ast.Call) else node for node in written]
+
+
+def inner_functions(body: Part) -> list[Function]:
+    return [inner for node in body.nodes for inner in ast.walk(node) if isinstance(inner, Function)]
 
 
 def parts_of(path: Path, module: ast.Module) -> list[Part]:

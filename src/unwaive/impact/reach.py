@@ -14,6 +14,7 @@ from unwaive.impact.suite import Suite
 from unwaive.impact.worklist import Step
 from unwaive.results.coverage import bits_of
 from unwaive.source.imports import EVERY_NAME
+from unwaive.source.modules import PACKAGE_FILE
 from unwaive.util.files import display_path
 
 
@@ -49,6 +50,8 @@ class _Change:
     def follow(self, path: Path, difference: Difference) -> None:
         for part in difference.old:
             self._start(self._spread.altered, part, part.label)
+        for body in difference.within:
+            self._start(self._spread.altered_within, body, body.label)
         for part in difference.new:
             self._follow_addition(part)
         for member in _members_changing_their_class(difference):
@@ -59,6 +62,7 @@ class _Change:
         for importer in self._broken_importers(path, difference):
             self._start(self._spread.imported, importer.path, display_path(path))
         self._follow_other_imports(path)
+        self._follow_exports(path)
 
     def have_import_tried(self, path: Path) -> None:
         """Selects the file's importers, unless a selected test would show that it fails to load."""
@@ -112,11 +116,31 @@ class _Change:
         """A module that is imported now, or no longer, may fill a registry as it loads."""
         before = _imports_in(self._old, path)
         after = _imports_in(self._new, path)
+        cause = f"an import of {display_path(path)}"
         for code, modules in ((self._old, before - after), (self._new, after - before)):
             parts = [part for module in modules for part in code.module_at(module).parts]
             running = [part for part in parts if part.kind is not Kind.BODY and not part.is_script]
             filled = {symbol for part in running for symbol in side_effects_of(code, part)}
-            self._refill(filled, f"an import of {display_path(path)}")
+            self._refill(filled, cause)
+        for module in before - after:
+            # Only an import makes a submodule an attribute of its package.
+            others = [part for part in self._new.importers(module) if part.kind is Kind.IMPORT]
+            if path.name == PACKAGE_FILE or not others:
+                self._redefine(module, self._old.module_at(module).bindings, cause)
+
+    def _follow_exports(self, path: Path) -> None:
+        """`__all__` says what `import *` takes, which fails if a name in it is not there."""
+        old = self._old.module_at(path)
+        new = self._new.module_at(path)
+        cause = f"what {display_path(path)} exports"
+        if "__all__" in old.bindings or "__all__" in new.bindings:
+            self._redefine(path, old.exports ^ new.exports, cause)
+        if (new.exports - new.bindings.keys()) - (old.exports - old.bindings.keys()):
+            self._start(self._spread.imported, path, cause)
+
+    def _redefine(self, path: Path, names: Iterable[str], cause: str) -> None:
+        for name in names:
+            self._start(self._spread.redefined, Symbol(path, name), cause)
 
     def _refill(self, symbols: Iterable[Symbol], cause: str) -> None:
         for symbol in symbols:

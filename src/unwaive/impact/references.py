@@ -109,7 +109,7 @@ class _Walk:
             self._note(Symbol(None, name), rest[position:])
         if not self.chain.is_called:
             return
-        if not rest:
+        if not rest or rest[-1] == "__call__":
             self.references.calls_unknown = True
         elif rest[-1] not in _METHODS_OF_PLAIN_TYPES:
             self.references.called_methods.add(rest[-1])

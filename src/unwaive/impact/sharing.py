@@ -13,7 +13,9 @@ from unwaive.impact.uses import Chain, Uses, dotted_name, uses_in
 from unwaive.source.definitions import last_name
 from unwaive.source.imports import EVERY_NAME
 
-_NAME_OF_A_CACHE = re.compile(r"cache|memo(?!ry)|once|singleton|lazy|reify", re.IGNORECASE)
+_NAME_OF_A_CACHE = re.compile(
+    r"cache|memo(?!ry)|once|singleton|lazy|reify|defaultdict", re.IGNORECASE
+)
 _NAME_OF_A_PROPERTY = re.compile(r"prop|attr|reify", re.IGNORECASE)
 # With a decorator from these, each call of a function runs its body.
 _TRANSPARENT = (
@@ -21,6 +23,8 @@ _TRANSPARENT = (
     *("abc", "contextlib", "functools", "typing", "typing_extensions", "warnings"),
     *("pytest", "unittest"),
 )
+# Once one of these has stored a value, Python finds that without it.
+_RUN_ON_A_MISS = ("__getattr__", "__missing__")
 _RUN_WITH_A_CLASS = ("__init_subclass__", "__set_name__", "__init__", "__new__")
 
 
@@ -29,6 +33,7 @@ class Cache(Enum):
 
     NOBODY = auto()
     ITS_OBJECT = auto()
+    ITS_CLASS = auto()  # all its users, since they need not name the function
     EVERYONE = auto()
 
 
@@ -76,6 +81,10 @@ class Sharing:
         return False
 
     def _find_cache(self, body: Part) -> Cache:
+        if body.name in _RUN_ON_A_MISS and not body.classes:
+            return Cache.EVERYONE
+        if body.name in _RUN_ON_A_MISS and self._code.stores(body):
+            return Cache.ITS_CLASS
         for decorator in body.decorators:
             name = dotted_name(decorator)
             references = self._code.resolve(uses_in([decorator]), body.path)

@@ -22,7 +22,7 @@ from unwaive.impact.roles import PYTEST_VARIABLES, fixture_of
 from unwaive.impact.sharing import names_of_result, side_effects_of, symbols_of
 from unwaive.impact.suite import Suite
 from unwaive.impact.worklist import Worklist
-from unwaive.results.coverage import Contexts
+from unwaive.results.coverage import INNER, Contexts
 from unwaive.util.files import display_path
 
 _IMPORTS_BY_NAME = (
@@ -61,6 +61,20 @@ class Spread:
             self.work.add(self.rebound, part, among)
         self._kept_work.follow_body(part, entrants, is_first_hand=is_first_hand)
 
+    def altered_within(self, body: Part, among: Contexts) -> None:
+        """Only the functions that it defines have changed, as a decorator's wrapper may."""
+        if not self._suite.is_watched(body.path):
+            self.work.add(self.altered, body, among)
+            return
+        entrants = self._coverage.entrants(body.path, INNER + body.qualified_name)
+        self.work.select(entrants, f"it enters {body.label}")
+        self._kept_work.follow_body(body, entrants, is_first_hand=True)
+        self._kept_work.follow_unnamed_call(body, entrants)
+        for symbol in names_of_result(body):
+            for reader in self._code.readers(symbol):
+                if reader.kind is not Kind.BODY:  # What it defines may be such a function.
+                    self.work.add(self.rebound, reader, self._coverage.tests)
+
     def rebound(self, part: Part, among: Contexts) -> None:
         """What the part defines is different."""
         self.work.select(among & self._suite.loaders(part.path), f"it loads {part.label}")
@@ -95,7 +109,7 @@ class Spread:
     def fixture_altered(self, part: Part, among: Contexts) -> None:
         fixture = fixture_of(part)
         assert fixture
-        among &= self._suite.within_reach(part.path)
+        among &= self._suite.served_by(part)
         if fixture.is_automatic or fixture.name in self._suite.fixtures_for_all:
             self.work.select(among, f"pytest applies {part.label} to it")
         for requester in self._code.requesters(fixture.name):
@@ -124,10 +138,10 @@ class Spread:
         """Those that name it, and those that import by a computed name and ran as it loaded."""
         suite = self._suite
         importers = dict.fromkeys(self._code.importers(path), self._coverage.everyone)
+        if suite.tests_under(path) or (importers and not suite.is_watched(path)):
+            return importers
         loaders = suite.loaders(path) if suite.is_watched(path) else self._coverage.tests
-        for part in (
-            () if suite.tests_under(path) else self._code.users_of_foreign(*_IMPORTS_BY_NAME)
-        ):
+        for part in self._code.users_of_foreign(*_IMPORTS_BY_NAME):
             if suite.entrants(part) & loaders:
                 importers.setdefault(part, loaders | self._coverage.tests)
         return importers

@@ -24,6 +24,7 @@ class Store(NamedTuple):
     is_to_argument: bool  # such as `self`; or else to a variable that outlives the call
     sources: Uses  # the code whose work it may keep
     is_memo: bool = False  # the function looks there first, and so may spare itself that work
+    is_tentative: bool = False  # as in `_Write`
 
 
 class _Write(NamedTuple):
@@ -32,6 +33,7 @@ class _Write(NamedTuple):
     target: ast.expr
     values: Sequence[ast.AST]
     is_rebinding: bool = False  # of a plain name
+    is_tentative: bool = False  # it is only a call that is given the target, and may fill it
 
 
 def is_constructor(part: Part) -> bool:
@@ -50,7 +52,9 @@ def stores_of(part: Part) -> Iterator[Store]:
         return
     for node in part.nodes:
         for write in _writes_in(node):
-            if not write.is_rebinding and (target := _chain_of(write.target)):
+            if not (write.is_rebinding or write.is_tentative) and (
+                target := _chain_of(write.target)
+            ):
                 yield Store(target, is_to_argument=False, sources=part.uses)
 
 
@@ -61,9 +65,8 @@ def _stores_within(function: Function) -> Iterator[Store]:
     for inner in outer.inner_functions:
         for store in _stores_within(inner):
             # Of the outer function's variables, only a cache is meant to outlast a test.
-            if store.target.root not in own_names or (
-                store.is_memo and store.target.root != "self"
-            ):
+            is_cache = store.is_memo and store.target.root != "self"
+            if is_cache or store.target.root not in own_names:
                 yield store
 
 
@@ -107,21 +110,21 @@ class _FunctionStores:
                     continue
                 is_to_argument = target.root in arguments - {"cls"}
                 is_to_argument &= "__class__" not in target.attributes
+                is_memo = self._looks_first(target, statement)
+                if write.is_tentative and (is_to_argument or not is_memo):
+                    continue
                 # A memo, or a flag such as `_is_ready = True`, stands for all the work beside it.
                 is_flag = all(isinstance(value, ast.Constant) for value in write.values)
-                is_memo = self._looks_first(target, statement)
                 code = list(write.values)
                 if is_memo or (is_flag and not is_to_argument):
                     code += _since_last_return(block, statement)
-                yield Store(target, is_to_argument, self._uses_behind(code), is_memo)
+                sources = self._uses_behind(code)
+                yield Store(target, is_to_argument, sources, is_memo, write.is_tentative)
 
     def _looks_first(self, target: Chain, store: ast.stmt) -> bool:
-        """Whether what the target holds can keep the function from getting to the store."""
-        for statement, _ in self._statements:
-            question = _question_before(store, statement)
-            if question and is_among(target, self._uses_behind(question)):
-                return True
-        return False
+        """Whether what the target holds can spare the function the work that it stores."""
+        questions = (_question_before(store, statement) for statement, _ in self._statements)
+        return any(is_among(target, self._uses_behind(each)) for each in questions if each)
 
     def _lasting_target(self, write: _Write) -> Chain | None:
         """The target, unless it is only the function's own."""
@@ -162,10 +165,14 @@ def _statements_in(block: list[ast.stmt]) -> Iterator[tuple[ast.stmt, list[ast.s
 
 
 def _question_before(store: ast.stmt, statement: ast.stmt) -> Sequence[ast.AST]:
-    """The condition of an `if`, or the body of a `try`, on which it depends if the store runs."""
+    """The code of a statement on which it depends whether the store's work is done."""
     question: Sequence[ast.AST]
     match statement:
-        case ast.If(test, body, otherwise):
+        case ast.Assign(_, ast.BoolOp(_, [first, *_]) | ast.IfExp(first)) if statement is store:
+            return [first]
+        case ast.Return(ast.expr() as value) if statement.lineno < store.lineno:
+            return [value]
+        case ast.If(test, body, otherwise) | ast.While(test, body, otherwise):
             question = [test]
             branches = [*body, *otherwise]
         case ast.Try(body, handlers, otherwise) if handlers and store not in body:
@@ -174,10 +181,9 @@ def _question_before(store: ast.stmt, statement: ast.stmt) -> Sequence[ast.AST]:
         case _:
             return []
     inside = [node for branch in branches for node in ast.walk(branch)]
-    returns_early = any(isinstance(node, ast.Return) for node in inside)
-    return (
-        question if store in inside or (returns_early and statement.lineno < store.lineno) else []
-    )
+    may_return = any(isinstance(node, ast.Return) for node in inside)
+    decides = store in inside or (may_return and statement.lineno < store.lineno)
+    return question if decides else []
 
 
 def _since_last_return(block: list[ast.stmt], statement: ast.stmt) -> list[ast.stmt]:
@@ -206,6 +212,10 @@ def _writes_in(statement: ast.AST) -> Iterator[_Write]:
             yield _Write(target, [*values, *named])
         case ast.Call(ast.Name("setattr"), [target, *values]):
             yield _Write(target, values)
+        case ast.Call(called, values) if isinstance(statement, ast.Expr):
+            owners = [called.value] if isinstance(called, ast.Attribute) else []
+            for target in (*owners, *values):
+                yield _Write(target, [statement], is_tentative=True)
 
 
 def _assignments(target: ast.expr, value: ast.expr) -> Iterator[_Write]:

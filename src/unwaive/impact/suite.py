@@ -142,6 +142,13 @@ class Suite:
             return self.coverage.outside
         return (is_body and self.cases_of(part)) or self.visitors(part.path)
 
+    def served_by(self, fixture: Part) -> Contexts:
+        """The tests that can use a fixture. One in a class takes inheriting, and so an import."""
+        if not fixture.classes:
+            return self.within_reach(fixture.path)
+        files = self._heirs(fixture.path)
+        return _cases_of([test for file in files for test in self._by_file.get(file, ())])
+
     def _find_within_reach(self, path: Path) -> Contexts:
         """The tests that can use the file's fixtures and hooks."""
         if path.name != CONFTEST and path not in self._by_file:

@@ -10,7 +10,15 @@ from pathlib import Path
 
 from unwaive.recorder.boot.unwaive_monitor import IMPORTING, LOST, Entry, Monitor
 from unwaive.recorder.children import Children
-from unwaive.results.coverage import LOADED, MODULE, OUTSIDE_TESTS, SET_UP, RecordBuilder, digest_of
+from unwaive.results.coverage import (
+    INNER,
+    LOADED,
+    MODULE,
+    OUTSIDE_TESTS,
+    SET_UP,
+    RecordBuilder,
+    digest_of,
+)
 from unwaive.source.locations import SourceLocator
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.git import Repository
@@ -100,15 +108,16 @@ class Recorder:
             return []
         if file not in self.digests:
             self.digests[file] = digest_of(Tree().read(Path(filename)) or b"")
-        outermost, _, _ = function.partition(".<locals>")
-        row = self.builder.entrants(file, outermost)
-        if kind == IMPORTING:
+        outermost, is_inner, _ = function.partition(".<locals>")
+        names = [outermost, INNER + outermost] if is_inner else [outermost]
+        rows = [self.builder.entrants(file, name) for name in names]
+        for row in rows if kind == IMPORTING else ():
             row.append(self.builder.number_of(OUTSIDE_TESTS))
         if function != MODULE:
-            return [row]
+            return rows
         # An imported module's own code is no test's work, but a script's is.
         loaders = self.builder.entrants(file, LOADED)
-        return [loaders] if kind == IMPORTING else [loaders, row]
+        return [loaders] if kind == IMPORTING else [loaders, *rows]
 
     def _find_own_file(self, filename: str) -> str | None:
         if not filename.endswith(".py"):

@@ -29,6 +29,8 @@ LOADED = "<loaded>"
 ANY = "<any>"
 # Before a function's name: this has the tests in which it may have run for a shared fixture.
 SET_UP = "<set-up>"
+# Before a function's name: this has those that entered a function within it.
+INNER = "<inner>"
 INDEX = "unwaive-coverage.json"
 START_BYTES = 100  # So much of a file tells whether it is a record.
 

@@ -56,6 +56,7 @@ def _sort(
         changes.affected += sources.affected_by(path)
     elif not _says_the_same(before.tree.read(path), after.tree.read(path)):
         changes.code.append(path)
+        changes.affected += sources.heirs_of_new_tests(path)
 
 
 def _matches(project: Project, path: Path, patterns: Iterable[str]) -> bool:

@@ -62,6 +62,16 @@ class SourceImpact:
             for name in names:
                 yield Affected(name, reason)
 
+    def heirs_of_new_tests(self, path: Path) -> Iterator[Affected]:
+        """A file that pytest does not collect may define tests for others to inherit or import."""
+        old = _definitions_in(self._before, path) or {}
+        added = (_definitions_in(self._project, path) or {}).keys() - old.keys()
+        if not any(_is_test_name(name.rpartition("::")[2]) for name in added):
+            return
+        for file in filter(self.is_test_file, self._project.tests.imports.importers(path)):
+            if name := self._project.tests.id_of(file):
+                yield Affected(name, f"it may inherit a new test from {display_path(path)}")
+
     def _names_in(self, file: Path, parts: list[str], *, called: str) -> list[str]:
         """The names of the tests that these parts of a file bear on. A mere helper has none."""
         if file.name in _FOLDER_WIDE_FILES:
@@ -90,12 +100,10 @@ class SourceImpact:
 
     def _changed_definitions(self, path: Path) -> list[str]:
         """Comments and layout are no change."""
-        old_tree = definitions.parse(self._before.tree.read(path) or b"")
-        new_tree = definitions.parse(self._project.tree.read(path) or b"")
-        if old_tree is None or new_tree is None:
+        old = _definitions_in(self._before, path)
+        new = _definitions_in(self._project, path)
+        if old is None or new is None:
             return [_WHOLE_FILE]
-        old = definitions.parts_of(old_tree)
-        new = definitions.parts_of(new_tree)
         return [name for name in old.keys() | new.keys() if old.get(name) != new.get(name)]
 
     def _parts_around(self, path: Path, names: list[str]) -> list[str]:
@@ -104,6 +112,12 @@ class SourceImpact:
         mentioned = _mentioned_names(syntax) if syntax else set()
         parts = {_part_affected_by(name, mentioned) for name in names}
         return [_WHOLE_FILE] if _WHOLE_FILE in parts else sorted(parts)
+
+
+def _definitions_in(project: Project, path: Path) -> dict[str, str] | None:
+    """None if the file cannot be parsed."""
+    syntax = definitions.parse(project.tree.read(path) or b"")
+    return definitions.parts_of(syntax) if syntax else None
 
 
 def _mentioned_names(tree: ast.AST) -> set[str]:

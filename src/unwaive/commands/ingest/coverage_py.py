@@ -4,7 +4,7 @@ import ast
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -14,9 +14,10 @@ from coverage import CoverageData, CoverageException
 from unwaive.commands.ingest.unrecorded import tests_without_record
 from unwaive.impact.gaps import tests_with_gaps
 from unwaive.impact.module import Module
-from unwaive.impact.parts import Kind
+from unwaive.impact.parts import Kind, Part, inner_functions
 from unwaive.project.project import Project
 from unwaive.results.coverage import (
+    INNER,
     LOADED,
     MODULE,
     OUTSIDE_TESTS,
@@ -143,10 +144,15 @@ class _Conversion:
         self._add_entrants(file, LOADED, loaders)
         for part in Module(path, source).parts:
             if part.kind is Kind.BODY and "overload" not in map(last_name, part.decorators):
-                entrants = {each for node in part.nodes for each in _contexts_in(node, lines)}
-                self._add_entrants(file, part.qualified_name, entrants)
-                in_set_up = {each for each in entrants if each.endswith(self._phases_of_fixtures)}
-                self._add_entrants(file, SET_UP + part.qualified_name, in_set_up)
+                self._add_function(file, part, lines)
+
+    def _add_function(self, file: str, body: Part, lines: _Lines) -> None:
+        entrants = _contexts_within(body.nodes, lines)
+        in_set_up = {each for each in entrants if each.endswith(self._phases_of_fixtures)}
+        inner = [statement for function in inner_functions(body) for statement in function.body]
+        self._add_entrants(file, body.qualified_name, entrants)
+        self._add_entrants(file, SET_UP + body.qualified_name, in_set_up)
+        self._add_entrants(file, INNER + body.qualified_name, _contexts_within(inner, lines))
 
     def _add_entrants(self, file: str, function: str, contexts: set[str]) -> None:
         self._builder.entrants(file, function).extend(set(map(self._number_of, contexts)))
@@ -184,6 +190,16 @@ def _contexts_in(node: ast.AST, lines: _Lines) -> set[str]:
     first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
     last = node.lineno if isinstance(node, definitions.Definition) else node.end_lineno
     return {each for line in range(first, (last or first) + 1) for each in lines.get(line, ())}
+
+
+def _contexts_within(statements: Sequence[ast.AST], lines: _Lines) -> set[str]:
+    """Those that ran any line of them, in a function that they define or not."""
+    spans = [
+        range(node.lineno, (node.end_lineno or 0) + 1)
+        for node in statements
+        if isinstance(node, ast.stmt)
+    ]
+    return {context for span in spans for line in span for context in lines.get(line, ())}
 
 
 def _leaves_a_trace(statement: ast.stmt) -> bool:
