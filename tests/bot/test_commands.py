@@ -4,7 +4,7 @@ import sys
 from support.fake_github import BOT
 from support.fakes import Answer
 from support.forge_project import LABEL, SOURCE
-from support.workspace import wait_until
+from support.workspace import junit, wait_until
 
 PRODUCT = {"engine.c": ""}
 
@@ -200,3 +200,24 @@ def test_no_stage_at_all_cannot_pass_an_unproven_unwaive(github):
     explained = github.repo.run("bot", "--explain", "/bot run", "--base", "main").out
     assert "would not run test_x.py::test_multi on A" in explained
     assert "leaves the merge check alone" in explained
+
+
+def test_a_stages_marks_leave_tests_out(github):
+    settings = github.repo.read("unwaive.toml").replace("shards = 2", 'marks = "not slow"')
+    slow = SOURCE.replace("def test_plain():", "@pytest.mark.slow\ndef test_plain():\n    assert 0")
+    source = "import pytest" + slow
+    github.repo.commit("marks", {"unwaive.toml": settings, "test_x.py": source})
+    github.repo.git("push", "-q", "origin", "main")
+    github.open(PRODUCT | {"waives.txt": ""})
+    assert github.say("/bot run").status == "SUCCESS"
+
+
+def test_a_pipelines_shard_may_be_left_with_nothing_to_run(github, repo):
+    report = junit(("test_x", "test_waived"))
+    path = "os.environ['UNWAIVE_RESULTS'] + '/A-unit-1.xml'"
+    script = f"import os\nopen({path}, 'w').write({report!r})"
+    settings = f'bot.pipeline = [{sys.executable!r}, "pipeline.py"]\n' + repo.read("unwaive.toml")
+    repo.commit("pipeline", {"unwaive.toml": settings, "pipeline.py": script})
+    github.open({"waives.txt": ""})
+    assert github.say("/bot run").status == "SUCCESS"
+    assert github.say("/bot run --disable-cbts").status == "UNSTABLE"

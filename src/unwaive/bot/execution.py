@@ -133,31 +133,36 @@ class _OwnRun:
         def should_run(test: str) -> bool:
             return marker_of(test) != Marker.SKIP
 
-        listed = [placement.entry for placement in project.matrix.entries_of(stage)]
-        if narrowed := self.executor.narrowed.get(stage.family):
-            listed = narrowed.entries
-        by_arguments = defaultdict(list)
-        for name in filter(should_run, (entry.test for entry in listed)):
-            is_filtered = stage.marks and project.matrix.obeys_stage_marks(name)
-            by_arguments[("-m", str(stage.marks)) if is_filtered else ()].append(name)
+        listed = [placement.entry.test for placement in project.matrix.entries_of(stage)]
+        narrowed = self.executor.narrowed.get(stage.family)
+        names = [entry.test for entry in narrowed.entries] if narrowed else listed
         outcomes: list[Outcome] = []
         missing: list[str] = []
         launcher = launchers.launcher_for(project, stage.platform, self._limits)
         launcher.runner.request(hardware_of(project, stage))
         with closing(launcher):
-            for arguments, names in by_arguments.items():
-                session = Session(project, launcher, stage.platform, arguments)
-                session.revision = self.history.revision
-                cases = session.find_cases(names)
-                outcomes += cases.broken + session.run_once(
-                    list(filter(should_run, cases.runnable))
+            for arguments, group in self._by_arguments(filter(should_run, names), stage).items():
+                session = Session(
+                    project, launcher, stage.platform, arguments, revision=self.history.revision
                 )
-                missing += cases.missing
+                cases = session.find_cases(group)
+                outcomes += cases.broken
+                outcomes += session.run_once(list(filter(should_run, cases.runnable)))
+                # The plan may name what only might be a test.
+                missing += [name for name in cases.missing if name in listed]
         outcomes = [outcome for outcome in outcomes if should_run(outcome.test)]
         self._record(outcomes)
 
         observations = [_observe(outcome, stage, marker_of) for outcome in outcomes]
         return observations + [_observe_missing(name, stage) for name in missing]
+
+    def _by_arguments(self, names: Iterable[str], stage: Stage) -> dict[tuple[str, ...], list[str]]:
+        """The names, by what the stage adds to pytest's command line for them."""
+        groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for name in names:
+            marks = stage.marks if self._project.matrix.obeys_stage_marks(name) else None
+            groups[("-m", marks) if marks else ()].append(name)
+        return groups
 
     def _markers_in(self, stage: Stage) -> _MarkerOf:
         matcher = Matcher(self.executor.waivers.entries, self._project.tests.rules)

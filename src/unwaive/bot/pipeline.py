@@ -9,8 +9,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from unwaive import ids
 from unwaive.bot.stage_results import Executed, judge_stage
-from unwaive.bot.states import StageResult
+from unwaive.bot.states import StageResult, StageState
 from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
 from unwaive.commands.ingest.command import ingest
 from unwaive.commands.triage.command import Observation, observations_in
@@ -62,7 +63,7 @@ class Pipeline:
             failure = self._execute(request_file, reports)
             observations = self._read_reports(reports, stages)
 
-        results = _results_by_stage(stages, observations)
+        results = _results_by_stage(stages, observations, tests or {})
         if failure and not any(result.has_failed for result in results.values()):
             results = dict.fromkeys(results, StageResult.incomplete(failure))
         return Executed(results, observations)
@@ -95,7 +96,7 @@ def _stage_json(stage: Stage, tests: Mapping[str, list[str]] | None) -> dict[str
 
 
 def _results_by_stage(
-    stages: Sequence[Stage], observations: Sequence[Observation]
+    stages: Sequence[Stage], observations: Sequence[Observation], tests: Mapping[str, list[str]]
 ) -> dict[str, StageResult]:
     by_stage = defaultdict(list)
     for observation in observations:
@@ -106,8 +107,17 @@ def _results_by_stage(
             by_stage[stages[0].name].append(observation)
     results = {}
     for stage in stages:
+        shards = [other for other in stages if other.family == stage.family]
+        of_family = [seen for shard in shards for seen in by_stage[shard.name]]
         if reported := by_stage[stage.name]:
             results[stage.name] = judge_stage(reported)
+        elif stage.family in tests and _has_all(of_family, tests[stage.family]):
+            results[stage.name] = StageResult(StageState.PASSED)  # Nothing was left for this shard.
         else:
             results[stage.name] = StageResult.incomplete("the pipeline left no report of it")
     return results
+
+
+def _has_all(observations: Sequence[Observation], names: Sequence[str]) -> bool:
+    reported = {name for seen in observations for name in ids.enclosing(seen.test)}
+    return bool(reported) and reported.issuperset(names)

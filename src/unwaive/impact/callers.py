@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from unwaive.impact.parts import Kind, Part
+from unwaive.impact.parts import Function, Kind, Part
 from unwaive.impact.references import References, Symbol
 from unwaive.impact.sharing import Sharing, symbols_of
 from unwaive.impact.stores import is_constructor
@@ -23,6 +23,7 @@ _PLAIN_DECORATORS = frozenset(
     cache lru_cache cached_property contextmanager asynccontextmanager
     """.split()
 )
+_PROPERTY_DECORATORS = frozenset(["property", "setter", "cached_property"])
 
 
 class Naming(NamedTuple):
@@ -66,27 +67,39 @@ class Callers:
         symbols = symbols_of(body)
         if body.is_special_method:
             symbols += self._class_and_subclasses(body)
-        readers = [part for symbol in symbols for part in self._code.readers(symbol)]
-        decorators = {last_name(decorator) for decorator in body.decorators}
-        is_passed_around = bool(decorators - _PLAIN_DECORATORS)
-        if is_constructor(body):  # A metaclass may stand between it and those who call the class.
-            lineage = self._code.classes_behind(body.path, body.classes)
-            is_passed_around |= any("arg='metaclass'" in part.text for part in lineage)
-        is_property = not decorators.isdisjoint(["property", "setter", "cached_property"])
-        for reader in () if is_property else readers:
-            references = self._code.references(reader)
-            is_in_lambda = body.name in reader.deferred_names and not self._suite.cases_of(reader)
-            # Most code that names a class without calling it is a subclass, or checks a type.
-            is_telling = not body.is_special_method or reader.kind is Kind.ASSIGNMENT
-            if is_in_lambda or (is_telling and not references.read.isdisjoint(symbols)):
-                is_passed_around = True
-        callers = list(filter(_can_call, dict.fromkeys(readers)))
-        named = frozenset(symbol for symbol in symbols if symbol.name != EVERY_NAME)
+        readers = list(dict.fromkeys(part for each in symbols for part in self._code.readers(each)))
         signature = self._code.module_at(body.path).signature_of(body)
-        wrappers = [
-            part for part in (*readers, signature) if self._sharing.puts_in_cache(part, body)
+        is_property = not _PROPERTY_DECORATORS.isdisjoint(map(last_name, body.decorators))
+        is_handed_on = not is_property and any(
+            self._hands_on(each, body, symbols) for each in readers
+        )
+        return Naming(
+            symbols=frozenset(symbol for symbol in symbols if symbol.name != EVERY_NAME),
+            callers=list(filter(_can_call, readers)),
+            cache_wrappers=[
+                part for part in (*readers, signature) if self._sharing.puts_in_cache(part, body)
+            ],
+            is_passed_around=is_handed_on or self._has_go_between(body),
+            runs_when_read=is_property or not body.classes,
+        )
+
+    def _hands_on(self, reader: Part, body: Part, symbols: list[Symbol]) -> bool:
+        """Whether code that names the function may give it to other code to call."""
+        if body.name in reader.deferred_names and not self._suite.cases_of(reader):
+            return True
+        # Most code that names a class without calling it is a subclass, or checks a type.
+        is_telling = not body.is_special_method or reader.kind is Kind.ASSIGNMENT
+        return is_telling and not self._code.references(reader).read.isdisjoint(symbols)
+
+    def _has_go_between(self, body: Part) -> bool:
+        """Whether a decorator, or a metaclass, stands between it and those who call it."""
+        if not _PLAIN_DECORATORS.issuperset(map(last_name, body.decorators)):
+            return True
+        lineage = self._code.classes_behind(body.path, body.classes) if is_constructor(body) else []
+        keywords = [
+            node for part in lineage for node in part.nodes if isinstance(node, ast.keyword)
         ]
-        return Naming(named, callers, wrappers, is_passed_around, is_property or not body.classes)
+        return any(keyword.arg == "metaclass" for keyword in keywords)
 
     def _may_call_anything(self, part: Part) -> bool:
         """A parameter that only ever holds named functions is no unknown thing to call."""
@@ -106,21 +119,17 @@ class Callers:
         readers = self._code.readers(symbol)
         if not readers or any(symbol in self._code.references(each).read for each in readers):
             return False
-        names = [each.arg for each in (*body.function.args.posonlyargs, *body.function.args.args)]
-        for reader in readers:
-            nodes = [inner for node in reader.nodes for inner in ast.walk(node)]
-            calls = [node for node in nodes if isinstance(node, ast.Call)]
-            given = [
-                dict(zip(names, call.args, strict=False)).get(parameter)
-                for call in calls
-                if last_name(call.func) == body.name
-            ]
-            is_decorated = reader.kind is Kind.SIGNATURE
-            if not (
-                is_decorated or (given and all(self._is_named(each, reader) for each in given))
-            ):
-                return False
-        return True
+        return all(self._gives_named(reader, body.function, parameter) for reader in readers)
+
+    def _gives_named(self, caller: Part, function: Function, parameter: str) -> bool:
+        if caller.kind is Kind.SIGNATURE:  # It is a decorator there.
+            return True
+        names = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
+        nodes = [inner for node in caller.nodes for inner in ast.walk(node)]
+        calls = [node for node in nodes if isinstance(node, ast.Call)]
+        own_calls = [call for call in calls if last_name(call.func) == function.name]
+        given = [dict(zip(names, call.args, strict=False)).get(parameter) for call in own_calls]
+        return bool(given) and all(self._is_named(argument, caller) for argument in given)
 
     def _is_named(self, argument: ast.expr | None, caller: Part) -> bool:
         if isinstance(argument, ast.Lambda):

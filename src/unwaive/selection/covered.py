@@ -22,7 +22,7 @@ from unwaive.store.coverage import Label
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
 
-_NO_RECORD = "no coverage is on record to say which tests run it"
+_NO_RECORD = "no coverage is on record for `plan` to go by"
 # pytest finds these by itself.
 _FOUND_BY_NAME = ("conftest.py", "__init__.py")
 

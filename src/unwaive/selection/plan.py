@@ -135,8 +135,8 @@ class _Planner:
         # Imported late: it brings the store, which a change to lists and tests does not need.
         from unwaive.selection.code_needs import CodeNeeds
 
-        code = CodeNeeds(self._project, self._commit, self._needs, self._full_run)
-        code.add(paths, lists)
+        code = CodeNeeds(self._project, self._commit, paths, self._needs, self._full_run)
+        code.add(lists)
         self._recorded_at = code.recorded_at
         self.doubts += code.unknown
         stages = self._project.matrix.stages
