@@ -57,6 +57,7 @@ def _sort(
     elif not _says_the_same(before.tree.read(path), after.tree.read(path)):
         changes.code.append(path)
         changes.affected += sources.heirs_of_new_tests(path)
+        changes.affected += sources.doctests_in(path)
 
 
 def _matches(project: Project, path: Path, patterns: Iterable[str]) -> bool:

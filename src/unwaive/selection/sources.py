@@ -72,6 +72,17 @@ class SourceImpact:
             if name := self._project.tests.id_of(file):
                 yield Affected(name, f"it may inherit a new test from {display_path(path)}")
 
+    def doctests_in(self, path: Path) -> list[Affected]:
+        """No record can have a doctest that the change adds."""
+        tests = self._project.tests
+        name = tests.id_of(path)
+        runs_them = "--doctest-modules" in tests.pytest_settings.nearest(path.parent).words(
+            "addopts"
+        )
+        if name and runs_them and b">>>" in (self._project.tree.read(path) or b""):
+            return [Affected(name, "it has doctests, and changed")]
+        return []
+
     def _names_in(self, file: Path, parts: list[str], *, called: str) -> list[str]:
         """The names of the tests that these parts of a file bear on. A mere helper has none."""
         if file.name in _FOLDER_WIDE_FILES:

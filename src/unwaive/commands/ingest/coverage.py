@@ -101,7 +101,7 @@ class CoverageIngestion:
     def _checked_record(self, path: Path) -> CoverageRecord:
         # Imported late, since most ingests have no coverage.
         from unwaive.commands.ingest import coverage_py
-        from unwaive.commands.ingest.unrecorded import files_without_record
+        from unwaive.commands.ingest.unrecorded import all_without_record
         from unwaive.selection import code
 
         name = display_path(path)
@@ -120,7 +120,7 @@ class CoverageIngestion:
         compiling = code.users_of_compilers(code.suite_for(then, record))
         return record.with_index(
             doubtful=sorted({*index.doubtful, *compiling}),
-            unrecorded=index.unrecorded + files_without_record(then, index),
+            unrecorded=all_without_record(then, index),
             digests={},
         )
 

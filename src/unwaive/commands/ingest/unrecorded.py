@@ -13,7 +13,17 @@ from unwaive.results.coverage import OUTSIDE_TESTS, Index
 from unwaive.selection.code import python_files
 
 
-def files_without_record(project: Project, index: Index) -> list[str]:
+def all_without_record(project: Project, index: Index) -> list[str]:
+    """A function of which no case is recorded stands for them all."""
+    recorded = {ids.split(test).function for test in index.contexts}
+    names = []
+    for name in index.unrecorded:
+        function = ids.split(name).function
+        names.append(name if function in recorded else function)
+    return [*dict.fromkeys(names), *_files_without_record(project, index)]
+
+
+def _files_without_record(project: Project, index: Index) -> list[str]:
     """The test files of which the record says nothing."""
     tests = project.tests
     recorded = set(index.contexts)
