@@ -21,6 +21,7 @@ from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
 
 _SQLITE_START = b"SQLite format 3"
+_MAX_RECORD_BYTES = 500 << 20  # SQLite and PostgreSQL take 1 GB in a value.
 _REPORT_SUFFIXES = (".xml", ".json")
 
 
@@ -109,7 +110,8 @@ class CoverageIngestion:
         commit = repository.commit_of(self._dating.revision.commit or "HEAD")
         then = self._project.at_commit(commit)
         if _start_of(path).startswith(b"PK"):
-            record = CoverageRecord(files.read_bytes(path), name)
+            files.require_within(path.stat().st_size, _MAX_RECORD_BYTES, path)
+            record = CoverageRecord(path.read_bytes(), name)
             _require_same_files(record, then, name, commit)
         else:
             self._require_current(path)
