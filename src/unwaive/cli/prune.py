@@ -15,13 +15,15 @@ def command(project: Project, older_than: float, style: Format) -> None:
     from unwaive.commands.prune import prune
 
     pruned = prune(project, older_than)
+    counts = {"deleted": pruned.deleted}
+    summary = f"deleted {count(pruned.deleted, 'result')}"
+    if pruned.coverage_records:
+        counts["coverage_records"] = pruned.coverage_records
+        summary += f" and {count(pruned.coverage_records, 'coverage record')}"
     if style is Format.JSON:
-        output.say_json({"deleted": pruned.deleted, "coverage_records": pruned.coverage_records})
-    elif pruned.coverage_records:
-        records = count(pruned.coverage_records, "coverage record")
-        output.say(f"deleted {count(pruned.deleted, 'result')} and {records}")
+        output.say_json(counts)
     else:
-        output.say(f"deleted {count(pruned.deleted, 'result')}")
+        output.say(summary)
     if pruned.unknown_commits:
         output.tell(
             "note",

@@ -25,7 +25,7 @@ def platform_in(name: str) -> str:
     return platform
 
 
-def stage_of(row: StageRow, gpu: str | None, *, splits_by_mark: bool) -> Stage:
+def stage_of(row: StageRow, gpu: str | None, *, splits_by_mark: bool = False) -> Stage:
     """The stage of a table's row. `gpu` is what the settings call its platform's GPU."""
     return Stage(
         name=row.name,
