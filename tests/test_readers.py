@@ -89,7 +89,8 @@ def test_a_pattern_cannot_hang_a_run(project, monkeypatch, has_regex):
 
 
 @pytest.mark.parametrize(
-    ("read", "data"), [(readers.waivers, b"a## b\n"), (readers.marks, b"skip = 1  # \x8c\n")]
+    ("read", "data"),
+    [(readers.waivers, b"a.py::t\na## b\n"), (readers.marks, b"skip = 1  # \x8c\n")],
 )
 def test_what_fuzzing_found(read, data):
     assert read(data) is None

@@ -146,7 +146,7 @@ class Game:
             judge = choice.judge_for(Platform(UNNAMED), evidence, {})
             judgements = list(map(judge.judge, waivers.all))
         edits = {each.waiver: each.replacement for each in judgements if each.edit}
-        project.list_file.save(edit.rewrite(waivers.list_file, edits), waivers.list_file)
+        project.lists.save(edit.rewrite_all(waivers.lists, edits))
         self._commit("Sweep", changes_code=False)
         deciding = load_waivers(Project.find(self._root)).list_matcher.deciding
         for test in (self.tests[waiver.test] for waiver in edits):

@@ -110,8 +110,8 @@ def _project_of(config: pytest.Config) -> Project:
     settings_file, settings = find_settings(start) or (None, Settings())
     settings = replace(settings, preset="tensorrt-llm", format="waives")
     waives_file = config.option.waives_file
-    list_path = start / waives_file if waives_file else None
-    return Project.at(start, settings, settings_file, list_path, config.rootpath)
+    lists = [start / waives_file] if waives_file else []
+    return Project.at(start, settings, settings_file, lists, config.rootpath)
 
 
 def _read_entries(project: Project, path: Path, stage: str | None) -> list[Entry]:

@@ -1,7 +1,8 @@
 """When each waiver came and went, from one pass over the list's commits."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -109,12 +110,45 @@ class History:
         scope = waiver.scope if waiver.scope in scopes else scopes[-1]
         return self.origin(waiver._replace(scope=scope), committed=True)
 
+    def renamed(self, name_of: Callable[[str], Name]) -> "History":
+        """For a list whose lines, read one by one, do not say their whole names."""
+        spans = [span._replace(**name_of(span.test)._asdict()) for span in self.spans]
+        return History(self.commits, spans, self.is_shallow)
+
     def _count_removals(self, spans: list[Span], until: int) -> int | None:
         """How many commits up to that one freed the test. A shallow clone cannot tell."""
         if self.is_shallow:
             return None
         ends = {span.end for span in spans if not span.was_reshaped}
         return len([end for end in ends if end is not None and end <= until])
+
+
+def joined(histories: Sequence[History]) -> History:
+    """The histories of several lists as one, with their commits in the order of their dates."""
+    if len(histories) == 1:
+        return histories[0]
+    growth: Counter[str] = Counter()
+    for history in histories:
+        sizes = [0, *(commit.waivers for commit in history.commits)]
+        for commit, size_before in zip(history.commits, sizes, strict=False):
+            growth[commit.id] += commit.waivers - size_before
+    merged = heapq.merge(*(each.commits for each in histories), key=lambda commit: commit.time)
+    whole = History(is_shallow=any(history.is_shallow for history in histories))
+    numbers: dict[str, int] = {}
+    total = 0
+    for commit in merged:
+        if commit.id not in numbers:
+            numbers[commit.id] = len(whole.commits)
+            total += growth[commit.id]
+            whole.commits.append(commit._replace(waivers=total))
+    for history in histories:
+        renumbered = [numbers[commit.id] for commit in history.commits]
+        for span in history.spans:
+            end = None if span.end is None else renumbered[span.end]
+            whole.spans.append(span._replace(start=renumbered[span.start], end=end))
+    # A name that has moved between lists ends with the stay that is still open.
+    whole.spans.sort(key=lambda span: (span.end is None, span.start))
+    return whole
 
 
 def waiver_on(line: str, list_format: ListFormat) -> Waiver | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 _FUNCTION_WITH_CASE = re.compile(r"\w+\[")
 _REGEXP = re.compile(r"""(?P<function>.*?)\[r(?P<quote>["'])(?P<pattern>.*)(?P=quote)\]@regexp""")
 _ARGUMENTS = re.compile(r"[^\s\[{]+\s+(?:-|[^\s:]*/|\S+\.py\b)")
+_ABSOLUTE = re.compile(r"(?:[A-Za-z]:|~)?[/\\]")
 _END_OF_PATH = re.compile(r"""::|\s+-|["']|$""")
 
 
@@ -49,6 +50,11 @@ def split(test: str) -> Parts:
 
 def path_of(test: str) -> str:
     return test.partition("::")[0]
+
+
+def is_absolute(name: str) -> bool:
+    """Whether its path starts from the top of a disk, on any system."""
+    return _ABSOLUTE.match(name) is not None
 
 
 def enclosing(test: str) -> list[str]:

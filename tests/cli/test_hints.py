@@ -14,7 +14,7 @@ def test_a_wrong_test_root_is_named_as_such(repo):
     repo.waive("t/test_a.py::test_a")
     repo.write({"suite/t/test_a.py": "def test_a(): pass", ".gitignore": "suite"})
     assert 'set test_root = "suite"' in repo.run("check").err
-    assert 'set test_root = "suite"' in repo.run("sweep").out
+    assert 'set test_root = "suite"' in repo.run("sweep").err
     assert 'test_root = "suite"' in repo.run("init").out
 
 

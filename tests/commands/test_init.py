@@ -26,7 +26,7 @@ def test_init_finds_the_list_its_dialect_and_its_root(project):
 
 def test_init_starts_a_list_and_never_overwrites_settings(project):
     assert init(project) == {"waivers": "waives.txt", "format": "waives", "marks": True}
-    assert project.json("list") == {"waivers": []}
+    assert project.json("list")["waivers"] == []
     project.write({"unwaive.toml": 'format = "plain"'})
     assert init(project) == {"format": "plain"}
 

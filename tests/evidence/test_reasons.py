@@ -1,19 +1,17 @@
 """A pass answers a waiver only on the machines that the waiver speaks of."""
 
-from pathlib import Path
-
 import pytest
 
 from unwaive.evidence.reasons import Witness, unanswered
 from unwaive.inventory.wording import says_flaky
 from unwaive.lists.waiver import Marker, Waiver
-from unwaive.marks.scan import marks_in
 from unwaive.matrix.facts import MachineFacts
 from unwaive.matrix.platforms import Platforms
 from unwaive.project.project import Project
 from unwaive.project.requirements import oldest_python_of
 from unwaive.proof.holds import Question
 
+from support.marks import marks_in
 from support.workspace import BUG
 
 
@@ -32,7 +30,7 @@ def line(reason, scope=None, comment=""):
 
 def marked(decorator):
     source = f"@{decorator}\ndef test_a(): assert a"
-    [waiver] = marks_in(source.encode(), Path("test_a.py"), "test_a.py")
+    [waiver] = marks_in(source.encode())
     return waiver
 
 

@@ -2,10 +2,11 @@ import codecs
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from unwaive.lists.document import parse
+from unwaive.lists.spec import ListSpec
 from unwaive.lists.waiver import Marker
 from unwaive.util.errors import UnwaiveError
 
@@ -14,7 +15,7 @@ GOOD = "a.py::test_good SKIP (r)\n"
 
 def read(text, **options):
     data = text if isinstance(text, bytes) else text.encode()
-    return parse(data, Path("list.txt"), **options)
+    return parse(data, ListSpec(Path("list.txt"), **options))
 
 
 def meaning(document):
@@ -120,7 +121,7 @@ def test_a_plain_list_takes_reasons_from_comments():
     document = read(
         "# first\n# block\na.py::t[x > 0) -> +1]\na.py::u  # own\n# second\na.py::v # keep\n\n"
         "a.py::T_{i=[0], s=(2, 3)}::w\na.py::x[a # b]\n",
-        default_marker=Marker.XFAIL,
+        plain_marker=Marker.XFAIL,
     )
     assert document.format.name == "plain"
     assert [(waiver.test, waiver.reason) for waiver in document.waivers] == [
@@ -135,8 +136,8 @@ def test_a_plain_list_takes_reasons_from_comments():
 
 
 def test_the_format_setting_decides():
-    assert read("a.py::t\n", format_name="waives").waivers == []
-    assert len(read(f"a.py::t\n{GOOD}", format_name="plain").waivers) == 2
+    assert read("a.py::t\n", format="waives").waivers == []
+    assert len(read(f"a.py::t\n{GOOD}", format="plain").waivers) == 2
 
 
 CLEAN = "# café\nfull:A/a.py::t SKIP (déjà vu)\n\nb.py::u XFAIL\n"
@@ -191,7 +192,11 @@ PIECES = [
 
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_any_text_is_written_back_and_no_line_is_lost_silently(text):
-    document = read(text)
+    try:
+        document = read(text)
+    except UnwaiveError as error:
+        assume("is not a list" not in str(error))
+        raise
     assert document.to_bytes() == text.encode()
     with_waiver = {waiver.line for waiver in document.waivers}
     with_problem = {problem.line for problem in document.problems}

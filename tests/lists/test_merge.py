@@ -6,12 +6,14 @@ from hypothesis import strategies as st
 
 from unwaive.lists import document
 from unwaive.lists.merge import merge
+from unwaive.lists.spec import ListSpec
 
 
 def merged(*texts, **options):
     dialect = "waives" if "SKIP" in "".join(texts) else "plain"
     result = merge(
-        *(document.parse(text.encode(), Path("list"), dialect) for text in texts), **options
+        *(document.parse(text.encode(), ListSpec(Path("list"), dialect)) for text in texts),
+        **options,
     )
     return result.document.to_bytes().decode(), result.conflicts
 

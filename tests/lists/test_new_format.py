@@ -7,17 +7,18 @@ import pytest
 
 from unwaive.lists import edit, tidy
 from unwaive.lists.document import parse
-from unwaive.lists.formats.base import ListFormat
+from unwaive.lists.formats.by_line import LineFormat
 from unwaive.lists.formats.registry import FORMATS
 from unwaive.lists.grammar import BadLine
 from unwaive.lists.merge import merge
+from unwaive.lists.spec import ListSpec
 from unwaive.lists.waiver import Marker, Name, Waiver
 from unwaive.util.errors import UnwaiveError
 
 LINE = re.compile(r"\s*(?P<field>[^|]*?)\s*\|\s*(?P<test>\S+)\s*(?:#\s*(?P<comment>.*?)\s*)?")
 
 
-class Bars(ListFormat):
+class Bars(LineFormat):
     """`REASON | TEST`, which the grammar of the other formats would misread."""
 
     name = "bars"
@@ -69,7 +70,7 @@ def _new_formats(monkeypatch):
 
 
 def read(text, format_name=None):
-    return parse(text.encode(), Path("list.txt"), format_name)
+    return parse(text.encode(), ListSpec(Path("list.txt"), format_name))
 
 
 def text_of(document):
@@ -89,7 +90,7 @@ def test_add():
     document = read("r | a.py\nr | c.py\n")
     edited = edit.add(document, [Name("b.py")], None, "r")
     assert text_of(edited) == "r | a.py\nr | b.py\nr | c.py\n"
-    with pytest.raises(UnwaiveError, match="bars list, which cannot hold a platform"):
+    with pytest.raises(UnwaiveError, match="bars list, which cannot hold the platform A"):
         edit.add(document, [Name("b.py", "A")], None, "r")
 
 

@@ -5,6 +5,7 @@ import pytest
 from unwaive.lists import probation
 from unwaive.lists.document import parse
 from unwaive.lists.merge import merge
+from unwaive.lists.spec import ListSpec
 
 SKIP = "a.py::t SKIP (bug)"
 SERVING = "a.py::t XFAIL (bug) # probation (limit 20s)"
@@ -12,7 +13,8 @@ SERVING = "a.py::t XFAIL (bug) # probation (limit 20s)"
 
 def read(*lines):
     return parse(
-        "".join(f"{line}\n" for line in ("a.py::other SKIP", *lines)).encode(), Path("waives.txt")
+        "".join(f"{line}\n" for line in ("a.py::other SKIP", *lines)).encode(),
+        ListSpec(Path("waives.txt")),
     )
 
 

@@ -1,18 +1,18 @@
 import ast
 import io
 import tokenize
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unwaive.marks.removal import without_marks
-from unwaive.marks.scan import marks_in
+
+from support.marks import marks_in
 
 
 def removed(data, which=slice(None)):
-    return without_marks(data, marks_in(data, Path("t.py"), "t.py")[which])
+    return without_marks(data, marks_in(data)[which])
 
 
 @pytest.mark.parametrize(

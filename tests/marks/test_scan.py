@@ -47,8 +47,8 @@ def test_marks_are_waivers_where_there_is_no_list(project):
         == found(project)
         == [
             (6, "", "XFAIL"),
-            (7, "broken", "SKIP"),
             (9, "test_function", "SKIP"),
+            (15, "test_requirement", "SKIP"),
             (18, "test_debt", "XFAIL"),
             (21, "test_params[1]", "SKIP"),
             (21, "test_params[two]", "XFAIL"),
@@ -109,7 +109,7 @@ def test_import_keeps_the_meaning_or_declines(project):
     before = project.pytest("-v").out
     result = project.json("import", "--all")
     assert [row["why"] for row in result["declined"]] == [
-        "other tests may share it, and a line would not cover them",
+        "it is more than a mark",
         "a list cannot keep its condition, sys.platform == 'x'",
         "it is pinned by `# keep`",
         "a list cannot keep raises=OSError",

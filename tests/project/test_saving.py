@@ -3,6 +3,7 @@ import stat
 
 import pytest
 
+from unwaive.lists.edit import ListEdit
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
 
@@ -17,10 +18,10 @@ LIST = """
 def test_a_list_that_changed_since_it_was_read_is_not_overwritten(project):
     project.write({"waives.txt": LIST})
     opened = Project.find(project.root)
-    original = opened.list_file.read()
+    [original] = opened.lists.read()
     project.write({"waives.txt": "theirs.py SKIP\n"})
     with pytest.raises(UnwaiveError, match="changed since it was read"):
-        opened.list_file.save(original.with_lines([]), original)
+        opened.lists.save([ListEdit(original, original.with_lines([]))])
     assert project.read() == "theirs.py SKIP\n"
     assert [path.name for path in project.root.iterdir()] == ["waives.txt"]
 

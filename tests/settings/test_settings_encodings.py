@@ -13,7 +13,7 @@ from unwaive.util.errors import UnwaiveError
 def test_settings_open_in_any_encoding(tmp_path, name, heading, codec):
     (tmp_path / name).write_bytes(f'{heading}waivers = "café.txt"\n'.encode(codec))
     _, settings = find_settings(tmp_path)
-    assert settings.waivers == "café.txt"
+    assert settings.waivers[0].path == "café.txt"
 
 
 @pytest.mark.parametrize("damage", [b"# \0\n", codecs.BOM_UTF8 + b"# \xff\n"])

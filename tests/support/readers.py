@@ -10,8 +10,8 @@ from pathlib import Path
 from unwaive.bot import grammar
 from unwaive.lists import document, tidy
 from unwaive.lists.merge import merge
+from unwaive.lists.spec import ListSpec
 from unwaive.marks.removal import without_marks
-from unwaive.marks.scan import marks_in
 from unwaive.matrix.reading import parse_list
 from unwaive.presets.tensorrt_llm import stage_names
 from unwaive.presets.tensorrt_llm.groovy import from_groovy
@@ -20,13 +20,14 @@ from unwaive.results import junit
 from unwaive.settings.reading import parse_settings
 from unwaive.settings.schema import Settings
 
+from support.marks import marks_in
 from support.miniature import GROOVY, LISTS, TREE
 
 PROJECT = Project.at(Path(), Settings(preset="tensorrt-llm"))
 
 
 def waivers(data):
-    parsed = document.parse(data, Path("list"))
+    parsed = document.parse(data, ListSpec(Path("list")))
     assert parsed.to_bytes() == data
     names = sorted(waiver.name for waiver in parsed.waivers)
     assert sorted(waiver.name for waiver in tidy.respelled(parsed).waivers) == names
@@ -63,10 +64,10 @@ def report(data):
 
 
 def marks(data):
-    marked = marks_in(data, Path("t.py"), "t.py")
+    marked = marks_in(data)
     if marked:
         shorter, left = without_marks(data, marked)
-        assert len(marks_in(shorter, Path("t.py"), "t.py")) <= len(left)
+        assert len(marks_in(shorter)) <= len(left)
 
 
 SAMPLES = {

@@ -37,11 +37,15 @@ def _with_proposed_list(project: Project) -> Project:
         return project
     tree = proposed.tree
     own = proposed.settings
-    has_list = tree.exists(proposed.list_path)
+    lists = tuple(
+        spec._replace(path=tree.resolve(spec.path))
+        for spec in proposed.lists.specs
+        if tree.exists(spec.path)
+    )
     has_tests = tree.exists(proposed.test_root)
     return replace(
         project,
         settings=replace(project.settings, format=own.format, plain_marker=own.plain_marker),
-        list_path=tree.resolve(proposed.list_path) if has_list else project.list_path,
+        list_patterns=lists or project.list_patterns,
         test_root=proposed.test_root if has_tests else project.test_root,
     )

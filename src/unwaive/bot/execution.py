@@ -14,7 +14,7 @@ from unwaive.execution import launchers
 from unwaive.execution.needs import hardware_of
 from unwaive.execution.session import Session
 from unwaive.hosts.forge import PullRequest
-from unwaive.lists.document import ListFile
+from unwaive.lists.in_force import Waivers
 from unwaive.lists.match import Matcher
 from unwaive.lists.waiver import Marker
 from unwaive.matrix.stages import Stage
@@ -35,7 +35,7 @@ class Executor:
     project: Project  # over the pull request's files
     source: Project  # over the trusted checkout
     pull: PullRequest
-    waivers: ListFile
+    waivers: Waivers
     platforms: Sequence[str]  # that have a runner here
     limits: Limits
     narrowed: Mapping[str, Narrowed] = field(default_factory=dict)  # by family

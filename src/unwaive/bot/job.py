@@ -14,12 +14,14 @@ from unwaive.bot.posting import post_review
 from unwaive.bot.selection import StageChoice, select
 from unwaive.bot.states import JobStatus, StageResult, StageState, Verb
 from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
-from unwaive.commands import check, merge
+from unwaive.commands import merge
+from unwaive.commands.check.command import check
 from unwaive.commands.review.result import RemovalProof, RemovalState
 from unwaive.commands.triage.command import explain
 from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch
 from unwaive.hosts.forge import Forge, PullRequest
+from unwaive.lists.in_force import Waivers
 from unwaive.matrix import requests
 from unwaive.matrix.machine import identify
 from unwaive.project.project import Project
@@ -163,9 +165,9 @@ class Job:
 
     def _new_list_errors(self) -> list[str]:
         with self._checkout(will_run=False) as copy:
-            if not copy.project.list_path.exists():
+            if not copy.project.lists.present:
                 return []
-            diagnostics = check.check(copy.project.offline(), base=self.base).diagnostics
+            diagnostics = check(copy.project.offline(), base=self.base).diagnostics
         return [
             text(f"{diagnostic.path.name}:{diagnostic.line}: {diagnostic.message}")
             for diagnostic in diagnostics
@@ -210,14 +212,15 @@ class Job:
 
     def _executor(self, copy: Scratch) -> Executor:
         project = copy.project
-        waivers = merge.list_for_run(project, self.base)
+        contents = merge.lists_for_run(project, self.base)
+        lists = [project.lists.parse(data, path) for path, data in contents.items()]
         remote = launchers.remote_platforms(project)
         local = identify(project.platforms, self.machine).name
         return Executor(
             project=project,
             source=self.project,
             pull=self.pull,
-            waivers=waivers,
+            waivers=Waivers(lists, project.tests.rules),
             platforms=[*remote, local],
             limits=self.limits,
         )

@@ -18,10 +18,11 @@ from unwaive.commands.triage.command import Observation, observations_in
 from unwaive.execution import launchers
 from unwaive.execution.suites import from_root
 from unwaive.hosts.forge import PullRequest
-from unwaive.lists.document import ListFile
+from unwaive.lists.in_force import Waivers
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.pytest_driver.suite import Limits
+from unwaive.util.files import display_path
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Pipeline:
     project: Project  # over the pull request's files
     source: Project  # over the trusted checkout, which the command is taken from
     pull: PullRequest
-    waivers: ListFile
+    waivers: Waivers
     limits: Limits
 
     def run(
@@ -44,8 +45,7 @@ class Pipeline:
     ) -> Executed:
         """Runs the stages and stores the results. `tests`, by family, narrows them to those."""
         with tempfile.TemporaryDirectory() as folder:
-            waivers_file = Path(folder, "waives.txt")
-            waivers_file.write_bytes(self.waivers.to_bytes())
+            copies = self._copy_lists(Path(folder))
             request = {
                 "pull_request": self.pull.number,
                 "commit": self.pull.head,
@@ -53,7 +53,8 @@ class Pipeline:
                 "is_fork": self.pull.is_fork,
                 "fail_fast": fail_fast,
                 "flags": flags,
-                "waivers": str(waivers_file),
+                "waivers": next(iter(copies.values())),
+                "lists": copies,
                 "stages": [_stage_json(stage, tests) for stage in stages],
             }
             request_file = Path(folder, "request.json")
@@ -89,6 +90,15 @@ class Pipeline:
         if observations:
             ingest(self.project, [reports], only_platform, self.pull.head)
         return observations
+
+    def _copy_lists(self, folder: Path) -> dict[str, str]:
+        """By each list's own path: a file with the version that this run should use."""
+        copies = {}
+        for number, document in enumerate(self.waivers.lists):
+            copy = folder / (f"{number}-{document.path.name}" if number else "waives.txt")
+            copy.write_bytes(document.to_bytes())
+            copies[display_path(document.path)] = str(copy)
+        return copies
 
 
 def _stage_json(stage: Stage, tests: Mapping[str, list[str]] | None) -> dict[str, object]:

@@ -95,9 +95,9 @@ def _verify_by_sweep(executor: Executor, wanted: list[RemovalProof]) -> list[str
 
 def _list_to_sweep(project: Project, removed: list[Waiver]) -> Waivers:
     """The removed lines, and the remaining ones pinned, so that nothing still waived is run."""
-    remaining = project.list_file.read(missing_ok=True)
-    pinned = [waiver._replace(comment="keep") for waiver in remaining.waivers]
-    return Waivers(replace(remaining, entries=removed + pinned), project.tests.rules)
+    remaining = load_waivers(project, missing_ok=True)
+    pinned = [waiver._replace(comment="keep") for waiver in remaining.listed]
+    return Waivers([replace(remaining.lists[0], entries=removed + pinned)], project.tests.rules)
 
 
 def _verify_by_pipeline(

@@ -39,9 +39,9 @@ def command(
     whole_reason = " ".join(filter(None, [reason, bug]))
     result = edit.add(project, test, platform, marker, whole_reason, force=force)
     if style is Format.JSON:
-        output.say_json(render.as_json(result, project.list_path))
+        output.say_json(render.as_json(result))
     else:
         verb = "added" if result.changed else "already waived:"
-        output.say_lines(render.as_text(result, project.list_path, verb))
+        output.say_lines(render.as_text(result, verb))
     output.tell_all("warning", result.warnings)
     output.tell_all("note", result.notes)

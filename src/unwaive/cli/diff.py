@@ -22,6 +22,6 @@ def command(project: Project, old: str, new: str | None, style: Format) -> None:
     result = diff(project, old, new)
     output.tell_problems(result.problems)
     if style is Format.JSON:
-        output.say_json(render.as_json(result.changes, result.notes, project.list_path))
+        output.say_json(render.as_json(result.changes, result.notes))
     else:
         output.say_lines(render.as_text(result.changes, result.notes))

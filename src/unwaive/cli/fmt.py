@@ -1,7 +1,7 @@
 """`fmt`."""
 
 from unwaive.cli import options, output
-from unwaive.commands.fmt import format_list
+from unwaive.commands.fmt import format_lists
 from unwaive.project.project import Project
 from unwaive.util.files import display_path
 
@@ -11,13 +11,13 @@ from unwaive.util.files import display_path
 @options.in_project
 def command(project: Project, only_check: bool) -> int:
     """Sort and tidy the list, keeping comments with their entries."""
-    was_untidy = format_list(project, write=not only_check)
-    path = display_path(project.list_path)
-    if not was_untidy:
-        output.say(f"{path} is already tidy")
-        return 0
-    if only_check:
-        output.say(f"{path} needs `unwaive fmt`")
-        return 1
-    output.say(f"{path} was sorted and tidied")
-    return 0
+    result = format_lists(project, write=not only_check)
+    outcome = "needs `unwaive fmt`" if only_check else "was sorted and tidied"
+    for path in result.untidy:
+        output.say(f"{display_path(path)} {outcome}")
+    for path in result.left_alone:
+        output.say(f"{display_path(path)} is YAML, and was left as it is")
+    if not (result.untidy or result.left_alone):
+        verb = "are" if len(project.lists.paths) > 1 else "is"
+        output.say(f"{project.lists.title} {verb} already tidy")
+    return 1 if only_check and result.untidy else 0

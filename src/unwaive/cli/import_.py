@@ -27,8 +27,8 @@ def command(
     names = [read_name(test).test for test in tests]
     result = import_marks(project, names, bug)
     if style is Format.JSON:
-        output.say_json(render.as_json(result, project.list_path))
+        output.say_json(render.as_json(result))
     else:
-        output.say_lines(render.as_text(result, project.list_path))
+        output.say_lines(render.as_text(result, project.lists.title))
     output.tell_all("note", result.notes)
     return 1 if result.declined else 0

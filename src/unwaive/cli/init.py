@@ -17,7 +17,7 @@ _DRIVER_ADVICE = (
     "`unwaive init --merge-driver` lets git merge the list by entry, so that it seldom conflicts"
 )
 _NEXT_STEPS = (
-    "Next, `unwaive check` finds lines that match nothing, and `unwaive sweep` those that can go."
+    "Next, `unwaive check` finds waivers that match nothing, and `unwaive sweep` those that can go."
 )
 
 
@@ -31,10 +31,15 @@ _NEXT_STEPS = (
 @options.waivers_option
 @options.test_root_option
 def command(
-    waivers: Path | None, test_root: Path | None, merge_driver: bool, workflows: bool, style: Format
+    waivers: tuple[Path, ...],
+    test_root: Path | None,
+    merge_driver: bool,
+    workflows: bool,
+    style: Format,
 ) -> None:
     """Find the project's list and platforms, and write unwaive.toml."""
-    from unwaive.commands.init import initialise, write_workflows
+    from unwaive.commands.init.command import initialise
+    from unwaive.commands.init.workflows import write_workflows
 
     result = initialise(Path.cwd(), waivers, test_root, has_workflows=workflows)
     project = Project.find(Path.cwd(), waivers, test_root)

@@ -40,9 +40,10 @@ def command(
         older_than=older_than,
         only_stale=stale,
         oldest_first=sort == "age",
+        needs_every_age=style is Format.JSON,
     )
     output.tell_all("warning", listing.warnings)
     if style is Format.JSON:
-        output.say_json(render.as_json(listing, project.list_path))
+        output.say_json(render.as_json(listing))
     else:
         output.say_lines(render.as_text(listing, project))

@@ -1,12 +1,13 @@
 """`merge`."""
 
+import os
 import sys
 from pathlib import Path
 
 import click
 
 from unwaive.cli import options, output
-from unwaive.commands.merge import list_for_run, merge_files
+from unwaive.commands.merge import lists_for_run, merge_files
 from unwaive.project.project import Project
 from unwaive.settings.schema import Settings
 from unwaive.util import files
@@ -25,7 +26,7 @@ from unwaive.util.errors import UnwaiveError
     "destination",
     type=options.PATH,
     metavar="FILE",
-    help="With --target: where to write it.",
+    help="With --target: where to write it; for several lists, a folder.",
 )
 @click.option(
     "--marker-size",
@@ -41,13 +42,13 @@ def command(
     target: str | None,
     destination: Path | None,
     marker_size: int,
-    waivers: Path | None,
+    waivers: tuple[Path, ...],
     test_root: Path | None,
 ) -> int:
     """Merge lists by entry, as git's merge driver. The result goes to OURS."""
     if target and not paths:
         project = Project.find(Path.cwd(), waivers, test_root)
-        _write(list_for_run(project, target).to_bytes(), destination)
+        _write(lists_for_run(project, target), destination, project.root)
         return 0
     if target or len(paths) != 3:
         raise UnwaiveError("give the three files BASE OURS THEIRS, or --target REF")
@@ -62,8 +63,17 @@ def command(
     return 1 if conflicts else 0
 
 
-def _write(data: bytes, destination: Path | None) -> None:
-    if destination:
-        files.overwrite(destination, data)
-    else:
-        sys.stdout.buffer.write(data)
+def _write(lists: dict[Path, bytes], destination: Path | None, root: Path) -> None:
+    """Several lists go to their own places below a folder."""
+    if len(lists) == 1:
+        [data] = lists.values()
+        if destination:
+            files.overwrite(destination, data)
+        else:
+            sys.stdout.buffer.write(data)
+        return
+    if not destination:
+        raise UnwaiveError("there are several lists; give --output a folder to write them to")
+    top = Path(os.path.commonpath([root, *lists]))
+    for path, data in lists.items():
+        files.overwrite(destination / path.relative_to(top), data)

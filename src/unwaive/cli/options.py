@@ -1,6 +1,6 @@
 """Options that mean the same on every command."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -63,7 +63,13 @@ def formats(*others: Format) -> Decorator:
     )
 
 
-waivers_option = path("--waivers", "FILE", "The list. Default: the settings' own, or waives.txt.")
+waivers_option = click.option(
+    "--waivers",
+    metavar="FILE",
+    type=PATH,
+    multiple=True,
+    help="A list, or a pattern; repeat it for several. Default: the settings' own, or waives.txt.",
+)
 test_root_option = path("--test-root", "DIR", "The folder that ids start from.")
 platform_filter = text("--platform", "NAME", "Only lines that apply on this platform or stage.")
 bug_filter = text("--bug", "BUG", "Only lines that cite this link or bug number.")
@@ -75,7 +81,7 @@ def in_project(function: Command) -> Command:
     """Adds --waivers and --test-root, and passes the project that they describe."""
 
     @wraps(function)
-    def with_project(waivers: Path | None, test_root: Path | None, **others: Any) -> int | None:
+    def with_project(waivers: Sequence[Path], test_root: Path | None, **others: Any) -> int | None:
         project = Project.find(Path.cwd(), waivers, test_root)
         status = function(project, **others)
         _warn_of_unread(project)
@@ -118,5 +124,5 @@ def pytest_arguments() -> list[str]:
 def read_waivers(project: Project) -> Waivers:
     """The waivers in force, after reporting the list's bad lines."""
     waivers = load_waivers(project)
-    output.tell_problems(waivers.list_file.problems)
+    output.tell_problems(waivers.problems)
     return waivers

@@ -21,9 +21,9 @@ def command(
     """Remove waivers by test, bug or platform, without proof."""
     result = edit.remove(project, test, platform, bug)
     if style is Format.JSON:
-        output.say_json(render.as_json(result, project.list_path))
+        output.say_json(render.as_json(result))
     else:
-        output.say_lines(render.as_text(result, project.list_path, "removed"))
+        output.say_lines(render.as_text(result, "removed"))
     output.tell_all("warning", result.warnings)
     output.tell_all("note", result.notes)
     return 0 if result.changed else 1

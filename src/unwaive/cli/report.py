@@ -28,7 +28,7 @@ def command(project: Project, destination: Path, style: Format) -> None:
     from unwaive.commands.report import overview
     from unwaive.render.page.html import render
 
-    own_files = (project.list_path.resolve(), project.settings_file)
+    own_files = (*(path.resolve() for path in project.lists.paths), project.settings_file)
     if destination.resolve() in own_files:
         raise UnwaiveError(
             f"--output {destination} is the project's own file; name another, such as waivers.html"

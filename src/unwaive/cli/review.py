@@ -50,7 +50,7 @@ def command(
     else:
         raise UnwaiveError("say what the change is against, with --base REF")
     if style is Format.JSON:
-        output.say_json(as_json(result, project.list_path))
+        output.say_json(as_json(result))
     else:
         output.say(markdown.rstrip())
     return 0 if result.verdict is ReviewVerdict.READY else 1

@@ -18,7 +18,6 @@ from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.render import sweep as render
 from unwaive.render.terminal import paint
-from unwaive.render.waivers import place_of
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count
 
@@ -135,7 +134,7 @@ def _confirm_lifting(marks: list[Waiver]) -> None:
     """Shows the marks, and raises unless somebody agrees that their tests may run."""
     for mark in marks:
         reason = mark.reason or "no reason"
-        click.echo(paint(f"{place_of(mark)}: {mark.test}: {reason}"), err=True)
+        click.echo(paint(f"{mark.place}: {mark.shown_test}: {reason}"), err=True)
     risk = (
         f"this would lift {count(len(marks), 'mark')}, "
         "and a skipped test may be destructive or need a network"

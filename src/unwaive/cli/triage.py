@@ -8,8 +8,8 @@ import click
 from unwaive.cli import options, output
 from unwaive.cli.output import Format
 from unwaive.commands.triage.result import Triage
-from unwaive.lists.document import ListFile
-from unwaive.lists.waiver import links_in
+from unwaive.lists.edit import ListEdit
+from unwaive.lists.links import links_in
 from unwaive.project.project import Project
 from unwaive.render.triage import as_json, as_text, render
 from unwaive.util.errors import UnwaiveError
@@ -57,31 +57,31 @@ def command(
     should_waive = apply or open_pr
     if should_waive and not links_in(bug or ""):
         raise UnwaiveError("a waiver needs its bug; add --bug URL")
-    original = project.list_file.read(missing_ok=True)
     with options.proposing(project, open_pr) as proposer:
         result = triage(project, paths, platform, base)
         if should_waive and bug:
-            edited = waive(project, result, bug, groups, tests)
+            edits = waive(project, result, bug, groups, tests)
             if result.added and proposer:
-                _propose(project, proposer, result, edited, bug)
+                _propose(project, proposer, result, edits, bug)
             if result.added and apply:
-                project.list_file.save(edited, original)
+                project.lists.save(edits)
     if style is Format.JSON:
         pull_requests = proposer.opened if proposer else []
-        output.say_json(as_json(result, project.list_path, pull_requests))
+        output.say_json(as_json(result, pull_requests))
     elif style is Format.MARKDOWN:
         output.say(render(result).rstrip())
     else:
-        output.say_lines(as_text(result, project.list_path))
+        output.say_lines(as_text(result))
 
 
 def _propose(
-    project: Project, proposer: "Proposer", result: Triage, edited: ListFile, bug: str
+    project: Project, proposer: "Proposer", result: Triage, edits: list[ListEdit], bug: str
 ) -> None:
     """Opens the pull request that adds the new waivers."""
     tests = {waiver.test for waiver in result.added}
     title = project.titles.make(f"Waive {count(len(tests), 'failed test')}", "infra", bug)
-    new_lines = "\n".join(map(edited.text_of, result.added))
-    contents = {edited.path: edited.to_bytes()}
+    edited = {edit.new.path: edit.new for edit in edits}
+    new_lines = "\n".join(edited[waiver.path].text_of(waiver) for waiver in result.added)
+    contents = {path: document.to_bytes() for path, document in edited.items()}
     branch = proposer.branch_for("unwaive/waive", bug)
     proposer.propose_files(branch, contents, title, render(result), new_lines)

@@ -20,5 +20,5 @@ class DiffResult(NamedTuple):
 def diff(project: Project, old: str, new: str | None) -> DiffResult:
     """Compares two files or revisions. With None, the new version is the present one."""
     comparison = Comparison(*read_versions(project, old, new))
-    problems = comparison.after.waivers.list_file.problems
+    problems = comparison.after.waivers.problems
     return DiffResult(comparison.changes, problems, comparison.notes)

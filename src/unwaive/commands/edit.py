@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from unwaive import ids
 from unwaive.inventory.bug_hints import last_gone
 from unwaive.inventory.load import load_waivers
-from unwaive.lists import edit
-from unwaive.lists.document import ListFile
+from unwaive.lists import edit, placing
 from unwaive.lists.grammar import BadLine, split_scope
 from unwaive.lists.in_force import Waivers
-from unwaive.lists.match import Matcher
 from unwaive.lists.waiver import Marker, Name, Waiver
 from unwaive.matrix.platforms import is_trait_scope
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean, join_truncated
 
 
@@ -79,26 +77,44 @@ def add(
     force: bool = False,
 ) -> EditResult:
     """Adds a line, unless the test has one in that scope. Without `force`, the test must exist."""
-    name = read_name(typed, platform)
+    name = _in_scope_of_lists(project, read_name(_relative(project, typed), platform))
     reason = " ".join((reason or "").split()) or None
-    original = project.list_file.read(missing_ok=True)
-    if existing := _lines_for(original, name):
+    before = load_waivers(project, missing_ok=True, marks_in=())
+    if existing := _lines_for(before, name):
         return _leave_alone(existing, marker, reason)
-    edited = edit.add(original, [name], marker, reason)
+    edits = placing.add(before.lists, [name], marker, reason)
     if not force:
         from unwaive.inventory.existence import refuse_if_missing
 
         refuse_if_missing(project, name)
-    project.list_file.save(edited, original)
-    added = _lines_for(edited, name)[0]
-    return EditResult([added], changed=True, warnings=list(_doubts(project, edited, added)))
+    project.lists.save(edits)
+    after = before.after(edits)
+    added = _lines_for(after, name)[0]
+    return EditResult([added], changed=True, warnings=list(_doubts(project, after, added)))
 
 
-def _lines_for(document: ListFile, name: Name) -> list[Waiver]:
+def _relative(project: Project, typed: str) -> str:
+    """The name with an absolute path as ids spell it."""
+    if not ids.is_absolute(typed):
+        return typed
+    path = ids.path_of(typed)
+    relative = project.tests.id_of(Path(path).expanduser().resolve())
+    if not relative:
+        raise UnwaiveError(f"{path} is not below the test root {project.test_root}; correct either")
+    return relative + typed.removeprefix(path)
+
+
+def _in_scope_of_lists(project: Project, name: Name) -> Name:
+    """Where all the lists are one platform's, that need not be said."""
+    platforms = {spec.platform for spec in project.lists.specs}
+    return name._replace(scope=platforms.pop()) if len(platforms) == 1 and not name.scope else name
+
+
+def _lines_for(waivers: Waivers, name: Name) -> list[Waiver]:
     return [
         waiver
-        for waiver in document.waivers
-        if waiver.test == name.test and waiver.scope == name.scope
+        for waiver in waivers.listed
+        if waiver.test == name.test and waiver.scope == name.scope and not waiver.condition
     ]
 
 
@@ -111,17 +127,17 @@ def _leave_alone(existing: list[Waiver], marker: Marker | None, reason: str | No
     warnings = []
     if not is_as_asked:
         warnings.append(
-            f"line {last.line} keeps its own marker and reason; to change them, remove it first"
+            f"{last.reference} keeps its own marker and reason; to change them, remove it first"
         )
     return EditResult([last], changed=False, warnings=warnings)
 
 
-def _doubts(project: Project, document: ListFile, added: Waiver) -> Iterator[str]:
+def _doubts(project: Project, waivers: Waivers, added: Waiver) -> Iterator[str]:
     """The reasons why a new line may have no effect."""
     scope = added.scope
-    for other in Matcher(document.entries, project.tests.rules).covering(added.test):
+    for other in waivers.list_matcher.covering(added.test):
         if other != added and other.applies and other.scope in (None, scope):
-            yield f"line {other.line} already covers it: {document.text_of(other)}"
+            yield f"{other.reference} already covers it: {waivers.text_of(other)}"
     declared = project.platforms.declared
     if not scope or not declared or is_trait_scope(scope):
         return
@@ -136,34 +152,31 @@ def remove(
 
     A name with no line of its own means the lines within it.
     """
-    name = read_name(typed, platform) if typed else Name("", platform)
+    name = read_name(_relative(project, typed), platform) if typed else Name("", platform)
     if not (name.test or name.scope or bug):
         raise UnwaiveError("say which waivers to remove: give a test, --bug or --platform")
-    before = load_waivers(project, missing_ok=project.list_file.counts_marks)
-    original = before.list_file
-    removed = _choose_lines(project, original, name, bug)
+    before = load_waivers(project, missing_ok=project.lists.counts_marks)
+    removed = _choose_lines(project, before, name, bug)
     if not removed:
         return EditResult([], changed=False, warnings=_explain_no_match(project, before, name))
 
-    edited = edit.rewrite(original, dict.fromkeys(removed, ()))
-    project.list_file.save(edited, original)
-    after = before.with_list(edited)
+    edits = edit.rewrite_all(before.lists, dict.fromkeys(removed, ()))
+    project.lists.save(edits)
+    after = before.after(edits)
     still_off: list[str] = []
     for waiver in removed:
         still_off += _still_off(project, after, Name(waiver.test, waiver.scope))
     return EditResult(
         removed,
         changed=True,
-        warnings=[*dict.fromkeys(still_off), *edit.orphan_notes(original, edited)],
+        warnings=[*dict.fromkeys(still_off), *edit.orphan_notes(edits)],
         notes=last_gone(project, removed, after.all),
     )
 
 
-def _choose_lines(
-    project: Project, document: ListFile, name: Name, bug: str | None
-) -> list[Waiver]:
+def _choose_lines(project: Project, waivers: Waivers, name: Name, bug: str | None) -> list[Waiver]:
     """The lines to remove. A name with an empty test stands for every test."""
-    lines = [waiver for waiver in document.waivers if name.scope in (None, waiver.scope)]
+    lines = [waiver for waiver in waivers.listed if name.scope in (None, waiver.scope)]
     if bug:
         lines = [waiver for waiver in lines if project.bugs.cites(waiver, bug)]
     if not name.test:
@@ -174,13 +187,12 @@ def _choose_lines(
 
 
 def _explain_no_match(project: Project, waivers: Waivers, name: Name) -> list[str]:
-    document = waivers.list_file
-    no_match = f"no line of {display_path(document.path)} matches"
+    no_match = f"no line of {project.lists.title} matches"
     if not name.test:
         return [no_match]
     if still_off := list(_still_off(project, waivers, name)):
         return [no_match, *still_off]
-    other_tests = {waiver.test for waiver in document.waivers} - {name.test}
+    other_tests = {waiver.test for waiver in waivers.listed} - {name.test}
     return [no_match + did_you_mean(name.test, other_tests)]
 
 
@@ -193,10 +205,4 @@ def _still_off(project: Project, waivers: Waivers, name: Name) -> Iterator[str]:
         is_partial = other.test != test and ids.contains(test, other.test)
         what = f"part of {test}" if is_partial else test
         where = f" on {other.scope}" if other.scope else ""
-        yield f"{_refer_to(other)} still switches {what} off{where}: {waivers.text_of(other)}"
-
-
-def _refer_to(waiver: Waiver) -> str:
-    if waiver.mark:
-        return f"the mark at {display_path(waiver.mark.path)}:{waiver.line}"
-    return f"line {waiver.line}"
+        yield f"{other.reference} still switches {what} off{where}: {waivers.text_of(other)}"

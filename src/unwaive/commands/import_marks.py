@@ -8,22 +8,21 @@ from pathlib import Path
 from unwaive import ids
 from unwaive.discovery.answer import Answer, Existence
 from unwaive.inventory.existence import look_up
-from unwaive.inventory.marks import marks_of, plan_removal
+from unwaive.inventory.marks import is_reused, marks_of, plan_removal
 from unwaive.inventory.placeholders import placeholder_under
-from unwaive.lists import edit
+from unwaive.lists import placing
 from unwaive.lists.document import ListFile
+from unwaive.lists.edit import ListEdit
+from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Marker, MarkPlace, Name, Waiver
 from unwaive.project.project import Project
 from unwaive.settings.reading import FILE_NAME
-from unwaive.source.imports import EVERY_NAME
-from unwaive.source.inheritance import names_in_bases
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
 _NOT_STRICT = "strict=False"
 _HARMLESS_EXTRAS = (_NOT_STRICT, "run=True", "raises=None")
 _STRICTNESS_SETTINGS = ("xfail_strict", "strict_xfail", "strict")
-_SHARED_PLACES = (MarkPlace.VARIABLE, MarkPlace.LOOSE_PARAM)
 
 
 @dataclass
@@ -38,11 +37,11 @@ class ImportResult:
 def import_marks(project: Project, tests: Sequence[str], bug: str | None) -> ImportResult:
     """Moves the marks within `tests` that cite `bug`, where a line can mean the same."""
     chosen = _choose_marks(project, tests, bug)
-    original = project.list_file.read(missing_ok=True)
+    lists = project.lists.read(missing_ok=True)
     answers = look_up(project, {Name(waiver.test) for waiver in chosen})
     declined = {}
     for waiver in chosen:
-        if obstacle := _obstacle(project, original, waiver, answers[Name(waiver.test)]):
+        if obstacle := _obstacle(project, lists, waiver, answers[Name(waiver.test)]):
             declined[waiver] = obstacle
     removal = plan_removal(project, [waiver for waiver in chosen if waiver not in declined])
     for waiver in removal.stuck:
@@ -53,7 +52,7 @@ def import_marks(project: Project, tests: Sequence[str], bug: str | None) -> Imp
 
     notes = _prepare_settings(project)
     # The list comes first: cut short here, a test is waived twice rather than not at all.
-    project.list_file.save(_add_lines(original, moved), original)
+    project.lists.save(_add_lines(Waivers(lists, project.tests.rules), moved))
     for path, rewrite in removal.rewrites.items():
         files.replace(path, rewrite.new, rewrite.old)
     return ImportResult(moved, declined, notes)
@@ -80,7 +79,7 @@ def _prepare_settings(project: Project) -> list[str]:
             f"wrote {FILE_NAME}, so that pytest applies the list; "
             "unwaive must be installed beside pytest"
         ]
-    if project.list_file.counts_marks and project.settings.marks is None:
+    if project.lists.counts_marks and project.settings.marks is None:
         return [
             "now that there is a list, "
             "the other marks count only with `marks = true` in the settings"
@@ -88,11 +87,11 @@ def _prepare_settings(project: Project) -> list[str]:
     return []
 
 
-def _add_lines(document: ListFile, marks: list[Waiver]) -> ListFile:
-    """The list with a line for each mark whose test it does not yet waive in that way."""
+def _add_lines(before: Waivers, marks: list[Waiver]) -> list[ListEdit]:
+    """The lists with a line for each mark whose test they do not yet waive in that way."""
     markers_of: dict[str, set[Marker | None]] = defaultdict(set)
-    for waiver in document.waivers:
-        if not waiver.scope:
+    for waiver in before.listed:
+        if not (waiver.scope or waiver.condition):
             markers_of[waiver.test].add(waiver.marker)
     groups = defaultdict(list)
     # Of a skip and an xfail on one test the skip decides, so it is the one that is kept.
@@ -103,9 +102,11 @@ def _add_lines(document: ListFile, marks: list[Waiver]) -> ListFile:
             continue
         markers.add(mark.marker)
         groups[mark.marker, _reason_for_line(mark)].append(Name(mark.test))
+    after = before
     for (marker, reason), names in groups.items():
-        document = edit.add(document, names, marker, reason or None)
-    return document
+        after = after.after(placing.add(after.lists, names, marker, reason or None))
+    pairs = zip(before.lists, after.lists, strict=True)
+    return [ListEdit(old, new) for old, new in pairs if new is not old]
 
 
 def _reason_for_line(mark: Waiver) -> str:
@@ -118,12 +119,14 @@ def _reason_for_line(mark: Waiver) -> str:
     return reason
 
 
-def _obstacle(project: Project, document: ListFile, waiver: Waiver, answer: Answer) -> str | None:
+def _obstacle(
+    project: Project, lists: Sequence[ListFile], waiver: Waiver, answer: Answer
+) -> str | None:
     """Why no line would mean the same as this mark, if so. `answer` is about its test."""
     return (
         _lost_meaning(project, waiver)
         or _naming_obstacle(project, waiver, answer)
-        or _format_obstacle(document, waiver)
+        or _format_obstacle(lists, waiver)
     )
 
 
@@ -131,19 +134,21 @@ def _lost_meaning(project: Project, waiver: Waiver) -> str | None:
     """What the mark does that a line cannot."""
     mark = waiver.mark
     assert mark
-    if mark.condition:
-        return f"a list cannot keep its condition, {mark.condition}"
+    if not mark.place.can_be_lifted or mark.does_more:
+        return "it is more than a mark"
+    if waiver.condition:
+        return f"a list cannot keep its condition, {waiver.condition}"
     for extra in mark.extras:
         if extra not in _HARMLESS_EXTRAS:
             return f"a list cannot keep {extra}"
     follows_settings = waiver.marker is Marker.XFAIL and _NOT_STRICT not in mark.extras
-    if follows_settings and _is_strict_by_default(project, mark.path):
+    if follows_settings and _is_strict_by_default(project, waiver.path):
         return "pytest's settings make it strict, which a list cannot keep"
     if waiver.is_pinned:
         return "it is pinned by `# keep`"
     if placeholder_under(project, waiver):
         return "its test has no body yet, and a sweep would take that for a fix"
-    if mark.place in _SHARED_PLACES or _is_reused(project, mark.path, waiver.test):
+    if mark.place is MarkPlace.LOOSE_PARAM or is_reused(project, waiver):
         return "other tests may share it, and a line would not cover them"
     return None
 
@@ -158,10 +163,13 @@ def _naming_obstacle(project: Project, waiver: Waiver, answer: Answer) -> str | 
     return None
 
 
-def _format_obstacle(document: ListFile, waiver: Waiver) -> str | None:
-    if document.can_mark(waiver.marker):
+def _format_obstacle(lists: Sequence[ListFile], waiver: Waiver) -> str | None:
+    if placing.can_hold(lists, None, waiver.marker):
         return None
-    return f"this {document.format.name} list can only {document.default_marker.lower()}"
+    for document in lists:
+        if document.can_scope(None):
+            return f"this {document.format.name} list can only {document.default_marker.lower()}"
+    return "no list is for every platform"
 
 
 def _is_strict_by_default(project: Project, path: Path) -> bool:
@@ -172,15 +180,3 @@ def _is_strict_by_default(project: Project, path: Path) -> bool:
         if words and words[0] in ("true", "True"):
             return True
     return False
-
-
-def _is_reused(project: Project, path: Path, test: str) -> bool:
-    """Whether another file imports the test or its class, or a class of this file inherits it."""
-    names = ids.split(test).names
-    if not names:
-        return False
-    outermost = names[0]
-    imported = project.tests.imports.names_taken_from(path)
-    if outermost in imported or EVERY_NAME in imported:
-        return True
-    return outermost in names_in_bases(project.tree.read(path) or b"")

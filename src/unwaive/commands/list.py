@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from unwaive.history import Origin
 from unwaive.inventory.ages import origins
+from unwaive.inventory.marks import unseen_in
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
+from unwaive.marks.unseen import Unseen
 from unwaive.project.project import Project
 from unwaive.util.words import count
 
@@ -30,6 +32,7 @@ class Listing(NamedTuple):
     total: int  # of all the project's waivers
     time: float  # at which the ages were taken
     warnings: list[str]
+    unseen: list[Unseen]
 
 
 def list_waivers(
@@ -41,6 +44,7 @@ def list_waivers(
     older_than: float | None = None,
     only_stale: bool = False,
     oldest_first: bool = False,
+    needs_every_age: bool = True,
 ) -> Listing:
     """Selects the waivers that meet every condition given. `older_than` is in seconds."""
     now = time.time()
@@ -53,7 +57,8 @@ def list_waivers(
         hints = _stale_hints(project, chosen, warnings)
         chosen = [waiver for waiver in chosen if waiver in hints]
 
-    origin_of = origins(project, chosen)
+    is_in_a_hurry = not (needs_every_age or older_than or oldest_first)
+    origin_of = origins(project, chosen, is_in_a_hurry=is_in_a_hurry)
     rows = [ListedWaiver(waiver, origin_of[waiver], hints.get(waiver)) for waiver in chosen]
     if older_than or oldest_first:
         _warn_of_unknown_ages(rows, warnings)
@@ -61,7 +66,7 @@ def list_waivers(
         rows = [row for row in rows if now - row.added_at(now) > older_than]
     if oldest_first:
         rows.sort(key=lambda row: row.added_at(now))
-    return Listing(rows=rows, total=len(waivers.all), time=now, warnings=warnings)
+    return Listing(rows, len(waivers.all), now, warnings, unseen_in(project))
 
 
 def _stale_hints(project: Project, waivers: list[Waiver], warnings: list[str]) -> dict[Waiver, str]:

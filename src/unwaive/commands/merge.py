@@ -3,18 +3,30 @@
 import shlex
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from unwaive.lists import document
 from unwaive.lists.document import ListFile
 from unwaive.lists.formats.plain import PlainFormat
 from unwaive.lists.formats.registry import FORMATS
 from unwaive.lists.merge import merge
+from unwaive.lists.spec import ListSpec
 from unwaive.project import past
 from unwaive.project.project import Project
 from unwaive.util import files
+from unwaive.util.errors import UnwaiveError
 from unwaive.util.git import Repository
 
 _DRIVER_SETTING = "merge.unwaive.driver"
+_USUAL_MARKER_WIDTH = 7
+
+
+class _TextMerge(NamedTuple):
+    """What git made of three versions."""
+
+    data: bytes
+    has_conflicts: bool
 
 
 def merge_files(project: Project, base: Path, ours: Path, theirs: Path, width: int) -> list[str]:
@@ -23,31 +35,65 @@ def merge_files(project: Project, base: Path, ours: Path, theirs: Path, width: i
     our_data = files.read_bytes(ours)
     their_data = files.read_bytes(theirs)
     versions = _parse_in_one_format(project, [base_data, our_data, their_data], ours)
+    if not all(version.format.is_by_line for version in versions):
+        data, has_conflicts = _merge_as_text(versions, width)
+        files.replace(ours, data, our_data)
+        return ["some lines of this YAML list"] if has_conflicts else []
     merged = merge(*versions, width=width)
     files.replace(ours, merged.document.to_bytes(), our_data)
     return merged.conflicts
 
 
-def list_for_run(project: Project, target: str) -> ListFile:
-    """This branch's list, with all that the target has added and removed since they parted."""
+def lists_for_run(project: Project, target: str) -> dict[Path, bytes]:
+    """This branch's lists, with all that the target has added and removed since they parted."""
     base = past.as_of(project, project.repository.merge_base(target))
     theirs = past.as_of(project, project.repository.commit_of(target))
-    contents = [side.tree.read(side.list_path) or b"" for side in (base, project, theirs)]
-    versions = _parse_in_one_format(project, contents, project.list_path)
-    return merge(*versions, settle=True).document
+    sides = (base, project, theirs)
+    if all(len(side.lists.paths) == 1 for side in sides):  # It may have moved.
+        contents = [side.tree.read(side.lists.paths[0]) or b"" for side in sides]
+        return {path: _settle(project, contents, path) for path in project.lists.paths}
+    paths = dict.fromkeys([*project.lists.paths, *theirs.lists.present])
+    return {
+        path: _settle(project, [side.tree.read(path) or b"" for side in sides], path)
+        for path in paths
+    }
+
+
+def _settle(project: Project, contents: list[bytes], path: Path) -> bytes:
+    versions = _parse_in_one_format(project, contents, path)
+    if all(version.format.is_by_line for version in versions):
+        return merge(*versions, settle=True).document.to_bytes()
+    data, has_conflicts = _merge_as_text(versions, _USUAL_MARKER_WIDTH)
+    if has_conflicts:
+        raise UnwaiveError(
+            f"{files.display_path(path)} conflicts with the target's version; merge that first"
+        )
+    return data
+
+
+def _merge_as_text(versions: list[ListFile], width: int) -> _TextMerge:
+    """As git would without this driver."""
+    with TemporaryDirectory() as folder:
+        base, ours, theirs = (Path(folder, name) for name in ("base", "ours", "theirs"))
+        for path, version in zip((base, ours, theirs), versions, strict=True):
+            path.write_bytes(version.to_bytes())
+        names = (ours.name, base.name, theirs.name)
+        answer = Repository(Path(folder)).ask("merge-file", f"--marker-size={width}", *names)
+        return _TextMerge(ours.read_bytes(), has_conflicts=answer is None)
 
 
 def _parse_in_one_format(project: Project, contents: list[bytes], path: Path) -> list[ListFile]:
     """The versions, all in the format that holds the most. An empty one cannot show its format."""
-    versions = [project.list_file.parse(data, path) for data in contents]
+    versions = [project.lists.parse(data, path) for data in contents]
     shown = {version.format.name for version in versions if version.entries}
     richest = next((name for name in FORMATS if name in shown), PlainFormat.name)
-    return [document.parse(data, path, richest) for data in contents]
+    return [document.parse(data, ListSpec(path, richest)) for data in contents]
 
 
 def lacks_driver(project: Project) -> bool:
     """Whether the list is in a git clone that has no merge driver for it yet."""
-    if not Repository.around(project.list_path.parent):
+    lists = project.lists.present
+    if not (lists and Repository.around(lists[0].parent)):
         return False
     return not project.repository.ask("config", _DRIVER_SETTING)
 
@@ -65,11 +111,12 @@ def install_driver(project: Project) -> Path:
     repository.run("config", _DRIVER_SETTING, command)
 
     attributes = repository.root / ".gitattributes"
-    present = repository.ask("check-attr", "merge", "--", str(project.list_path)) or ""
-    if not present.endswith(": unwaive"):
-        name = project.list_path.relative_to(repository.root).as_posix()
-        pattern = name.replace("[", "\\[").replace(" ", "[[:space:]]")
-        _append_line(attributes, f"/{pattern} merge=unwaive")
+    for path in project.lists.paths:
+        present = repository.ask("check-attr", "merge", "--", str(path)) or ""
+        if not present.endswith(": unwaive"):
+            name = path.relative_to(repository.root).as_posix()
+            pattern = name.replace("[", "\\[").replace(" ", "[[:space:]]")
+            _append_line(attributes, f"/{pattern} merge=unwaive")
     return attributes
 
 

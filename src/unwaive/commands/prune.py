@@ -79,7 +79,7 @@ def _groups_of_marks(project: Project, waivers: Waivers) -> set[str]:
     marked_names: dict[Path, set[str]] = defaultdict(set)  # of classes and functions, by file
     for mark in waivers.marks:
         groups.add(mark.enclosing_id)
-        marked_names[waivers.path_of(mark)].update(ids.split(mark.enclosing_id).names)
+        marked_names[mark.path].update(ids.split(mark.enclosing_id).names)
     for path, names in marked_names.items():
         heirs = _files_with_heirs(project, path, names)
         groups.update(filter(None, map(project.tests.id_of, heirs)))
@@ -97,7 +97,7 @@ def _files_with_heirs(project: Project, path: Path, names: set[str]) -> set[Path
 def _groups_of_command_lines(project: Project, waivers: Waivers) -> set[str]:
     """The paths that the list's pytest command lines name."""
     groups: set[str] = set()
-    for waiver in waivers.list_file.waivers:
+    for waiver in waivers.listed:
         may_be_command_line = "::" not in waiver.test
         if may_be_command_line:
             groups.update(project.tests.query_for(waiver.test).paths)

@@ -17,7 +17,7 @@ def name_in_reports(waiver: Waiver) -> str:
     """A real name for its tests. For a mark that has none, it is a wider one."""
     if not waiver.mark:
         return waiver.test
-    is_exact = "[*" not in waiver.test and waiver.mark.place is not MarkPlace.VARIABLE
+    is_exact = "[*" not in waiver.test and waiver.mark.place is not MarkPlace.LOOSE_PARAM
     return waiver.test if is_exact else waiver.enclosing_id
 
 

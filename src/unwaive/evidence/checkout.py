@@ -29,7 +29,8 @@ class Checkout:
     def __init__(self, project: Project, at: str | None = None) -> None:
         self._project = project
         self._at = at
-        self._aside = [project.list_path, project.list_path.resolve(), project.root / FILE_NAME]
+        lists = project.lists.paths
+        self._aside = list({*lists, *(path.resolve() for path in lists), project.root / FILE_NAME})
         self._folders = _code_folders(project)
         self.repository = Repository.around(self._folders[0])
         # The others are those of tests that live in a repository of their own.

@@ -21,7 +21,7 @@ from unwaive.matrix.platforms import Platform
 from unwaive.project.project import Project
 from unwaive.proof.explanation import explain
 from unwaive.proof.holds import Hold, Question
-from unwaive.proof.state import ProofState, State
+from unwaive.proof.state import FALSE_CONDITION, ProofState, State
 from unwaive.proof.verdict import ProofStates, Verdict, verdict_of, worst
 
 _NO_NAME = (
@@ -31,6 +31,7 @@ _NO_NAME = (
 _BY_PULL_REQUEST = (
     "remove it in a pull request and ingest that one's CI reports, which `unwaive review` counts"
 )
+_ON_NO_TEST = "no collected test has this mark"
 _SHADOWED = "a wider SKIP that must stay covers it too; drop this line with `unwaive remove`"
 _ENTERS = "it goes on probation: CI runs it under an XFAIL, and supplies the other passes"
 
@@ -143,7 +144,7 @@ class WaiverJudge:
             if judgement.replacement is not None:
                 replacements[waiver] = judgement.replacement
                 proven.update(test for test in cases if cases[test].state is State.PROVEN)
-            elif waiver.mark:
+            elif waiver.mark or waiver.condition:
                 still_marked.update(cases)
         deciding = self.resolver.waivers.list_matcher_after(replacements).deciding
         return {test for test in proven - still_marked if not deciding(test, platform.in_scope)}
@@ -156,10 +157,11 @@ class WaiverJudge:
     def proof_states(self, waiver: Waiver, platform: str) -> dict[str, ProofState]:
         """The state of those of the waiver's tests that this platform runs."""
         cases = self._states_of_cases(waiver, platform)
-        if waiver.mark and all(proof.state is State.MISSING for proof in cases.values()):
-            if waiver.mark.condition:
-                return {waiver.test: ProofState(State.EXEMPT, note="its condition is false")}
-            return {waiver.test: ProofState(State.NOT_RUN, note="no collected test has this mark")}
+        if all(proof.state is State.MISSING for proof in cases.values()):
+            if waiver.condition and (waiver.mark or platform not in self.live):
+                return {waiver.test: FALSE_CONDITION}
+            if waiver.mark:
+                return {waiver.test: ProofState(State.NOT_RUN, note=_ON_NO_TEST)}
         needed = {test: cases[test] for test in cases if self.resolver.is_needed(test, platform)}
         return needed or cases
 
@@ -167,20 +169,20 @@ class WaiverJudge:
         self, judgement: Judgement, required: RequiredPlatforms, succession: Succession
     ) -> Judgement:
         waiver = judgement.waiver
-        no_split_reason = required.no_split_reason or self._why_no_scopes()
+        no_split_reason = required.no_split_reason or self._why_no_scopes(waiver)
         # A scope names one platform, so a split would lose those that are not known.
         may_scope = not (no_split_reason or required.unknown_reason or required.keep_reason)
         successors = succession.successors(may_scope=may_scope)
         if successors == [waiver]:
             is_split = no_split_reason and len(required.platforms) > 1
             return judgement.adding(f"the line stays: {no_split_reason if is_split else _NO_NAME}")
-        if not edit.reads_back(self.resolver.waivers.list_file, waiver, successors):
+        if not edit.reads_back(self.resolver.waivers.list_of(waiver), waiver, successors):
             return judgement.adding(f"the line stays: {_NO_NAME}")
         judgement = replace(judgement, replacement=successors)
         return judgement.adding(_ENTERS) if judgement.edit is Edit.START_PROBATION else judgement
 
-    def _why_no_scopes(self) -> str:
-        list_format = self.resolver.waivers.list_file.format
+    def _why_no_scopes(self, waiver: Waiver) -> str:
+        list_format = self.resolver.waivers.list_of(waiver).format
         if list_format.holds_scopes:
             return ""
         return (
@@ -240,6 +242,8 @@ def _why_mark_stays(judgement: Judgement, mark: SourceMark) -> str:
         if proof.last
     }
     is_shared_parameter = mark.place is MarkPlace.LOOSE_PARAM and len(functions) > 1
-    if mark.place is MarkPlace.VARIABLE or is_shared_parameter:
+    if is_shared_parameter:
         return "it is shared, so remove it by hand"
+    if mark.does_more:
+        return "its decorator may do more than mark the test, so remove it by hand"
     return ""

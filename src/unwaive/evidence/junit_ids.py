@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unwaive import ids
+from unwaive.inventory.load import load_waivers
 from unwaive.project.project import Project
 from unwaive.results.junit import Case
 from unwaive.source import ini
@@ -39,7 +40,7 @@ class IdResolver:
         self._project = project
         self.locate = lru_cache(maxsize=100_000)(self._locate)
         listed = [entry.test for group in project.matrix.groups for entry in group.block.entries]
-        waived = [waiver.test for waiver in project.list_file.read(missing_ok=True).waivers]
+        waived = [waiver.test for waiver in load_waivers(project, missing_ok=True).listed]
         self._names = {*listed, *waived}
         self._paths = _paths_by_dotted_name(project, self._names)
 

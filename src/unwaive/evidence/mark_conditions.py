@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from unwaive.evidence import mentions
 from unwaive.evidence.mentions import Aspect, Mention
-from unwaive.lists.waiver import SourceMark
+from unwaive.lists.waiver import Waiver
 from unwaive.source import definitions
 
 _ASKS_THE_MACHINE = re.compile(
@@ -36,10 +36,12 @@ class Reach:
     takes_in_others: bool = False  # machines that it does not name, as `!= "win32"` does
 
 
-def reach_of(mark: SourceMark, oldest_python: int) -> Reach:
+def reach_of(waiver: Waiver, oldest_python: int) -> Reach:
     """`oldest_python` is the lowest minor version of Python 3 that the project supports."""
+    if not waiver.mark:
+        return Reach(mentions.mentions_in_prose(waiver.condition))
     reader = _Reader(oldest_python)
-    reader.read_text(mark.condition, is_negated="skipUnless" in mark.source)
+    reader.read_text(waiver.condition, is_negated=False)
     return reader.reach
 
 

@@ -90,7 +90,7 @@ class Narrowing:
         if any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", case) for word in self._local_words):
             return False
         return edit.reads_back(
-            self.waivers.list_file, self.waiver, [self.waiver._replace(test=test)]
+            self.waivers.list_of(self.waiver), self.waiver, [self.waiver._replace(test=test)]
         )
 
     @cached_property

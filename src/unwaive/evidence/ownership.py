@@ -76,7 +76,7 @@ def _has_store_of_its_own(project: Project) -> bool:
 
 def _shows_another_project(project: Project, path: Path) -> bool:
     """Whether a command that starts beside this file would find some other project."""
-    if path.parent == project.root or path == project.list_path:
+    if path.parent == project.root or path in project.lists.paths:
         return False
     if path.name == FILE_NAME:
         return True

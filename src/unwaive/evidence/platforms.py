@@ -10,6 +10,7 @@ from unwaive.matrix.platforms import UNNAMED, Platform, is_trait_scope, traits_i
 from unwaive.project.project import Project
 from unwaive.util.words import join_truncated
 
+_GUEST = "this machine is none of the platforms; sweep on those"
 _IN_NO_LIST = (
     "no stage or QA list runs it, so its platforms are not known; list it, or use `unwaive remove`"
 )
@@ -94,7 +95,7 @@ class PlatformResolver:
         if self.project.matrix.is_declared:
             return self._running_by_matrix(name)
         platforms = dict(self.project.platforms.declared)
-        if self.machine.name != UNNAMED or not platforms:
+        if self.machine.name != UNNAMED or self.machine.is_guest or not platforms:
             platforms[self.machine.name] = self.machine
         return _Running(platforms)
 
@@ -113,6 +114,8 @@ class PlatformResolver:
 
     def _keep_reason(self, scope: str | None) -> str:
         """Where no platforms are declared: the signs that this machine is not the only one."""
+        if self.machine.is_guest:
+            return _GUEST
         if self.is_declared:
             return ""
         for source, names in self._other_platforms.items():
@@ -133,7 +136,7 @@ class PlatformResolver:
         from unwaive.matrix.nox import nox_platforms
         from unwaive.matrix.tox import tox_platforms
 
-        scopes = [waiver.scope for waiver in self.waivers.list_file.waivers if waiver.scope]
+        scopes = [waiver.scope for waiver in self.waivers.listed if waiver.scope]
         root = self.project.root
         in_list_or_ci = list(dict.fromkeys([*scopes, *ci_platforms(root)]))
         return {

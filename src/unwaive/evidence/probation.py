@@ -83,7 +83,7 @@ class Probation:
         return list(dict.fromkeys(sentences))
 
     def _can_hold(self, waiver: Waiver) -> bool:
-        return not waiver.mark and self.waivers.list_file.format.holds_markers
+        return not waiver.mark and self.waivers.list_of(waiver).format.holds_markers
 
     def _lasting_skips(self, waiver: Waiver, test: str) -> list[Waiver]:
         """The other lines that may skip the test where this one does, and that must stay."""

@@ -46,11 +46,13 @@ def unanswered(
     `are_declared` says that the project runs nowhere else. `oldest_python` is as
     `oldest_python_of` gives it: nothing needs proof on an older one.
     """
+    if why := _why_unclear(waiver):
+        return Hold(Question.REASON, why)
     if _is_scoped_to_a_platform(waiver, witnesses, are_declared=are_declared):
         return None
     reaches = {"its reason": _reach_of_prose(prose_of(waiver))}
-    if waiver.mark and waiver.mark.condition:
-        reaches[f"its condition `{waiver.mark.condition}`"] = reach_of(waiver.mark, oldest_python)
+    if waiver.condition:
+        reaches[f"its condition `{waiver.condition}`"] = reach_of(waiver, oldest_python)
     settled = traits_in(waiver.scope or "")
     for source, reach in reaches.items():
         named = [mention for mention in reach.named if mention.aspect not in settled]
@@ -60,6 +62,15 @@ def unanswered(
         if reach.takes_in_others and not (are_declared or waiver.scope):
             return _hold(f"{source} covers other machines too, so declare `platforms`")
     return None
+
+
+def _why_unclear(waiver: Waiver) -> str:
+    """No pass is known to be from where an entry's condition holds, if that cannot be evaluated."""
+    if waiver.mark or not waiver.condition:
+        return ""
+    from unwaive.lists import conditions
+
+    return conditions.why_unclear(waiver.condition)
 
 
 def _hold(why: str) -> Hold:

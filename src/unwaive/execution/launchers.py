@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
+from unwaive.inventory.load import load_waivers
 from unwaive.matrix.machine import PLATFORM_VARIABLE, identify
 from unwaive.matrix.platforms import UNNAMED, Platform
 from unwaive.project import access
@@ -75,7 +76,7 @@ def at_once(work: Callable[[T], None], items: Sequence[T], limits: Limits) -> No
 
 def available_platforms(project: Project, name: str | None) -> list[Platform]:
     """The named platform; or else this machine's, and all that have a runner."""
-    entries = project.list_file.read(missing_ok=True).entries
+    entries = load_waivers(project, missing_ok=True).entries
     machine = replace(identify(project.platforms, name, entries), stage=None)
     is_known = _is_known(project, machine.name)
     remote = remote_platforms(project)
@@ -84,6 +85,8 @@ def available_platforms(project: Project, name: str | None) -> list[Platform]:
         if is_known and machine.name not in remote:
             platforms.append(machine)
         return platforms
+    if not is_known and machine.name == UNNAMED and project.settings.sweep.anywhere:
+        return [replace(machine, is_guest=True)]
     if not is_known:
         raise _unknown_platform(project, machine.name)
     return [machine]

@@ -38,10 +38,11 @@ class Scratch:
         self.git.run("checkout", "--quiet", "--force", "--detach", commit)
         self.git.run("clean", "-ffdq")
 
-    def commit(self, message: str, only: Path | None = None) -> str:
-        """Commits every change, or those to one file, and gives the commit."""
+    def commit(self, message: str, *only: Path) -> str:
+        """Commits every change, or those to these files, and gives the commit."""
         message = f"{message.strip()}\n\n{TRAILER}\n"
-        self.git.run("add", "--all", f":(literal){only}" if only else ".")
+        paths = [f":(literal){path}" for path in only if path.exists()]
+        self.git.run("add", "--all", *(paths if only else ["."]))
         flags = "--quiet", "--no-verify", "--no-gpg-sign", "--cleanup=whitespace"
         self.git.run("commit", *flags, "--file=-", stdin=message.encode())
         return self.git.commit_of("HEAD")

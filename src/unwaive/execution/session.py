@@ -56,7 +56,9 @@ class Session:
     salt: str = ""  # whatever else belongs to the fingerprint of the environment
     code: str = ""  # as `Run.code`
     marks: Sequence[Waiver] = ()  # to be lifted
+    conditions: Collection[str] = ()  # of entries, to be evaluated where the tests run
     # What the collections have shown.
+    false_conditions: set[str] = field(init=False, default_factory=set)
     environments: dict[PytestRoot, str] = field(init=False, default_factory=dict)
     machine: MachineFacts = field(init=False, default=MachineFacts())
     _differing_copies: set[InstalledCopy] = field(init=False, default_factory=set)
@@ -73,6 +75,18 @@ class Session:
             groups[self.project.tests.pytest_root_of(name), options].append(name)
         for (pytest_root, options), group in groups.items():
             self._collect_group(collected, pytest_root, options, group)
+        return collected
+
+    def collect_for(self, waivers: Collection[Waiver]) -> CollectedTests:
+        """The tests that each waiver reaches here, by its lookup key."""
+        names = [waiver.lookup_key if waiver.mark else waiver.test for waiver in waivers]
+        collected = self.collect(names)
+        for waiver in waivers:
+            if waiver.condition and not waiver.mark:
+                is_false = waiver.condition in self.false_conditions
+                collected.cases[waiver.lookup_key] = (
+                    [] if is_false else collected.cases[waiver.test]
+                )
         return collected
 
     def find_cases(self, names: Collection[str]) -> Cases:
@@ -221,7 +235,7 @@ class Session:
 
     def _files_of_marks(self, keys: Collection[str]) -> dict[str, list[str]]:
         """For each mark among these lookup keys, the files in which it may show."""
-        paths = {w.lookup_key: w.mark.path for w in self.marks if w.mark and w.lookup_key in keys}
+        paths = {w.lookup_key: w.path for w in self.marks if w.mark and w.lookup_key in keys}
         id_of = self.project.tests.id_of
         reached = {
             path: [id_of(file) or "" for file in files_reached_from(self.project, path)]
@@ -232,12 +246,15 @@ class Session:
     def _collect(
         self, pytest_root: PytestRoot, paths: Sequence[str], options: Sequence[str]
     ) -> collecting.Collection:
-        suite = replace(self.suite(pytest_root), own_modules=self._own_modules)
+        suite = replace(
+            self.suite(pytest_root), own_modules=self._own_modules, conditions=self.conditions
+        )
         collection = collecting.collect(self.launcher, suite, paths, self._run(), options)
         if (transcript := collection.transcript) and transcript.has_loaded:
             self.environments[pytest_root] = transcript.run.environment
             self.machine = transcript.run.machine
             self._differing_copies.update(transcript.differing_copies)
+            self.false_conditions.update(transcript.false_conditions)
             self._require_right_machine()
         return collection
 

@@ -6,22 +6,30 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from unwaive.history import SECONDS_PER_DAY, UNKNOWN, Commit, History, Origin, waiver_on
-from unwaive.inventory.blame import blame
-from unwaive.inventory.list_log import lines_of_version, read_history
+from unwaive.history import SECONDS_PER_DAY, UNKNOWN, Commit, History, Origin, joined
+from unwaive.inventory.blame import MarkAges, blame
+from unwaive.inventory.list_log import read_history
 from unwaive.lints.catalog import diagnostic_for
-from unwaive.lists.formats.base import ListFormat
+from unwaive.lists.document import ListFile
 from unwaive.lists.in_force import Waivers
-from unwaive.lists.waiver import Waiver
+from unwaive.lists.waiver import Name, Waiver
 from unwaive.project.project import Project
 from unwaive.util import cache
 from unwaive.util.diagnostics import Diagnostic
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.git import Repository
+from unwaive.util.threads import side_by_side
 
 
 def history_of(project: Project, commit: str | None = None) -> History | None:
-    """The list's history up to `commit`, or else HEAD; None outside git. Only HEAD's is cached."""
+    """The history of all the lists up to `commit`, or else HEAD; None outside git."""
+    documents = project.lists.read(missing_ok=True)
+    histories = side_by_side(lambda each: _history_of_list(project, each, commit), documents)
+    known = [history for history in histories if history]
+    return joined(known) if known else None
+
+
+def _history_of_list(project: Project, document: ListFile, commit: str | None) -> History | None:
+    """Only HEAD's is cached."""
     try:
         repository = project.repository
     except UnwaiveError:
@@ -30,30 +38,45 @@ def history_of(project: Project, commit: str | None = None) -> History | None:
     if not head:
         return History()
     cache_folder = None if commit else project.state.cache_folder()
-    path = project.tree.resolve(project.list_path)
+    path = project.tree.resolve(document.path)
     if not path.is_relative_to(repository.root):  # A link leads out of the repository.
         return None
-    return read_history(repository, path, _format_of(project), head, cache_folder)
+    history = read_history(repository, path, document.format, head, cache_folder)
+    if document.format.is_by_line and not document.spec.platform:
+        return history
+    scopes = {entry.test: entry.scope for entry in document.entries}
+
+    def name_of(test: str) -> Name:
+        if test not in scopes and not document.format.is_by_line:
+            test = next(filter(scopes.__contains__, document.spec.find_methods(test)), test)
+        return Name(test, document.spec.platform or scopes.get(test))
+
+    return history.renamed(name_of)
 
 
-def _format_of(project: Project) -> ListFormat:
-    """The format of today's list, in which its earlier versions are read too."""
-    return project.list_file.read(missing_ok=True).format
+def origins(
+    project: Project, waivers: list[Waiver], *, is_in_a_hurry: bool = False
+) -> dict[Waiver, Origin]:
+    """Where each waiver came from: an entry by its list's history, and a mark by `git blame`.
 
-
-def origins(project: Project, waivers: list[Waiver]) -> dict[Waiver, Origin]:
-    """Where each waiver came from: a line by the list's history, and a mark by `git blame`."""
-    by_source = defaultdict(list)
-    for waiver in waivers:
-        source = waiver.mark.path if waiver.mark else None
-        by_source[source].append(waiver)
+    In a hurry, the marks stay unknown if blaming their files would take long.
+    """
     by_waiver = dict.fromkeys(waivers, UNKNOWN)  # This fixes their order.
-    for source, group in by_source.items():
-        if source:
-            dated = _origins_of_marks(project, source, [waiver.line for waiver in group])
-        else:
-            dated = _origins_of_entries(project, group)
-        by_waiver.update(zip(group, dated, strict=True))
+    try:
+        head = project.repository.head() if waivers else None
+    except UnwaiveError:
+        return by_waiver
+    by_list = defaultdict(list)
+    for waiver in waivers:
+        if not waiver.mark:
+            by_list[waiver.path].append(waiver)
+    groups = by_list.values()
+    dated = side_by_side(lambda entries: _origins_of_entries(project, head, entries), groups)
+    for entries, found in zip(groups, dated, strict=True):
+        by_waiver.update(zip(entries, found, strict=True))
+    marks = [waiver for waiver in waivers if waiver.mark]
+    if marks and head:
+        by_waiver |= MarkAges(project, head).of(marks, is_in_a_hurry=is_in_a_hurry)
     return by_waiver
 
 
@@ -82,51 +105,33 @@ def origin_of_mark(project: Project, waiver: Waiver, commit: str) -> Origin:
     """Where a mark came from, as of that commit."""
     if not waiver.mark:
         return UNKNOWN
-    blamed = blame(project.repository, waiver.mark.path, [waiver.line], commit)
+    blamed = blame(project.repository, waiver.path, [waiver.line], commit)
     return blamed.get(waiver.line, UNKNOWN)
 
 
-def _origins_of_marks(project: Project, path: Path, lines: list[int]) -> list[Origin]:
-    head = Repository(project.root).head()
-    if not head:
-        return [UNKNOWN] * len(lines)
+def _origins_of_entries(project: Project, head: str | None, entries: list[Waiver]) -> list[Origin]:
+    path = entries[0].path
 
     def find() -> list[Origin]:
-        blamed = blame(project.repository, path, lines, commit=None)
-        return [blamed.get(line, UNKNOWN) for line in lines]
-
-    content = cache.digest(project.tree.read(path))
-    return _cached(project, path, (head, content, lines), find)
-
-
-def _origins_of_entries(project: Project, waivers: list[Waiver]) -> list[Origin]:
-    try:
-        head = project.repository.head()
-    except UnwaiveError:
-        return [UNKNOWN] * len(waivers)
-
-    def find() -> list[Origin]:
-        history = history_of(project) or History()
-        dated = [history.origin(waiver) for waiver in waivers]
+        document = project.lists.parse(project.tree.read(path) or b"", path)
+        history = _history_of_list(project, document, None) or History()
+        dated = [history.origin(entry) for entry in entries]
         if not any(origin.is_known and not origin.commit for origin in dated):
             return dated
         # Some seem uncommitted, but a merge may only have hidden their coming back.
-        committed = _committed_names(project)
-        return [history.origin(waiver, waiver.name in committed) for waiver in waivers]
+        committed = _committed_names(project, path)
+        return [history.origin(entry, entry.name in committed) for entry in entries]
 
-    names = [waiver.name for waiver in waivers]
-    return _cached(project, project.list_path, (head, names), find)
+    return _cached(project, path, (head, [entry.name for entry in entries]), find)
 
 
-def _committed_names(project: Project) -> set[str]:
+def _committed_names(project: Project, path: Path) -> set[str]:
     """The names in the list as HEAD has it."""
     try:
-        data = project.at_commit("HEAD").tree.read(project.list_path) or b""
-        lines = lines_of_version(data, project.list_path)
+        document = project.lists.parse(project.at_commit("HEAD").tree.read(path) or b"", path)
     except UnwaiveError:
         return set()
-    list_format = _format_of(project)
-    return {waiver.name for line in lines if (waiver := waiver_on(line, list_format))}
+    return {entry.name for entry in document.entries}
 
 
 def _cached(
@@ -156,4 +161,4 @@ def too_old(project: Project, waivers: Waivers) -> Iterator[Diagnostic]:
                 f"past the limit of {max_age / SECONDS_PER_DAY:g}; "
                 "sweep it, fix the test, or end the line with `# keep`"
             )
-            yield diagnostic_for("too-old", waivers.list_file, waiver, message)
+            yield diagnostic_for("too-old", waivers.list_of(waiver), waiver, message)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from unwaive.hosts.bug import Bug, BugState
 from unwaive.inventory.ages import origins
 from unwaive.inventory.commit_messages import bugs_fixed_by
-from unwaive.lists.waiver import Waiver, links_in
+from unwaive.lists.links import links_in
+from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.util import cache
 from unwaive.util.errors import UnwaiveError
@@ -78,7 +79,7 @@ def _ask_trackers(project: Project, links: list[str]) -> dict[str, Bug]:
     from unwaive.hosts.trackers import Tracker, look_up
 
     trackers = [Tracker(settings, project.root) for settings in project.settings.tracker]
-    by_link = look_up(links, trackers, project.bugs.key)
+    by_link = look_up(list(map(project.bugs.address_of, links)), trackers, project.bugs.key)
     return {project.bugs.key(link): bug for link, bug in by_link.items()}
 
 

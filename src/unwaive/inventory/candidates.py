@@ -8,9 +8,9 @@ from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean
 
+_BY_HAND = "a sweep cannot lift this; remove it by hand, or move it to the list"
 _HOW_TO_UNPIN = "to sweep it, name the test or give --ignore-reasons"
 
 
@@ -29,8 +29,7 @@ def choose_waivers(
         chosen = [waiver for waiver in chosen if project.bugs.cites(waiver, bug)]
         if not chosen:
             raise UnwaiveError(
-                f"no such line of {display_path(project.list_path)} cites {bug}; "
-                "`unwaive list` shows the bugs"
+                f"no such line of {project.lists.title} cites {bug}; `unwaive list` shows the bugs"
             )
     return chosen
 
@@ -40,7 +39,7 @@ def _waivers_of(project: Project, waivers: Waivers, test: str) -> list[Waiver]:
         return overlapping
     waived_tests = (waiver.test for waiver in waivers.all)
     advice = did_you_mean(test, waived_tests) or "; see `unwaive list`"
-    raise UnwaiveError(f"no line of {display_path(project.list_path)} waives {test}{advice}")
+    raise UnwaiveError(f"no line of {project.lists.title} waives {test}{advice}")
 
 
 def pin_of(
@@ -52,6 +51,8 @@ def pin_of(
     """
     if waiver.is_pinned:
         return "pinned by `# keep`"
+    if waiver.mark and not waiver.mark.place.can_be_lifted:
+        return _BY_HAND
     for pattern in project.settings.sweep.keep_reasons:
         if pattern.search(waiver.reason or "") is not None:
             return f"pinned: its reason matches {pattern.text!r} in `keep_reasons`"

@@ -13,7 +13,6 @@ from unwaive.lists.changes import (
     Change,
     ChangeKind,
     changes,
-    condition_of,
     parts_by_name,
     position_of,
 )
@@ -63,7 +62,7 @@ class ComparedChange(NamedTuple):
         if change.kind is ChangeKind.NARROWED:
             phrase += _describe_probation(change)
         if change.kind is ChangeKind.LAPSED:
-            phrase += f": its waiver, of line {change.waiver.line}, does not apply there now"
+            phrase += f": its waiver, of {change.waiver.reference}, does not apply there now"
         return phrase
 
     @property
@@ -88,7 +87,7 @@ def _describe_probation(change: Change) -> str:
 
 
 def _describe_override(effect: Effect, skip: Waiver) -> str:
-    lines = join_truncated([f"line {other.line}" for other in effect.others])
+    lines = join_truncated([other.reference for other in effect.others])
     where = _where(effect) if effect.platforms else "wherever that applies"
     which = "PINNED SKIP" if skip.is_pinned else "SKIP"
     return f"starts running under the XFAIL of {lines} {where}, despite this {which}"
@@ -107,7 +106,7 @@ def _explain_no_effect(effect: Effect) -> str:
     if not effect.others:
         why = "no stage runs it" if effect.unlisted else "no stage runs it there"
     elif effect.starts:
-        lines = join_truncated([f"line {other.line}" for other in effect.others])
+        lines = join_truncated([other.reference for other in effect.others])
         why = f"{lines} still covers it"
     else:
         why = "it was waived already"
@@ -245,8 +244,11 @@ class Comparison:
 
         def rival_on(platform: Platform) -> Waiver | None:
             deciding = other.deciding(waiver.test, platform)
-            rival = next((line for line in rivals if line.mark or line == deciding), None)
-            if rival and not starts and not rival.mark and rival.marker is not waiver.marker:
+            rival = next(
+                (line for line in rivals if _is_left_to_pytest(line) or line == deciding), None
+            )
+            is_other_line = rival and not rival.mark and rival.marker is not waiver.marker
+            if is_other_line and not starts:
                 return None if self.after.deciding(waiver.test, platform) == waiver else rival
             return rival
 
@@ -291,10 +293,14 @@ class Comparison:
         return any(line.mark and _can_stand_in(line, start.old) for line in covering)
 
 
+def _is_left_to_pytest(waiver: Waiver) -> bool:
+    return bool(waiver.mark or waiver.condition)
+
+
 def _can_stand_in(other: Waiver, waiver: Waiver) -> bool:
     """Whether `other`, where it decides, does all that the waiver does."""
     is_as_strong = other.marker in (waiver.marker, Marker.SKIP)
-    return is_as_strong and condition_of(other) in ("", condition_of(waiver))
+    return is_as_strong and other.condition in ("", waiver.condition)
 
 
 def _accounts_for(compared: ComparedChange | None, start: Start) -> bool:

@@ -41,7 +41,7 @@ class Decisions:
     def starts(self) -> Iterator[Start]:
         """Every start, with the wider names first."""
         canonical = self.after.project.tests.rules.canonical
-        entries = [*self.before.waivers.list_file.entries, *self.after.waivers.list_file.entries]
+        entries = [*self.before.waivers.entries, *self.after.waivers.entries]
         names = dict.fromkeys(canonical(entry.test) for entry in entries)
         for name in sorted(filter(self._may_start, names), key=len):
             for place in self._places(name):

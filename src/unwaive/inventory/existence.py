@@ -5,7 +5,7 @@ The answer comes from a recorded collection where one holds, and else from the s
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from unwaive import ids
@@ -14,7 +14,6 @@ from unwaive.discovery.answer import Answer, Existence, exists, missing, unknown
 from unwaive.discovery.cached import discover
 from unwaive.discovery.records import Records
 from unwaive.lints.existence import explain_answer
-from unwaive.lists.document import ListFile
 from unwaive.lists.match import Matcher, Rules
 from unwaive.lists.waiver import Name, Waiver
 from unwaive.matrix.platforms import is_trait_scope
@@ -196,12 +195,12 @@ def refuse_if_missing(project: Project, name: Name) -> None:
         )
 
 
-def likely_root(folder: Path, waivers: ListFile) -> Path | None:
+def likely_root(folder: Path, waivers: Sequence[Waiver]) -> Path | None:
     """The folder from which most of the list's files exist; of equals, the outermost.
 
     It may be a submodule, or ignored by git.
     """
-    paths = {ids.path_of(waiver.test) for waiver in waivers.waivers}
+    paths = {ids.path_of(waiver.test) for waiver in waivers}
     file_names = {path.rpartition("/")[2] for path in paths}
     votes: Counter[Path] = Counter()
     for file in walk(folder):
@@ -213,11 +212,11 @@ def likely_root(folder: Path, waivers: ListFile) -> Path | None:
     return max(votes, key=lambda root: (votes[root], -len(root.parts)), default=None)
 
 
-def root_advice(project: Project, waivers: ListFile) -> list[str]:
+def root_advice(project: Project, waivers: Sequence[Waiver]) -> list[str]:
     """A note if no waived file is there: one setting is more likely wrong than every line."""
-    waived_files = (project.tests.file_of(waiver.test) for waiver in waivers.waivers)
+    waived_files = (project.tests.file_of(waiver.test) for waiver in waivers)
     # Unlike `Path.exists`, this does not raise on a name that is too long for the system.
-    if not waivers.waivers or any(map(os.path.exists, waived_files)):
+    if not waivers or any(map(os.path.exists, waived_files)):
         return []
     if root := likely_root(project.root, waivers):
         advice = f'test_root = "{root.relative_to(project.root).as_posix()}"'

@@ -161,10 +161,10 @@ class _Versions:
             return None
 
     def _decode(self, blob_id: str) -> set[str]:
-        return lines_of_version(self._contents.get(blob_id, b""), self._path)
+        return _lines_of_version(self._contents.get(blob_id, b""), self._path)
 
 
-def lines_of_version(data: bytes, path: Path) -> set[str]:
+def _lines_of_version(data: bytes, path: Path) -> set[str]:
     """The trimmed lines of a version of the list. Raises UnwaiveError if it is not text."""
     text, _ = files.decode(data, path)
     return set(map(trimmed, split_lines(text)))

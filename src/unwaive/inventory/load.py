@@ -8,7 +8,6 @@ from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.files import display_path
 
 
 def load_waivers(
@@ -19,10 +18,10 @@ def load_waivers(
     With `missing_ok`, a project that has no list is no error. `marks_in` spares reading the
     other files, for comparing two versions that differ only in these.
     """
-    list_file = project.list_file.read(missing_ok=missing_ok)
+    lists = project.lists.read(missing_ok=missing_ok)
 
     def find_marks() -> list[Waiver]:
-        if not project.list_file.counts_marks:
+        if not project.lists.counts_marks:
             return []
         if marks_in is not None:
             return marks_of(project, filter(project.tests.may_hold_marks, marks_in))
@@ -30,12 +29,13 @@ def load_waivers(
             _require_list_or_tests(project)
         return marks_of(project, project.tests.sources)
 
-    return Waivers(list_file, project.tests.rules, find_marks)
+    return Waivers(lists, project.tests.rules, find_marks)
 
 
 def _require_list_or_tests(project: Project) -> None:
-    if not (project.tests.sources or project.list_path.exists()):
+    has_tests = any(path.suffix == ".py" for path in project.tests.sources)
+    if not (has_tests or project.lists.present):
         raise UnwaiveError(
-            f"there is no list at {display_path(project.list_path)}, and no test file below "
+            f"there is no list at {project.lists.title}, and no test file below "
             f"{project.test_root}; name them with --waivers or --test-root, or run `unwaive init`"
         )

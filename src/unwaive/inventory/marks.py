@@ -1,13 +1,26 @@
 """A project's marks: finding them, the files that they reach, and taking them out."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from unwaive.lists.waiver import Marker, MarkPlace, SourceMark, SourceSpan, Waiver
+from unwaive import ids
+from unwaive.inventory.scanning import scan_files
+from unwaive.lists.waiver import Waiver
+from unwaive.marks.unseen import Omission, Unseen
 from unwaive.project.project import Project
-from unwaive.util import cache, files
+from unwaive.util import files
+from unwaive.util.tree import Tree
+
+# Other than as a decorator, so that it may be given a name.
+_MAKES_A_MARK = re.compile(
+    rb"(?<!marks)[=n(]\s*[\w.]*(?:mark\.(?:skip|xfail)|unittest\.(?:skip|exp))"
+)
+_OUTERMOST_NAME = re.compile(
+    rb"^(?:def |class | {0,4}(?=\w+\s*[:=]))(?!test|Test)(\w+)", re.MULTILINE
+)
 
 
 class Rewrite(NamedTuple):
@@ -25,44 +38,38 @@ class MarkRemoval(NamedTuple):
 
 
 def marks_of(project: Project, paths: Iterable[Path]) -> list[Waiver]:
-    """The marks in these files. Only a file that has changed since the last call is parsed."""
-    folder = project.state.cache_folder()
-    cache_file = folder and folder / "marks"
-    cached = cache.load(cache_file, str(project.test_root)) or {}
-    is_outdated = False
-    waivers = []
-    for path in paths:
-        data = project.tree.read(path) or b""
-        name = project.tests.id_of(path) or ""
-        digest = cache.digest(data)
-        if cached.get(name, {}).get("digest") != digest:
-            from unwaive.marks.scan import marks_in
-
-            cached[name] = {
-                "digest": digest,
-                "rows": list(map(_as_row, marks_in(data, path, name))),
-            }
-            is_outdated = True
-        waivers += [_from_row(row, path) for row in cached[name]["rows"]]
-    if is_outdated:
-        cache.save(cache_file, str(project.test_root), cached)
-    return waivers
+    """The waivers that these files hold."""
+    return scan_files(project, paths).waivers
 
 
-def _as_row(waiver: Waiver) -> dict[str, Any]:
-    assert waiver.mark
-    return waiver._asdict() | {"mark": waiver.mark._asdict() | {"path": None}}
+def unseen_in(project: Project) -> list[Unseen]:
+    """What may switch tests off, and is not among the waivers."""
+    if not project.lists.counts_marks:
+        return []
+    tests = project.tests
+    outside = scan_files(project, tests.outside_testpaths).waivers
+    return [
+        *scan_files(project, tests.sources).unseen,
+        *(Unseen(Omission.OUTSIDE, mark.path, mark.line) for mark in outside),
+    ]
 
 
-def _from_row(row: dict[str, Any], path: Path) -> Waiver:
-    mark = SourceMark(**row["mark"])
-    mark = mark._replace(
-        path=path,
-        span=SourceSpan(*mark.span),
-        place=MarkPlace(mark.place),
-        extras=tuple(mark.extras),
-    )
-    return Waiver(**row)._replace(marker=Marker(row["marker"]), mark=mark)
+def files_affected_by(project: Project, before: Tree, changed: Sequence[Path]) -> list[Path]:
+    """The files whose marks may differ: those that changed, and those that use their marks."""
+    tests = project.tests
+    python_files = [path for path in changed if path.suffix == ".py"]
+    names: set[bytes] = set()
+    for tree in (before, project.tree):
+        for _path, data in tree.read_all(python_files):
+            if _MAKES_A_MARK.search(data):
+                names.update(_OUTERMOST_NAME.findall(data))
+    affected = dict.fromkeys(filter(tests.may_hold_marks, changed))
+    if names:
+        use = re.compile(rb"(?:@|marks\s*=|pytestmark\s*=)[^\n]*?\b(?:%b)\b" % b"|".join(names))
+        for path, data in project.tree.read_all(tests.sources):
+            if use.search(data):
+                affected[path] = None
+    return list(affected)
 
 
 def files_reached_from(project: Project, path: Path) -> list[Path]:
@@ -72,8 +79,25 @@ def files_reached_from(project: Project, path: Path) -> list[Path]:
     for conftest in [file for file in reached if file.name == "conftest.py"]:
         reached += [file for file in tests.sources if file.is_relative_to(conftest.parent)]
     return [
-        file for file in dict.fromkeys(reached) if tests.is_test_file(file) and tests.id_of(file)
+        file
+        for file in dict.fromkeys(reached)
+        if tests.is_test_file(file) and tests.may_hold_marks(file)
     ]
+
+
+def is_reused(project: Project, mark: Waiver) -> bool:
+    """Whether another file imports the test or its class, or a class of this file inherits it."""
+    from unwaive.source.imports import EVERY_NAME
+    from unwaive.source.inheritance import names_in_bases
+
+    names = ids.split(mark.test).names
+    if not names:
+        return False
+    outermost = names[0]
+    imported = project.tests.imports.names_taken_from(mark.path)
+    if outermost in imported or EVERY_NAME in imported:
+        return True
+    return outermost in names_in_bases(project.tree.read(mark.path) or b"")
 
 
 def plan_removal(project: Project, waivers: Iterable[Waiver]) -> MarkRemoval:
@@ -83,7 +107,7 @@ def plan_removal(project: Project, waivers: Iterable[Waiver]) -> MarkRemoval:
     by_path = defaultdict(list)
     for waiver in waivers:
         if waiver.mark:
-            by_path[waiver.mark.path].append(waiver)
+            by_path[waiver.path].append(waiver)
     removal = MarkRemoval({}, [])
     for path, marks in by_path.items():
         old = files.read_bytes(path)

@@ -14,7 +14,6 @@ from unwaive.proof.holds import Hold, Question
 from unwaive.source import definitions
 from unwaive.source.definitions import Definition
 
-_SHARED_PLACES = (MarkPlace.VARIABLE, MarkPlace.LOOSE_PARAM)
 _Scope = ast.Module | Definition
 
 
@@ -27,10 +26,10 @@ class _Located(NamedTuple):
 
 def placeholder_under(project: Project, waiver: Waiver) -> Hold | None:
     """The hold on a skip mark over a test with no body."""
-    if not waiver.mark or waiver.marker is not Marker.SKIP:
+    if not (waiver.mark and waiver.mark.place.can_be_lifted and waiver.marker is Marker.SKIP):
         return None
     reader = _Reader(project)
-    for marked in reader.marked_by(waiver.mark, waiver.test):
+    for marked in reader.marked_by(waiver, waiver.mark):
         for test in reader.tests_in(marked):
             if all(map(_does_nothing, test.body)):
                 return Hold(
@@ -48,13 +47,13 @@ class _Reader:
     project: Project
     _modules: dict[Path, ast.Module] = field(default_factory=dict)
 
-    def marked_by(self, mark: SourceMark, test: str) -> Iterator[_Located]:
+    def marked_by(self, waiver: Waiver, mark: SourceMark) -> Iterator[_Located]:
         """What the mark stands on, and the subclasses that inherit it."""
-        if mark.place in _SHARED_PLACES:
-            name = test.partition("[")[0].rpartition("::")[2]
-            targets = self._users_of(name, mark.path)
+        if mark.place is MarkPlace.LOOSE_PARAM:
+            name = waiver.test.partition("[")[0].rpartition("::")[2]
+            targets = self._users_of(name, waiver.path)
         else:
-            targets = self._named(mark.enclosing_id, mark.path)
+            targets = self._named(mark.enclosing_id, waiver.path)
         for target in targets:
             yield target
             if isinstance(target.node, ast.ClassDef):
@@ -93,7 +92,7 @@ class _Reader:
         return [_Located(path, scope) for scope in scopes]
 
     def _users_of(self, name: str, path: Path) -> list[_Located]:
-        """What takes a shared mark, list of parameters or fixture by its name."""
+        """What takes a shared list of parameters or fixture by its name."""
         return [
             _Located(file, node)
             for file in self._with_importers(path)

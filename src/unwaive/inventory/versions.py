@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unwaive import ids
 from unwaive.inventory.load import load_waivers
-from unwaive.inventory.marks import marks_of
+from unwaive.inventory.marks import files_affected_by, marks_of
 from unwaive.lists.document import ListFile
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
@@ -18,6 +18,7 @@ from unwaive.project.project import Project
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
+from unwaive.util.words import join_truncated
 
 # The settings that say how a list is read. Its place and the platforms are compared by value.
 _READING_SETTINGS = ("test_root", "format", "plain_marker", "preset", "marks")
@@ -36,9 +37,9 @@ class Version:
         return self.waivers.list_matcher.deciding(test, platform.in_scope)
 
     @property
-    def list_path(self) -> Path:
-        """The file that holds the list, behind any links."""
-        return self.project.tree.resolve(self.project.list_path)
+    def list_paths(self) -> list[Path]:
+        """The files that hold the lists, behind any links."""
+        return list(map(self.project.tree.resolve, self.project.lists.paths))
 
 
 def read_versions(project: Project, old: str, new: str | None) -> tuple[Version, Version]:
@@ -52,7 +53,7 @@ def read_versions(project: Project, old: str, new: str | None) -> tuple[Version,
         before, after = versions_since(project, old_version, new_version)
         if not new_version:
             # A missing list must not look like the end of every waiver.
-            after.project.list_file.read()
+            after.project.lists.read()
         return before, after
     # A list by itself says nothing of marks or settings, so they are left out on both sides.
     old_waivers = _without_marks(project, old_version)
@@ -64,7 +65,7 @@ def _read_version(project: Project, name: str) -> ListFile | str:
     """The list that the name gives, or else its commit."""
     file = Path(name)
     if file.exists() and not file.is_dir():
-        return project.list_file.parse(files.read_bytes(file), file.absolute())
+        return project.lists.parse(files.read_bytes(file), file.absolute())
     revision, _, path = name.partition(":")
     try:
         commit = project.repository.commit_of(revision)
@@ -77,12 +78,12 @@ def _read_version(project: Project, name: str) -> ListFile | str:
     tree = project.at_commit(commit).tree
     if tree.resolve(file) != file:  # Of a link, git shows only where it points.
         data = tree.read(file) or b""
-    return project.list_file.parse(data, file)
+    return project.lists.parse(data, file)
 
 
 def _without_marks(project: Project, version: ListFile | str | None) -> Waivers:
     if isinstance(version, ListFile):
-        return Waivers(version, project.tests.rules)
+        return Waivers([version], project.tests.rules)
     if version:
         return load_waivers(past.as_of(project, version), missing_ok=True, marks_in=())
     return load_waivers(project, marks_in=())
@@ -108,14 +109,14 @@ def versions_since(project: Project, old: str, new: str | None = None) -> tuple[
     after = as_applied(after)
 
     changed = []
-    if before.list_file.counts_marks or after.list_file.counts_marks:
+    if before.lists.counts_marks or after.lists.counts_marks:
         paths = project.repository.changed_since(old, new)
-        changed = list(filter(after.tests.may_hold_marks, paths))
+        changed = files_affected_by(after, before.tree, paths)
     old_files = replace(after, tree=before.tree, caches=False)
-    old_list = _renamed(before.list_file.read(missing_ok=True), before, after)
-    new_list = after.list_file.read(missing_ok=True)
-    old_waivers = Waivers(old_list, before.tests.rules, lambda: marks_of(old_files, changed))
-    new_waivers = Waivers(new_list, after.tests.rules, lambda: marks_of(after, changed))
+    old_lists = [_renamed(each, before, after) for each in before.lists.read(missing_ok=True)]
+    new_lists = after.lists.read(missing_ok=True)
+    old_waivers = Waivers(old_lists, before.tests.rules, lambda: marks_of(old_files, changed))
+    new_waivers = Waivers(new_lists, after.tests.rules, lambda: marks_of(after, changed))
     return Version(before, old_waivers), Version(after, new_waivers, problem)
 
 
@@ -142,9 +143,8 @@ def describe_settings(before: Version, after: Version) -> Iterator[str]:
     if not new.applies_list:
         yield "pytest no longer applies the list: the settings are gone, or its `addopts` changed"
         return
-    if before.list_path != after.list_path and before.waivers.list_file.lines:
-        old_place = display_path(before.list_path)
-        yield f"the list moved from {old_place} to {display_path(after.list_path)}"
+    if before.list_paths != after.list_paths and before.waivers.entries:
+        yield _describe_places(before.list_paths, after.list_paths)
     if not before.waivers.all:
         return
     for key in _READING_SETTINGS:
@@ -155,3 +155,13 @@ def describe_settings(before: Version, after: Version) -> Iterator[str]:
             yield f"the platform {name} is new; lines of other platforms do not apply there"
         elif platform != old.platforms.declared[name]:
             yield f"the traits of the platform {name} changed"
+
+
+def _describe_places(old: list[Path], new: list[Path]) -> str:
+    gone = [display_path(path) for path in old if path not in new]
+    added = [display_path(path) for path in new if path not in old]
+    if gone and added:
+        return f"the list moved from {join_truncated(gone)} to {join_truncated(added)}"
+    if gone:
+        return f"these are no longer lists: {join_truncated(gone)}"
+    return f"these lists are new: {join_truncated(added)}" if added else "the lists changed order"

@@ -18,6 +18,9 @@ LINTS = {
     "unknown-scope": Severity.WARNING,
     "malformed-scope": Severity.WARNING,
     "stage-scope": Severity.WARNING,
+    "unclear-condition": Severity.WARNING,
+    "foreign-list": Severity.WARNING,
+    "idle-mark": Severity.WARNING,
     "no-bug": Severity.WARNING,
     "closed-bug": Severity.WARNING,
     "unknown-bug": Severity.NOTE,
@@ -56,12 +59,7 @@ def diagnostic_for(
     fixable: bool = False,
 ) -> Diagnostic:
     """A diagnostic about an entry. The caret points at `part` of its line, or else at its name."""
-    if entry.mark:
-        path = entry.mark.path
-        source = entry.mark.source
-    else:
-        path = document.path
-        source = document.lines[entry.line - 1].rstrip("\r\n")
+    source = entry.mark.source if entry.mark else document.lines[entry.line - 1].rstrip("\r\n")
     start = source.find(part, entry.start)
     length = len(part)
     if not part or start < 0:
@@ -70,13 +68,13 @@ def diagnostic_for(
     return Diagnostic(
         code=code,
         severity=severity or LINTS[code],
-        path=path,
+        path=entry.path,
         line=entry.line,
         column=start + 1,
         message=message,
         length=length,
         source=source,
-        test=entry.test,
+        test=entry.shown_test,
         scope=entry.scope,
         suggestions=suggestions,
         fixable=fixable,

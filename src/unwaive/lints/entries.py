@@ -7,10 +7,11 @@ from unwaive.lints.catalog import Fault, diagnostic_for, diagnostic_from
 from unwaive.lists import tidy
 from unwaive.lists.document import ListFile
 from unwaive.lists.in_force import Waivers
-from unwaive.lists.match import Matcher, Rules
+from unwaive.lists.match import Rules
 from unwaive.lists.waiver import Name, Waiver
 from unwaive.matrix.platforms import Platforms
 from unwaive.util.diagnostics import Diagnostic, Severity
+from unwaive.util.words import count
 
 _ANNOTATION = re.compile(r"[\s,]+((?:TIMEOUT\s*\(\d*\)|ISOLATION)[\s,]*)+$")
 _MAX_ANNOTATION_CHARACTERS = 200
@@ -58,36 +59,36 @@ def _canonical_name(waiver: Waiver, rules: Rules) -> Name:
 
 def duplicates(document: ListFile, rules: Rules) -> Iterator[Diagnostic]:
     """Reports each waiver whose test and scope an earlier line has."""
-    first: dict[Name, Waiver] = {}
+    first: dict[tuple[Name, str], Waiver] = {}
     copies = set(redundant_copies(document))
     for waiver in document.waivers:
-        name = _canonical_name(waiver, rules)
+        name = _canonical_name(waiver, rules), waiver.condition
         if name not in first:
             first[name] = waiver
             continue
         original = first[name]
         has_same_reason = original.reason == waiver.reason
         advice = "delete one" if has_same_reason else "keep one line, with both reasons"
-        message = f"line {original.line} already waives this test; {advice}"
+        message = f"{original.reference} already waives this test; {advice}"
         yield diagnostic_for("duplicate", document, waiver, message, fixable=waiver in copies)
 
 
-def shadowed(document: ListFile, rules: Rules, platforms: Platforms) -> Iterator[Diagnostic]:
-    """Reports each waiver that a wider one makes needless."""
-    matcher = Matcher(document.entries, rules)
-    for waiver in document.waivers:
-        for other in matcher.covering(waiver.test):
+def shadowed(waivers: Waivers, rules: Rules, platforms: Platforms) -> Iterator[Diagnostic]:
+    """Reports each waiver that a wider one, or one in another list, makes needless."""
+    for waiver in waivers.listed:
+        for other in waivers.list_matcher.covering(waiver.test):
             if other is not waiver and _shadows(other, waiver, rules, platforms):
                 message = (
-                    f"line {other.line} covers this too, so removing this line would enable nothing"
+                    f"{other.reference} covers this too, so removing this line would enable nothing"
                 )
-                yield diagnostic_for("shadowed", document, waiver, message)
+                yield diagnostic_for("shadowed", waivers.list_of(waiver), waiver, message)
                 break
 
 
 def _shadows(other: Waiver, waiver: Waiver, rules: Rules, platforms: Platforms) -> bool:
     """Whether `other`, which covers the waiver's test, does all that the waiver does."""
-    if _canonical_name(other, rules) == _canonical_name(waiver, rules):
+    has_same_name = _canonical_name(other, rules) == _canonical_name(waiver, rules)
+    if has_same_name and other.path == waiver.path and not waiver.condition:
         return False  # That is a duplicate.
     if other.marker != waiver.marker:
         return False  # The narrower line is an exception to the wider one, not a repeat of it.
@@ -98,16 +99,30 @@ def _shadows(other: Waiver, waiver: Waiver, rules: Rules, platforms: Platforms) 
 
 def without_bugs(waivers: Waivers) -> Iterator[Diagnostic]:
     """Reports the waivers with no link and no pin: as a mere note in plain lists and for marks."""
-    document = waivers.list_file
     message = (
         "no bug link; put one in the reason, or end the line with `# keep` if it is meant to stay"
     )
     for waiver in waivers.all:
         if waiver.bugs or waiver.is_pinned:
             continue
+        document = waivers.list_of(waiver)
         expects_link = document.format.holds_reasons and not waiver.mark
         severity = Severity.WARNING if expects_link else Severity.NOTE
         yield diagnostic_for("no-bug", document, waiver, message, severity=severity)
+
+
+def unclear_conditions(document: ListFile) -> Iterator[Diagnostic]:
+    """Reports the first entry whose condition cannot be evaluated, and so counts as true."""
+    conditional = [waiver for waiver in document.waivers if waiver.condition]
+    if not conditional:
+        return
+    from unwaive.lists import conditions
+
+    unclear = [waiver for waiver in conditional if conditions.unclear_part(waiver.condition)]
+    if unclear:
+        why = conditions.why_unclear(unclear[0].condition)
+        message = f"{why}; until then {count(len(unclear), 'entry', 'entries')} will always apply"
+        yield diagnostic_for("unclear-condition", document, unclear[0], message)
 
 
 def unsorted(document: ListFile) -> Iterator[Diagnostic]:

@@ -76,17 +76,12 @@ def position_of(change: Change) -> tuple[int, int]:
     return list(ChangeKind).index(change.kind), change.waiver.line
 
 
-def condition_of(waiver: Waiver) -> str:
-    """The condition of a mark; nothing for a waiver that always holds."""
-    return waiver.mark.condition if waiver.mark else ""
-
-
 def _by_name(waivers: Sequence[Waiver], rules: Rules) -> dict[tuple[Name, str], list[Waiver]]:
     """By name and condition: under another condition, a mark is another waiver."""
     by_name = defaultdict(list)
     for waiver in waivers:
         name = Name(rules.canonical(waiver.test), waiver.scope)
-        by_name[name, condition_of(waiver)].append(waiver)
+        by_name[name, waiver.condition].append(waiver)
     return by_name
 
 

@@ -5,26 +5,33 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from unwaive.lists.formats.base import ListFormat
-from unwaive.lists.formats.registry import FORMATS, recognise
-from unwaive.lists.grammar import BadLine, Problem
-from unwaive.lists.lines import has_end, is_comment, may_hold_entry, split_lines, trimmed
+from unwaive.lists.formats import strangers
+from unwaive.lists.formats.base import LineProblem, ListFormat, Reading
+from unwaive.lists.formats.registry import recognise
+from unwaive.lists.grammar import Problem
+from unwaive.lists.lines import has_end, is_comment, split_lines, trimmed
+from unwaive.lists.spec import ListSpec
 from unwaive.lists.waiver import Marker, Waiver
 from unwaive.util import files
 from unwaive.util.diagnostics import Diagnostic
+
+_PATH_FIELD = Waiver._fields.index("path")
 
 
 @dataclass(frozen=True)
 class ListFile:
     """One version of a list, for editing and linting. To ask what is waived, use `Waivers`."""
 
-    path: Path
+    spec: ListSpec
     lines: list[str]  # with their ends
     encoding: files.Encoding
     format: ListFormat
-    default_marker: Marker  # for a format that holds none
     entries: list[Waiver]
     problems: list[Diagnostic]
+
+    @property
+    def path(self) -> Path:
+        return self.spec.path
 
     @cached_property
     def waivers(self) -> list[Waiver]:
@@ -44,6 +51,32 @@ class ListFile:
     def can_mark(self, marker: Marker | None) -> bool:
         """Whether an entry of this list can have the marker."""
         return self.format.holds_markers or marker in (None, self.default_marker)
+
+    def can_scope(self, scope: str | None) -> bool:
+        """Whether an entry of this list can have the scope, or be without one."""
+        if self.spec.platform:
+            return scope == self.spec.platform
+        return self.format.holds_scopes or scope is None
+
+    @property
+    def default_marker(self) -> Marker:
+        """That of a new entry."""
+        if self.format.is_by_line or not self.entries:
+            return self.spec.default_marker
+        return self.entries[0].marker or self.spec.default_marker
+
+    def as_written(self, entry: Waiver) -> Waiver:
+        """The entry without the scope that the whole list has."""
+        return entry._replace(scope=None) if self.spec.platform else entry
+
+    def clean_text(self, entry: Waiver) -> str:
+        """The entry's line in its clean form. A comment keeps its distance of one blank or two."""
+        text = self.format.spell(self.as_written(entry))
+        if not entry.comment:
+            return text
+        after_name = self.lines[entry.line - 1][entry.end :]
+        blanks = "  " if "  #" in after_name else " "
+        return f"{text}{blanks}# {entry.comment}"
 
     def text_of(self, entry: Waiver) -> str:
         return trimmed(self.lines[entry.line - 1])
@@ -77,51 +110,50 @@ class ListFile:
         if lines and self.lines and not has_end(self.lines[-1]):
             lines[-1] = lines[-1].rstrip("\r\n")
         lines = split_lines("".join(lines))
-        return _parse(self.path, lines, self.encoding, self.format, self.default_marker)
+        return _assemble(self.spec, lines, self.encoding, self.format)
 
 
-def parse(
-    data: bytes, path: Path, format_name: str | None = None, default_marker: Marker = Marker.SKIP
-) -> ListFile:
-    """Reads a list. A bad line becomes one of its problems, and costs no other line."""
-    text, encoding = files.decode(data, path)
+def parse(data: bytes, spec: ListSpec) -> ListFile:
+    """Reads a list, and refuses any other file. A bad line costs no other line."""
+    strangers.refuse_by_name(spec.path)
+    text, encoding = files.decode(data, spec.path)
     lines = split_lines(text)
-    list_format = FORMATS[format_name] if format_name else recognise(path, lines)
-    return _parse(path, lines, encoding, list_format, default_marker)
-
-
-def _parse(
-    path: Path,
-    lines: list[str],
-    encoding: files.Encoding,
-    list_format: ListFormat,
-    default_marker: Marker,
-) -> ListFile:
-    entries = []
-    problems = []
-    for number, line in enumerate(lines, 1):
-        if not may_hold_entry(line):
-            continue
-        try:
-            entry, problem = list_format.parse_line(line, number)
-        except BadLine as bad:
-            problems.append(_diagnostic(bad.problem, path, number, line))
-            continue
-        entries.append(entry)
-        if problem:
-            problems.append(_diagnostic(problem, path, number, line))
-        if problem := list_format.problem_with(entry):
-            problems.append(_diagnostic(problem, path, number, line))
-    entries = list_format.fill_in(entries, lines, default_marker)
-    return ListFile(
-        path=path,
-        lines=lines,
-        encoding=encoding,
-        format=list_format,
-        default_marker=default_marker,
-        entries=entries,
-        problems=problems,
+    document = _assemble(spec, lines, encoding, recognise(lines, spec))
+    strangers.refuse_by_content(
+        spec.path, document.entries, has_markers=document.format.holds_markers
     )
+    return document
+
+
+def _assemble(
+    spec: ListSpec, lines: list[str], encoding: files.Encoding, list_format: ListFormat
+) -> ListFile:
+    reading = list_format.read(lines, spec)
+    if spec.platform:
+        reading = _on_platform(reading, spec.platform)
+    # The plugin does this for every line, and building a tuple is quicker than `_replace`.
+    whereabouts = (spec.path, spec.has_siblings)
+    entries = [
+        Waiver._make((*entry[:_PATH_FIELD], *whereabouts, entry.condition, None))
+        for entry in reading.entries
+    ]
+    problems = [
+        _diagnostic(problem, spec.path, number, lines[number - 1])
+        for number, problem in sorted(reading.problems, key=lambda each: each.line)
+    ]
+    return ListFile(spec, lines, encoding, list_format, entries, problems)
+
+
+def _on_platform(reading: Reading, platform: str) -> Reading:
+    """Gives every entry the list's scope. One cannot have two."""
+    scoped = Reading([], list(reading.problems))
+    for entry in reading.entries:
+        if entry.scope in (None, platform):
+            scoped.entries.append(entry._replace(scope=platform))
+        else:
+            message = f"this list is for {platform}; move the entry to a list for {entry.scope}"
+            scoped.problems.append(LineProblem(entry.line, Problem(entry.start, message)))
+    return scoped
 
 
 def _diagnostic(problem: Problem, path: Path, number: int, line: str) -> Diagnostic:

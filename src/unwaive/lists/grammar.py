@@ -81,8 +81,7 @@ def parse_line(text: str, number: int) -> tuple[Waiver, Problem | None]:
         return _parse_any_line(text.rstrip(BLANKS), number)
     # A hot path: groups and fields go by position, which is quicker than by name.
     scope, test, marker, reason = common.groups()
-    fields = (number, test, scope, _MARKERS.get(marker), reason, "", 0, common.end(2), None)
-    return Waiver._make(fields), None
+    return Waiver(number, test, scope, _MARKERS.get(marker), reason, "", 0, common.end(2)), None
 
 
 def _parse_any_line(text: str, number: int) -> tuple[Waiver, Problem | None]:
@@ -93,7 +92,7 @@ def _parse_any_line(text: str, number: int) -> tuple[Waiver, Problem | None]:
     name = text[start : tail.start].rstrip(BLANKS)
     _refuse_templates(name, start)
     scope, test = split_scope(name, start)
-    _check_name(test, start)
+    check_name(test, start)
     problem = tail.problem
     if tail.marker and not problem:
         problem = _template_warning(text)
@@ -141,9 +140,12 @@ def split_scope(name: str, start: int = 0) -> tuple[str | None, str]:
     return scope, ids.clean(test)
 
 
-def _check_name(test: str, start: int) -> None:
+def check_name(test: str, start: int) -> None:
+    """Raises BadLine for what can name no test. `start` is its column."""
     if not test or _ONLY_A_MARKER.match(test):
         raise BadLine(start, "no test is named; put its id first on the line")
+    if ids.is_absolute(test):
+        raise BadLine(start, "an absolute path matches no test; start the id from the test root")
     if regexp := ids.regexp_of(test):
         try:
             Pattern(regexp.pattern).check()

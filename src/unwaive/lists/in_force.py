@@ -1,28 +1,44 @@
-"""All the waivers of a project: the lines of its list, and the marks in its code."""
+"""All the waivers of a project: the entries of its lists, and the marks in its code."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
 
 from unwaive import ids
 from unwaive.lists.document import ListFile
+from unwaive.lists.edit import ListEdit
+from unwaive.lists.formats.base import Changes
 from unwaive.lists.lines import trimmed
 from unwaive.lists.match import Matcher, Rules
 from unwaive.lists.waiver import Waiver
+from unwaive.util.diagnostics import Diagnostic
 
 
 class Waivers:
     """What is waived. `inventory.load.load_waivers` makes it.
 
-    The marks are sought when they are first needed, as that reads every test file.
+    There is always a list, if only an empty one. The marks are sought when they are first needed,
+    as that reads every test file.
     """
 
     def __init__(
-        self, list_file: ListFile, rules: Rules, find_marks: Callable[[], Sequence[Waiver]] = tuple
+        self,
+        lists: Sequence[ListFile],
+        rules: Rules,
+        find_marks: Callable[[], Sequence[Waiver]] = tuple,
     ) -> None:
-        self.list_file = list_file
+        self.lists = lists
         self._rules = rules
         self._find_marks = find_marks
+
+    @cached_property
+    def entries(self) -> list[Waiver]:
+        """Those of every list, with the lines that switch nothing off."""
+        return [entry for document in self.lists for entry in document.entries]
+
+    @cached_property
+    def listed(self) -> list[Waiver]:
+        """The entries that switch something off."""
+        return [waiver for document in self.lists for waiver in document.waivers]
 
     @cached_property
     def marks(self) -> Sequence[Waiver]:
@@ -30,27 +46,30 @@ class Waivers:
 
     @cached_property
     def all(self) -> list[Waiver]:
-        """The lines that switch something off, and then the marks."""
-        return [*self.list_file.waivers, *self.marks]
+        return [*self.listed, *self.marks]
+
+    @property
+    def problems(self) -> list[Diagnostic]:
+        return [problem for document in self.lists for problem in document.problems]
 
     @cached_property
     def matcher(self) -> Matcher:
-        return Matcher([*self.list_file.entries, *self.marks], self._rules)
+        return Matcher([*self.entries, *self.marks], self._rules)
 
     @cached_property
     def list_matcher(self) -> Matcher:
-        """Matches what the plugin applies, for deciding which tests to run.
+        """Matches what the plugin surely applies, for deciding which tests to run.
 
-        A mark is left to pytest, as only a real run shows whether it holds.
+        Only a real run shows whether a mark or a condition holds.
         """
-        return Matcher(self.list_file.entries, self._rules)
+        return self.list_matcher_after({})
 
-    def list_matcher_after(self, replacements: Mapping[Waiver, Sequence[Waiver]]) -> Matcher:
+    def list_matcher_after(self, changes: Changes) -> Matcher:
         """`list_matcher`, if some lines gave way to others."""
         entries: list[Waiver] = []
-        for entry in self.list_file.entries:
-            entries += replacements.get(entry, [entry])
-        return Matcher(entries, self._rules)
+        for entry in self.entries:
+            entries += changes.get(entry, [entry]) if changes else [entry]
+        return Matcher([entry for entry in entries if not entry.condition], self._rules)
 
     def overlapping(self, test: str) -> list[Waiver]:
         """The waivers that cover the test, and those that it contains."""
@@ -59,15 +78,20 @@ class Waivers:
         return [
             waiver
             for waiver in self.all
-            if waiver in covering or ids.contains(canonical(test), canonical(waiver.test))
+            if waiver in covering
+            or test == waiver.shown_test
+            or ids.contains(canonical(test), canonical(waiver.test))
         ]
 
-    def path_of(self, waiver: Waiver) -> Path:
-        return waiver.mark.path if waiver.mark else self.list_file.path
+    def list_of(self, waiver: Waiver) -> ListFile:
+        """The list that holds it. For a mark, or an entry of another version, the first one."""
+        return next((each for each in self.lists if each.path == waiver.path), self.lists[0])
 
     def text_of(self, waiver: Waiver) -> str:
-        return trimmed(waiver.mark.source) if waiver.mark else self.list_file.text_of(waiver)
+        return trimmed(waiver.mark.source) if waiver.mark else self.list_of(waiver).text_of(waiver)
 
-    def with_list(self, list_file: ListFile) -> "Waivers":
-        """The same marks, beside another version of the list."""
-        return Waivers(list_file, self._rules, lambda: self.marks)
+    def after(self, edits: Iterable[ListEdit]) -> "Waivers":
+        """The same marks, beside the edited lists."""
+        edited = {edit.new.path: edit.new for edit in edits}
+        lists = [edited.get(document.path, document) for document in self.lists]
+        return Waivers(lists, self._rules, lambda: self.marks)

@@ -1,6 +1,7 @@
 """A text file as lines."""
 
 import re
+from collections.abc import Sequence
 
 BLANKS = " \t\r\n\f\v\u00a0\u200b\u3000\ufeff"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -27,3 +28,25 @@ def may_hold_entry(line: str) -> bool:
 
 def has_end(line: str) -> bool:
     return line.endswith(("\n", "\r"))
+
+
+def headings_of(lines: Sequence[str]) -> list[str | None]:
+    """For each line, the words of the comment above its block."""
+    headings = []
+    heading = ""
+    follows_note = False
+    for line in map(trimmed, lines):
+        is_note = line.startswith("#")
+        if not line or (is_note and not follows_note):
+            heading = ""
+        if is_note:
+            heading = f"{heading} {line.strip('#').strip()}".strip()
+        follows_note = is_note
+        headings.append(heading or None)
+    return headings
+
+
+def without_pin(comment: str) -> str:
+    """A comment without the `# keep` that ends it."""
+    before, _, last = comment.rpartition("#")
+    return before.strip() if last.strip().lower() == "keep" else comment

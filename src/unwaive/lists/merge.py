@@ -181,7 +181,7 @@ def _merge_by_field(old: _Side, mine: _Side, other: _Side, ours: ListFile) -> li
         reason=_three_way(before.reason, we_say.reason, they_say.reason),
         comment=_three_way(before.comment, we_say.comment, they_say.comment),
     )
-    return [tidy.clean_text(ours, waiver)]
+    return [ours.clean_text(waiver)]
 
 
 def _keep_comments_with_entries(survivors: dict[Key, list[str]], versions: Versions) -> None:

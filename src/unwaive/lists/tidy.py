@@ -34,22 +34,12 @@ class _Section:
     is_set_off: bool = False  # by a blank line above it
 
 
-def clean_text(document: ListFile, entry: Waiver) -> str:
-    """The entry's line in its clean form. A comment keeps its distance of one blank or two."""
-    text = document.format.spell(entry)
-    if not entry.comment:
-        return text
-    after_name = document.lines[entry.line - 1][entry.end :]
-    blanks = "  " if "  #" in after_name else " "
-    return f"{text}{blanks}# {entry.comment}"
-
-
 def respelled(document: ListFile) -> ListFile:
     """The list with every entry in its clean form. A line with a problem is left as it is."""
     troubled = {problem.line for problem in document.problems}
     lines = list(document.lines)
     for entry in document.entries:
-        text = clean_text(document, entry)
+        text = document.clean_text(entry)
         if entry.line not in troubled and _reads_back(text, entry, document):
             old = lines[entry.line - 1]
             line_end = old.removeprefix(old.rstrip("\r\n"))
@@ -72,11 +62,13 @@ def _reads_back(text: str, entry: Waiver, document: ListFile) -> bool:
         return False
     if document.format.holds_reasons and again.reason != entry.reason:
         return False
-    return again.name == entry.name
+    return again.name == document.as_written(entry).name
 
 
 def first_out_of_order(document: ListFile) -> int | None:
     """The number of the first line that sorts before the entry above it."""
+    if not document.format.is_by_line:
+        return None
     for section in _sections(document):
         for above, unit in pairwise(section.units):
             if unit.text < above.text:

@@ -1,20 +1,16 @@
-"""One waiver: a line of a list, or a mark in the code."""
+"""One waiver: an entry of a list, or a mark in the code."""
 
 import re
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-_MARK_AT = "::@"
-_LINK = re.compile(
-    r"""https?://(?:[^\s<>"'(),;]|\([^\s()]*\)|[,;](?!\s|https?://|$))+""", re.IGNORECASE
-)
+from unwaive.lists import links
+from unwaive.util.files import display_path
+
+NOWHERE = Path()
+_KEY_AFTER = "::@"
 _KEEP = re.compile(r"(?:^|#)\s*keep\s*(?:$|[:#(,-])", re.IGNORECASE)
-
-
-def links_in(text: str) -> tuple[str, ...]:
-    """The web addresses in a text, each once, without the punctuation that follows them."""
-    return tuple(dict.fromkeys(link.rstrip(".:!?]") for link in _LINK.findall(text)))
 
 
 def is_keep(comment: str) -> bool:
@@ -50,7 +46,14 @@ class MarkPlace(StrEnum):
     PYTESTMARK = "pytestmark"
     PARAM = "param"  # in a `pytest.param` within a test's own decorator
     LOOSE_PARAM = "loose-param"  # in a `pytest.param` that several tests may use
-    VARIABLE = "variable"  # assigned to a name, which any test may use
+    CALL = "call"  # `pytest.xfail()` or `pytest.skip()`, while the test runs
+    DESELECT = "deselect"  # in pytest's `addopts`
+    COLLECT_IGNORE = "collect-ignore"
+
+    @property
+    def can_be_lifted(self) -> bool:
+        """Whether a sweep can run the tests as if it were not there."""
+        return self not in (MarkPlace.CALL, MarkPlace.DESELECT, MarkPlace.COLLECT_IGNORE)
 
 
 class SourceSpan(NamedTuple):
@@ -62,23 +65,35 @@ class SourceSpan(NamedTuple):
     last_column: int
 
 
+class Slot(NamedTuple):
+    """Which of the marks of a `pytest.param` or a `pytestmark` one is.
+
+    A mark that is only named there runs no code, by which it could be told from the others.
+    """
+
+    holder: SourceSpan
+    position: int
+
+
 class SourceMark(NamedTuple):
     """Where a waiver stands in the source, and what a list could not say of it."""
 
-    path: Path
     file: str  # as ids spell it
     span: SourceSpan
     source: str  # the first line's text
     place: MarkPlace
-    enclosing_id: str  # a real name that takes in all of its tests in that file
-    condition: str = ""
+    enclosing_id: str  # a name that takes in all of its tests in that file
+    accepted_id: str  # the nearest name that pytest takes on its command line
     extras: tuple[str, ...] = ()  # such as `strict=True`
+    slot: Slot | None = None
+    custom_name: str = ""  # of a mark that only the settings call a skip or an xfail
+    does_more: bool = False  # it is a decorator that may do more than mark the test
 
 
 class Waiver(NamedTuple):
     """An entry of a list; or, with `mark`, a mark in the code.
 
-    A mark's `line` is in its own file, and its `test` may be a stand-in such as `f[*1*]`.
+    A mark's `test` may be a stand-in such as `f[*1*]`. People are shown `shown_test`.
     """
 
     line: int
@@ -90,6 +105,9 @@ class Waiver(NamedTuple):
     # Where the scope and name stand in the line, so that an edit can keep all around them.
     start: int = 0
     end: int = 0
+    path: Path = NOWHERE
+    has_sibling_lists: bool = False
+    condition: str = ""  # Python for a mark; for an entry, as `lists/conditions.py` reads it
     mark: SourceMark | None = None
 
     @classmethod
@@ -99,15 +117,19 @@ class Waiver(NamedTuple):
 
     @property
     def lookup_key(self) -> str:
-        """What its tests are found by. A mark's are those that pytest gives it to."""
-        if not self.mark:
-            return self.test
-        return f"{self.mark.file}{_MARK_AT}{self.line}:{self.mark.span.first_column}"
+        """What its tests are found by: for a mark or under a condition, those it really reaches."""
+        if self.mark:
+            return f"{self.mark.file}{_KEY_AFTER}{self.line}:{self.mark.span.first_column}"
+        return f"{self.test}{_KEY_AFTER}{self.condition}" if self.condition else self.test
 
     @property
     def enclosing_id(self) -> str:
         """A real id, or a wider name, that takes in its tests."""
         return self.mark.enclosing_id if self.mark else self.test
+
+    @property
+    def shown_test(self) -> str:
+        return self.mark.accepted_id if self.mark else self.test
 
     @property
     def applies(self) -> bool:
@@ -117,12 +139,30 @@ class Waiver(NamedTuple):
     @property
     def name(self) -> str:
         """The test with its scope, as a list spells them."""
-        return str(Name(self.test, self.scope)) if self.scope else self.test
+        return str(Name(self.test, self.scope)) if self.scope else self.shown_test
+
+    @property
+    def place(self) -> str:
+        """Where it stands. A line of the only list needs no more than its number."""
+        if self.mark or self.has_sibling_lists:
+            return f"{display_path(self.path)}:{self.line}"
+        return str(self.line)
+
+    @property
+    def reference(self) -> str:
+        """What a sentence calls it."""
+        if self.mark:
+            return f"the mark at {self.place}"
+        return self.place if self.has_sibling_lists else f"line {self.line}"
 
     @property
     def bugs(self) -> tuple[str, ...]:
-        """The links in its reason and comment."""
-        return links_in(f"{self.reason or ''} {self.comment}")
+        """The links in its reason and comment. In code, many lead to documentation instead."""
+        words = f"{self.reason or ''} {self.comment}"
+        addresses = links.links_in(words)
+        if self.mark:
+            addresses = tuple(link for link in addresses if not links.is_documentation(link))
+        return addresses + links.short_links_in(words)
 
     @property
     def is_pinned(self) -> bool:

@@ -1,9 +1,8 @@
 """What the names in a test file stand for, without running it."""
 
 import ast
-from collections.abc import Iterator
 
-from unwaive.source import definitions
+from unwaive.marks.branches import branches
 
 
 class Names:
@@ -11,8 +10,7 @@ class Names:
 
     def __init__(self, tree: ast.Module) -> None:
         self._meanings: dict[str, str] = {}
-        self.texts: dict[str, str] = {}  # the variables that hold a string
-        for node in statements(tree):
+        for node, _conditions in branches(tree.body):
             self._learn(node)
 
     def _learn(self, node: ast.stmt) -> None:
@@ -23,8 +21,6 @@ class Names:
             case ast.ImportFrom(module=module, names=aliases):
                 for alias in aliases:
                     self._meanings[alias.asname or alias.name] = f"{module}.{alias.name}"
-            case ast.Assign(targets=[ast.Name(name), *_], value=ast.Constant(str(text))):
-                self.texts[name] = text
             case ast.Assign(targets=[ast.Name(name), *_], value=value):
                 if meaning := self.of(value):
                     self._meanings[name] = meaning
@@ -44,12 +40,3 @@ class Names:
     def is_param(self, node: ast.AST) -> bool:
         """Whether the node is a call of `pytest.param`."""
         return isinstance(node, ast.Call) and self.called(node) == "pytest.param"
-
-
-def statements(scope: ast.AST) -> Iterator[ast.stmt]:
-    """A scope's own statements, and those under its `if`, `try` and `with`."""
-    for part in ("body", "handlers", "orelse", "finalbody"):
-        for node in getattr(scope, part, ()):
-            yield node
-            if not isinstance(node, definitions.Definition):
-                yield from statements(node)

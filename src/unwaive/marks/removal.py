@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from unwaive.lists.waiver import MarkPlace, Waiver
+from unwaive.lists.waiver import Waiver
 from unwaive.marks.names import Names
 from unwaive.source import definitions
 from unwaive.source.imports import EVERY_NAME
@@ -46,8 +46,8 @@ def _without_mark(text: str, waiver: Waiver) -> str | None:
     assert waiver.mark
     span = waiver.mark.span
     cut = _Cut(text)
-    node = cut.node_at(ast.Call | ast.Attribute | ast.Name, span.first_line, span.first_column)
-    if node is None or waiver.mark.place is MarkPlace.VARIABLE:
+    node = cut.node_at(ast.expr, span.first_line, span.first_column)
+    if node is None or waiver.mark.does_more or not waiver.mark.place.can_be_lifted:
         return None
     param = cut.param_around(node)
     shorter = cut.remove(node)
@@ -103,8 +103,10 @@ class _Cut:
                 self._parents[child] = node
 
     def node_at(self, kind: Any, line: int, column: int) -> Any:
-        """The outermost such node that starts there, or None."""
+        """The outermost such node that starts there, but for a bare tuple; or None."""
         for node in ast.walk(self.tree):
+            if isinstance(node, ast.Tuple):
+                continue
             if isinstance(node, kind) and node.lineno == line and node.col_offset == column:
                 return node
         return None

@@ -1,234 +1,165 @@
-"""The skip and xfail marks of one file."""
+"""The marks of one file."""
 
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
+from unwaive.lists import links
 from unwaive.lists.lines import split_lines
-from unwaive.lists.waiver import Marker, MarkPlace, SourceMark, SourceSpan, Waiver, links_in
-from unwaive.marks.names import Names, statements
+from unwaive.lists.waiver import Marker, SourceMark, SourceSpan, Waiver
+from unwaive.marks import branches
+from unwaive.marks.calls import MAY_BE_A_CALL, CallFinder
+from unwaive.marks.kinds import KINDS, Mark
+from unwaive.marks.meanings import Meanings
+from unwaive.marks.scopes import Scope
+from unwaive.marks.sites import Site, SiteFinder, span_of
+from unwaive.marks.targets import MarkedFile
+from unwaive.marks.unseen import Omission, Scan, Unseen
 from unwaive.source import definitions
+from unwaive.source.ini import Ini
 
-_HINT = re.compile(rb"skip|xfail")  # A file without these words is not even parsed.
-_MAX_CASE_CHARACTERS = 200
-
-
-class _Kind(NamedTuple):
-    """What one of the marks does, and how it is called."""
-
-    marker: Marker
-    ends_with_reason: bool  # whether its last positional argument is the reason
+# A file with none of these is not even parsed.
+_HINT = re.compile(rb"^\s*@|marks\s*=|pytestmark|skip|xfail|SkipTest", re.MULTILINE)
+_MARKED_PARAM = re.compile(r"marks\s*=")
+_SPELLED_OUT = re.compile(r"mark\.(?:skip|xfail)|unittest\.(?:skip|expectedFailure)")
 
 
-_KINDS = {
-    "pytest.mark.skip": _Kind(Marker.SKIP, ends_with_reason=True),
-    "pytest.mark.skipif": _Kind(Marker.SKIP, ends_with_reason=False),
-    "pytest.mark.xfail": _Kind(Marker.XFAIL, ends_with_reason=False),
-    "unittest.skip": _Kind(Marker.SKIP, ends_with_reason=True),
-    "unittest.skipIf": _Kind(Marker.SKIP, ends_with_reason=True),
-    "unittest.skipUnless": _Kind(Marker.SKIP, ends_with_reason=True),
-}
-
-
-class _Target(NamedTuple):
-    """The tests that a mark in some place would apply to."""
-
-    place: MarkPlace
-    test: str
-    enclosing_id: str
-
-
-class _Site(NamedTuple):
-    """An expression that stands where a mark may stand."""
-
-    node: ast.expr
-    target: _Target
-
-
-class _Arguments(NamedTuple):
-    """What a mark was given."""
-
-    reason: str | None
-    condition: str
-    extras: tuple[str, ...]
-
-
-def marks_in(data: bytes, path: Path, file: str) -> list[Waiver]:
-    """The marks that are waivers, in the file's order. `file` is the path as ids spell it."""
-    tree = definitions.parse(data) if _HINT.search(data) else None
+def scan(
+    data: bytes, path: Path, file: str, meanings: Meanings, ini: Ini, *, is_collected: bool
+) -> Scan:
+    """`file` is the path as ids spell it."""
+    if not _HINT.search(data):
+        return Scan([], [])
+    tree = definitions.parse(data)
     if not tree:
-        return []
-    names = Names(tree)
-    lines = split_lines(definitions.decoded(data))
-    waivers = []
-    for site in _SiteFinder(file, names).in_scope(tree, file):
-        if waiver := _waiver_at(site, names, lines, path, file):
-            waivers.append(waiver)
-    return sorted(waivers, key=lambda waiver: (waiver.line, waiver.start))
+        return Scan([], [Unseen(Omission.UNREADABLE, path, 1)])
+    marked_file = MarkedFile(path, file, tree, ini, is_collected)
+    return _Scanner(marked_file, definitions.decoded(data), meanings).scan()
 
 
-class _SiteFinder:
-    """Walks one file for every place that may hold a mark."""
+@dataclass
+class _Scanner:
+    """Sorts the marks of one file into waivers and the rest."""
 
-    def __init__(self, file: str, names: Names) -> None:
-        self._file = file
-        self._names = names
+    file: MarkedFile
+    text: str
+    meanings: Meanings
+    _result: Scan = field(default_factory=lambda: Scan([], []))
 
-    def in_scope(self, scope: ast.Module | ast.ClassDef, scope_id: str) -> Iterator[_Site]:
-        for node in statements(scope):
-            if isinstance(node, definitions.Definition):
-                yield from self._in_decorators(node, scope_id)
-                yield from self._in_body(node, f"{scope_id}::{node.name}")
-            elif isinstance(node, ast.Assign):
-                yield from self._in_assignment(node.targets[0], node.value, scope_id)
-            elif isinstance(node, ast.AnnAssign | ast.AugAssign) and node.value:
-                yield from self._in_assignment(node.target, node.value, scope_id)
-            elif isinstance(node, ast.Expr):
-                yield from self._in_loose_params(node, f"{scope_id}::params")
+    def scan(self) -> Scan:
+        followed: set[int] = set()
+        for site, mark in self._marks():
+            span = span_of(site.node)
+            followed.update(range(span.first_line, span.last_line + 1))
+            self._sort(site, mark._replace(guards=(*site.guards, *mark.guards)))
+        for line in self._unfollowed_lines(followed):
+            self._omit(Omission.AT_RUN_TIME, line)
+        self._result.waivers.sort(key=lambda waiver: (waiver.line, waiver.start))
+        return self._result
 
-    def _in_decorators(self, node: definitions.Definition, scope_id: str) -> Iterator[_Site]:
-        own_id = f"{scope_id}::{node.name}"
-        is_fixture = bool(self._decorators_named(node, "fixture"))
-        target = _Target(MarkPlace.PARAM, own_id, own_id)
-        if is_fixture:  # A mark on it does nothing, but one on its params reaches every user.
-            target = _Target(MarkPlace.LOOSE_PARAM, own_id, scope_id)
-        grids = self._decorators_named(node, "parametrize")
-        for decorator in node.decorator_list:
-            if not is_fixture:
-                yield _Site(decorator, _Target(MarkPlace.DECORATOR, own_id, own_id))
-            is_whole_id = grids == [decorator] and not isinstance(node, ast.ClassDef)
-            yield from self._in_params(decorator, target, is_whole_id=is_whole_id)
+    @cached_property
+    def _lines(self) -> list[str]:
+        return split_lines(self.text)
 
-    def _decorators_named(self, node: definitions.Definition, ending: str) -> list[ast.expr]:
-        return [
-            decorator
-            for decorator in node.decorator_list
-            if self._names.called(decorator).endswith(ending)
-        ]
+    @cached_property
+    def _module(self) -> Scope:
+        return Scope(self.file.path, self.file.tree.body)
 
-    def _in_body(self, node: definitions.Definition, own_id: str) -> Iterator[_Site]:
-        if isinstance(node, ast.ClassDef):
-            yield from self.in_scope(node, own_id)
+    def _marks(self) -> Iterator[tuple[Site, Mark]]:
+        body = self.file.tree.body
+        has_marked_params = _MARKED_PARAM.search(self.text) is not None
+        for site in SiteFinder(self.file, self._is_param, has_marked_params).in_body(body):
+            if mark := self.meanings.mark_of(site.node, self._module):
+                yield site, mark
+        if lines := self._lines_with(MAY_BE_A_CALL):
+            finder = CallFinder(self.file, self._module, self.meanings.foreign_names, lines)
+            yield from finder.in_body(body)
+
+    def _is_param(self, call: ast.Call) -> bool:
+        return "pytest.param" in self.meanings.foreign_names(call.func, self._module)
+
+    def _lines_with(self, pattern: re.Pattern[str]) -> list[int]:
+        if not pattern.search(self.text):
+            return []
+        return [number for number, line in enumerate(self._lines, 1) if pattern.search(line)]
+
+    def _sort(self, site: Site, mark: Mark) -> None:
+        if branches.is_never_true(mark.conditions):
             return
-        for statement in node.body:
-            yield from self._in_loose_params(statement, own_id)
+        waiver = self._waiver_at(site, mark)
+        cites_a_bug = any(map(links.is_surely_a_bug, waiver.bugs))
+        if waiver.condition and waiver.marker is Marker.SKIP and not cites_a_bug:
+            self._omit(Omission.REQUIREMENT, waiver.line)
+        elif why := site.why_idle():
+            self._omit(Omission.IDLE, waiver.line, why)
+        else:
+            self._result.waivers.append(waiver)
 
-    def _in_assignment(self, left: ast.expr, value: ast.expr, scope_id: str) -> Iterator[_Site]:
-        # Not `last_name`: to assign to `other.pytestmark` marks nothing in this scope.
-        variable = left.id if isinstance(left, ast.Name) else ""
-        stand_in = f"{scope_id}::{variable}"
-        for member in _members(value):
-            if variable == "pytestmark":
-                yield _Site(member, _Target(MarkPlace.PYTESTMARK, scope_id, scope_id))
-            elif isinstance(member, ast.Call):
-                yield _Site(member, _Target(MarkPlace.VARIABLE, stand_in, self._file))
-        yield from self._in_loose_params(value, stand_in)
+    def _omit(self, kind: Omission, line: int, why: str = "") -> None:
+        source = self._lines[line - 1].rstrip("\r\n")
+        self._result.unseen.append(Unseen(kind, self.file.path, line, source, why))
 
-    def _in_loose_params(self, node: ast.AST, stand_in: str) -> Iterator[_Site]:
-        return self._in_params(node, _Target(MarkPlace.LOOSE_PARAM, stand_in, self._file))
+    def _unfollowed_lines(self, followed: set[int]) -> list[int]:
+        """Where a mark is made, other than on a test or to be given a name."""
+        lines = set(self._lines_with(_SPELLED_OUT)) - followed
+        if not lines:
+            return []
+        for node in self._definitions_of_marks():
+            lines -= set(range(node.lineno, (node.end_lineno or node.lineno) + 1))
+        makers = [
+            node
+            for node in ast.walk(self.file.tree)
+            if isinstance(node, ast.Attribute) and node.lineno in lines
+        ]
+        names_of = self.meanings.foreign_names
+        return sorted(
+            {node.lineno for node in makers if names_of(node, self._module) & KINDS.keys()}
+        )
 
-    def _in_params(
-        self, node: ast.AST, target: _Target, *, is_whole_id: bool = False
-    ) -> Iterator[_Site]:
-        """The marks of each `pytest.param` in the node.
+    def _definitions_of_marks(self) -> Iterator[ast.expr | ast.stmt]:
+        """The module's own marks and functions that give one. They count where they are used."""
+        for bindings in self._module.bindings.values():
+            for binding in bindings:
+                value = binding.value
+                if isinstance(value, ast.FunctionDef):
+                    call = ast.Call(ast.Name(value.name), [], [])
+                    if self.meanings.mark_of(call, self._module):
+                        yield value
+                elif isinstance(value, ast.expr) and self.meanings.mark_of(value, self._module):
+                    yield value
 
-        `is_whole_id` says that nothing else goes between the brackets of the test's id.
-        """
-        has_ids = "ids" in _keywords(node)
-        for call in ast.walk(node):
-            if not (isinstance(call, ast.Call) and self._names.is_param(call)):
-                continue
-            if marks := _keywords(call).get("marks"):
-                case = _case_of(call, is_whole_id=is_whole_id, has_ids=has_ids)
-                for mark in _members(marks):
-                    yield _Site(mark, target._replace(test=f"{target.test}[{case}]"))
-
-
-def _members(node: ast.expr) -> list[ast.expr]:
-    """The items of a list or tuple; or else the node alone."""
-    return list(node.elts) if isinstance(node, ast.List | ast.Tuple) else [node]
-
-
-def _keywords(node: ast.AST) -> dict[str, ast.expr]:
-    if not isinstance(node, ast.Call):
-        return {}
-    return {keyword.arg or "**": keyword.value for keyword in node.keywords}
-
-
-def _case_of(param: ast.Call, *, is_whole_id: bool, has_ids: bool) -> str:
-    """What stands between the brackets of its id; within stars, if that is only a guess."""
-    own_id = _keywords(param).get("id")
-    values = [own_id] if own_id else param.args
-    words = [
-        str(value.value) if isinstance(value, ast.Constant) else ast.unparse(value)
-        for value in values
-    ]
-    case = "-".join(words)[:_MAX_CASE_CHARACTERS]
-    is_literal = all(isinstance(value, ast.Constant) for value in values)
-    is_renamed = has_ids and not own_id
-    return case if is_whole_id and is_literal and not is_renamed else f"*{case}*"
-
-
-def _waiver_at(site: _Site, names: Names, lines: list[str], path: Path, file: str) -> Waiver | None:
-    node = site.node
-    kind = _KINDS.get(names.called(node))
-    if not kind:
-        return None
-    arguments = _arguments_of(node, kind, names)
-    span = SourceSpan(
-        first_line=node.lineno,
-        first_column=node.col_offset,
-        last_line=node.end_lineno or node.lineno,
-        last_column=node.end_col_offset or 0,
-    )
-    comment = _comment_after(span, lines)
-    if arguments.condition and not links_in(f"{arguments.reason} {comment}"):
-        return None  # It states a requirement, not a debt.
-    source = lines[span.first_line - 1].rstrip("\r\n")
-    is_one_line = span.first_line == span.last_line
-    mark = SourceMark(
-        path=path,
-        file=file,
-        span=span,
-        source=source,
-        place=site.target.place,
-        enclosing_id=site.target.enclosing_id,
-        condition=arguments.condition,
-        extras=arguments.extras,
-    )
-    return Waiver(
-        line=span.first_line,
-        test=site.target.test,
-        scope=None,
-        marker=kind.marker,
-        reason=arguments.reason,
-        comment=comment,
-        start=_index_of(span.first_column, source),
-        end=_index_of(span.last_column, source) if is_one_line else len(source),
-        mark=mark,
-    )
-
-
-def _arguments_of(mark: ast.expr, kind: _Kind, names: Names) -> _Arguments:
-    positional = list(mark.args) if isinstance(mark, ast.Call) else []
-    keywords = _keywords(mark)
-    reason = keywords.pop("reason", None)
-    if not reason and positional and kind.ends_with_reason:
-        reason = positional.pop()
-    if "condition" in keywords:
-        positional.append(keywords.pop("condition"))
-    conditions = [ast.unparse(node) for node in positional if not _is_true(node)]
-    return _Arguments(
-        reason=_text_of(reason, names) if reason else None,
-        condition=", ".join(conditions),
-        extras=tuple(f"{key}={ast.unparse(value)}" for key, value in keywords.items()),
-    )
-
-
-def _is_true(node: ast.expr) -> bool:
-    return isinstance(node, ast.Constant) and node.value is True
+    def _waiver_at(self, site: Site, mark: Mark) -> Waiver:
+        span = span_of(site.node)
+        source = self._lines[span.first_line - 1].rstrip("\r\n")
+        is_one_line = span.first_line == span.last_line
+        in_source = SourceMark(
+            file=self.file.file,
+            span=span,
+            source=source,
+            place=site.target.place,
+            enclosing_id=site.target.enclosing_id,
+            accepted_id=site.target.accepted_id,
+            extras=mark.extras,
+            slot=site.slot,
+            custom_name=mark.kind.custom_name,
+            does_more=mark.does_more,
+        )
+        return Waiver(
+            line=span.first_line,
+            test=site.target.test,
+            scope=None,
+            marker=mark.kind.marker,
+            reason=mark.reason,
+            comment=_comment_after(span, self._lines),
+            start=_index_of(span.first_column, source),
+            end=_index_of(span.last_column, source) if is_one_line else len(source),
+            path=self.file.path,
+            condition=branches.text_of(mark.conditions),
+            mark=in_source,
+        )
 
 
 def _index_of(column: int, line: str) -> int:
@@ -240,25 +171,7 @@ def _comment_after(span: SourceSpan, lines: list[str]) -> str:
     """The comment on the mark's last line, unless other code stands between them."""
     line = lines[span.last_line - 1]
     rest = line[_index_of(span.last_column, line) :]
-    code, _, comment = rest.partition("#")
-    return "" if code.strip(" \t,)]") else comment.strip()
-
-
-def _text_of(node: ast.expr, names: Names) -> str | None:
-    """A reason on one line. Where its value is not known, its source stands in."""
-    match node:
-        case ast.Constant(value):
-            words = str(value)
-        case ast.Name(name) if name in names.texts:
-            words = names.texts[name]
-        case ast.JoinedStr(parts):
-            words = ""
-            for part in parts:
-                if isinstance(part, ast.FormattedValue):
-                    words += _text_of(part.value, names) or ""
-                else:
-                    words += ast.literal_eval(part)
-        case _:
-            words = ast.unparse(node)
-    words = words.encode(errors="replace").decode()  # A literal may hold a lone surrogate.
-    return " ".join(words.split()) or None
+    code, sign, comment = rest.partition("#")
+    if code.strip(" \t,)]"):
+        return ""
+    return (sign + comment if comment[:1].isdigit() else comment).strip()  # `#12` is a bug.

@@ -8,16 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from unwaive.matrix.claims import CPYTHON
+from unwaive.matrix.tox import python_name
 from unwaive.util import files, yamltext
 from unwaive.util.errors import UnwaiveError
 
-_RUNS_TESTS = re.compile(r"\b(pytest|tox|nox|tests?|unwaive)\b", re.IGNORECASE)
+_RUNS_TESTS = re.compile(r"\b(pytest|tox|nox|tests?)\b", re.IGNORECASE)
+_OWN_JOB = re.compile(r"\bunwaive\s+(sweep|bot|review|ingest)\b")
+_RUNS_PYTEST = re.compile(r"(?<![\w-])(pytest|tox|nox)\b(?![\w-])")
 _HARDWARE_KEY = re.compile(
     r"(os|platform|runner|runs.on|gpu|device|accelerator|hardware|backend|arch)([-_](type|name))?"
 )
 _PYTHON_KEY = re.compile(r"py(thon)?([-_]?ver(sion)?)?")
-_OTHER_PYTHON = re.compile(r"(?P<name>pypy|graalpy)(-?3\.(?P<minor>\d+))?")
+_TOX_KEY = re.compile(r"tox([-_]?env)?")
+_OTHER_PYTHON = re.compile(r"(?P<name>pypy|graalpy)(?:[-@]?3\.(?P<minor>\d+))?")
 _SYSTEMS = {"ubuntu": "linux", "macos": "macos", "windows": "windows"}
+_WORKFLOWS = ".github/workflows/*.y*ml"
 _MAX_JOBS = 256  # GitHub's own limit for a matrix
 
 
@@ -27,8 +32,7 @@ _Job = dict[str, Any]
 
 def ci_platforms(root: Path) -> list[str]:
     """One name for each system, hardware and Python of the test jobs, from the parts that vary."""
-    workflows = sorted(root.glob(".github/workflows/*.y*ml"))
-    jobs = [job for path in workflows for job in _test_jobs(path)]
+    jobs = [job for path in workflows_of(root) for job in _test_jobs(path)]
     varying = _varying_keys(jobs)
     unnamed = ""
     if _is_cpython_implied(jobs):
@@ -38,6 +42,13 @@ def ci_platforms(root: Path) -> list[str]:
     keys.sort(key=lambda key: key == "python")  # It ends a name: `linux-py312`.
     names = ("-".join(job[key] for key in keys if key in job) or unnamed for job in jobs)
     return list(dict.fromkeys(filter(None, names)))
+
+
+def workflows_of(root: Path) -> list[Path]:
+    """The project's own, which are its repository's. Those that `init` wrote are left out."""
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    paths = sorted(root.glob(_WORKFLOWS)) or sorted(top.glob(_WORKFLOWS))
+    return [path for path in paths if not path.name.startswith("unwaive-")]
 
 
 def _varying_keys(jobs: list[dict[str, str]]) -> set[str]:
@@ -63,20 +74,21 @@ def _test_jobs(path: Path) -> Iterator[dict[str, str]]:
     for name, job in _mapping(workflow.get("jobs")).items():
         job = _mapping(job)
         scripts = [step.get("run") for step in _mappings(job.get("steps"))]
-        if not _RUNS_TESTS.search(" ".join(map(str, [name, job.get("uses"), *scripts]))):
+        words = " ".join(map(str, [name, job.get("uses"), *scripts]))
+        is_own = _OWN_JOB.search(words) and not _RUNS_PYTEST.search(words)
+        if is_own or not _RUNS_TESTS.search(words):
             continue
         runner = job.get("runs-on")
         system = {"os": runner} if str(runner).startswith(tuple(_SYSTEMS)) else {}
         matrix = _mapping(job.get("strategy")).get("matrix")
         for values in _combinations(_mapping(matrix)):
-            yield _other_python_set_up(job) | _describe(system | values)
+            yield _python_set_up(job) | _describe(system | values)
 
 
-def _other_python_set_up(job: _Job) -> dict[str, str]:
-    """The PyPy that a job asks for by name, outside its matrix."""
+def _python_set_up(job: _Job) -> dict[str, str]:
+    """The Python that a job asks for by name, outside its matrix."""
     for step in [job, *_mappings(job.get("steps"))]:
-        python = _describe(_mapping(step.get("with"))).get("python", "")
-        if _OTHER_PYTHON.match(python):
+        if python := _describe(_mapping(step.get("with"))).get("python"):
             return {"python": python}
     return {}
 
@@ -116,11 +128,14 @@ def _describe(job: _Job) -> dict[str, str]:
 
 
 def _describe_value(key: str, value: str) -> dict[str, str]:
+    if _TOX_KEY.fullmatch(key.lower()):
+        pythons = filter(None, map(python_name, value.split("-")))
+        return {"python": python} if (python := next(pythons, "")) else {}
     if _PYTHON_KEY.fullmatch(key.lower()):
         if other := _OTHER_PYTHON.match(value):
             digits = f"3{other['minor']}" if other["minor"] else ""
             return {"python": other["name"] + digits}
-        version = re.match(r"3\.(\d+)", value)
+        version = re.match(r"(?:c?python-?|py)?3\.?(\d+)", value)
         return {"python": f"py3{version[1]}"} if version else {}
     if not _HARDWARE_KEY.fullmatch(key.lower()):
         return {}

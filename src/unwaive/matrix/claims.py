@@ -48,6 +48,12 @@ def claims_of(platform: Platform) -> Claims:
     )
 
 
+def unchecked_words(platform: Platform) -> set[str]:
+    """The words of its name that claim nothing, such as `nightly`."""
+    words = platform.name.split("-")
+    return {word for word in words if not any(claims_of(Platform(word, traits_in(word))))}
+
+
 def architecture_in(name: str) -> str:
     """The family of processors in a platform's name or in `platform.machine()`, if any."""
     return _only_match(_ARCHITECTURES, " ".join(words_of(name)))

@@ -1,13 +1,11 @@
 """Which platform a machine is, and which it cannot be."""
 
 import os
-import sys
 from collections.abc import Iterable, Iterator
-from platform import machine
 from typing import NamedTuple, Protocol
 
 from unwaive.matrix import gpus, own_machine
-from unwaive.matrix.claims import CPYTHON, architecture_in, claims_of
+from unwaive.matrix.claims import architecture_in, claims_of, unchecked_words
 from unwaive.matrix.facts import MachineFacts
 from unwaive.matrix.platforms import UNNAMED, Platform, Platforms, traits_in
 
@@ -87,7 +85,7 @@ def _missing_gpu(platform: Platform, reported: str) -> str:
 
 
 def identify(platforms: Platforms, name: str | None, entries: Iterable[Scoped] = ()) -> Platform:
-    """The named platform, or else the one declared platform that fits, or else an unnamed one."""
+    """The named platform, or else the most specific declared one that fits, or an unnamed one."""
     name = name or os.environ.get(PLATFORM_VARIABLE, "").strip()
     platform = platforms.resolve(name) if name else _fitting_platform(platforms)
     # Asking for the GPU takes a while, so that is done only if one of the entries depends on it.
@@ -103,12 +101,21 @@ def _fitting_platform(platforms: Platforms) -> Platform:
     if len(declared) > 1:  # One of which nothing is known fits only when there is no other.
         declared = list(filter(_is_described, declared))
     fitting = list(filter(_fits, declared))
-    # On ARM both linux and linux-arm fit, and on PyPy both linux and linux-pypy.
-    if len(fitting) > 1 and architecture_in(machine()) == "ARM":
-        fitting = [platform for platform in fitting if claims_of(platform).architecture]
-    if len(fitting) > 1 and sys.implementation.name != CPYTHON:
-        fitting = [platform for platform in fitting if claims_of(platform).implementation]
-    return fitting[0] if len(fitting) == 1 else Platform(UNNAMED)
+    best = [each for each in fitting if all(_is_as_specific(each, other) for other in fitting)]
+    return best[0] if len(best) == 1 else Platform(UNNAMED)
+
+
+def _is_as_specific(platform: Platform, other: Platform) -> bool:
+    """Whether it says all that the other does, and differs in nothing that cannot be checked."""
+    own = _checked_facts(platform)
+    says_as_much = all(
+        mine for mine, theirs in zip(own, _checked_facts(other), strict=True) if theirs
+    )
+    return says_as_much and unchecked_words(platform) == unchecked_words(other)
+
+
+def _checked_facts(platform: Platform) -> list[str | None]:
+    return [*claims_of(platform), platform.gpu, platform.traits.get("sm")]
 
 
 def _is_described(platform: Platform) -> bool:

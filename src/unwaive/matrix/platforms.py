@@ -31,6 +31,7 @@ class Platform:
     traits: Mapping[str, str] = field(default_factory=dict)  # as `traits_in` gives them
     gpu: str | None = None
     stage: str | None = None
+    is_guest: bool = False  # a machine that is none of the declared platforms
 
     def in_scope(self, scope: str) -> bool | None:
         """Whether lines of this scope apply; None if that depends on an unknown trait."""

@@ -16,7 +16,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--unwaive-waivers",
         metavar="FILE",
-        help="Apply this list. Default: the one in the settings.",
+        action="append",
+        help="A list to apply, or a pattern; repeat it for several. Default: as in the settings.",
     )
     group.addoption(
         "--unwaive-test-root", metavar="DIR", help="The folder that the list's ids start from."

@@ -41,9 +41,9 @@ def register(config: pytest.Config, asked_by_flag: bool) -> None:
         return
     settings_file, settings = located or (None, Settings())
     root = settings_file.parent if settings_file else config.rootpath
-    list_path = start / options.unwaive_waivers if options.unwaive_waivers else None
+    lists = [start / name for name in options.unwaive_waivers or ()]
     test_root = start / options.unwaive_test_root if options.unwaive_test_root else None
-    project = Project.at(root, settings, settings_file, list_path, test_root)
+    project = Project.at(root, settings, settings_file, lists, test_root)
     path_of = partial(path_in, project)
 
     if options.unwaive_record:

@@ -1,17 +1,19 @@
 """Applies a list to one pytest run."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
 import pytest
 
 from unwaive import ids
+from unwaive.lists.document import ListFile
 from unwaive.lists.match import Matcher
 from unwaive.lists.waiver import Marker, Waiver
 from unwaive.matrix import machine
 from unwaive.matrix.platforms import UNNAMED, is_trait_scope
+from unwaive.plugin import unmatched
 from unwaive.plugin.nodes import PathOf
 from unwaive.project.project import Project
 from unwaive.util import files
@@ -24,6 +26,17 @@ WAIVED = "waived at "
 _SKIPPED = "skipped"
 _XFAILED = "xfailed"
 _XPASSED = "passed unexpectedly"
+_UNMATCHED = "unwaive_unmatched"
+
+
+def _in_force_here(lists: list[ListFile]) -> list[Waiver]:
+    """The entries, without those whose condition is false in this process."""
+    entries = [entry for document in lists for entry in document.entries]
+    if not any(entry.condition for entry in entries):
+        return entries
+    from unwaive.lists.conditions import holds
+
+    return [entry for entry in entries if not entry.condition or holds(entry.condition)]
 
 
 class Waiving:
@@ -36,14 +49,18 @@ class Waiving:
         self._project = project
         self._only_waived = only_waived
         self._path_of = path_of
-        self._list = project.list_file.read()
-        self._shown_list = files.display_path(project.list_path)
-        self._matcher = Matcher(self._list.entries, project.tests.rules)
-        identified = machine.identify(project.platforms, platform, self._list.entries)
+        self._lists = project.lists.read()
+        self._title = project.lists.title
+        self._shown = {each.path: files.display_path(each.path) for each in self._lists}
+        self._entries = _in_force_here(self._lists)
+        self._matcher = Matcher(self._entries, project.tests.rules)
+        identified = machine.identify(project.platforms, platform, self._entries)
         here = machine.local_facts(with_gpu=False)
         self._platform = identified.with_traits(machine.traits_of(here))
         self._in_scope = cache(self._platform.in_scope)
         self._counts: Counter[str] = Counter()
+        self._unmatched: list[str] = []
+        self._broken_files: set[str] = set()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(
@@ -53,14 +70,38 @@ class Waiving:
         try:
             by_index = self._matcher.deciding_each(tests, self._in_scope)
         except UnwaiveError as error:
-            raise pytest.UsageError(f"unwaive: {self._shown_list}: {error}") from None
+            raise pytest.UsageError(f"unwaive: {self._title}: {error}") from None
         waived = {items[index]: waiver for index, waiver in by_index.items()}
+        self._note_unmatched(config, tests, by_index.values())
         if self._only_waived:
             config.hook.pytest_deselected(items=[item for item in items if item not in waived])
             items[:] = waived
         else:
             self._mark(waived)
             self._limit_probation(config, waived)
+
+    def _note_unmatched(
+        self, config: pytest.Config, tests: list[str], deciding: Iterable[Waiver]
+    ) -> None:
+        used = set(map(id, deciding))
+        layout = self._project.tests.layout
+        suspects = [
+            entry
+            for entry in self._entries
+            if id(entry) not in used
+            and entry.applies
+            and (not entry.scope or self._in_scope(entry.scope))
+            and not (layout.is_wrapped(entry.test) or layout.made_at_run_time(entry.test))
+            and ids.path_of(entry.test) not in self._broken_files
+        ]
+        for entry in unmatched.among(suspects, tests, config, self._project.tests.rules):
+            self._unmatched.append(f"{self._shown[entry.path]}:{entry.line}: {entry.test}")
+        if hasattr(config, "workeroutput"):  # xdist's printing process collects nothing.
+            config.workeroutput[_UNMATCHED] = self._unmatched
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: object) -> None:
+        self._unmatched = getattr(node, "workeroutput", {}).get(_UNMATCHED) or self._unmatched
 
     def _ids_of(self, items: list[pytest.Item]) -> list[str]:
         """The items' ids as the list spells them.
@@ -114,7 +155,7 @@ class Waiving:
         limit_time(config, limits)
 
     def _reason(self, waiver: Waiver) -> str:
-        place = f"{WAIVED}{self._shown_list}:{waiver.line}"
+        place = f"{WAIVED}{self._shown[waiver.path]}:{waiver.line}"
         why = waiver.reason or waiver.comment
         return f"{place}: {why}" if why else place
 
@@ -124,6 +165,8 @@ class Waiving:
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         """Turns a file's failure to import into a skip, if the file is waived as a whole."""
         report = yield
+        if not report.passed and isinstance(collector, pytest.File | pytest.Class):
+            self._broken_files.add(self._path_of(collector))
         if report.failed and isinstance(collector, pytest.File) and not self._only_waived:
             waiver = self._matcher.deciding(self._path_of(collector), self._in_scope)
             if waiver:
@@ -150,8 +193,10 @@ class Waiving:
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         for line in (self._headline(), *self._advice()):
             terminalreporter.write_line(f"unwaive: {line}")
-        for problem in self._list.problems:
-            place = f"{self._shown_list}:{problem.line}:{problem.column}"
+        for line in unmatched.report(self._unmatched):
+            terminalreporter.write_line(line, yellow=True)
+        for problem in (problem for each in self._lists for problem in each.problems):
+            place = f"{self._shown[problem.path]}:{problem.line}:{problem.column}"
             line = f"{place}: {problem.severity}: {problem.message}"
             terminalreporter.write_line(line, yellow=True)
 
@@ -159,15 +204,15 @@ class Waiving:
         name = self._platform.stage or self._platform.name
         where = "" if name == UNNAMED else f" on {name}"
         if self._only_waived:
-            return f"only the tests that {self._shown_list} waives{where} were selected"
+            return f"only the tests that {self._title} waives{where} were selected"
         effects = ", ".join(f"{number} {effect}" for effect, number in self._counts.items())
-        return f"{effects or 'no test switched off'}{where} by {self._shown_list}"
+        return f"{effects or 'no test switched off'}{where} by {self._title}"
 
     def _advice(self) -> Iterator[str]:
         name = self._platform.name
         declared = self._project.platforms.declared
         if name == UNNAMED:
-            scopes = [waiver.scope for waiver in self._list.waivers if waiver.scope]
+            scopes = [each.scope for each in self._entries if each.scope and each.applies]
             if unapplied := [scope for scope in scopes if not is_trait_scope(scope)]:
                 lines = count(len(unapplied), "scoped line")
                 yield f"{lines} not applied: set UNWAIVE_PLATFORM or --unwaive-platform"

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from unwaive.project import list_patterns
 from unwaive.project.project import Project
 
 _BLOCKED_PLUGINS = frozenset(["no:unwaive", "no:unwaive.plugin"])
@@ -13,15 +14,16 @@ class _PluginOptions(NamedTuple):
     """What `addopts` tells the plugin."""
 
     is_off: bool
-    list_path: Path | None
+    lists: list[Path]
     test_root: Path | None
 
 
 def as_applied(project: Project) -> Project:
     """The project with the list and test root that `addopts` names, unless a flag has done so."""
     options = _options_of(project)
-    if options.list_path and not project.is_list_given:
-        project = replace(project, list_path=options.list_path, is_list_given=True)
+    if options.lists and not project.is_list_given:
+        specs = list_patterns.given(options.lists, project.list_patterns, project.tree)
+        project = replace(project, list_patterns=specs, is_list_given=True)
     if options.test_root and not project.is_test_root_given:
         test_root = project.tree.resolve(options.test_root)
         project = replace(project, test_root=test_root, is_test_root_given=True)
@@ -36,8 +38,8 @@ def stops_applying(before: Project, after: Project) -> bool:
         return True
     # Who names the list to unwaive can be taken to name it to pytest too, and needs no settings.
     relied_on_settings = before.settings_file and not after.is_list_given
-    was_asked = bool(relied_on_settings or old.list_path)
-    is_asked = bool(after.settings_file or new.list_path)
+    was_asked = bool(relied_on_settings or old.lists)
+    is_asked = bool(after.settings_file or new.lists)
     return was_asked and not is_asked
 
 
@@ -47,13 +49,12 @@ def _options_of(project: Project) -> _PluginOptions:
     if not ini.folder:
         ini = finder.nearest(project.test_root)
 
-    def path_given_to(flag: str) -> Path | None:
-        names = ini.added_options(flag)
-        return ini.folder / names[-1] if ini.folder and names else None
+    def paths_given_to(flag: str) -> list[Path]:
+        return [ini.folder / name for name in ini.added_options(flag) if ini.folder]
 
     is_blocked = not _BLOCKED_PLUGINS.isdisjoint(ini.added_options("-p"))
     return _PluginOptions(
         is_off=is_blocked or "--unwaive-ignore" in ini.words("addopts"),
-        list_path=path_given_to("--unwaive-waivers"),
-        test_root=path_given_to("--unwaive-test-root"),
+        lists=paths_given_to("--unwaive-waivers"),
+        test_root=next(reversed(paths_given_to("--unwaive-test-root")), None),
     )

@@ -3,19 +3,49 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from unwaive.lists import links
 from unwaive.lists.waiver import Waiver
+from unwaive.settings.schema import ForgeSettings
+from unwaive.util.git import Repository
+
+if TYPE_CHECKING:
+    from unwaive.hosts.address import Address
+
+_USUAL_FORGE = "https://github.com"
 
 
 @dataclass(frozen=True)
 class BugLinks:
     """A bug may be given as a link, or as the end of one: `123`, `org/repo/issues/123`."""
 
-    key: Callable[[str], str]  # gives the same text for every spelling of one bug's link
+    key_of_address: Callable[[str], str]
+    checkout: Path
+    forge: ForgeSettings
+
+    def key(self, link: str) -> str:
+        """The same text for every spelling of one bug's link."""
+        address = self.address_of(link)
+        return address if links.is_short(address) else self.key_of_address(address)
+
+    def address_of(self, link: str) -> str:
+        """The link as a web address. `#12` stays as it is where the project has no forge."""
+        if not links.is_short(link):
+            return link
+        repository, _, number = link.partition("#")
+        own = self._own_address
+        if not (repository or own):
+            return link
+        host = own.url if own else _USUAL_FORGE
+        return f"{host}/{repository or (own and own.repository)}/issues/{number}"
 
     def leads_to(self, link: str, bug: str) -> bool:
-        ending = self.key(bug) if "://" in bug else bug.lower().strip("#/")
-        return f"/{self.key(link)}".endswith((f"/{ending}", f"={ending}"))
+        is_whole = "://" in bug or (links.is_short(bug) and not bug.startswith("#"))
+        ending = self.key(bug) if is_whole else bug.lower().strip("#/")
+        return f"/{self.key(link)}".endswith((f"/{ending}", f"={ending}", f"#{ending}"))
 
     def cites(self, waiver: Waiver, bug: str) -> bool:
         return any(self.leads_to(link, bug) for link in waiver.bugs)
@@ -23,3 +53,9 @@ class BugLinks:
     def words_of(self, link: str) -> list[str]:
         """Enough of a link to tell it apart in a branch's name."""
         return re.findall(r"[a-z0-9]+", self.key(link))[-3:]
+
+    @cached_property
+    def _own_address(self) -> "Address | None":
+        from unwaive.hosts.address import address_of
+
+        return address_of(self.forge, Repository(self.checkout).ask("remote", "get-url", "origin"))

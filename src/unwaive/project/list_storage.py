@@ -1,29 +1,60 @@
-"""Reads and writes a project's list."""
+"""Reads and writes a project's lists."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from unwaive.lists import document
 from unwaive.lists.document import ListFile
+from unwaive.lists.edit import ListEdit
+from unwaive.lists.spec import ListSpec
 from unwaive.lists.waiver import Marker
 from unwaive.presets.general import Layout
+from unwaive.project import list_patterns
 from unwaive.settings.schema import Settings
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.tree import Tree
+from unwaive.util.words import count
 
 
 @dataclass(frozen=True)
 class ListStorage:
-    """The list as a file to edit or lint. To ask what is waived, use `load_waivers`."""
+    """The lists as files to edit or lint. To ask what is waived, use `load_waivers`."""
 
-    path: Path
+    patterns: Sequence[ListSpec]
     root: Path
     settings: Settings
     layout: Layout
     tree: Tree
-    is_applied: bool = True  # if not, it reads as empty
+    find_methods: Callable[[str], list[str]]
+    is_applied: bool = True  # if not, they read as empty
+
+    @cached_property
+    def specs(self) -> list[ListSpec]:
+        """One for each list. There is at least one, though its file may be missing."""
+        specs = list_patterns.expand(self.patterns, self.tree)
+        return [self._completed(spec, has_siblings=len(specs) > 1) for spec in specs]
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        return [spec.path for spec in self.specs]
+
+    @property
+    def present(self) -> list[Path]:
+        return list(filter(self.tree.exists, self.paths))
+
+    @property
+    def missing(self) -> list[Path]:
+        return [path for path in self.paths if not self.tree.exists(path)]
+
+    @property
+    def title(self) -> str:
+        """What a message calls them."""
+        if len(self.paths) > 1:
+            return f"the {count(len(self.paths), 'list')}"
+        return files.display_path(self.paths[0])
 
     @cached_property
     def counts_marks(self) -> bool:
@@ -33,35 +64,51 @@ class ListStorage:
         """
         if self.settings.marks is not None:
             return self.settings.marks
-        return not (self._is_named or self.tree.exists(self.path))
+        return not (self._is_named or self.present)
 
     @property
     def _is_named(self) -> bool:
-        is_usual = self.path == self.root / Layout.waivers
+        is_usual = self.paths == [self.root / Layout.waivers]
         return bool(self.settings.waivers or self.settings.preset or not is_usual)
 
     @property
     def is_required(self) -> bool:
-        """Whether pytest refuses to run without the file."""
+        """Whether pytest refuses to run without the files."""
         return self.is_applied and (self._is_named or not self.counts_marks)
 
-    def parse(self, data: bytes, path: Path | None = None) -> ListFile:
-        """Any version of the list, in the format that the settings give."""
-        format_name = self.settings.format or self.layout.list_format
-        marker = Marker(self.settings.plain_marker.upper())
-        return document.parse(data, path or self.path, format_name, marker)
+    def parse(self, data: bytes, path: Path) -> ListFile:
+        """Any version of a list. A file that is none of the project's is read like its only one."""
+        has_siblings = len(self.specs) > 1
+        usual = ListSpec(path) if has_siblings else self.specs[0]._replace(path=path)
+        spec = list_patterns.spec_for(path, self.patterns) or usual
+        return document.parse(data, self._completed(spec, has_siblings=has_siblings))
 
-    def read(self, *, missing_ok: bool = False) -> ListFile:
-        """The list. A missing one is an error, unless the project has only marks."""
-        data = self.tree.read_or_fail(self.path) if self.is_applied else b""
+    def read(self, *, missing_ok: bool = False) -> list[ListFile]:
+        """Every list. A missing one is an error, unless the project has only marks."""
+        return [self._read(spec, missing_ok=missing_ok) for spec in self.specs]
+
+    def save(self, edits: Iterable[ListEdit]) -> None:
+        """Writes each list, unless it has changed since it was read."""
+        contents = [(edit.old, edit.new.to_bytes()) for edit in edits]  # This may yet refuse one.
+        for old, data in contents:
+            if list_patterns.is_pattern(old.path) and not old.path.exists():
+                raise UnwaiveError(f"no list matches {files.display_path(old.path)}; create one")
+            existed = old.lines or old.path.exists()
+            files.replace(old.path, data, old.to_bytes() if existed else None)
+
+    def _read(self, spec: ListSpec, *, missing_ok: bool) -> ListFile:
+        data = self.tree.read_or_fail(spec.path) if self.is_applied else b""
         if data is None and not missing_ok and self.is_required:
             raise UnwaiveError(
-                f"there is no list at {files.display_path(self.path)}; "
+                f"there is no list at {files.display_path(spec.path)}; "
                 "name it with --waivers or the `waivers` setting, or run `unwaive init`"
             )
-        return self.parse(data or b"")
+        return document.parse(data or b"", spec)
 
-    def save(self, edited: ListFile, original: ListFile) -> None:
-        """Writes the list, unless it has changed since `original` was read."""
-        existed = original.lines or self.path.exists()
-        files.replace(self.path, edited.to_bytes(), original.to_bytes() if existed else None)
+    def _completed(self, spec: ListSpec, *, has_siblings: bool) -> ListSpec:
+        return spec._replace(
+            format=spec.format or self.settings.format or self.layout.list_format,
+            plain_marker=Marker(self.settings.plain_marker.upper()),
+            has_siblings=has_siblings,
+            find_methods=self.find_methods,
+        )

@@ -64,7 +64,7 @@ def _read_stages(project: "Project") -> StageTable:
 
 def _read_lists(project: "Project") -> list[TestList]:
     candidates = dict.fromkeys([*_files_in_test_lists(project), *_files_named_elsewhere(project)])
-    paths = [path for path in candidates if path != project.list_path]
+    paths = [path for path in candidates if path not in project.lists.paths]
     if not paths:
         return []
     return reading.read_lists(project.tree, paths, project.state.cache_folder())

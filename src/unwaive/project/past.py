@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from unwaive.project.project import Project, stated_list, stated_test_root
+from unwaive.project.project import Project, stated_lists, stated_test_root
 from unwaive.settings.reading import FILE_NAME, parse_settings
 from unwaive.settings.schema import Settings
 from unwaive.util.errors import UnwaiveError
@@ -33,14 +33,17 @@ def as_of(project: Project, commit: str) -> Project:
         old = _as_written_in(tree, project)
     except UnwaiveError:
         old = under_present_settings
-    if tree.exists(old.list_path):
+    if old.lists.present:
         return old
     if not old.settings_file:  # Whatever applied a list then, the present settings describe it.
         old = replace(under_present_settings, settings_file=None)
-    if tree.exists(project.list_path):
-        return replace(old, list_path=project.list_path)
-    former = _former_list(project, commit, usual=stated_list(old.root, old.settings))
-    return replace(old, list_path=former or old.list_path)
+    if under_present_settings.lists.present:
+        return replace(old, list_patterns=project.list_patterns)
+    if len(project.lists.paths) > 1:
+        return old
+    former = _former_list(project, commit, usual=stated_lists(old.root, old.settings)[0].path)
+    spec = old.list_patterns[0]
+    return replace(old, list_patterns=(spec._replace(path=former),)) if former else old
 
 
 def proposed(project: Project) -> Project:
@@ -65,14 +68,15 @@ def _as_written_in(tree: Tree, project: Project) -> Project:
     located = _settings_in(tree, [folder for folder in upwards if folder.is_relative_to(top)])
     file, settings = located or (None, Settings())
     root = file.parent if file else project.root
-    list_path = stated_list(root, settings)
     test_root = tree.resolve(stated_test_root(root, settings))
     return replace(
         over_tree,
         root=root,
         settings=settings,
         settings_file=file,
-        list_path=project.list_path if project.is_list_given else list_path,
+        list_patterns=project.list_patterns
+        if project.is_list_given
+        else stated_lists(root, settings),
         test_root=project.test_root if project.is_test_root_given else test_root,
     )
 
@@ -96,6 +100,7 @@ def _former_list(project: Project, commit: str, usual: Path) -> Path | None:
     or of the same name.
     """
     repository = project.repository
+    [present] = project.lists.paths
     options = (_LEAST_SIMILARITY, "--name-status", "--diff-filter=DR")
     fields = iter(repository.names("diff", *options, commit, "--"))
     gone = []
@@ -103,8 +108,8 @@ def _former_list(project: Project, commit: str, usual: Path) -> Path | None:
         old = repository.root / next(fields)
         if status == "D":
             gone.append(old)
-        elif repository.root / next(fields) == project.list_path:
+        elif repository.root / next(fields) == present:
             return old
     if usual in gone:
         return usual
-    return next((old for old in gone if old.name == project.list_path.name), None)
+    return next((old for old in gone if old.name == present.name), None)

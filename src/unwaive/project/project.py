@@ -1,13 +1,16 @@
 """The composition root: a project's settings, and the parts that follow from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unwaive.lists.spec import ListSpec
 from unwaive.matrix.platforms import Platforms
 from unwaive.presets.general import Layout, Preset
 from unwaive.presets.registry import PRESETS
+from unwaive.project import list_patterns
 from unwaive.project.bug_links import BugLinks
 from unwaive.project.list_storage import ListStorage
 from unwaive.project.platforms import platforms_of
@@ -15,7 +18,7 @@ from unwaive.project.state import StateFolder
 from unwaive.project.tests import ProjectTests
 from unwaive.project.titles import Titles
 from unwaive.settings.reading import find_settings
-from unwaive.settings.schema import Settings
+from unwaive.settings.schema import ListSettings, Settings
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
 from unwaive.util.git import Repository
@@ -33,7 +36,7 @@ class Project:
     home: Path  # the root of the user's own checkout, from which a scratch checkout differs
     settings: Settings
     settings_file: Path | None
-    list_path: Path
+    list_patterns: tuple[ListSpec, ...]
     test_root: Path
     tree: Tree = field(default_factory=Tree)
     caches: bool = True
@@ -44,7 +47,7 @@ class Project:
 
     @classmethod
     def find(
-        cls, start: Path, waivers: Path | None = None, test_root: Path | None = None
+        cls, start: Path, waivers: Sequence[Path] = (), test_root: Path | None = None
     ) -> "Project":
         """The project around `start`: where its settings are, or else its `waives.txt`."""
         if found := find_settings(start):
@@ -60,18 +63,22 @@ class Project:
         root: Path,
         settings: Settings,
         file: Path | None = None,
-        waivers: Path | None = None,
+        waivers: Sequence[Path] = (),
         test_root: Path | None = None,
     ) -> "Project":
         """The project in `root`. `waivers` and `test_root` overrule the settings."""
-        list_path = waivers or stated_list(root, settings)
+        stated = tuple(
+            spec._replace(path=list_patterns.located(spec.path))
+            for spec in stated_lists(root, settings)
+        )
+        named = list(map(list_patterns.located, waivers))
         tests = test_root or stated_test_root(root, settings)
         return cls(
             root=root.resolve(),
             home=root.resolve(),
             settings=settings,
             settings_file=file,
-            list_path=list_path.absolute().parent.resolve() / list_path.name,
+            list_patterns=list_patterns.given(named, stated, Tree()) or stated,
             test_root=tests.resolve(),
             is_list_given=bool(waivers),
             is_test_root_given=bool(test_root),
@@ -86,19 +93,20 @@ class Project:
         return ProjectTests(self.root, self.test_root, self.preset.layout, self.tree)
 
     @cached_property
-    def list_file(self) -> ListStorage:
+    def lists(self) -> ListStorage:
         return ListStorage(
-            self.list_path,
+            self.list_patterns,
             self.root,
             self.settings,
             self.preset.layout,
             self.tree,
+            self.tests.methods_called,
             self.applies_list,
         )
 
     @cached_property
     def bugs(self) -> BugLinks:
-        return BugLinks(self.preset.customs.bug_key)
+        return BugLinks(self.preset.customs.bug_key, self.home, self.settings.forge)
 
     @cached_property
     def titles(self) -> Titles:
@@ -120,12 +128,12 @@ class Project:
 
     @cached_property
     def repository(self) -> Repository:
-        """The one that holds the list."""
-        folder = next(folder for folder in self.list_path.parents if folder.is_dir())
+        """The one that holds the first list."""
+        path = self.list_patterns[0].path
+        folder = next(folder for folder in path.parents if folder.is_dir())
         if not (repository := Repository.around(folder)):
             raise UnwaiveError(
-                f"{display_path(self.list_path)} is not in a git repository, "
-                "and this needs its history"
+                f"{display_path(path)} is not in a git repository, and this needs its history"
             )
         return repository
 
@@ -158,7 +166,7 @@ class Project:
         return replace(
             self,
             root=move(self.root),
-            list_path=move(self.list_path),
+            list_patterns=tuple(spec._replace(path=move(spec.path)) for spec in self.list_patterns),
             test_root=move(self.test_root),
             caches=False,
         )
@@ -170,10 +178,10 @@ class Project:
         return replace(self, caches=False)
 
 
-def stated_list(root: Path, settings: Settings) -> Path:
-    """Where the settings put the list."""
-    name = settings.waivers or PRESETS[settings.preset].layout.waivers
-    return root / name.replace("\\", "/")
+def stated_lists(root: Path, settings: Settings) -> tuple[ListSpec, ...]:
+    """Where the settings put the lists."""
+    usual = ListSettings(PRESETS[settings.preset].layout.waivers)
+    return list_patterns.stated(root, settings.waivers or [usual])
 
 
 def stated_test_root(root: Path, settings: Settings) -> Path:

@@ -1,8 +1,11 @@
 """Where a project's tests are, and which files hold them."""
 
+import glob
+import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -85,10 +88,52 @@ class ProjectTests:
         return any(map(_TEST_FOLDER.fullmatch, path.parent.relative_to(self.project_root).parts))
 
     def may_hold_marks(self, path: Path) -> bool:
-        """Whether the file is a test source in a folder that pytest enters."""
+        """Whether the file is pytest's settings, or a test source that pytest would get to."""
+        if path in self._settings_files:
+            return True
+        return self._is_entered(path) and not self._is_outside_testpaths(path)
+
+    def _is_entered(self, path: Path) -> bool:
         if not self.is_test_source(path) or (name := self.id_of(path)) is None:
             return False
         return _NOT_ENTERED_BY_PYTEST.isdisjoint(name.split("/")[:-1])
+
+    def _is_outside_testpaths(self, path: Path) -> bool:
+        """A helper is not, as a test may import it from anywhere."""
+        testpaths = self._testpaths
+        if not testpaths or self.layout.root_of(path, self.root) != self.root:
+            return False
+        if path.name == "conftest.py":
+            return not any(_are_nested(path.parent, each) for each in testpaths)
+        return not any(map(path.is_relative_to, testpaths)) and self.is_test_file(path)
+
+    @cached_property
+    def _testpaths(self) -> list[Path]:
+        """pytest heeds them only when it starts in their own folder."""
+        ini = self.pytest_settings.nearest(self.root)
+        if ini.folder != self.root:
+            return []
+        return [path for name in ini.words("testpaths") for path in sorted(_glob(self.root, name))]
+
+    @cached_property
+    def _settings_files(self) -> list[Path]:
+        settings = [self.pytest_settings.nearest(root) for root in self.roots]
+        return list(dict.fromkeys(ini.file for ini in settings if ini.file))
+
+    def methods_called(self, test: str) -> list[str]:
+        """The ids that `file::name` means if the file has no such function, but classes do."""
+        path, names, case = ids.split(test)
+        if len(names) != 1:
+            return []
+        brackets = "" if case is None else f"[{case}]"
+        classes = self._classes_by_method(self.file_of(test)).get(names[0], [])
+        return [f"{path}::{name}::{names[0]}{brackets}" for name in classes]
+
+    @cached_property
+    def _classes_by_method(self) -> Callable[[Path], dict[str, list[str]]]:
+        from unwaive.source.definitions import classes_by_method
+
+        return cache(lambda path: classes_by_method(self.tree.read(path) or b""))
 
     def has_mark(self, name: str, mark: str) -> bool | None:
         """Whether the tests of this name have the mark. None if some do, or may."""
@@ -103,9 +148,23 @@ class ProjectTests:
 
     @cached_property
     def sources(self) -> list[Path]:
-        """The files that may hold marks. A submodule's are another project's."""
+        """The files that may hold marks."""
+        inside = [path for path in self._own_sources if not self._is_outside_testpaths(path)]
+        return [*inside, *self._settings_files]
+
+    @cached_property
+    def test_files(self) -> list[Path]:
+        return list(filter(self.is_test_file, self.sources))
+
+    @property
+    def outside_testpaths(self) -> list[Path]:
+        return list(filter(self._is_outside_testpaths, self._own_sources))
+
+    @cached_property
+    def _own_sources(self) -> list[Path]:
+        """A submodule's are another project's."""
         submodules = {folder for root in self.roots for folder in _submodules_in(root)}
-        paths = filter(self.may_hold_marks, self._files_below(self.roots))
+        paths = filter(self._is_entered, self._files_below(self.roots))
         return [path for path in paths if submodules.isdisjoint(path.parents)]
 
     def _files_below(self, folders: list[Path]) -> list[Path]:
@@ -132,3 +191,13 @@ class ProjectTests:
 
 def _submodules_in(root: Path) -> list[Path]:
     return [git.parent for pattern in ("*/.git", "*/*/.git") for git in root.glob(pattern)]
+
+
+def _glob(folder: Path, pattern: str) -> list[Path]:
+    """As pytest expands a test path."""
+    names = glob.iglob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+    return [Path(os.path.normpath(folder / name)) for name in names]
+
+
+def _are_nested(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)

@@ -81,3 +81,6 @@ class ProofState:
 def most_demanding(proofs: Iterable[ProofState]) -> ProofState:
     """Of one test's states under several waivers, the one that is furthest from a removal."""
     return max(proofs, key=lambda proof: (proof.passes_lacking, not proof.is_cleared))
+
+
+FALSE_CONDITION = ProofState(State.EXEMPT, note="its condition is false")

@@ -16,6 +16,8 @@ from typing import NamedTuple
 
 import psutil
 
+from unwaive import ids
+from unwaive.lists.waiver import MarkPlace, SourceMark
 from unwaive.pytest_driver.flags import telling_flags
 from unwaive.pytest_driver.suite import Limits, Suite
 from unwaive.pytest_driver.transcript import Mishap, Transcript, printable
@@ -28,6 +30,7 @@ Listener = Callable[[list[Outcome]], None]
 PROBE = "unwaive_probe"
 _PACKAGE = Path(__file__).parents[1]
 _COPIED_FILES = (
+    "lists/conditions.py",
     "matrix/own_machine.py",
     "pytest_driver/probe.py",
     "pytest_driver/surroundings.py",
@@ -191,7 +194,8 @@ class Launcher:
             "root": _relative(suite.root, self._folder),
             "events": transcript.path.name,
             "tests": tests,
-            "marks": {key: [mark.file, mark.span] for key, mark in suite.marks.items()},
+            "marks": {key: _place_of(mark) for key, mark in suite.marks.items()},
+            "conditions": list(suite.conditions),
             "flags": shlex.join(flags)[:_MAX_FLAGS_SHOWN],
             "salt": salt,
             "own_modules": own_modules,
@@ -242,6 +246,14 @@ class Launcher:
     def _time_limit(self, suite: Suite, test: str) -> float:
         listed = None if self.limits.overrules_lists else suite.time_limit_of(test)
         return listed or self.limits.test
+
+
+def _place_of(mark: SourceMark) -> dict[str, object]:
+    """What `unskip.py` finds a mark by."""
+    place: dict[str, object] = {"file": mark.file, "span": mark.span, "name": mark.custom_name}
+    if mark.slot and mark.place is MarkPlace.PYTESTMARK:
+        return place | {"owner": ids.split(mark.enclosing_id).names, "slot": mark.slot.position}
+    return place | {"param": mark.slot.holder, "slot": mark.slot.position} if mark.slot else place
 
 
 def _check_machine(process: Process, transcript: Transcript, latest: list[Outcome]) -> None:

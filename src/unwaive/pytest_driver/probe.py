@@ -131,10 +131,11 @@ class Probe:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Any:
+        # First, so that the project's own hooks see the tests as they would be without the marks.
+        marked = _UNSKIPPER.lift(list(self.ids)) if _UNSKIPPER else {}
         outcome = yield
         if outcome.excinfo:
             return
-        marked = _UNSKIPPER.lift(list(self.ids)) if _UNSKIPPER else {}
         selected = {self.ids.setdefault(item, self.id_of(item)): item for item in items}
         if _JOB["tests"] is None:
             self.report_collection(selected, marked)
@@ -151,6 +152,9 @@ class Probe:
         by_mark = {key: [self.ids[item] for item in items] for key, items in marked.items()}
         _emit("collected", tests=list(selected), deselected=deselected, marked=by_mark)
         _report_differing_copies()
+        if _JOB["conditions"]:
+            holds = importlib.import_module("unwaive_conditions").holds
+            _emit("conditions", false=[each for each in _JOB["conditions"] if not holds(each)])
 
     def report_teardown(self, fixture: str, error: BaseException, users: list[Any]) -> None:
         message = f"{type(error).__name__}: {error}".partition("\n")[0][:_MAX_SUMMARY]

@@ -36,6 +36,7 @@ class Suite:
     changes_quickly: bool = False
     # The marks to lift, by their waivers' lookup keys.
     marks: Mapping[str, SourceMark] = field(default_factory=dict)
+    conditions: Collection[str] = ()  # of entries, for the probe to evaluate
     # By name: what the tests must not import from an installed copy that differs.
     own_modules: Mapping[str, OwnModule] = field(default_factory=dict)
     xfail: Collection[str] = ()  # the tests that are to run as expected failures

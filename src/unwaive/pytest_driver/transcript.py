@@ -52,6 +52,7 @@ class Transcript:
     tests: list[str] | None = None  # None until collection has ended
     deselected: list[str] = field(default_factory=list)
     marked: dict[str, list[str]] = field(default_factory=dict)  # the tests of each lifted mark
+    false_conditions: list[str] = field(default_factory=list)
     has_unmatched_path: bool = False  # pytest was given a file that it has no way to collect
     differing_copies: list[InstalledCopy] = field(default_factory=list)
     running: dict[str, str] = field(default_factory=dict)  # by test: the hash of its file
@@ -155,6 +156,8 @@ class Transcript:
                 self.tests = event["tests"]
                 self.deselected = event["deselected"]
                 self.marked = event["marked"]
+            case {"event": "conditions"}:
+                self.false_conditions = event["false"]
             case {"event": "copy"}:
                 copy = InstalledCopy(event["module"], event["file"], event["is_pinned"])
                 self.differing_copies.append(copy)

@@ -8,8 +8,10 @@ from typing import Any
 from urllib.parse import quote
 
 from unwaive import __version__
-from unwaive.commands.check import UNVERIFIED, CheckResult
+from unwaive.commands.check.command import CheckResult
+from unwaive.commands.check.findings import UNVERIFIED
 from unwaive.render.terminal import SEVERITY_COLOURS, paint
+from unwaive.render.waivers import waiver_json
 from unwaive.util.diagnostics import Diagnostic, Severity
 from unwaive.util.files import display_path
 from unwaive.util.git import Repository
@@ -23,7 +25,11 @@ _SPECIAL_IN_PROPERTY = "%\r\n:,"
 
 
 def as_text(result: CheckResult) -> str:
-    return "\n".join([*_blocks(_worth_showing(result)), _summary(result)])
+    removals = [
+        paint(f"{display_path(entry.path)}:{entry.line}: removed {entry.name}")
+        for entry in result.removed
+    ]
+    return "\n".join([*removals, *_blocks(_worth_showing(result)), _summary(result)])
 
 
 def _worth_showing(result: CheckResult) -> list[Diagnostic]:
@@ -75,6 +81,8 @@ def _summary(result: CheckResult) -> str:
         parts.append("no problems")
     if unverified := len(result.diagnostics) - len(shown):
         parts.append(f"{unverified:,} unverified (the source cannot tell; --strict lists them)")
+    if result.removed:
+        parts.append(f"{len(result.removed):,} removed")
     if result.fixed:
         parts.append(f"{result.fixed:,} fixed")
     if fixable := [diagnostic for diagnostic in result.diagnostics if diagnostic.fixable]:
@@ -88,6 +96,7 @@ def as_json(result: CheckResult) -> dict[str, Any]:
     return {
         "diagnostics": [_diagnostic_json(diagnostic) for diagnostic in result.diagnostics],
         "fixed": result.fixed,
+        "removed": list(map(waiver_json, result.removed)),
     }
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from unwaive.inventory.comparison import ComparedChange, Effect
@@ -39,21 +38,19 @@ def tally(changes: Sequence[ComparedChange]) -> str:
     return ", ".join(f"{number} {kind}" for kind, number in kinds.items())
 
 
-def as_json(
-    changes: Sequence[ComparedChange], notes: Sequence[str], list_path: Path
-) -> dict[str, Any]:
-    return {"changes": [change_json(compared, list_path) for compared in changes], "notes": notes}
+def as_json(changes: Sequence[ComparedChange], notes: Sequence[str]) -> dict[str, Any]:
+    return {"changes": [change_json(compared) for compared in changes], "notes": notes}
 
 
-def change_json(compared: ComparedChange, list_path: Path) -> dict[str, Any]:
+def change_json(compared: ComparedChange) -> dict[str, Any]:
     change = compared.change
     effect = compared.effect
     return {
         "kind": change.kind,
-        "test": change.waiver.test,
+        "test": change.waiver.shown_test,
         "scope": change.waiver.scope,
-        "old": [waiver_json(waiver, list_path) for waiver in change.old],
-        "new": [waiver_json(waiver, list_path) for waiver in change.new],
+        "old": [waiver_json(waiver) for waiver in change.old],
+        "new": [waiver_json(waiver) for waiver in change.new],
         "effect": _effect_name(effect),
         "platforms": effect.platforms if effect else [],
         "may_run": sorted(effect.uncertain) if effect else [],

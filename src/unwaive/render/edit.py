@@ -1,7 +1,6 @@
 """The lines that were added or removed, as text and as JSON."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from unwaive.commands.edit import EditResult
@@ -10,14 +9,14 @@ from unwaive.render.waivers import waiver_json
 from unwaive.util.files import display_path
 
 
-def as_json(result: EditResult, list_path: Path) -> dict[str, Any]:
+def as_json(result: EditResult) -> dict[str, Any]:
     return {
         "changed": result.changed,
-        "waivers": [waiver_json(waiver, list_path) for waiver in result.waivers],
+        "waivers": [waiver_json(waiver) for waiver in result.waivers],
         "warnings": result.warnings,
     }
 
 
-def as_text(result: EditResult, list_path: Path, verb: str) -> Iterator[str]:
+def as_text(result: EditResult, verb: str) -> Iterator[str]:
     for waiver in result.waivers:
-        yield paint(f"{display_path(list_path)}:{waiver.line}: {verb} {waiver.name}")
+        yield paint(f"{display_path(waiver.path)}:{waiver.line}: {verb} {waiver.name}")

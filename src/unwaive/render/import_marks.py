@@ -1,25 +1,23 @@
 """The marks that were moved or left, as text and as JSON."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from unwaive.commands.import_marks import ImportResult
 from unwaive.render.terminal import paint
-from unwaive.render.waivers import place_of, waiver_json
-from unwaive.util.files import display_path
+from unwaive.render.waivers import waiver_json
 
 
-def as_json(result: ImportResult, list_path: Path) -> dict[str, Any]:
-    moved = [waiver_json(mark, list_path) for mark in result.moved]
+def as_json(result: ImportResult) -> dict[str, Any]:
+    moved = [waiver_json(mark) for mark in result.moved]
     declined = []
     for mark, obstacle in result.declined.items():
-        declined.append(waiver_json(mark, list_path) | {"why": obstacle})
+        declined.append(waiver_json(mark) | {"why": obstacle})
     return {"waivers": moved, "declined": declined}
 
 
-def as_text(result: ImportResult, list_path: Path) -> Iterator[str]:
+def as_text(result: ImportResult, lists: str) -> Iterator[str]:
     for mark in result.moved:
-        yield paint(f"{place_of(mark)}: {mark.test}: moved to {display_path(list_path)}")
+        yield paint(f"{mark.place}: {mark.shown_test}: moved to {lists}")
     for mark, obstacle in result.declined.items():
-        yield paint(f"{place_of(mark)}: {mark.test}: left, as {obstacle}")
+        yield paint(f"{mark.place}: {mark.shown_test}: left, as {obstacle}")

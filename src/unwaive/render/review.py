@@ -1,7 +1,6 @@
 """A review, as Markdown and as JSON."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from unwaive.commands.review.result import UNPROVEN, RemovalProof, Review, ReviewFinding
@@ -101,11 +100,11 @@ def _cost(gpu_seconds: float | None) -> str:
     return f", about {format_duration(gpu_seconds)} of GPU time"
 
 
-def as_json(review: Review, list_path: Path) -> dict[str, Any]:
+def as_json(review: Review) -> dict[str, Any]:
     return {
         "verdict": review.verdict,
         "findings": [_finding_json(finding) for finding in review.findings],
-        "changes": [change_json(change, list_path) for change in review.changes],
+        "changes": [change_json(change) for change in review.changes],
         "evidence": [_proof_json(proof) for proof in review.proofs],
         "plan": plan_json(review.plan),
         "related": [{"commit": commit.id, "subject": commit.subject} for commit in review.related],

@@ -59,7 +59,7 @@ def _state(runs: list[StageRun]) -> str:
         return f"{total}, {len(waived)} waived" if waived else total
     if not running:
         waiver = next(run.waiver for run in runs if run.waiver)
-        return f"waived by line {waiver.line}"
+        return f"waived by {waiver.reference}"
     if any(run.placement.is_sure for run in runs):
         return "runs"
     return f"may run, by {runs[0].placement.entry.test}"
@@ -77,7 +77,7 @@ def contents_as_text(contents: StageContents) -> Iterator[str]:
         subject = run.placement.subject
         line = "(every test)" if subject == EVERYTHING else paint(subject)
         if run.waiver:
-            line += paint(f"  # waived by line {run.waiver.line}", DIM)
+            line += paint(f"  # waived by {run.waiver.reference}", DIM)
         yield line
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from unwaive.commands.sweep.result import SweepResult
@@ -33,7 +32,7 @@ _COLOURS = {
 
 
 def as_json(result: SweepResult, project: Project, pull_requests: Sequence[str]) -> dict[str, Any]:
-    waivers = [_judgement_json(judgement, project.list_path) for judgement in result.judgements]
+    waivers = [_judgement_json(judgement) for judgement in result.judgements]
     return {
         "platform": result.platform,
         "commit": result.revision.commit or None,
@@ -48,12 +47,12 @@ def as_json(result: SweepResult, project: Project, pull_requests: Sequence[str])
     }
 
 
-def _judgement_json(judgement: Judgement, list_path: Path) -> dict[str, Any]:
+def _judgement_json(judgement: Judgement) -> dict[str, Any]:
     states = {platform: worst(cases.values()) for platform, cases in judgement.proof_states.items()}
     replacement = None
     if judgement.replacement is not None:
         replacement = list(map(_successor_json, judgement.replacement))
-    return waiver_json(judgement.waiver, list_path) | {
+    return waiver_json(judgement.waiver) | {
         "verdict": judgement.verdict,
         "evidence": "; ".join(judgement.evidence),
         "held_by": judgement.held_by,

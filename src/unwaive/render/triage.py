@@ -1,7 +1,6 @@
 """Triage, as Markdown, as text and as JSON."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from unwaive.commands.triage.result import Failure, FailureGroup, FailureLabel, Relapse, Triage
@@ -44,12 +43,12 @@ def _group_row(number: int, group: FailureGroup) -> list[str]:
     return [str(number), group.label, code(group.message), tests, text(group.evidence)]
 
 
-def as_text(result: Triage, list_path: Path) -> Iterator[str]:
+def as_text(result: Triage) -> Iterator[str]:
     for number, group in enumerate(result.groups, 1):
         yield from _group_lines(number, group)
     yield headline(result)
     for waiver in result.added:
-        yield paint(f"{display_path(list_path)}:{waiver.line}: added {waiver.name}")
+        yield paint(f"{display_path(waiver.path)}:{waiver.line}: added {waiver.name}")
     for note in result.notes:
         yield paint(f"note: {note}")
 
@@ -64,11 +63,11 @@ def _group_lines(number: int, group: FailureGroup) -> Iterator[str]:
         yield f"    and {len(hidden):,} more"
 
 
-def as_json(result: Triage, list_path: Path, pull_requests: Sequence[str]) -> dict[str, Any]:
+def as_json(result: Triage, pull_requests: Sequence[str]) -> dict[str, Any]:
     return {
         "cases": result.cases,
         "groups": [_group_json(number, group) for number, group in enumerate(result.groups, 1)],
-        "added": [waiver_json(waiver, list_path) for waiver in result.added],
+        "added": [waiver_json(waiver) for waiver in result.added],
         "notes": result.notes,
         "pull_requests": pull_requests,
     }

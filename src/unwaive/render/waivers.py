@@ -2,7 +2,6 @@
 
 import time
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unwaive.lists.probation import is_on_probation
@@ -14,27 +13,26 @@ if TYPE_CHECKING:
     from unwaive.history import Origin
 
 
-def place_of(waiver: Waiver) -> str:
-    """Where a waiver stands. A line of the list needs only its number."""
-    if waiver.mark:
-        return f"{display_path(waiver.mark.path)}:{waiver.line}"
-    return str(waiver.line)
+def where_of(waiver: Waiver) -> str:
+    """Its scope and its condition; nothing if it always holds."""
+    return " ".join(filter(None, [waiver.scope, waiver.condition and f"if {waiver.condition}"]))
 
 
-def waiver_json(waiver: Waiver, list_path: Path) -> dict[str, Any]:
-    path = waiver.mark.path if waiver.mark else list_path
+def waiver_json(waiver: Waiver) -> dict[str, Any]:
     fields: dict[str, Any] = {
-        "path": display_path(path),
+        "path": display_path(waiver.path),
         "line": waiver.line,
-        "test": waiver.test,
+        "test": waiver.shown_test,
         "scope": waiver.scope,
         "marker": waiver.marker,
         "probation": is_on_probation(waiver),
         "reason": waiver.reason,
         "bugs": list(waiver.bugs),
     }
+    if waiver.mark or waiver.condition:
+        fields["condition"] = waiver.condition or None
     if waiver.mark:
-        fields["condition"] = waiver.mark.condition or None
+        fields["form"] = waiver.mark.place
     return fields
 
 

@@ -11,7 +11,7 @@ from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.render.stages import qa_as_json, qa_as_text
 from unwaive.render.terminal import DIM, paint
-from unwaive.render.waivers import origin_json, origin_text, waiver_json
+from unwaive.render.waivers import origin_json, origin_text, waiver_json, where_of
 from unwaive.util.files import display_path
 from unwaive.util.words import did_you_mean
 
@@ -21,7 +21,7 @@ _EFFECTS: dict[Marker | None, str] = {Marker.SKIP: "skips", Marker.XFAIL: "xfail
 def as_json(explanation: Explanation, project: Project) -> dict[str, Any]:
     def rows(waivers: list[Waiver]) -> list[dict[str, Any]]:
         return [
-            waiver_json(waiver, project.list_path) | origin_json(explanation.origins[waiver])
+            waiver_json(waiver) | origin_json(explanation.origins[waiver])
             for waiver in waivers
             if waiver.applies
         ]
@@ -54,22 +54,20 @@ def as_text(explanation: Explanation, waivers: Waivers) -> Iterator[str]:
 
 
 def _entry_lines(entry: Waiver, explanation: Explanation, waivers: Waivers) -> Iterator[str]:
-    place = paint(f"{display_path(waivers.path_of(entry))}:{entry.line}", bold=True)
+    place = paint(f"{display_path(entry.path)}:{entry.line}", bold=True)
     effect = _EFFECTS.get(entry.marker, "cancels the lines below for")
     what = "part of it" if entry in explanation.within else "it"
     state = ", on probation: CI runs it, and cannot fail on it" if is_on_probation(entry) else ""
     yield f"{place}: {effect} {what} {paint(_where(entry))}{state}"
     yield "    " + paint(waivers.text_of(entry))
-    line_shows_reason = waivers.list_file.format.holds_reasons or entry.comment or entry.mark
+    line_shows_reason = waivers.list_of(entry).format.holds_reasons or entry.comment or entry.mark
     if entry.reason and not line_shows_reason:
         yield "    " + paint(f"# {entry.reason}")
     yield "    " + paint(origin_text(explanation.origins[entry]), DIM)
 
 
 def _where(entry: Waiver) -> str:
-    if entry.mark and entry.mark.condition:
-        return f"if {entry.mark.condition}"
-    return f"on {entry.scope}" if entry.scope else "everywhere"
+    return f"on {where_of(entry)}" if entry.scope else where_of(entry) or "everywhere"
 
 
 def _nothing_covers(explanation: Explanation, waivers: Waivers) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from unwaive.inventory.comparison import Comparison
 from unwaive.lists.changes import ChangeKind
-from unwaive.lists.document import ListFile
+from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Marker, Waiver
 from unwaive.matrix.platforms import Platform
 from unwaive.matrix.table import AssignedBlock, Matrix, Placement
@@ -73,8 +73,8 @@ class Needs:
     def add_waiver_changes(self) -> None:
         """Needs a run for each line that is gone, or that no longer decides somewhere."""
         comparison = self._comparison
-        old = _waivers_by_effect(comparison.before.waivers.list_file)
-        new = _waivers_by_effect(comparison.after.waivers.list_file)
+        old = _waivers_by_effect(comparison.before.waivers)
+        new = _waivers_by_effect(comparison.after.waivers)
         displaced = [
             part.change.waiver
             for compared in comparison.changes
@@ -137,7 +137,7 @@ class Needs:
                 if not _may_apply(waiver, platform):
                     continue
                 if other := self._skipping(placement, platform):
-                    other_lines.add(f"line {other.line}")
+                    other_lines.add(other.reference)
                 else:
                     runs.append(_Run(placement, stage.platform, stage.family))
         needs = list(_needs_of_unwaived(runs))
@@ -164,7 +164,7 @@ class Needs:
             for family, stage in one_shard_each.items():
                 served[test].add(stage.platform)
                 if waiver := self._skipping(placement, self._platforms[stage.name]):
-                    self.notes.append(f"{test} is affected, but waived by line {waiver.line}")
+                    self.notes.append(f"{test} is affected, but waived by {waiver.reference}")
                 else:
                     self.all.append(Need(test, stage.platform, frozenset([family]), reason))
                     self.reasons.setdefault(test, reason)
@@ -223,9 +223,9 @@ def _may_apply(waiver: Waiver, platform: Platform) -> bool:
     return not waiver.scope or platform.in_scope(waiver.scope) is not False
 
 
-def _waivers_by_effect(list_file: ListFile) -> dict[object, Waiver]:
+def _waivers_by_effect(waivers: Waivers) -> dict[object, Waiver]:
     """The waivers by what they do, so that a new reason or line number is no change."""
-    return {(waiver.test, waiver.scope, waiver.marker): waiver for waiver in list_file.waivers}
+    return {(waiver.name, waiver.marker, waiver.condition): waiver for waiver in waivers.listed}
 
 
 def _conditions_of(groups: list[AssignedBlock]) -> list[object]:

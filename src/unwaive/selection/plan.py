@@ -121,7 +121,7 @@ class _Planner:
         """Gives all the lists, of waivers and of tests."""
         waiver_lists = set()
         for version in (self._comparison.before, self._comparison.after):
-            waiver_lists |= {version.project.list_path, version.list_path}
+            waiver_lists |= {*version.project.lists.paths, *version.list_paths}
         test_lists = {each.path for each in self._project.matrix.lists + before.matrix.lists}
         for path in self.changed:
             if path in test_lists - waiver_lists:

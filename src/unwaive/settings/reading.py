@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Union, get_args, get_origin
 
-from unwaive.settings.schema import Command, Seconds, Settings, Url
+from unwaive.settings.schema import Command, ListSettings, Seconds, Settings, Url
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.patterns import Pattern
@@ -179,6 +179,8 @@ def _convert(value: object, annotation: Any, key: _Key) -> Any:
     try:
         if annotation in _PARSERS:
             return _PARSERS[annotation](value)
+        if annotation == tuple[ListSettings, ...]:
+            value = _as_tables_of_lists(value)
         if annotation in _SCALAR_DESCRIPTIONS:
             return _check_scalar(value, annotation)
         if origin is Literal:
@@ -196,6 +198,14 @@ def _convert(value: object, annotation: Any, key: _Key) -> Any:
         return _build_section(table, annotation, key)
     except ValueError as error:
         raise _InvalidSetting(key, str(error)) from None
+
+
+def _as_tables_of_lists(value: object) -> list[object]:
+    """`waivers` may be one list or several, and each a table or only its path."""
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str | dict) for item in items):
+        raise ValueError(f"must be a path in quotes, or a list of paths and tables, not {value!r}")
+    return [{"path": item} if isinstance(item, str) else item for item in items if item != ""]
 
 
 def _check_scalar(value: object, expected: type) -> object:

@@ -16,6 +16,7 @@ Seconds = NewType("Seconds", float)
 Url = NewType("Url", str)
 Command = NewType("Command", tuple[str, ...])
 
+PLATFORM_IN_PATH = "{platform}"
 _HOUR = 3600
 _MAX_SHARDS = 1000
 _REF_OF_ITS_OWN = r"refs/(?!heads/|tags/|remotes/)[\w-]+(/[\w-]+)+"
@@ -170,6 +171,7 @@ class SweepSettings:
     budget: Seconds | None = None
     keep_reasons: tuple[Pattern, ...] = ()
     hardware_skips: tuple[Pattern, ...] = ()
+    anywhere: bool = False
     probation: bool = False
     neighbours: bool = True
     neighbourhood: Literal["ci", "file"] = "ci"
@@ -280,13 +282,31 @@ class RepairSettings:
 
 
 @dataclass(frozen=True)
+class ListSettings:
+    """One item of `waivers`: a list, or a pattern for several, and what their entries mean."""
+
+    path: str
+    marker: Literal["skip", "xfail"] | None = None
+    platform: str | None = None
+    format: Literal["waives", "plain"] | None = None
+    package: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.path:
+            raise ValueError("a list needs a path")
+        if self.path.count(PLATFORM_IN_PATH) + bool(self.platform) > 1:
+            raise ValueError(f"give a list's platform once: as {PLATFORM_IN_PATH}, or by its key")
+
+
+@dataclass(frozen=True)
 class Settings:
     """The top level of the settings."""
 
-    waivers: str | None = None
+    waivers: tuple[ListSettings, ...] = ()
     test_root: str | None = None
     format: Literal["waives", "plain"] | None = None
     marks: bool | None = None
+    mark_names: dict[str, Literal["skip", "xfail"]] = field(default_factory=dict)
     plain_marker: Literal["skip", "xfail"] = "skip"
     preset: Literal["tensorrt-llm"] | None = None
     database: str | None = None

@@ -53,6 +53,19 @@ def parts_of(scope: ast.Module | ast.ClassDef, name: str = "") -> dict[str, str]
     return parts
 
 
+def classes_by_method(source: bytes) -> dict[str, list[str]]:
+    """The file's classes by the methods that they define, except the names of its functions."""
+    module = parse(source) or ast.Module([], [])
+    outermost = _defined_in(module)
+    taken = {node.name for node in outermost}
+    by_method: dict[str, list[str]] = {}
+    for owner in outermost:
+        for method in _defined_in(owner) if isinstance(owner, ast.ClassDef) else ():
+            if method.name not in taken:
+                by_method.setdefault(method.name, []).append(owner.name)
+    return by_method
+
+
 def code_of_test(module: ast.Module, names: Sequence[str]) -> str:
     """What a test's own definition says, whatever its layout and its skip marks.
 

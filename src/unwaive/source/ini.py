@@ -38,6 +38,7 @@ class Ini:
     folder: Path | None = None
     options: dict[str, Any] = field(default_factory=dict)
     problem: str | None = None  # why the options are not known
+    file: Path | None = None
     _words: dict[str, list[str]] = field(default_factory=dict)
 
     def words(self, key: str) -> list[str]:
@@ -107,7 +108,7 @@ def ini_in(tree: Tree, folder: Path) -> Ini | None:
         except _READING_ERRORS:
             return Ini(folder, problem=f"{name}, which cannot be read")
         if options is not None or section is None:
-            return _with_overrides(Ini(folder, options or {}))
+            return _with_overrides(Ini(folder, options or {}, file=folder / name))
     return None
 
 
@@ -117,7 +118,7 @@ def _with_overrides(ini: Ini) -> Ini:
     for override in ini.added_options("-o", "--override-ini"):
         key, _, value = override.partition("=")
         options[key] = value
-    return Ini(ini.folder, options)
+    return Ini(ini.folder, options, file=ini.file)
 
 
 class IniFinder:

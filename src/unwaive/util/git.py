@@ -233,6 +233,11 @@ class Repository:
         return self.ask("rev-parse", "--is-shallow-repository") == "true"
 
     @cached_property
+    def shallow_edges(self) -> list[str]:
+        """The commits at which a shallow clone ends. They seem to have written every older line."""
+        return self.words("rev-list", "--max-parents=0", "HEAD") if self.is_shallow else []
+
+    @cached_property
     def ancestors(self) -> dict[str, int]:
         """HEAD and all behind it, each with its place. A commit comes before its parents."""
         commits = self.words("rev-list", "--date-order", "HEAD")

@@ -52,7 +52,7 @@ def test_marks_are_lifted_judged_and_removed(project):
     assert "test_a.py:9: test_a.py::test_skipped: old" in refused.err
     assert "test_pinned" not in refused.err
     assert project.verdicts("--yes") == {
-        "broken": "fixed",
+        "test_shared": "fixed",
         "test_skipped": "fixed",
         "test_still_fails": "failing",
         "test_params[1]": "fixed",
@@ -64,11 +64,12 @@ def test_marks_are_lifted_judged_and_removed(project):
         "test_unit": "fixed",
     }
     assert project.read("test_a.py") == SOURCE.lstrip()
-    assert "it is shared" in project.sweep("--apply")["broken"]["evidence"]
+    project.sweep("--apply")
     expected = (
         SOURCE.lstrip()
         .replace('@pytest.mark.skip(reason="old")  ', "")
         .replace('    @unittest.skip("old")\n', "")
+        .replace("@broken\n", "")
     )
     assert project.read("test_a.py") == expected.replace(
         "pytest.param(1, marks=pytest.mark.xfail)", "1"

@@ -62,7 +62,7 @@ def test_judges_applies_and_spends_no_more_than_it_must(mixed):
         f"2 of 2 passed on this machine at {mixed.git('rev-parse', '--short=7', 'HEAD')}"
         in result.out
     )
-    assert "no platforms are declared" in result.out
+    assert "no platforms are declared" in result.err.partition("collecting")[0]
     assert mixed.git("status", "--porcelain") == "?? waives.txt"
 
 

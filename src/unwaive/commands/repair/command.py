@@ -93,7 +93,8 @@ class _RepairRun:
         # The other half of the time is kept for the fixer and the proof.
         request = replace(self.request, budget=self._limits.remaining() / 2)
         source = self.copy.source
-        dossier = gather_dossier(source, self._link, reproduction, request, self.on_progress)
+        ages = origins(self.copy.project, self._chosen)
+        dossier = gather_dossier(source, self._link, reproduction, ages, request, self.on_progress)
         return self._attempt_until_proven(dossier)
 
     def _attempt_until_proven(self, dossier: Dossier) -> RepairResult:
@@ -136,7 +137,7 @@ class _RepairRun:
         changed = git.changed_since(self.start)
         if not changed:
             raise Rejected("the fixer changed nothing")
-        if any(path == project.list_path or path.name == "unwaive.toml" for path in changed):
+        if any(path in project.lists.paths or path.name == "unwaive.toml" for path in changed):
             raise Rejected(
                 "the fixer changed the list or the settings, which are not its to change"
             )
@@ -204,8 +205,7 @@ class _RepairRun:
     ) -> RepairResult:
         """Commits the edit of the list, and leaves all as a branch of the user's repository."""
         project = self.copy.project
-        list_file = self._waivers.list_file
-        project.list_file.save(edit.rewrite(list_file, proof.edits), list_file)
+        project.lists.save(edit.rewrite_all(self._waivers.lists, proof.edits))
         branch = _unused_branch(self.copy.source, self._link)
         paragraphs = [
             self._title_of_removal(proof),
@@ -213,7 +213,7 @@ class _RepairRun:
             f"Fix: {account.fix}",
             f"{proof.account()}\n{related_tests}",
         ]
-        self.copy.commit("\n\n".join(paragraphs), project.list_path)
+        self.copy.commit("\n\n".join(paragraphs), *project.lists.paths)
         self.copy.hand_over(branch)
         return RepairResult(
             bug=self._link,

@@ -1,6 +1,6 @@
 """All that a fixer is told."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,7 +8,8 @@ from unwaive.commands.bisect.command import BisectRequest, bisect
 from unwaive.commands.sweep.result import SweepResult
 from unwaive.evidence.history import ResultHistory, open_history
 from unwaive.execution.progress import Progress
-from unwaive.inventory.ages import origins
+from unwaive.history import Origin
+from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.proof.state import State
@@ -65,6 +66,7 @@ def gather_dossier(
     project: Project,
     bug: str,
     reproduction: SweepResult,
+    ages: Mapping[Waiver, Origin],
     request: BisectRequest,
     on_progress: Callable[[Progress], None],
 ) -> Dossier:
@@ -72,7 +74,7 @@ def gather_dossier(
     cases = failing_cases(reproduction)
     with open_history(project) as history:
         tests = [_test_json(case, history) for case in cases]
-    waivers = _waivers_json(project, reproduction)
+    waivers = _waivers_json(ages)
 
     first = cases[0]
     request = replace(request, test=first.test)
@@ -114,8 +116,7 @@ def _outcome_json(outcome: Outcome) -> dict[str, object]:
     }
 
 
-def _waivers_json(project: Project, result: SweepResult) -> list[dict[str, object]]:
-    waivers = [judgement.waiver for judgement in result.judgements]
+def _waivers_json(ages: Mapping[Waiver, Origin]) -> list[dict[str, object]]:
     return [
         {
             "name": waiver.name,
@@ -123,5 +124,5 @@ def _waivers_json(project: Project, result: SweepResult) -> list[dict[str, objec
             "added_by": origin.commit.id if origin.commit else None,
             "times_before": origin.times_before,
         }
-        for waiver, origin in origins(project, waivers).items()
+        for waiver, origin in ages.items()
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from unwaive.commands.check import check
+from unwaive.commands.check.command import check
 from unwaive.commands.review import people, waiver_findings, wording
 from unwaive.commands.review.proofs import commit_to_judge
 from unwaive.commands.review.removals import prove_removals
@@ -41,7 +41,7 @@ def review(
     findings += untried_starts(project, comparison)
     findings += waiver_findings.resurrections(project, changes, history, target)
     has_waivers = comparison.before.waivers.all or comparison.after.waivers.all
-    if project.list_path.exists() or has_waivers:
+    if project.lists.present or has_waivers:
         findings += _new_lints(project, base)
     findings += filter(None, (proof.finding for proof in proofs))
     findings += waiver_findings.loosenings(project, freed, history, start)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from unwaive.history import Commit, History, Span
 from unwaive.inventory.comparison import ComparedChange
-from unwaive.lists.waiver import Waiver, links_in
+from unwaive.lists.links import links_in
+from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 
 _MAX_COMMITS = 5
@@ -50,7 +51,7 @@ def suggest_reviewers(
         if commit.email not in own_emails and not commit.author.endswith("[bot]")
     ]
     paths = [project.tests.file_of(compared.change.waiver.test) for compared in changes]
-    owners = _owners(project, start, [*paths, project.list_path])
+    owners = _owners(project, start, [*paths, *(waiver.path for waiver in _waivers_in(changes))])
     return list(dict.fromkeys([*authors, *owners]))[:_MAX_REVIEWERS]
 
 

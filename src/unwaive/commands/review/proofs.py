@@ -37,8 +37,8 @@ def commit_to_judge(project: Project, start: str, freed: list[ComparedChange]) -
     from unwaive.marks.removal import without_marks
 
     past = project.at_commit(start).tree
-    for path in set(project.repository.changed_since(start)) - {project.list_path}:
-        marks = [waiver for waiver in removed if waiver.mark and waiver.mark.path == path]
+    for path in set(project.repository.changed_since(start)) - set(project.lists.paths):
+        marks = [waiver for waiver in removed if waiver.path == path]
         if not marks:
             return None
         exported = project.tests.imports.names_taken_from(path)
@@ -70,7 +70,7 @@ def _findable(waiver: Waiver, evidence: ResultHistory) -> Waiver:
     """The waiver, so that its tests can be found: once a mark is gone, that is only by name."""
     if not waiver.mark or evidence.is_of_the_past:
         return waiver
-    return waiver._replace(test=name_in_reports(waiver), mark=None)
+    return waiver._replace(test=name_in_reports(waiver), mark=None, condition="")
 
 
 def _on_each_platform(

@@ -6,6 +6,7 @@ from unwaive.commands.review.result import LOOSENED, PIN_OVERRIDDEN, ReviewFindi
 from unwaive.history import Commit, History, waiver_on
 from unwaive.inventory.ages import origin_of_mark
 from unwaive.inventory.comparison import ComparedChange, Comparison
+from unwaive.inventory.load import load_waivers
 from unwaive.inventory.versions import Version
 from unwaive.lists.changes import ChangeKind
 from unwaive.lists.formats.base import ListFormat
@@ -27,16 +28,16 @@ def surroundings(comparison: Comparison) -> Iterator[ReviewFinding]:
         yield ReviewFinding("bad-settings", Severity.ERROR, after.problem)
     elif _lacks_list(after) and not _lacks_list(comparison.before):
         message = (
-            f"there is no list at {display_path(after.project.list_path)}, so pytest will not "
-            "start; commit one there, or correct `waivers` in the settings"
+            f"there is no list at {display_path(after.project.lists.missing[0])}, so pytest will "
+            "not start; commit one there, or correct `waivers` in the settings"
         )
         yield ReviewFinding("bad-settings", Severity.ERROR, message)
 
 
 def _lacks_list(version: Version) -> bool:
     project = version.project
-    is_required = bool(project.settings_file) and project.list_file.is_required
-    return is_required and not project.tree.exists(project.list_path)
+    is_required = bool(project.settings_file) and project.lists.is_required
+    return is_required and bool(project.lists.missing)
 
 
 def overridden_pins(changes: list[ComparedChange]) -> Iterator[ReviewFinding]:
@@ -55,19 +56,19 @@ def resurrections(
     project: Project, changes: list[ComparedChange], history: History, at_tip: Project
 ) -> Iterator[ReviewFinding]:
     """The waivers that the target branch has removed, and that this change brings back."""
-    target = at_tip.list_file.read(missing_ok=True)
-    present = {waiver.name for waiver in target.waivers}
+    target = load_waivers(at_tip, missing_ok=True)
+    present = {waiver.name for waiver in target.listed}
     added = [waiver for compared in changes for waiver in compared.change.new]
     for waiver in added:
         if waiver.name in present:
             continue
-        if commit := _removal_of(project, waiver, history, target.format):
+        if commit := _removal_of(project, waiver, history, target.list_of(waiver).format):
             message = (
                 f"commit {commit.id[:7]} ({commit.subject}) removed this waiver, and it is back; "
                 "drop the line, or cite a new bug if the test fails again"
             )
             yield ReviewFinding(
-                "resurrected", Severity.ERROR, message, waiver.test, project.list_path, waiver.line
+                "resurrected", Severity.ERROR, message, waiver.test, waiver.path, waiver.line
             )
 
 
@@ -77,7 +78,7 @@ def _removal_of(
     """The commit that last removed this waiver. One under another bug is a new waiver."""
     for span in reversed(history.by_test.get(waiver.test, [])):
         old = waiver_on(span.lines[-1], list_format)
-        if not old or old.name != waiver.name or span.end is None:
+        if not old or span.scope != waiver.scope or span.end is None:
             continue
         old_bugs = set(map(project.bugs.key, old.bugs))
         new_bugs = set(map(project.bugs.key, waiver.bugs))
@@ -124,5 +125,6 @@ def left_behind(
             names = join_truncated([waiver.name for waiver in rest])
             message = f"{bug} still has {count(len(rest), 'waiver')}: {names}"
             first = rest[0]
-            path = in_force.path_of(first)
-            yield ReviewFinding("left-behind", Severity.NOTE, message, first.test, path, first.line)
+            yield ReviewFinding(
+                "left-behind", Severity.NOTE, message, first.test, first.path, first.line
+            )

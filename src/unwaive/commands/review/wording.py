@@ -64,7 +64,7 @@ def unkept_promises(project: Project, titles: list[str], after: Waivers) -> Iter
             message = f"this says that it fixes {bug}, but leaves its {number}: {names}"
             first = staying[0]
             finding = _warning("fixed-but-waived", message)
-            yield finding._replace(test=first.test, path=after.path_of(first), line=first.line)
+            yield finding._replace(test=first.test, path=first.path, line=first.line)
 
 
 def _empty_sections(text: str) -> list[str]:

@@ -49,7 +49,7 @@ class Agenda:
     def excuse(self, test: str, waivers: Sequence[Waiver]) -> str:
         """Why a test of these waivers is not to be run here, if it is not."""
         if pin := self._pin_on(test):
-            return f"pinned by line {pin.line}"
+            return f"pinned by {pin.reference}"
         # A mark goes whole or not at all, and a scope says that its test runs there.
         if not (any(waiver.mark for waiver in waivers) or self.choice.is_asked_for(test)):
             return "not asked for"
@@ -106,7 +106,12 @@ class Agenda:
     def _pin_on(self, test: str) -> Waiver | None:
         covering = self.choice.waivers.matcher.covering(test)
         pins = (waiver for waiver in covering if waiver in self.choice.pins)
-        return next(filter(self._may_apply, pins), None)
+        return next(filter(self._may_apply, filter(_surely_covers, pins)), None)
+
+
+def _surely_covers(waiver: Waiver) -> bool:
+    """False for a call that may never be reached, and its like."""
+    return not (waiver.condition and waiver.mark) or waiver.mark.place.can_be_lifted
 
 
 def by_test(

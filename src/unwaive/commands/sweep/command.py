@@ -1,6 +1,6 @@
 """Runs the waived tests, judges each waiver, and edits those whose verdict calls for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -30,6 +30,7 @@ from unwaive.results.outcome import Outcome
 from unwaive.util import files
 from unwaive.util.environment import is_in_ci
 from unwaive.util.errors import UnknownMachine, UnwaiveError
+from unwaive.util.words import join_truncated
 
 _WHY_MEMORY = (
     "CI machines forget, and without the earlier failures a flaky test gets lucky in the end"
@@ -47,7 +48,8 @@ def sweep(
     if request.apply:
         require_persistent_store(project)
     platforms = _platforms_to_run(project, request)
-    choice = SweepChoice(project, waivers, request)
+    is_guest = any(platform.is_guest for platform in platforms)
+    choice = SweepChoice(project, waivers, replace(request, once=True) if is_guest else request)
     will_run = platforms and not request.dry_run
     if will_run and (new_marks := marks.unapproved(project, choice.to_try)):
         request.ask_to_lift(new_marks)
@@ -58,6 +60,7 @@ def sweep(
         recover(project.state.runs_folder(), partial(_record_recovered, project, evidence))
         code_at_start = request.apply and evidence.checkout.read_revisions(python_only=True)
         run = SweepRun(choice, evidence, on_progress)
+        run.tell(_early_advice(choice, platforms))
         run.run_on(platforms)
         judgements = _judge(choice, run)
         planned = _forecast(choice, run) if request.dry_run else None
@@ -67,7 +70,8 @@ def sweep(
     judgements = _with_loosenings(project, judgements)
     result = run.result(judgements)
     result.forecast = planned
-    result.notes += _advice(choice, run, result)
+    if request.apply and not result.edits:
+        result.notes.append("nothing can go yet, so nothing was changed")
     if request.apply and result.edits:
         require_persistent_store(project, evidence.troubles)
         if code_at_start != evidence.checkout.read_revisions(python_only=True):
@@ -163,17 +167,19 @@ def _with_loosenings(project: Project, judgements: list[Judgement]) -> list[Judg
     return warned
 
 
-def _advice(choice: SweepChoice, run: SweepRun, result: SweepResult) -> list[str]:
+def _early_advice(choice: SweepChoice, platforms: Sequence[Platform]) -> Iterator[str]:
+    """What is worth stopping a long sweep for."""
     project = choice.project
-    notes = []
     if not (project.platforms.declared or project.matrix.is_declared):
-        notes.append("no platforms are declared, so this machine counts as the only one")
-    if run.by_platform and access.has_stored_token(project):
-        notes.append(access.STORED_TOKEN)
-    notes += root_advice(project, choice.waivers.list_file)
-    if choice.request.apply and not result.edits:
-        notes.append("nothing can go yet, so nothing was changed")
-    return notes
+        yield "no platforms are declared, so this machine counts as the only one"
+    if any(platform.is_guest for platform in platforms):
+        yield (
+            "this machine is none of the platforms, so each test runs once and nothing can go; "
+            f"if it is one, give --platform ({join_truncated(project.matrix.platform_names)})"
+        )
+    if platforms and access.has_stored_token(project):
+        yield access.STORED_TOKEN
+    yield from root_advice(project, choice.waivers.listed)
 
 
 def _apply(project: Project, waivers: Waivers, result: SweepResult) -> None:
@@ -181,8 +187,8 @@ def _apply(project: Project, waivers: Waivers, result: SweepResult) -> None:
     for path, rewrite in rewrites.items():
         files.replace(path, rewrite.new, rewrite.old)
     result.written = list(rewrites)
-    edited = project.list_file.read(missing_ok=True)
     gone = result.edits
-    staying = [*edited.waivers, *(mark for mark in waivers.marks if mark not in gone)]
-    result.notes += edit.orphan_notes(waivers.list_file, edited)
+    edits = edit.rewrite_all(waivers.lists, gone)
+    staying = [*waivers.after(edits).listed, *(mark for mark in waivers.marks if mark not in gone)]
+    result.notes += edit.orphan_notes(edits)
     result.notes += bug_hints.last_gone(project, list(gone), staying)

@@ -10,6 +10,7 @@ from unwaive.execution.collection import CollectedTests
 from unwaive.execution.needs import hardware_of
 from unwaive.execution.session import PYTESTS_OWN_PATHS, Session
 from unwaive.lists.in_force import Waivers
+from unwaive.lists.match import Matcher
 from unwaive.lists.waiver import Marker
 from unwaive.matrix.stages import Stage
 from unwaive.matrix.table import Placement
@@ -108,9 +109,12 @@ class CompanyFinder:
 
     def _markers(self, collected: CollectedTests, tests: Iterable[str]) -> dict[str, Marker]:
         """By the list, and by the marks that the session lifts. pytest applies the others."""
+        false_here = self.session.false_conditions
+        entries = [entry for entry in self.waivers.entries if entry.condition not in false_here]
+        matcher = Matcher(entries, self.project.tests.rules)
         markers = {}
         for test in tests:
-            line = self.waivers.list_matcher.deciding(test, self.in_scope)
+            line = matcher.deciding(test, self.in_scope)
             if line and line.marker:
                 markers[test] = Marker.SKIP if test in self.about_to_be_skipped else line.marker
         for mark in self.session.marks:

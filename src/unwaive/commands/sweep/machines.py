@@ -1,9 +1,11 @@
 """Runs what the scheduler asks for on one platform, and records every outcome."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from unwaive.commands.sweep.environment import fail_alike_in_set_up
 from unwaive.evidence.history import ResultHistory
 from unwaive.execution.progress import OnProgress, Progress
 from unwaive.execution.session import Session
@@ -13,6 +15,7 @@ from unwaive.proof.remarks import remark
 from unwaive.proof.schedule import Batch
 from unwaive.proof.state import ProofState, most_demanding
 from unwaive.results.outcome import Outcome, Status
+from unwaive.util.errors import BrokenEnvironment
 
 
 @dataclass
@@ -25,12 +28,16 @@ class PlatformMachines:
     on_progress: OnProgress
     after_failure: Callable[[], None]
     confirm: Callable[[], None]
+    require_working: Callable[[Sequence[Outcome]], None]  # as `EnvironmentCheck` does
     waivers_of: Mapping[str, Sequence[Waiver]] = field(default_factory=dict)  # by test
     rounds: int = 0
     is_out_of_budget: bool = False
     outcomes: list[Outcome] = field(default_factory=list)
     # By test: where it last ran. A cluster may give it another node than the collection had.
     _environments: dict[str, str] = field(default_factory=dict)
+    # The first results, for as long as they may only show a broken environment.
+    _doubtful: list[Outcome] = field(default_factory=list)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def now(self) -> float:
         return time.time()
@@ -56,13 +63,33 @@ class PlatformMachines:
             self.on_progress(Progress(stage, len(ended), size))
 
         first = len(self.outcomes)
-        self.workers.run(map(_task_for, batches), self.record, on_ended)
+        try:
+            self.workers.run(map(_task_for, batches), self._record_unless_doubtful, on_ended)
+            if self._doubtful:
+                self.require_working(self._doubtful)
+        except BrokenEnvironment:
+            self._doubtful.clear()
+            raise
+        finally:
+            self._settle_doubts()
         outcomes = self.outcomes[first:]
         self.rounds += bool(outcomes)
         self.is_out_of_budget |= self.remaining() <= 0
         if any(outcome.status.is_failure for outcome in outcomes):
             self.after_failure()
         return outcomes
+
+    def _record_unless_doubtful(self, outcomes: list[Outcome]) -> None:
+        with self._lock:
+            self._doubtful += outcomes
+            if self.outcomes or not fail_alike_in_set_up(self._doubtful):
+                self._settle_doubts()
+
+    def _settle_doubts(self) -> None:
+        outcomes = self._doubtful
+        self._doubtful = []
+        if outcomes:
+            self.record(outcomes)
 
     def record(self, outcomes: list[Outcome]) -> None:
         self.evidence.record(outcomes)

@@ -8,17 +8,18 @@ from unwaive import ids
 from unwaive.commands.sweep.agenda import Agenda, Obstacles, WaiversByTest, by_test
 from unwaive.commands.sweep.choice import SweepChoice
 from unwaive.commands.sweep.company import CompanyFinder
+from unwaive.commands.sweep.environment import EnvironmentCheck, broken
 from unwaive.commands.sweep.last_step import LastStep
 from unwaive.commands.sweep.machines import PlatformMachines
 from unwaive.commands.sweep.neighbours import OutOfBudget
 from unwaive.evidence.history import ResultHistory
 from unwaive.execution import launchers
 from unwaive.execution.collection import CollectedTests
+from unwaive.execution.hints import hint_for
 from unwaive.execution.leftovers import Leftovers
 from unwaive.execution.own_modules import hold_by
 from unwaive.execution.progress import OnProgress, Progress
 from unwaive.execution.session import Session
-from unwaive.execution.suites import pytest_command
 from unwaive.execution.workers import Workers
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix import machine
@@ -26,9 +27,10 @@ from unwaive.matrix.facts import MachineFacts
 from unwaive.matrix.platforms import Platform
 from unwaive.proof.candidate import Candidate, Route
 from unwaive.proof.schedule import Scheduler
-from unwaive.proof.state import ProofState, State
+from unwaive.proof.state import FALSE_CONDITION, ProofState, State
 from unwaive.pytest_driver.launch import Launcher
 from unwaive.results.outcome import Status
+from unwaive.results.signature import summary_of
 from unwaive.util.errors import BrokenEnvironment, NoMachine
 from unwaive.util.words import format_duration
 
@@ -65,8 +67,16 @@ class PlatformSweep:
             code=evidence.checkout.code,
         )
         self._workers = Workers(self._session, choice.request.jobs)
+        request = choice.request
+        check = EnvironmentCheck(self._session, self._controls, bool(request.tests or request.bug))
         self.machines = PlatformMachines(
-            self._session, self._workers, evidence, on_progress, self._after_failure, self._confirm
+            self._session,
+            self._workers,
+            evidence,
+            on_progress,
+            self._after_failure,
+            self._confirm,
+            check.require_working,
         )
         self.scheduler = Scheduler(self.machines, jobs=choice.request.jobs)
         self._announce = announce
@@ -99,9 +109,11 @@ class PlatformSweep:
         return self.collected.cases.get(name)
 
     def proof_states(self, waiver: Waiver) -> dict[str, ProofState]:
-        name = waiver.lookup_key
-        if cases := self.collected.cases[name]:
+        if cases := self.collected.cases[waiver.lookup_key]:
             return {test: self._proof_state(waiver, test) for test in cases}
+        name = waiver.test
+        if not waiver.mark and waiver.condition in self._session.false_conditions:
+            return {name: FALSE_CONDITION}
         if why := self._project.tests.layout.made_at_run_time(name):
             return {name: ProofState(State.NOT_RUN, note=f"{why}, so it was not collected")}
         return {name: ProofState(State.MISSING, note=self._why_missing(name))}
@@ -122,7 +134,8 @@ class PlatformSweep:
             hardware = min(self._session.needs(waiver.test).hardware for waiver in waivers)
             self._session.launcher.runner.request(hardware)
         self._session.marks = [waiver for waiver in waivers if waiver.mark]
-        self.collected = self._session.collect([waiver.lookup_key for waiver in waivers])
+        self._session.conditions = {each.condition for each in self._choice.waivers.listed} - {""}
+        self.collected = self._session.collect_for(waivers)
         self.platform = self.platform.with_traits(machine.traits_of(self._session.machine))
         self._report_problems()
         self._record_cases()
@@ -142,10 +155,11 @@ class PlatformSweep:
             if problem.status is Status.BLOCKED
         }
         if statuses == {Status.BLOCKED} and not self.collected.runnable:
-            raise BrokenEnvironment(
-                f"the test environment is broken, so nothing was recorded: {next(iter(blocked))}\n"
-                f"The tests were run with: {' '.join(pytest_command(self._project))}"
-            )
+            raise broken(self._project, next(iter(blocked)))
+        hints = {hint_for(problem.detail) for problem in problems.values()}
+        if len(hints) == 1 and all(hints) and not self.collected.runnable:
+            cause = summary_of(next(iter(problems.values())).detail)
+            raise broken(self._project, f"no file could be imported: {cause}", hints.pop())
         for detail, name in blocked.items():
             self.warnings.append(f"nothing was recorded for {name}: {detail}")
         self.machines.is_out_of_budget = Status.STOPPED in statuses
@@ -181,6 +195,19 @@ class PlatformSweep:
             proof = self.machines.proof_state(test)
             if candidate := agenda.candidate(test, waivers_of[test], proof):
                 self._candidates.append(candidate)
+
+    def _controls(self) -> list[str]:
+        """Collected tests that nothing waives, and that CI runs here; one from each file."""
+        waived = {test for cases in self.collected.cases.values() for test in cases}
+        matrix = self._project.matrix
+        by_file = {}
+        for test in reversed(self.collected.runnable):
+            if test in waived or self._choice.waivers.matcher.covering(test):
+                continue
+            platforms = (name for each in matrix.placements(test) for name in each.platforms)
+            if not matrix.is_declared or self.platform.name in platforms:
+                by_file[ids.path_of(test)] = test
+        return list(by_file.values())
 
     def _by_test(self, waivers: Iterable[Waiver]) -> WaiversByTest:
         return by_test(waivers, lambda waiver: self.cases_of(waiver.lookup_key) or ())
@@ -227,9 +254,9 @@ class PlatformSweep:
 
     def _drop_changing_ids(self, waivers: Sequence[Waiver]) -> None:
         """Collects again before a line could be narrowed to an id that was seen only once."""
-        doubtful = [w.lookup_key for w in waivers if self._may_narrow_to_unseen(w)]
+        doubtful = list(filter(self._may_narrow_to_unseen, waivers))
         if doubtful:
-            self.collected.drop_changing_ids(self._session.collect(doubtful))
+            self.collected.drop_changing_ids(self._session.collect_for(doubtful))
             self._record_cases()
 
     def _may_narrow_to_unseen(self, waiver: Waiver) -> bool:

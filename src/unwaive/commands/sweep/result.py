@@ -9,7 +9,7 @@ from pathlib import Path
 from unwaive.commands.sweep.forecast import PlannedRuns
 from unwaive.evidence.judgement import EDIT_LABELS, Edit, Judgement
 from unwaive.inventory.marks import Rewrite, plan_removal
-from unwaive.lists.edit import rewrite
+from unwaive.lists.edit import rewrite_all
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
@@ -55,11 +55,10 @@ class SweepResult:
 
     def new_contents(self, project: Project, waivers: Waivers) -> dict[Path, Rewrite]:
         """Each file before and after the edits."""
-        rewrites = {}
-        if lines := {waiver: names for waiver, names in self.edits.items() if not waiver.mark}:
-            listed = waivers.list_file
-            edited = rewrite(listed, lines)
-            rewrites[listed.path] = Rewrite(listed.to_bytes(), edited.to_bytes())
+        rewrites = {
+            old.path: Rewrite(old.to_bytes(), new.to_bytes())
+            for old, new in rewrite_all(waivers.lists, self.edits)
+        }
         return rewrites | plan_removal(project, self.edits).rewrites
 
     def headline(self) -> str:

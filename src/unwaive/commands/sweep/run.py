@@ -1,7 +1,7 @@
 """The running part of a sweep, on all its platforms at once."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -94,8 +94,13 @@ class SweepRun:
             }
             if new:
                 self._unremovable.update(new)
-                self._announced.append(spending.obstacle_note(new))
-                self.choice.request.announce(self._announced[-1])
+                self.tell([spending.obstacle_note(new)])
+
+    def tell(self, notes: Iterable[str]) -> None:
+        """Gives these notes now, and not with the result."""
+        for note in notes:
+            self._announced.append(note)
+            self.choice.request.announce(note)
 
     def _run_beside_others(self, limits: Limits, platform: Platform) -> None:
         """A broken environment costs only its own platform."""

@@ -58,7 +58,7 @@ class Labeller:
             tip = repository.commit_of(self._target)
             commits = repository.ask("rev-list", tip) or ""
             self._target_commits = set(commits.split())
-            if project.list_path.is_relative_to(repository.root):
+            if project.lists.paths[0].is_relative_to(repository.root):
                 self._lists[f" of {self._target}"] = _matcher_of(past.as_of(project, tip))
 
     def label(self, failures: list[Failure]) -> None:
@@ -96,7 +96,7 @@ class Labeller:
                 if waiver.applies:
                     where = f"on {waiver.scope}" if waiver.scope else "everywhere"
                     reason = waiver.reason or "no reason"
-                    return f"line {waiver.line}{place} waives it {where}: {reason}"
+                    return f"{waiver.reference}{place} waives it {where}: {reason}"
         return None
 
     def _diagnose_by_record(self, failure: Failure) -> _Diagnosis:

@@ -12,9 +12,9 @@ from unwaive.evidence.history import ResultHistory
 from unwaive.history import SECONDS_PER_DAY, History
 from unwaive.inventory.ages import history_of
 from unwaive.inventory.load import load_waivers
+from unwaive.inventory.scanning import marks_in
 from unwaive.lists.match import Matcher
 from unwaive.lists.waiver import Waiver
-from unwaive.marks.scan import marks_in
 from unwaive.project.project import Project
 from unwaive.util.words import count
 
@@ -100,10 +100,10 @@ class Relapses:
         repository = self._project.repository
         if not path.is_relative_to(repository.root):
             return
-        search = (f"--since=@{self._since}", f"-{_MAX_COMMITS_OF_A_FILE}", "-i", "-Gskip|xfail")
+        search = (f"--since=@{self._since}", f"-{_MAX_COMMITS_OF_A_FILE}", "-i", "-G@|mark")
 
         def marks_at(commit: str) -> list[Waiver]:
-            return marks_in(repository.file_at(commit, path) or b"", path, file)
+            return marks_in(self._project, path, repository.file_at(commit, path) or b"")
 
         for commit in repository.words("log", "--format=%H", *search, "--", f":(literal){path}"):
             remaining = {mark.test for mark in marks_at(commit)}

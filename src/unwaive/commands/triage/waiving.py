@@ -8,8 +8,8 @@ from unwaive.commands.triage.result import Failure, FailureLabel, Triage
 from unwaive.discovery.answer import Answer, Existence
 from unwaive.inventory.existence import look_up
 from unwaive.inventory.load import load_waivers
-from unwaive.lists import edit
-from unwaive.lists.document import ListFile
+from unwaive.lists import placing
+from unwaive.lists.edit import ListEdit
 from unwaive.lists.waiver import Name
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
@@ -19,8 +19,8 @@ from unwaive.util.words import count
 
 def waive(
     project: Project, result: Triage, bug: str, numbers: Collection[int], tests: Sequence[str]
-) -> ListFile:
-    """Gives the list with lines for the chosen failures, and names those lines in `result`.
+) -> list[ListEdit]:
+    """Gives the lists with lines for the chosen failures, and names those lines in `result`.
 
     No group numbers, or no tests, means all.
     """
@@ -41,16 +41,20 @@ def waive(
     seen = set[str]().union(*result.passed.values(), *failing_on.values())
     names = []
     for test, platforms in sorted(failing_on.items()):
-        can_be_scoped = waivers.list_file.format.holds_scopes and UNNAMED not in platforms
-        if can_be_scoped and not _fails_everywhere(project, test, platforms, seen):
+        can_be_scoped = UNNAMED not in platforms and all(
+            placing.can_hold(waivers.lists, platform, None) for platform in platforms
+        )
+        needs_scope = not placing.can_hold(waivers.lists, None, None)
+        if can_be_scoped and (needs_scope or not _fails_everywhere(project, test, platforms, seen)):
             names += [Name(test, platform) for platform in sorted(platforms)]
         else:
             names.append(Name(test))
 
-    document = edit.add(waivers.list_file, names, None, bug)
+    edits = placing.add(waivers.lists, names, None, bug)
     added = set(names)
-    result.added = [line for line in document.waivers if Name(line.test, line.scope) in added]
-    return document
+    lines = [line for edit in edits for line in edit.new.waivers]
+    result.added = [line for line in lines if Name(line.test, line.scope) in added]
+    return edits
 
 
 def _choose_failures(

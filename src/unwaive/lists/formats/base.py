@@ -1,59 +1,65 @@
 """What a list format must say and do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from unwaive.lists import grammar
 from unwaive.lists.grammar import Problem
-from unwaive.lists.waiver import Marker, Name, Waiver
+from unwaive.lists.spec import ListSpec
+from unwaive.lists.waiver import Waiver
 
 if TYPE_CHECKING:
     from unwaive.lists.document import ListFile
 
+# Each entry that is to change, and those that take its place.
+Changes = Mapping[Waiver, Sequence[Waiver]]
+
+
+class LineProblem(NamedTuple):
+    """A problem, and the number of its line."""
+
+    line: int
+    problem: Problem
+
+
+class Reading(NamedTuple):
+    """What a list's text says."""
+
+    entries: list[Waiver]
+    problems: list[LineProblem]
+
 
 class ListFormat(ABC):
-    """A format with one entry on each line, and `#` for comments.
+    """Other code asks what a format can hold, and never which one it is."""
 
-    Other code asks what a format can hold, and never which one it is.
-    """
-
-    name: str  # as the setting `format` spells it
+    name: str
     holds_scopes: bool
-    holds_markers: bool  # if not, the setting `plain_marker` stands for every entry
-    holds_reasons: bool  # if not, an entry's reason is a comment, usually above its block
+    holds_markers: bool  # if not, the settings give the marker
+    holds_reasons: bool  # if not, an entry's reason is on another line, above its block
+    is_by_line: bool  # whether each line means the same wherever it stands, so that it may move
 
     @abstractmethod
-    def recognises(self, path: Path, lines: Sequence[str]) -> bool:
-        """Whether a list for which the settings name no format has this one."""
+    def read(self, lines: Sequence[str], spec: ListSpec) -> Reading:
+        """The entries. A bad one becomes a problem, and costs no other."""
 
+    @abstractmethod
     def parse_line(self, text: str, number: int) -> tuple[Waiver, Problem | None]:
-        """The entry on a line, and any problem that it survives. Raises BadLine."""
-        return grammar.parse_line(text, number)
-
-    @abstractmethod
-    def problem_with(self, entry: Waiver) -> Problem | None:
-        """What is wrong with an entry that could be parsed."""
-
-    def fill_in(self, entries: list[Waiver], lines: Sequence[str], marker: Marker) -> list[Waiver]:
-        """The entries, with what their own lines do not say. `marker` is the default one."""
-        if self.holds_markers:
-            return entries
-        return [entry._replace(marker=marker) for entry in entries]
-
-    def spell_name(self, name: Name) -> str:
-        """The part of a line from `Waiver.start` to `Waiver.end`."""
-        return str(name)
+        """What one line says by itself, and any problem that it survives. Raises BadLine."""
 
     @abstractmethod
     def spell(self, entry: Waiver) -> str:
-        """An entry's line in its clean form, without a comment."""
+        """An entry in its clean form, without a comment."""
 
+    @abstractmethod
     def insert(self, document: "ListFile", entries: Sequence[Waiver]) -> list[str]:
         """The document's lines with these new entries, each in its place."""
-        places = [(document.place_for(text), text) for text in map(self.spell, entries)]
-        lines = list(document.lines)
-        for index, text in sorted(places, reverse=True):
-            lines.insert(index, text)
-        return lines
+
+    @abstractmethod
+    def rewrite(self, document: "ListFile", changes: Changes) -> list[str]:
+        """The document's lines with each of these entries replaced, or else removed."""
+
+    @abstractmethod
+    def reads_back(
+        self, document: "ListFile", waiver: Waiver, successors: Sequence[Waiver]
+    ) -> bool:
+        """Whether these entries, in the waiver's place, would be read as they are meant."""

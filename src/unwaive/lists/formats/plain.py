@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unwaive.lists.formats.base import ListFormat
+from unwaive.lists.formats.by_line import LineFormat
 from unwaive.lists.grammar import Problem
-from unwaive.lists.lines import trimmed
+from unwaive.lists.lines import headings_of, trimmed, without_pin
 from unwaive.lists.waiver import Marker, Waiver
 from unwaive.util.diagnostics import Severity
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from unwaive.lists.document import ListFile
 
 
-class PlainFormat(ListFormat):
+class PlainFormat(LineFormat):
     """Other programs read these lists too, so nothing but ids and comments is written."""
 
     name = "plain"
@@ -33,11 +33,11 @@ class PlainFormat(ListFormat):
 
     def fill_in(self, entries: list[Waiver], lines: Sequence[str], marker: Marker) -> list[Waiver]:
         """An entry's reason is the comment after it, or else the comment above its block."""
-        headings = _headings(lines)
+        headings = headings_of(lines)
         return [
             entry._replace(
                 marker=entry.marker if entry.applies else marker,
-                reason=entry.reason or _without_pin(entry.comment) or headings[entry.line - 1],
+                reason=entry.reason or without_pin(entry.comment) or headings[entry.line - 1],
             )
             for entry in entries
         ]
@@ -51,27 +51,6 @@ class PlainFormat(ListFormat):
             lines = document.lines
             document = document.with_lines([*lines[:index], *block, *lines[index:]])
         return document.lines
-
-
-def _headings(lines: Sequence[str]) -> list[str | None]:
-    """For each line, the words of the comment above its block."""
-    headings = []
-    heading = ""
-    follows_comment = False
-    for line in map(trimmed, lines):
-        is_comment = line.startswith("#")
-        if not line or (is_comment and not follows_comment):
-            heading = ""
-        if is_comment:
-            heading = f"{heading} {line.strip('#').strip()}".strip()
-        follows_comment = is_comment
-        headings.append(heading or None)
-    return headings
-
-
-def _without_pin(comment: str) -> str:
-    before, _, last = comment.rpartition("#")
-    return before.strip() if last.strip().lower() == "keep" else comment
 
 
 def _block_for(document: "ListFile", new: Waiver) -> tuple[int, list[str]]:

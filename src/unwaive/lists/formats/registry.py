@@ -1,19 +1,33 @@
-"""Every list format."""
+"""Every list format, and which one a file has."""
 
+import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from unwaive.lists.formats.base import ListFormat
+from unwaive.lists.formats.by_line import LineFormat
 from unwaive.lists.formats.plain import PlainFormat
 from unwaive.lists.formats.waives import WaivesFormat
+from unwaive.lists.lines import may_hold_entry, trimmed
+from unwaive.lists.spec import ListSpec
 
 # In the order in which they are tried. The plain format takes any list, so it comes last.
-FORMATS: dict[str, ListFormat] = {
+FORMATS: dict[str, LineFormat] = {
     WaivesFormat.name: WaivesFormat(),
     PlainFormat.name: PlainFormat(),
 }
+YAML_SUFFIXES = (".yaml", ".yml")
+_START_OF_YAML = re.compile(r"""(-|---|%YAML|["']?[\w -]+["']?:)(\s|$)""")
 
 
-def recognise(path: Path, lines: Sequence[str]) -> ListFormat:
-    """The format of a list for which the settings name none."""
-    return next(candidate for candidate in FORMATS.values() if candidate.recognises(path, lines))
+def recognise(lines: Sequence[str], spec: ListSpec) -> ListFormat:
+    """YAML is told by its start too, as git hands files to a merge driver under other names."""
+    first_line = trimmed(next(filter(may_hold_entry, lines), ""))
+    has_yaml_name = spec.path.suffix.lower() in YAML_SUFFIXES
+    if has_yaml_name or (_START_OF_YAML.match(first_line) and not first_line.startswith("full:")):
+        # Only now, so that a list of lines needs no library.
+        from unwaive.lists.formats.in_yaml import YamlFormat
+
+        return YamlFormat()
+    if spec.format:
+        return FORMATS[spec.format]
+    return next(each for each in FORMATS.values() if each.recognises(spec.path, lines))

@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from unwaive.lists.formats.base import ListFormat
+from unwaive.lists.formats.by_line import LineFormat
 from unwaive.lists.grammar import Problem, entries_on
-from unwaive.lists.waiver import Marker, Name, Waiver
+from unwaive.lists.waiver import Marker, Waiver
 
 _MARKER_WORD = re.compile("|".join(Marker), re.IGNORECASE)
 
 
-class WaivesFormat(ListFormat):
+class WaivesFormat(LineFormat):
     """Each line says where it holds, what it does and why."""
 
     name = "waives"
@@ -34,5 +34,5 @@ class WaivesFormat(ListFormat):
         return Problem(entry.end, f"{what}; write SKIP (reason) or XFAIL (reason) after the name")
 
     def spell(self, entry: Waiver) -> str:
-        text = f"{self.spell_name(Name(entry.test, entry.scope))} {entry.marker or Marker.SKIP}"
+        text = f"{entry.name} {entry.marker or Marker.SKIP}"
         return f"{text} ({entry.reason})" if entry.reason else text

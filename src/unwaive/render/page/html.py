@@ -59,9 +59,9 @@ def _page_data(project: Project, overview: Overview) -> dict[str, Any]:
 
 def _describe_source(project: Project) -> str:
     sources = []
-    if project.list_path.exists():
-        sources.append(display_path(project.list_path))
-    if project.list_file.counts_marks:
+    if project.lists.present:
+        sources.append(project.lists.title)
+    if project.lists.counts_marks:
         sources.append("marks in the code")
     return " and ".join(sources)
 
@@ -85,12 +85,12 @@ def _bugs_by_key(project: Project, overview: Overview) -> dict[str, dict[str, An
 def _waiver_data(project: Project, row: WaiverRow, now: float) -> dict[str, Any]:
     judgement = row.judgement
     waiver = judgement.waiver
-    file = display_path(waiver.mark.path) if waiver.mark else project.list_path.name
+    file = display_path(waiver.path)
     results = {}
     for platform, outcomes in row.results.items():
         results[_platform_title(project, platform)] = "".join(map(_letter_for, outcomes))
     return {
-        "test": waiver.test,
+        "test": waiver.shown_test,
         "scope": waiver.scope,
         "place": f"{file}:{waiver.line}",
         "reason": waiver.reason or waiver.comment,

@@ -1,0 +1,1 @@
+"""`check`: finds the faults of the waivers and the test lists, without importing the tests."""

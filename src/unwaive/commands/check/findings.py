@@ -1,0 +1,155 @@
+"""Every lint's findings, with the severities that the lints give them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from unwaive.commands.check.sorting import is_kept_sorted
+from unwaive.discovery.answer import Answer
+from unwaive.inventory import bug_hints, dead
+from unwaive.inventory.ages import too_old
+from unwaive.inventory.existence import look_up
+from unwaive.inventory.idle import idle_marks
+from unwaive.lints import entries, scopes
+from unwaive.lints.catalog import diagnostic_for
+from unwaive.lints.existence import existence
+from unwaive.lints.placement import misplaced
+from unwaive.lints.testlists import ListLinter
+from unwaive.lists.document import ListFile
+from unwaive.lists.in_force import Waivers
+from unwaive.lists.match import Rules
+from unwaive.lists.waiver import MarkPlace, Name, Waiver
+from unwaive.project.project import Project
+from unwaive.util.diagnostics import Diagnostic
+
+UNVERIFIED = "unverified-test"
+_FOREIGN = (
+    "none of the folders that this list names is here, so its entries were not checked; "
+    "if they are this project's, correct `test_root`"
+)
+
+
+def lint(
+    project: Project,
+    waivers: Waivers,
+    *,
+    only: set[str] | None = None,
+    present: Project | None = None,
+) -> Iterator[Diagnostic]:
+    """`only` spares looking up the tests that are not in it.
+
+    For a past version, `present` is the project in which its ages and bugs are looked up.
+    """
+    rules = project.tests.rules
+    present = present or project
+    yield from waivers.problems
+    yield from _lint_names(project, waivers, only)
+    for document in waivers.lists:
+        yield from entries.annotations(document)
+        yield from entries.duplicates(document, rules)
+    yield from entries.shadowed(waivers, rules, project.platforms)
+    for document in waivers.lists:
+        yield from scopes.scopes(document, project.platforms)
+        yield from entries.unclear_conditions(document)
+    yield from entries.without_bugs(waivers)
+    yield from idle_marks(project, waivers)
+    yield from too_old(present, waivers)
+    yield from _lint_bugs(present, waivers)
+    for document in waivers.lists:
+        yield from project.preset.customs.lint(document)
+        if is_kept_sorted(project, document.path):
+            yield from entries.unsorted(document)
+
+
+def dead_entries(project: Project, waivers: Waivers) -> list[Waiver]:
+    """The entries that surely match no test."""
+    named = _with_names(waivers.listed, None)
+    answers = _answers_for(named, look_up(project, set(map(_name_of, named))))
+    return [
+        each for document in waivers.lists for each in dead.surely_dead(project, document, answers)
+    ]
+
+
+def _lint_names(project: Project, waivers: Waivers, only: set[str] | None) -> Iterator[Diagnostic]:
+    """Whether the waived and the listed tests exist, and whether each waiver has a stage."""
+    foreign = _foreign_lists(project, waivers.lists)
+    for document in foreign:
+        yield diagnostic_for("foreign-list", document, document.waivers[0], _FOREIGN)
+    own = [document for document in waivers.lists if document not in foreign]
+    by_list = [(document, _with_names(document.waivers, only)) for document in own]
+    exclusions = _with_names(filter(_is_exclusion, waivers.marks), only)
+    waived = [*exclusions, *(waiver for _, named in by_list for waiver in named)]
+    listed_names = _listed_names(project, only)
+    answers = look_up(project, listed_names.union(map(_name_of, waived)))
+
+    rules = project.tests.rules
+    matrix = project.matrix
+    yield from existence(waivers.lists[0], _answers_for(exclusions, answers), Rules())
+    for document, named in by_list:
+        absent = list(existence(document, _answers_for(named, answers), rules))
+        yield from absent
+        reported = {diagnostic.line for diagnostic in absent if diagnostic.code != UNVERIFIED}
+        if matrix.is_declared:
+            yield from misplaced(document, (w for w in named if w.line not in reported), matrix)
+    if matrix.is_declared:
+        listed_answers = {name.test: answers[name] for name in listed_names}
+        yield from ListLinter(matrix, project.tree.read_text).lint(listed_answers)
+
+
+def _foreign_lists(project: Project, lists: Sequence[ListFile]) -> list[ListFile]:
+    """Only beside a list that shows the test root to be right."""
+    filled = [document for document in lists if document.waivers]
+    if len(filled) <= 1:
+        return []
+    foreign = [document for document in filled if dead.is_foreign(project, document)]
+    return foreign if len(foreign) < len(filled) else []
+
+
+def _is_exclusion(waiver: Waiver) -> bool:
+    return bool(waiver.mark and waiver.mark.place in (MarkPlace.DESELECT, MarkPlace.COLLECT_IGNORE))
+
+
+def _with_names(waivers: Iterable[Waiver], only: set[str] | None) -> list[Waiver]:
+    """Those whose names are worth looking up."""
+    named = [waiver for waiver in waivers if not entries.annotation_in(waiver.test)]
+    return named if only is None else [waiver for waiver in named if waiver.test in only]
+
+
+def _name_of(waiver: Waiver) -> Name:
+    return Name(waiver.test, waiver.scope)
+
+
+def _answers_for(waivers: list[Waiver], answers: dict[Name, Answer]) -> dict[Waiver, Answer]:
+    return {waiver: dead.qualified(waiver, answers[_name_of(waiver)]) for waiver in waivers}
+
+
+def _listed_names(project: Project, only: set[str] | None) -> set[Name]:
+    """The listed tests that are worth looking up in the source."""
+    tests = set(listed_tests(project))
+    if only is not None:
+        tests &= only
+    return {Name(test) for test in tests if not project.tests.layout.made_at_run_time(test)}
+
+
+def listed_tests(project: Project) -> list[str]:
+    """The name in each entry of each test list."""
+    tests = []
+    for test_list in project.matrix.lists:
+        for block in test_list.blocks:
+            tests += [entry.test for entry in block.entries]
+    return tests
+
+
+def _lint_bugs(project: Project, in_force: Waivers) -> Iterator[Diagnostic]:
+    """The waivers whose bug is closed, or could not be looked up."""
+    waivers = [waiver for waiver in in_force.all if not waiver.is_pinned]
+    bugs = bug_hints.states(project, waivers)
+    for waiver, hint in bug_hints.hints(project, waivers, known=bugs).items():
+        message = f"{hint}; `unwaive sweep` shows whether the line can go"
+        yield diagnostic_for("closed-bug", in_force.list_of(waiver), waiver, message)
+    if not bugs:
+        return  # This spares searching every waiver for links.
+    for waiver in waivers:
+        for link in waiver.bugs:
+            bug = bugs.get(project.bugs.key(link))
+            if bug and bug.problem:
+                message = f"the bug's state is unknown: {bug.problem}"
+                yield diagnostic_for("unknown-bug", in_force.list_of(waiver), waiver, message, link)

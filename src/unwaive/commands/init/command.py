@@ -1,0 +1,233 @@
+"""Drafts a project's settings, and writes them."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from unwaive.commands.init.layouts import find_lists, settings_for
+from unwaive.commands.init.platforms import find_platforms
+from unwaive.inventory.existence import likely_root
+from unwaive.inventory.marks import marks_of
+from unwaive.lints.entries import unclear_conditions
+from unwaive.lists.document import ListFile
+from unwaive.lists.formats import strangers
+from unwaive.lists.waiver import Waiver
+from unwaive.matrix.platforms import is_trait_scope
+from unwaive.presets.general import Layout
+from unwaive.presets.registry import PRESETS
+from unwaive.project import list_patterns
+from unwaive.project.project import Project
+from unwaive.settings.reading import FILE_NAME, find_settings
+from unwaive.settings.schema import ListSettings, Settings
+from unwaive.util import files
+from unwaive.util.files import display_path
+from unwaive.util.words import count, join_truncated
+
+_MAX_WIDTH = 80
+
+
+@dataclass(frozen=True)
+class InitResult:
+    """The settings file, and what the user should know about it."""
+
+    path: Path
+    notes: list[str]
+    written: bool = False
+    text: str = ""  # only if it was written
+
+
+def initialise(
+    folder: Path, lists: Sequence[Path], test_root: Path | None, *, has_workflows: bool = False
+) -> InitResult:
+    """Writes the folder's settings, unless it has some. The paths overrule what would be found."""
+    folder = folder.resolve()
+    if existing := _own_settings_file(folder):
+        note = f"{display_path(existing)} already holds the settings, and was left alone"
+        return InitResult(existing, [note])
+
+    draft = _SettingsDraft(folder)
+    if preset := _recognise_preset(folder):
+        draft.values["preset"] = preset
+        draft.name_lists(lists)
+    else:
+        draft.name_lists(lists)
+        if not lists:
+            draft.find_lists()
+        test_root = test_root or draft.find_test_root()
+        draft.choose_marks(test_root)
+        draft.choose_platforms()
+    if test_root and test_root.resolve() != folder:
+        draft.values["test_root"] = _relative_name(test_root.resolve(), folder)
+
+    if preset or has_workflows:
+        draft.sweep["probation"] = True
+
+    path = folder / FILE_NAME
+    text = draft.as_toml()
+    files.replace(path, text.encode(), None)
+    return InitResult(path, draft.notes, written=True, text=text)
+
+
+def _own_settings_file(folder: Path) -> Path | None:
+    """The file that holds settings in this very folder, and not above it."""
+    nearest = find_settings(folder)
+    if not nearest:
+        return None
+    file, _settings = nearest
+    return file if file.parent == folder else None
+
+
+def _recognise_preset(folder: Path) -> str | None:
+    for name, preset in PRESETS.items():
+        if preset.layout.recognises(folder):
+            return name
+    return None
+
+
+class _SettingsDraft:
+    """Settings while they are worked out, with notes on how that went."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._closing_comment = ""
+        self._lists: list[ListFile] = []
+        self.values: dict[str, object] = {}
+        self.sweep: dict[str, object] = {}
+        self.notes: list[str] = []
+
+    @property
+    def _waivers(self) -> list[Waiver]:
+        return [waiver for each in self._lists for waiver in each.waivers]
+
+    def name_lists(self, paths: Sequence[Path]) -> None:
+        """Settles on these lists, and starts any that is not there."""
+        for path in paths:
+            if not (path.exists() or list_patterns.is_pattern(path)):
+                self._start_list(path.absolute())
+        names = [_relative_name(path.absolute(), self._folder) for path in paths]
+        self._use(list(map(settings_for, names)))
+
+    def find_lists(self) -> None:
+        found = find_lists(self._folder)
+        self._use(found.chosen)
+        if found.others:
+            names = join_truncated(list(map(display_path, found.others)))
+            self.notes.append(f"other lists: {names}; to use them, add them to `waivers`")
+
+    def _start_list(self, path: Path) -> None:
+        strangers.refuse_by_name(path)
+        files.replace(path, b"", None)
+        self.notes.append(
+            f"no list was found, so {display_path(path)} was started; `unwaive add TEST` fills it"
+        )
+
+    def _use(self, chosen: list[ListSettings]) -> None:
+        if not chosen:
+            return
+        storage = Project.at(self._folder, Settings(waivers=tuple(chosen))).lists
+        self._lists = storage.read()
+        if self._waivers:
+            verb = "hold" if len(self._lists) > 1 else "holds"
+            self.notes.append(f"{storage.title} {verb} {count(len(self._waivers), 'waiver')}")
+        self.notes += [
+            problem.message for each in self._lists for problem in unclear_conditions(each)
+        ]
+        telling = [each for each in self._lists if each.entries] or self._lists
+        formats = {each.format.name for each in telling if each.format.is_by_line}
+        [first, *others] = chosen
+        is_simple = not (others or first.platform)
+        self.values["waivers"] = first.path if is_simple else list(map(_as_item, chosen))
+        if len(formats) == 1:
+            self.values["format"] = formats.pop()
+        if is_simple and not all(each.format.holds_markers for each in telling):
+            self.values["plain_marker"] = first.marker or "skip"
+
+    def find_test_root(self) -> Path | None:
+        """The folder from which the lists' ids seem to start."""
+        root = likely_root(self._folder, self._waivers)
+        if not root and self._waivers:
+            example = self._waivers[0].test
+            self.notes.append(
+                "no file that the list names is here yet; "
+                f"set `test_root` to where {example} starts"
+            )
+        elif not any(path.suffix == ".py" for path in files.walk(self._folder)):
+            self.notes.append("there is no Python file in this folder; is it the project's?")
+        return root
+
+    def choose_marks(self, test_root: Path | None) -> None:
+        """Marks count where there is nothing else. A project with neither gets an empty list."""
+        project = Project.at(self._folder, Settings(), test_root=test_root)
+        marks = marks_of(project, project.tests.sources)
+        if not (self._lists or marks):
+            self.name_lists([self._folder / Layout.waivers])
+        if not self._waivers:
+            self.values["marks"] = True
+        if marks and self._waivers:
+            self.notes.append(
+                f"the code has {count(len(marks), 'skip or xfail mark')} too; "
+                f"to count them as waivers, set `marks = true` in {FILE_NAME}"
+            )
+        elif marks:
+            self.notes.append(f"the waivers are {count(len(marks), 'mark')} in the code")
+
+    def choose_platforms(self) -> None:
+        """Those that only the lines of a list name may not be all of them."""
+        scopes = _platforms_among(waiver.scope for waiver in self._waivers)
+        of_lists = _platforms_among(each.spec.platform for each in self._lists)
+        found = find_platforms(self._folder)
+        if found.names or of_lists:
+            self.values["platforms"] = list(dict.fromkeys([*found.names, *of_lists, *scopes]))
+            self.sweep["anywhere"] = True
+        elif scopes:
+            self._closing_comment = (
+                "# Complete this with every platform that runs the tests.\n"
+                f"# platforms = {json.dumps(scopes)}\n"
+            )
+            self.notes.append(
+                f"the list names platforms ({join_truncated(scopes)}); "
+                f"complete `platforms` in {FILE_NAME}"
+            )
+        if found.names:
+            sources = " and ".join(found.sources)
+            self.notes.append(f"the platforms come from {sources}; a waiver needs proof on each")
+        if of_lists:
+            self.notes.append(
+                "each platform's lists apply where --platform or UNWAIVE_PLATFORM names it"
+            )
+
+    def as_toml(self) -> str:
+        text = _as_toml(self.values) + self._closing_comment
+        return f"{text}\n[sweep]\n{_as_toml(self.sweep)}" if self.sweep else text
+
+
+def _as_item(settings: ListSettings) -> str | dict[str, str]:
+    stated = {key: value for key, value in asdict(settings).items() if value}
+    return stated if len(stated) > 1 else settings.path
+
+
+def _as_toml(table: dict[str, object]) -> str:
+    return "".join(f"{key} = {_spelled(value)}\n" for key, value in table.items())
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, dict):
+        pairs = ", ".join(f"{key} = {_spelled(item)}" for key, item in value.items())
+        return f"{{ {pairs} }}"
+    if not isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False)  # TOML spells these as JSON does.
+    items = list(map(_spelled, value))
+    in_one_line = f"[{', '.join(items)}]"
+    if len(in_one_line) <= _MAX_WIDTH:
+        return in_one_line
+    return "[\n" + "".join(f"    {item},\n" for item in items) + "]"
+
+
+def _platforms_among(scopes: Iterable[str | None]) -> list[str]:
+    return [scope for scope in dict.fromkeys(scopes) if scope and not is_trait_scope(scope)]
+
+
+def _relative_name(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path, folder)).as_posix()

@@ -1,0 +1,149 @@
+"""Finds a project's lists, and how they are laid out."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import NamedTuple
+
+from unwaive import ids
+from unwaive.lists import document
+from unwaive.lists.document import ListFile
+from unwaive.lists.formats.registry import YAML_SUFFIXES
+from unwaive.lists.formats.strangers import names_tests
+from unwaive.lists.spec import ListSpec
+from unwaive.matrix import gpus
+from unwaive.matrix.claims import claims_of
+from unwaive.matrix.platforms import Platform, traits_in
+from unwaive.presets.general import Layout
+from unwaive.project import list_patterns
+from unwaive.settings.schema import PLATFORM_IN_PATH, ListSettings
+from unwaive.util import files
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.git import Repository
+from unwaive.util.tree import Tree
+
+_SUFFIXES = (".txt", ".tbl", ".lst", ".list", *YAML_SUFFIXES)
+_LIST_WORD = re.compile(
+    r"waive|skip|xfail|fail|flak|quarantin|broken|disable|deselect|exclu|ignore|block",
+    re.IGNORECASE,
+)
+_FILLER = re.compile(r"known|expected|tests?|pytest|lists?|ci|all|common", re.IGNORECASE)
+_DEVICE = re.compile(r"[cgtx]pu|cuda|rocm|mps", re.IGNORECASE)
+
+
+class FoundLists(NamedTuple):
+    """The lists to use, as the settings would name them; and those that might be meant instead."""
+
+    chosen: list[ListSettings]
+    others: list[Path]
+
+
+def find_lists(folder: Path) -> FoundLists:
+    candidates = _candidates(folder)
+    filled = [each for each in candidates if each.entries or each.path.name == Layout.waivers]
+    if not filled:
+        return FoundLists([], [])
+    best = min(filled, key=lambda each: (each.path.name != Layout.waivers, -len(each.waivers)))
+    chosen = _by_folder(folder, best, candidates) or _side_by_side(folder, best, candidates)
+    taken = {
+        spec.path for spec in list_patterns.expand(list_patterns.stated(folder, chosen), Tree())
+    }
+    return FoundLists(chosen, [each.path for each in filled if each.path not in taken])
+
+
+def settings_for(name: str, platform: str | None = None) -> ListSettings:
+    """A list of known failures runs its tests. Any other skips them."""
+    is_of_failures = "fail" in name.rpartition("/")[2].lower()
+    return ListSettings(name, "xfail" if is_of_failures else None, platform)
+
+
+def _candidates(folder: Path) -> list[ListFile]:
+    lists = []
+    for path in _project_files(folder):
+        last_parts = path.relative_to(folder).parts[-3:]
+        if path.suffix.lower() not in _SUFFIXES or not _LIST_WORD.search("/".join(last_parts)):
+            continue
+        try:
+            candidate = document.parse(files.read_bytes(path), ListSpec(path))
+        except UnwaiveError:
+            continue
+        if path.name == Layout.waivers or _names_tests(candidate):
+            lists.append(candidate)
+    return lists
+
+
+def _project_files(folder: Path) -> list[Path]:
+    if repository := Repository.around(folder):
+        return [repository.root / name for name in repository.files(str(folder))]
+    return list(files.walk(folder))
+
+
+def _names_tests(candidate: ListFile) -> bool:
+    """True of an empty list too."""
+    tests = [each for each in candidate.waivers if names_tests(each) and ".py" in each.test]
+    return 2 * len(tests) > len(candidate.entries) or not (candidate.entries or candidate.problems)
+
+
+def _by_folder(folder: Path, best: ListFile, candidates: Sequence[ListFile]) -> list[ListSettings]:
+    """For a layout such as `skips/DEVICE/SUITE.txt`; or else nothing."""
+    top = best.path.parent.parent
+    family = [each.path for each in candidates if each.path.parent.parent == top]
+    devices = {path.parent.name for path in family}
+    if not top.is_relative_to(folder) or any(map(_LIST_WORD.search, devices)):
+        return []
+    is_home_of_lists = top != folder and _LIST_WORD.search(top.name)
+    if not (is_home_of_lists or (len(devices) > 1 and any(map(_is_a_platform, devices)))):
+        return []
+    start = (top / PLATFORM_IN_PATH).relative_to(folder).as_posix()
+    by_name = [settings_for(f"{start}/{name}") for name in sorted({path.name for path in family})]
+    suffixes = sorted({path.suffix for path in family})
+    matched = {path for suffix in suffixes for path in top.glob(f"*/*{suffix}")}
+    shared = [each.path for each in candidates if each.path.parent == top and each.entries]
+    general = [settings_for(path.relative_to(folder).as_posix()) for path in shared]
+    if not (is_home_of_lists and matched == set(family)):
+        return [*general, *by_name]
+    marker = settings_for(top.name).marker
+    special = [each for each in by_name if each.marker and not marker]
+    return [*general, *special, *(ListSettings(f"{start}/*{each}", marker) for each in suffixes)]
+
+
+def _side_by_side(
+    folder: Path, best: ListFile, candidates: Sequence[ListFile]
+) -> list[ListSettings]:
+    """The best list, with those beside it that surely are no alternatives to it."""
+    parent = best.path.parent
+    siblings = [each for each in candidates if each.path.parent == parent and each.entries]
+    by_qualifier = defaultdict(list)
+    for each in siblings:
+        by_qualifier[_qualifier_of(each.path)].append(each)
+    is_home_of_lists = parent != folder and _LIST_WORD.search(parent.name)
+    qualifiers = list(filter(None, by_qualifier))
+    are_platforms = len(by_qualifier) > 1 and all(map(_is_a_platform, qualifiers))
+    if is_home_of_lists and not are_platforms:
+        are_platforms = any(_share_files(*pair) for pair in combinations(siblings, 2))
+    if not (are_platforms or is_home_of_lists):
+        siblings = by_qualifier[_qualifier_of(best.path)]
+    chosen = []
+    for each in siblings or [best]:
+        platform = (_qualifier_of(each.path) or None) if are_platforms else None
+        chosen.append(settings_for(each.path.relative_to(folder).as_posix(), platform))
+    return chosen
+
+
+def _qualifier_of(path: Path) -> str:
+    """What a list's name says besides that it is one: `rocm` for `skipped_tests_rocm.txt`."""
+    words = re.split(r"[-_.\s]", path.stem)
+    return "-".join(w for w in words if w and not (_LIST_WORD.search(w) or _FILLER.fullmatch(w)))
+
+
+def _is_a_platform(name: str) -> bool:
+    is_described = any(claims_of(Platform(name, traits_in(name))))
+    return bool(is_described or gpus.models_in(name) or _DEVICE.search(name))
+
+
+def _share_files(one: ListFile, other: ListFile) -> bool:
+    """Lists for two platforms name the same files. Those for two suites do not."""
+    paths = {ids.path_of(entry.test) for entry in one.entries}
+    return any(ids.path_of(entry.test) in paths for entry in other.entries)

@@ -1,0 +1,69 @@
+"""The condition of a list's entry, such as `numpy>=2.4 and win32`.
+
+It is evaluated where the tests run. So this file is also copied beside the probe, and needs only
+Python 3.8 and `packaging`, which pytest brings. PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from importlib import metadata
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+AND = " and "
+SYSTEM = re.compile(r"linux\d?|win32|darwin|cygwin|aix|freebsd\d*")  # as `sys.platform` has them
+
+
+@functools.lru_cache(None)
+def holds(condition: str) -> bool:
+    """Whether it is true in this process. A part that cannot be evaluated counts as true."""
+    return all(map(_is_true, condition.split(AND)))
+
+
+def unclear_part(condition: str) -> str:
+    """The first part that cannot be evaluated, if there is one."""
+    return next((part for part in condition.split(AND) if not _is_clear(part)), "")
+
+
+def why_unclear(condition: str) -> str:
+    """What is wrong with the condition, and what to do; empty if it can be evaluated."""
+    part = unclear_part(condition)
+    if part[:1] in tuple("<>=!~"):
+        return f"the condition `{part}` names no package; set `package` for this list in `waivers`"
+    return part and f"the condition `{part}` cannot be read; write it like `numpy>=2.4 and win32`"
+
+
+def _is_clear(part: str) -> bool:
+    return bool(SYSTEM.fullmatch(part) or _requirement_in(part))
+
+
+def _requirement_in(part: str) -> Requirement | None:
+    try:
+        return Requirement(part)
+    except InvalidRequirement:
+        return None
+
+
+def _is_true(part: str) -> bool:
+    if SYSTEM.fullmatch(part):
+        return sys.platform.startswith(part)
+    requirement = _requirement_in(part)
+    if not requirement:
+        return True
+    if requirement.marker and not requirement.marker.evaluate():
+        return False
+    version = _version_of(requirement.name)
+    return bool(version) and requirement.specifier.contains(version, prereleases=True)
+
+
+def _version_of(name: str) -> str:
+    """Empty for a package that is not installed."""
+    if name.lower() == "python":
+        return ".".join(map(str, sys.version_info[:3]))
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return ""

@@ -1,0 +1,133 @@
+"""What the formats with one entry on each line have in common."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unwaive.lists import grammar
+from unwaive.lists.formats.base import Changes, LineProblem, ListFormat, Reading
+from unwaive.lists.grammar import BadLine, Problem
+from unwaive.lists.lines import is_comment, may_hold_entry, trimmed
+from unwaive.lists.spec import ListSpec
+from unwaive.lists.waiver import Marker, Waiver
+from unwaive.util.errors import UnwaiveError
+
+if TYPE_CHECKING:
+    from unwaive.lists.document import ListFile
+
+
+class LineFormat(ListFormat):
+    """A format with one entry on each line, and `#` for comments."""
+
+    is_by_line = True
+
+    @abstractmethod
+    def recognises(self, path: Path, lines: Sequence[str]) -> bool:
+        """Whether a list for which the settings name no format has this one."""
+
+    @abstractmethod
+    def problem_with(self, entry: Waiver) -> Problem | None:
+        """What is wrong with an entry that could be parsed."""
+
+    def parse_line(self, text: str, number: int) -> tuple[Waiver, Problem | None]:
+        return grammar.parse_line(text, number)
+
+    def read(self, lines: Sequence[str], spec: ListSpec) -> Reading:
+        entries = []
+        problems = []
+        for number, line in enumerate(lines, 1):
+            if not may_hold_entry(line):
+                continue
+            try:
+                entry, problem = self.parse_line(line, number)
+            except BadLine as bad:
+                problems.append(LineProblem(number, bad.problem))
+                continue
+            entries.append(entry)
+            if problem:
+                problems.append(LineProblem(number, problem))
+            if problem := self.problem_with(entry):
+                problems.append(LineProblem(number, problem))
+        return Reading(self.fill_in(entries, lines, spec.default_marker), problems)
+
+    def fill_in(self, entries: list[Waiver], lines: Sequence[str], marker: Marker) -> list[Waiver]:
+        """The entries, with what their own lines do not say. `marker` is the default one."""
+        if self.holds_markers:
+            return entries
+        return [entry._replace(marker=marker) for entry in entries]
+
+    def insert(self, document: "ListFile", entries: Sequence[Waiver]) -> list[str]:
+        places = [(document.place_for(text), text) for text in map(self.spell, entries)]
+        lines = list(document.lines)
+        for index, text in sorted(places, reverse=True):
+            lines.insert(index, text)
+        return lines
+
+    def rewrite(self, document: "ListFile", changes: Changes) -> list[str]:
+        additions = _replacement_lines(document, changes)
+        removed = {waiver.line - 1 for waiver in changes}
+        lines: list[str] = []
+        for index, line in enumerate(document.lines):
+            lines += sorted(additions[index], key=trimmed)
+            if index in removed:
+                continue
+            joins_comments = (
+                index - 1 in removed and lines and is_comment(lines[-1]) and is_comment(line)
+            )
+            if joins_comments and not self.holds_reasons:
+                lines.append("")  # The two would read as one reason.
+            lines.append(line)
+        return lines + sorted(additions[len(document.lines)], key=trimmed)
+
+    def reads_back(
+        self, document: "ListFile", waiver: Waiver, successors: Sequence[Waiver]
+    ) -> bool:
+        written = document.with_lines([_line_for(document, waiver, each) for each in successors])
+        try:
+            written.to_bytes()
+        except UnwaiveError:  # The list's encoding lacks a letter.
+            return False
+        return list(map(_meaning, written.entries)) == list(map(_meaning, successors))
+
+
+def _meaning(entry: Waiver) -> Waiver:
+    return Waiver(0, entry.test, entry.scope, entry.marker, comment=entry.comment)
+
+
+def _replacement_lines(document: "ListFile", changes: Changes) -> defaultdict[int, list[str]]:
+    """The new lines, by the index at which they go. None repeats a line that stays."""
+    present = {_gist(entry) for entry in document.entries if entry not in changes}
+    # Where a reason stands above its block, a line must not leave that block.
+    keeps_order = document.is_sorted and document.format.holds_reasons
+    new_lines: dict[tuple[str, Marker | None], tuple[Waiver, Waiver]] = {}
+    for waiver, successors in changes.items():
+        for successor in successors:
+            if _gist(successor) not in present:
+                source, first = new_lines.get(_gist(successor), (waiver, successor))
+                new_lines[_gist(successor)] = source, _citing_too(first, successor)
+    additions: defaultdict[int, list[str]] = defaultdict(list)
+    for waiver, successor in new_lines.values():
+        text = _line_for(document, waiver, successor)
+        additions[document.place_for(text) if keeps_order else waiver.line - 1].append(text)
+    return additions
+
+
+def _citing_too(line: Waiver, repeat: Waiver) -> Waiver:
+    """One line stands for two, and keeps the bugs of both."""
+    links = " ".join(link for link in repeat.bugs if link not in line.bugs)
+    return line._replace(comment=" # ".join(filter(None, [line.comment, links]))) if links else line
+
+
+def _gist(entry: Waiver) -> tuple[str, Marker | None]:
+    return entry.name, entry.marker
+
+
+def _line_for(document: "ListFile", waiver: Waiver, successor: Waiver) -> str:
+    """The waiver's line with another name. The rest is spelled anew only if it changes."""
+    line = document.lines[waiver.line - 1].rstrip("\r\n")
+    indent = line[: waiver.start]
+    if (successor.marker, successor.comment) != (waiver.marker, waiver.comment):
+        return indent + document.clean_text(successor)
+    return indent + document.as_written(successor).name + line[waiver.end :]

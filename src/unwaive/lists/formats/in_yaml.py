@@ -1,0 +1,188 @@
+"""Lists in YAML: groups with a reason, or sections of ids."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import yaml
+
+from unwaive.lists import conditions, grammar
+from unwaive.lists.formats import strangers
+from unwaive.lists.formats.base import Changes, LineProblem, ListFormat, Reading
+from unwaive.lists.formats.yaml_ids import WrittenId, dotted
+from unwaive.lists.formats.yaml_items import Items, items_in
+from unwaive.lists.formats.yaml_text import YamlText, quoted_like
+from unwaive.lists.grammar import BadLine, Problem
+from unwaive.lists.lines import headings_of, split_lines, without_pin
+from unwaive.lists.spec import ListSpec
+from unwaive.lists.waiver import Marker, Waiver
+from unwaive.util import yamltext
+from unwaive.util.diagnostics import Severity
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import display_path
+
+if TYPE_CHECKING:
+    from unwaive.lists.document import ListFile
+
+_COMMENT = re.compile(r"[\s,\]]*#(?P<words>.*)")
+
+
+class YamlFormat(ListFormat):
+    """Other programs read these lists too, so an edit keeps every other byte."""
+
+    name = "YAML"
+    holds_scopes = False
+    holds_markers = False
+    holds_reasons = False
+    is_by_line = False
+
+    def read(self, lines: Sequence[str], spec: ListSpec) -> Reading:
+        reader = _Reader(lines, spec)
+        for items in _items_of(lines, spec):
+            for node in items.ids:
+                reader.add(node, items)
+        return reader.reading
+
+    def parse_line(self, text: str, number: int) -> tuple[Waiver, Problem | None]:
+        """It knows neither the reason nor the section, which stand on other lines."""
+        try:
+            [items] = items_in(yamltext.compose(text)) if text.startswith("- ") else []
+            [node] = items.ids
+        except (yamltext.BadYaml, ValueError):
+            raise BadLine(0, "no id stands on this line") from None
+        return Waiver.skipping(WrittenId.of(node.value).test, line=number), None
+
+    def spell(self, entry: Waiver) -> str:
+        return entry.test
+
+    def insert(self, document: "ListFile", entries: Sequence[Waiver]) -> list[str]:
+        lines = document.lines
+        for entry in entries:
+            lines = split_lines(_with_entry(document, lines, entry))
+        return lines
+
+    def rewrite(self, document: "ListFile", changes: Changes) -> list[str]:
+        text = YamlText(document.lines, document.newline)
+        by_place = {(old.line - 1, old.start): (old, new) for old, new in changes.items()}
+        for items in _items_of(document.lines, document.spec):
+            replacements = {}
+            for node in items.ids:
+                if change := by_place.get((node.start_mark.line, node.start_mark.column)):
+                    old, successors = change
+                    replacements[node] = [_respelled(node, old, new) for new in successors]
+            text.replace(items, replacements)
+        lines = split_lines(text.result())
+        staying = [entry for entry in document.entries if entry not in changes]
+        expected = [*staying, *(new for successors in changes.values() for new in successors)]
+        if _meanings(document.with_lines(lines).entries) != _meanings(expected):
+            raise UnwaiveError(
+                f"{display_path(document.path)} would not read back as meant, and was left alone; "
+                "write each id on a line of its own, with no YAML anchors"
+            )
+        return lines
+
+    def reads_back(
+        self, document: "ListFile", waiver: Waiver, successors: Sequence[Waiver]
+    ) -> bool:
+        try:
+            document.with_lines(self.rewrite(document, {waiver: successors})).to_bytes()
+        except UnwaiveError:
+            return False
+        return True
+
+
+def _meanings(entries: Iterable[Waiver]) -> Counter[Waiver]:
+    return Counter(
+        Waiver(0, entry.test, entry.scope, entry.marker, condition=entry.condition)
+        for entry in entries
+    )
+
+
+def _items_of(lines: Sequence[str], spec: ListSpec) -> list[Items]:
+    try:
+        return items_in(yamltext.compose("".join(lines)))
+    except yamltext.BadYaml as bad:
+        raise strangers.not_a_list(spec.path, f"line {bad.line}: {bad.message}") from None
+
+
+class _Reader:
+    """Turns the ids of one file into entries."""
+
+    def __init__(self, lines: Sequence[str], spec: ListSpec) -> None:
+        self.reading = Reading([], [])
+        self._lines = lines
+        self._spec = spec
+        self._headings = headings_of(lines)
+
+    def add(self, node: yaml.ScalarNode, items: Items) -> None:
+        index = min(node.start_mark.line, len(self._lines) - 1)
+        written = WrittenId.of(node.value)
+        try:
+            grammar.check_name(written.test, node.start_mark.column)
+        except BadLine as bad:
+            self.reading.problems.append(LineProblem(index + 1, bad.problem))
+            return
+        line = self._lines[index].rstrip("\r\n")
+        end = node.end_mark.column if node.end_mark.line == index else len(line)
+        comment = _COMMENT.fullmatch(line, end)
+        words = comment["words"].strip() if comment else ""
+        group = items.group
+        parts = [group.condition if group else "", *written.condition(self._spec.package)]
+        entry = Waiver(
+            line=index + 1,
+            test=written.test,
+            scope=items.scope,
+            marker=self._marker_of(items),
+            reason=(group and group.reason) or without_pin(words) or self._headings[index],
+            comment=words,
+            start=node.start_mark.column,
+            end=end,
+            condition=conditions.AND.join(filter(None, parts)),
+        )
+        self.reading.entries.append(self._with_class(entry) if written.is_dotted else entry)
+
+    def _marker_of(self, items: Items) -> Marker:
+        if not items.group:
+            return self._spec.default_marker
+        return (self._spec.marker or Marker.XFAIL) if items.group.runs else Marker.SKIP
+
+    def _with_class(self, entry: Waiver) -> Waiver:
+        """A dotted id may go straight from the module to a method."""
+        methods = self._spec.find_methods(entry.test)
+        if len(methods) == 1:
+            return entry._replace(test=methods[0])
+        if methods:
+            message = "several classes have a test of this name; write the class into the id"
+            problem = Problem(entry.start, message, Severity.WARNING)
+            self.reading.problems.append(LineProblem(entry.line, problem))
+        return entry
+
+
+def _respelled(node: yaml.ScalarNode, old: Waiver, new: Waiver) -> str:
+    """The item with a narrower name, in the same manner and under the same condition."""
+    written = WrittenId.of(node.value)
+    if new.test.startswith(f"{old.test}["):
+        name = written.name + new.test.removeprefix(old.test)
+    else:
+        name = dotted(new.test) if written.is_dotted else new.test
+    return quoted_like(node, name + node.value.strip().removeprefix(written.name))
+
+
+def _with_entry(document: "ListFile", lines: Sequence[str], entry: Waiver) -> str:
+    """It joins the group that has its reason, or gets a group or a comment of its own."""
+    everything = _items_of(lines, document.spec)
+    nodes = [node for items in everything for node in items.ids]
+    is_dotted = bool(nodes) and WrittenId.of(nodes[0].value).is_dotted
+    name = dotted(entry.test) if is_dotted else entry.test
+    item = quoted_like(nodes[0] if nodes else None, name)
+    text = YamlText(lines, document.newline)
+    general = [items for items in everything if not items.scope]
+    for items in general:
+        group = items.group
+        is_alike = group and group.runs and not group.condition and group.reason == entry.reason
+        if items.ids and (is_alike or not group):
+            return text.with_item(items, item, None if group else entry.reason)
+    reason = json.dumps(entry.reason or "", ensure_ascii=False)
+    return text.with_group(general[-1] if general else None, reason, item)

@@ -1,0 +1,46 @@
+"""Tells a list from another kind of file, which must be neither applied nor rewritten."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from unwaive.lists.waiver import Waiver
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.files import display_path
+
+_OTHER_SUFFIXES = re.compile(
+    r"\.(py|pyi|json|jsonl|toml|ini|xml|html|md|rst|csv|tsv|sh|groovy|lock|log)", re.IGNORECASE
+)
+# A file or a part of one, or a folder within another.
+_SURE_NAME = re.compile(r"""[\w.][^\s"'=,:]*(?: [\w./-]+)*(?:::|\.py(?:$|\s))|[\w.-]+/[\w./-]*$""")
+# A folder, or a test without its file.
+_POSSIBLE_NAME = re.compile(r"[\w.-]+(\[.*\])?$")
+_SAMPLE_SIZE = 50
+
+
+def not_a_list(path: Path, why: str) -> UnwaiveError:
+    return UnwaiveError(
+        f"{display_path(path)} is not a list in a known format: {why}; "
+        "name the list with --waivers or the `waivers` setting (see docs/list-format.md)"
+    )
+
+
+def refuse_by_name(path: Path) -> None:
+    if _OTHER_SUFFIXES.fullmatch(path.suffix):
+        raise not_a_list(path, f"a list is text or YAML, and this is a {path.suffix} file")
+
+
+def refuse_by_content(path: Path, entries: Sequence[Waiver], *, has_markers: bool) -> None:
+    """Refuses a file in which most of what would be entries cannot be tests."""
+    sample = entries[:_SAMPLE_SIZE]
+    unsure = [
+        entry for entry in sample if not (names_tests(entry) or (has_markers and entry.marker))
+    ]
+    strange = [entry for entry in unsure if not _POSSIBLE_NAME.match(entry.test)]
+    if len(strange) > len(sample) - len(unsure):
+        raise not_a_list(path, f"line {strange[0].line} names no test, nor do most others")
+
+
+def names_tests(entry: Waiver) -> bool:
+    """Whether it surely does, by the look of its name."""
+    return _SURE_NAME.match(entry.test) is not None

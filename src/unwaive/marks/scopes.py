@@ -1,0 +1,164 @@
+"""What the names of a module, class or function are bound to, without running it."""
+
+import ast
+import copy
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from unwaive.marks.branches import Conditions, branches
+from unwaive.source import definitions
+from unwaive.source.modules import PACKAGE_FILE, anchor_of
+from unwaive.util import cache
+from unwaive.util.tree import Tree
+
+# A project's file of such a name is never what its tests mean by it.
+_LIBRARIES = frozenset(["pytest", "_pytest", "unittest", "functools"])
+
+
+class Imported(NamedTuple):
+    """A module, or a name within one."""
+
+    module: tuple[str, ...]
+    level: int = 0  # the dots before it
+    name: str = ""
+
+
+class Binding(NamedTuple):
+    """One value that a name may have."""
+
+    value: ast.expr | definitions.Definition | Imported
+    scope: "Scope"  # in which the value is written
+    conditions: Conditions = ()
+
+
+@dataclass(eq=False)
+class Scope:
+    """The body of a module or class, or that of a function in one call."""
+
+    path: Path
+    body: Sequence[ast.stmt]
+    parent: "Scope | None" = None
+    arguments: dict[str, Binding] = field(default_factory=dict)
+    test_parameter: str = ""  # the one that gets the decorated test
+    more_positional: Sequence[ast.expr] = ()  # what its `*args` holds
+    more_keywords: Sequence[ast.keyword] = ()
+
+    @cached_property
+    def bindings(self) -> dict[str, list[Binding]]:
+        """By name. Under `*` are the modules of which it takes every name."""
+        by_name = defaultdict(list)
+        for statement, conditions in branches(self.body):
+            for name, value in _bound_by(statement):
+                by_name[name].append(Binding(value, self, conditions))
+        return dict(by_name)
+
+    def look_up(self, name: str) -> list[Binding]:
+        if name in self.bindings:
+            return self.bindings[name]
+        if name in self.arguments:
+            return [self.arguments[name]]
+        if name == self.test_parameter:
+            return []
+        if self.parent:
+            return self.parent.look_up(name)
+        stars = [each for each in self.bindings.get("*", ()) if isinstance(each.value, Imported)]
+        return [each._replace(value=_named(each.value, name)) for each in stars]
+
+    def inline(self, node: ast.expr) -> ast.expr:
+        """A copy with arguments in the place of parameters, and constants in that of names."""
+        inlined: ast.expr = _Inliner(self).visit(copy.deepcopy(node))
+        return inlined
+
+
+def _named(module: object, name: str) -> Imported:
+    assert isinstance(module, Imported)
+    return module._replace(name=name)
+
+
+class _Inliner(ast.NodeTransformer):
+    """Does the work of `Scope.inline`."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        match self._scope.look_up(node.id):
+            case [Binding(ast.Constant(str() | bool()) as constant, _, ())]:
+                return constant
+            case [Binding(ast.expr() as value, scope) as binding] if self._is_argument(binding):
+                return scope.inline(value)
+        return node
+
+    def _is_argument(self, binding: Binding) -> bool:
+        scope: Scope | None = self._scope
+        while scope and not any(binding is argument for argument in scope.arguments.values()):
+            scope = scope.parent
+        return scope is not None
+
+
+def _bound_by(
+    statement: ast.stmt,
+) -> list[tuple[str, ast.expr | definitions.Definition | Imported]]:
+    match statement:
+        case ast.Import(names=aliases):
+            return list(map(_bound_by_import, aliases))
+        case ast.ImportFrom(module=module, names=aliases, level=level):
+            parts = tuple(module.split(".")) if module else ()
+            return [
+                (each.asname or each.name, Imported(parts, level, each.name)) for each in aliases
+            ]
+        case ast.Assign(targets=targets, value=value):
+            return [(target.id, value) for target in targets if isinstance(target, ast.Name)]
+        case ast.AnnAssign(target=ast.Name(name), value=ast.expr() as value):
+            return [(name, value)]
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return [(statement.name, statement)]
+    return []
+
+
+def _bound_by_import(alias: ast.alias) -> tuple[str, Imported]:
+    parts = tuple(alias.name.split("."))
+    return (alias.asname, Imported(parts)) if alias.asname else (parts[0], Imported(parts[:1]))
+
+
+class Modules:
+    """Finds and parses a project's modules as they are asked for, and notes which those were."""
+
+    def __init__(self, tree: Tree, top: Path, search_path: Sequence[Path]) -> None:
+        """Imports start from a file's own folders up to `top`, and from the `search_path`."""
+        self._tree = tree
+        self._top = top
+        self._search_path = search_path
+        self._parsed: dict[Path, tuple[str | None, Scope | None]] = {}
+        self.consulted: dict[str, str | None] = {}  # as `cache.Stamps`
+
+    def find(self, parts: tuple[str, ...], level: int, importer: Path) -> Scope | None:
+        if level:
+            starts = [anchor_of(importer, level)]
+        elif parts[0] in _LIBRARIES:
+            return None
+        else:
+            above = [folder for folder in importer.parents if folder.is_relative_to(self._top)]
+            starts = [*reversed(above), *self._search_path]
+        modules = (self.at(start.joinpath(*parts)) for start in starts)
+        return next(filter(None, modules), None)
+
+    def at(self, module: Path) -> Scope | None:
+        """The module at a path that lacks `.py`. A folder without `__init__.py` is an empty one."""
+        for path in (module / PACKAGE_FILE, module.parent / f"{module.name}.py"):
+            if scope := self._scope_of(path):
+                return scope
+        is_folder = self._tree.names(module) is not None
+        return Scope(module / PACKAGE_FILE, ()) if is_folder else None
+
+    def _scope_of(self, path: Path) -> Scope | None:
+        if path not in self._parsed:
+            data = self._tree.read(path)
+            syntax = None if data is None else definitions.parse(data)
+            self._parsed[path] = cache.digest(data), Scope(path, syntax.body) if syntax else None
+        self.consulted[str(path)], scope = self._parsed[path]
+        return scope

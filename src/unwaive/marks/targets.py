@@ -1,0 +1,158 @@
+"""Which tests a definition stands for, and by which name pytest would take them."""
+
+import ast
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from unwaive.source import definitions
+from unwaive.source.definitions import Definition
+from unwaive.source.ini import Ini
+
+_MAX_CASE_CHARACTERS = 200
+# pytest's own fixtures add nothing to an id. A project's may.
+_PLAIN_ARGUMENTS = frozenset(
+    ["self", "request", "tmp_path", "tmpdir", "monkeypatch", "capsys", "capfd", "caplog", "recwarn"]
+)
+
+
+@dataclass(frozen=True)
+class MarkedFile:
+    """A file that may hold marks, and pytest's rules for the names in it."""
+
+    path: Path
+    file: str  # as ids spell it
+    tree: ast.Module
+    ini: Ini
+    is_collected: bool
+
+    def id_of(self, chain: Sequence[Definition]) -> str:
+        """`chain` has the classes around a definition, and then itself."""
+        return "::".join([self.file, *(node.name for node in chain)])
+
+    def accepted_id(self, chain: Sequence[Definition]) -> str:
+        """The narrowest name that pytest takes for tests of this definition."""
+        if not self.is_collected:
+            return posixpath.dirname(self.file) or "."
+        if not chain or (isinstance(chain[-1], ast.FunctionDef) and not self.is_test(chain)):
+            return self.file
+        outermost, *inner = chain
+        if isinstance(outermost, ast.ClassDef):
+            heir = self._collected_heir(outermost)
+            return self.id_of([heir, *inner]) if heir else self.file
+        return self.id_of(chain)
+
+    def is_test(self, chain: Sequence[Definition]) -> bool:
+        """Whether a function is named as one. unittest goes by `test`, whatever the settings."""
+        function = chain[-1]
+        is_named = self.ini.names_a_function(function.name)
+        may_be_unittest = len(chain) > 1 and function.name.startswith(("test", "runTest"))
+        return (is_named or may_be_unittest) and not is_fixture(function)
+
+    def why_idle(self, chain: Sequence[Definition], siblings: Sequence[ast.stmt]) -> str:
+        """Why pytest never collects this definition, if that is sure."""
+        node = chain[-1]
+        later = siblings[siblings.index(node) + 1 :] if node in siblings else []
+        namesakes = [each for each in later if getattr(each, "name", "") == node.name]
+        if is_fixture(node):
+            return f"{node.name} is a fixture, on which a mark has no effect"
+        is_collected = isinstance(node, ast.ClassDef) or self.is_test(chain)
+        if (is_collected and not namesakes) or node.name in self._used_as_values:
+            return ""
+        if namesakes:
+            return f"line {namesakes[0].lineno} defines {node.name} again, so this one never runs"
+        return f"pytest never collects {node.name}, as it is not named like a test"
+
+    def has_exact_id(self, chain: Sequence[Definition], grid: ast.expr, case: str) -> bool:
+        """Whether nothing but this case of this `parametrize` goes into the test's id."""
+        *classes, function = chain
+        if isinstance(function, ast.ClassDef) or self._parametrizes_widely(classes):
+            return False
+        arguments = {argument.arg for argument in function.args.args} - _PLAIN_ARGUMENTS
+        names = ast.unparse(grid.args[0]) if isinstance(grid, ast.Call) and grid.args else ""
+        is_plain = case.isascii() and case.isprintable() and "\\" not in case
+        return is_plain and all(argument in names for argument in arguments)
+
+    def _parametrizes_widely(self, classes: Sequence[Definition]) -> bool:
+        decorators = [decorator for node in classes for decorator in node.decorator_list]
+        return any(is_grid(node) for node in decorators) or self._has_wide_parameters
+
+    @cached_property
+    def _has_wide_parameters(self) -> bool:
+        """Whether a `pytestmark` or an automatic fixture gives parameters to many tests."""
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Assign([ast.Name("pytestmark")], value):
+                    if any(map(is_grid, ast.walk(value))):
+                        return True
+                case ast.Call() if {"autouse", "params"} <= keywords_of(node).keys():
+                    return True
+        return False
+
+    def _collected_heir(self, cls: ast.ClassDef) -> ast.ClassDef | None:
+        """The class itself if pytest collects it, or else the first such subclass in the file."""
+        family = {cls.name}
+        tests: set[str] = set()
+        for node in (each for each in self.tree.body if isinstance(each, ast.ClassDef)):
+            bases = set(map(definitions.last_name, node.bases))
+            if any("Test" in base for base in bases - self._classes) or bases & tests:
+                tests.add(node.name)
+            if node is cls or bases & family:
+                family.add(node.name)
+                if self.ini.names_a_class(node.name) or node.name in tests:
+                    return node
+        return cls if self.ini.names_a_class(cls.name) else None
+
+    @cached_property
+    def _classes(self) -> set[str]:
+        return {node.name for node in self.tree.body if isinstance(node, ast.ClassDef)}
+
+    @cached_property
+    def _used_as_values(self) -> set[str]:
+        """The names that are used but not called. `test_a = check` makes a test of one."""
+        nodes = list(ast.walk(self.tree))
+        called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        return {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
+
+
+def _called_name(node: ast.AST) -> str:
+    return definitions.last_name(node.func if isinstance(node, ast.Call) else node)
+
+
+def is_fixture(node: Definition) -> bool:
+    return any(_called_name(each).endswith("fixture") for each in node.decorator_list)
+
+
+def is_grid(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and _called_name(node).endswith("parametrize")
+
+
+def keywords_of(node: ast.AST) -> dict[str, ast.expr]:
+    if not isinstance(node, ast.Call):
+        return {}
+    return {keyword.arg or "**": keyword.value for keyword in node.keywords}
+
+
+def case_of(param: ast.Call) -> str:
+    """What a `pytest.param` adds to an id. For a value that is no literal, its source."""
+    words = [
+        str(value.value) if isinstance(value, ast.Constant) else ast.unparse(value)
+        for value in _values_in_id(param)
+    ]
+    return "-".join(words)[:_MAX_CASE_CHARACTERS]
+
+
+def is_literal(param: ast.Call, grid: ast.expr) -> bool:
+    """Whether pytest spells its case as `case_of` does."""
+    is_renamed = "ids" in keywords_of(grid) and "id" not in keywords_of(param)
+    values = _values_in_id(param)
+    constants = [value.value for value in values if isinstance(value, ast.Constant)]
+    has_bytes = any(isinstance(value, bytes) for value in constants)
+    return len(constants) == len(values) and not (is_renamed or has_bytes)
+
+
+def _values_in_id(param: ast.Call) -> Sequence[ast.expr]:
+    own_id = keywords_of(param).get("id")
+    return [own_id] if own_id else param.args

@@ -1,0 +1,34 @@
+"""What may switch tests off, and yet is not counted as a waiver."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from unwaive.lists.waiver import Waiver
+
+
+class Omission(StrEnum):
+    """Why something is not counted."""
+
+    REQUIREMENT = "requirement"  # a conditional skip that cites no bug
+    AT_RUN_TIME = "at-run-time"  # a mark that code chooses or adds
+    IDLE = "idle"  # a mark on something that pytest never collects
+    UNREADABLE = "unreadable"  # a file, or a computed `collect_ignore`
+    OUTSIDE = "outside-testpaths"
+
+
+class Unseen(NamedTuple):
+    """One such place."""
+
+    kind: Omission
+    path: Path
+    line: int
+    source: str = ""  # the line's text
+    why: str = ""
+
+
+class Scan(NamedTuple):
+    """What some files hold."""
+
+    waivers: list[Waiver]
+    unseen: list[Unseen]

@@ -1,0 +1,114 @@
+"""From `init` to the first sweep."""
+
+import sys
+import tomllib
+
+import pytest
+
+MARKED = "import pytest\n@pytest.mark.xfail\ndef test_a(): assert pytest\n"
+PYTHON = f"3.{sys.version_info.minor}"
+ENTRY = "test_a.py::test_a\n"
+
+
+def settings_of(project, contents):
+    project.write({"test_a.py": MARKED, **contents})
+    project.run("init").expect(0)
+    return tomllib.loads(project.read("unwaive.toml"))
+
+
+def workflow(*pythons):
+    return f"""
+        jobs:
+          test:
+            runs-on: ${{{{ matrix.os }}}}
+            strategy: {{matrix: {{os: [ubuntu-latest, macos-15], python: {list(pythons)}}}}}
+            steps: [{{run: pytest}}]
+          wheels:
+            runs-on: ubuntu-latest
+            steps: [{{run: pytest}}]
+          own:
+            runs-on: windows-latest
+            steps: [{{run: unwaive sweep --test-root tests}}]
+    """
+
+
+def test_a_project_with_only_marks_gets_no_list(project):
+    assert settings_of(project, {}) == {"marks": True}
+    assert not (project.root / "waives.txt").exists()
+    project.pytest().expect(0)
+
+
+def test_marks_beside_a_list_are_pointed_out(project):
+    project.write({"test_a.py": MARKED, "skips.txt": ENTRY})
+    assert "1 skip or xfail mark too" in project.run("init").out
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["skips/a/x.txt", "skips/b/y.txt"], "skips/{platform}/*.txt"),
+        (["ci/cuda/skips.txt", "ci/cpu/skips.txt"], "ci/{platform}/skips.txt"),
+        (["skips.txt", "xfails.txt"], ["skips.txt", {"path": "xfails.txt", "marker": "xfail"}]),
+        (["skip.txt", "skip_gpu.txt"], ["skip.txt", {"path": "skip_gpu.txt", "platform": "gpu"}]),
+        (["skips/a.txt", "skips/b.txt"], [{"path": f"skips/{x}.txt", "platform": x} for x in "ab"]),
+        (["dask-skips.txt", "jax-skips.txt"], "dask-skips.txt"),
+    ],
+)
+def test_layouts_of_lists(project, names, expected):
+    assert settings_of(project, dict.fromkeys(names, ENTRY))["waivers"] == expected
+
+
+def test_platforms_come_from_every_test_job_and_from_tox(project):
+    contents = {
+        ".github/workflows/ci.yml": workflow("3.8"),
+        "tox.ini": "[tox]\nenvlist = py38,pypy3",
+    }
+    contents[".github/workflows/unwaive-sweep.yml"] = workflow("3.7")
+    assert settings_of(project, contents)["platforms"] == [
+        f"{system}-{python}" for system in ("linux", "macos") for python in ("py38", "pypy")
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names this system")
+def test_the_most_specific_platform_that_fits_wins(project):
+    exact = "linux-py" + PYTHON.replace(".", "")
+    project.write({"test_a.py": MARKED, "unwaive.toml": f"platforms = {['linux', exact]}"})
+    assert project.json("sweep", "--yes", "--once")["platform"] == exact
+    project.write({"unwaive.toml": f"platforms = {['linux', f'{exact}-cuda']}"})
+    project.run("sweep", "--yes", "--once").expect(2)
+
+
+def test_a_machine_that_is_no_platform_gets_a_look_and_edits_nothing(project):
+    settings_of(project, {".github/workflows/ci.yml": workflow("3.7", "3.8"), "skips.txt": ENTRY})
+    project.write({"test_a.py": "def test_a(): assert __name__"})
+    result = project.run("sweep", "--apply", "--format", "json").expect(0)
+    assert "none of the platforms" in result.err.partition("collecting")[0]
+    assert result.json["attempts"] == 1
+    assert project.read("skips.txt") == ENTRY
+
+
+FIXTURE = "import pytest\n@pytest.fixture(autouse={})\ndef server(): raise OSError('no server')"
+USERS = "def test_a({0}): ...\ndef test_b({0}): ...\n"
+HEALTHY = "def test_healthy(): ...\n"
+
+
+@pytest.mark.parametrize(
+    ("conftest", "source", "hint"),
+    [
+        (FIXTURE.format(True), USERS.format(""), "no server"),
+        (FIXTURE.format(True), USERS.format("") + HEALTHY, "no server"),
+        ("", USERS.format("db") + HEALTHY, "install pytest-django"),
+    ],
+)
+def test_one_cause_in_every_set_up_is_a_broken_environment(project, conftest, source, hint):
+    project.write({"conftest.py": conftest, "test_a.py": source})
+    project.waive("test_a.py::test_a", "test_a.py::test_b")
+    assert hint in project.run("sweep").expect(2).err
+    assert set(project.verdicts("--no-run").values()) == {"not-run"}
+
+
+def test_a_fixture_that_only_the_waived_tests_need_is_their_own_bug(project):
+    source = USERS.format("server") + HEALTHY
+    project.write({"conftest.py": FIXTURE.format(False), "test_a.py": source})
+    project.waive("test_a.py::test_a", "test_a.py::test_b")
+    assert set(project.verdicts().values()) == {"failing"}

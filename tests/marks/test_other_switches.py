@@ -1,0 +1,80 @@
+"""What switches tests off besides marks, and marks that switch nothing off."""
+
+
+def lints(project):
+    found = project.json("check")["diagnostics"]
+    return [(row["code"], row["path"], row["line"]) for row in found if row["severity"] != "note"]
+
+
+def test_calls_and_exclusions_are_listed_checked_and_left_to_people(project):
+    source = """
+        import pytest
+        def test_call():
+            if pytest.__name__:
+                pytest.xfail("see #3")
+        def test_requirement():
+            if not pytest.__name__:
+                pytest.skip("needs a name")
+        def test_deselected(): assert 0
+    """
+    settings = """
+        [pytest]
+        addopts =
+            --deselect tests/test_a.py::test_deselected
+            --deselect=tests/test_a.py::test_vanished
+    """
+    conftest = 'collect_ignore = ["helper.py", "test_old.py"]\ncollect_ignore += ["test_gone.py"]'
+    project.write(
+        {
+            "tests/test_a.py": source,
+            "tests/test_old.py": "import gone",
+            "tests/helper.py": "",
+            "tests/conftest.py": conftest,
+            "pytest.ini": settings,
+        }
+    )
+    assert [(row["form"], row["test"]) for row in project.json("list")["waivers"]] == [
+        ("collect-ignore", "tests/test_old.py"),
+        ("collect-ignore", "tests/test_gone.py"),
+        ("call", "tests/test_a.py::test_call"),
+        ("deselect", "tests/test_a.py::test_deselected"),
+        ("deselect", "tests/test_a.py::test_vanished"),
+    ]
+    assert lints(project) == [
+        ("missing-test", "pytest.ini", 4),
+        ("missing-test", "tests/conftest.py", 2),
+    ]
+    assert all("by hand" in row["evidence"] for row in project.sweep("--apply").values())
+
+
+def test_a_mark_on_what_is_never_collected_is_flagged_and_not_counted(project):
+    source = """
+        import pytest
+        @pytest.mark.xfail
+        def check_sum(): assert 0
+        @pytest.mark.xfail
+        def test_twice(): assert 0
+        def test_twice(): assert pytest
+        @pytest.mark.skip
+        @pytest.fixture
+        def size(): return 1
+        class Checks:
+            @pytest.mark.skip
+            def test_a(self): assert 0
+        @pytest.mark.skip
+        def renamed(): assert 0
+        test_renamed = renamed
+    """
+    project.write({"test_a.py": source})
+    assert lints(project) == [("idle-mark", "test_a.py", line) for line in (2, 4, 7, 11)]
+    assert "3 marks on what pytest never collects" in project.run("list").out
+
+
+def test_marks_outside_testpaths_are_only_counted(project):
+    source = "import pytest\n@pytest.mark.xfail\ndef test_a(): assert 0\n"
+    project.write({"pytest.ini": "[pytest]\ntestpaths = tests\n"})
+    for folder in ("tests", "engine/tests"):
+        project.write({f"{folder}/{name}": "" for name in ("__init__.py", "conftest.py")})
+        project.write({f"{folder}/test_a.py": source})
+    assert "1 mark outside `testpaths`" in project.run("list").out
+    assert project.verdicts("--yes") == {"test_a": "failing"}
