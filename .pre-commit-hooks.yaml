@@ -6,6 +6,7 @@
   pass_filenames: false
   # Deleting a test file orphans its waivers, and pre-commit passes no deleted files.
   always_run: true
+  stages: [pre-commit, pre-merge-commit, manual]
 - id: unwaive-fmt
   name: unwaive fmt
   description: Sort and tidy the list of waivers.
@@ -13,3 +14,4 @@
   language: python
   pass_filenames: false
   always_run: true
+  stages: [pre-commit, pre-merge-commit, manual]

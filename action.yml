@@ -11,13 +11,14 @@ runs:
   using: composite
   steps:
     - shell: bash
-      run: |
-        python3 -m venv --system-site-packages "$RUNNER_TEMP/unwaive"
-        "$RUNNER_TEMP/unwaive/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
-    - shell: bash
       env:
         ARGUMENTS: ${{ inputs.args }}
         GITHUB_TOKEN: ${{ inputs.token }}
       run: |
-        mapfile -t words < <(printf '%s' "$ARGUMENTS" | xargs printf '%s\n')
-        "$RUNNER_TEMP/unwaive/bin/unwaive" "${words[@]}"
+        "$(command -v python || command -v python3)" -m venv --system-site-packages "$RUNNER_TEMP/unwaive"
+        scripts=$RUNNER_TEMP/unwaive/bin
+        [ -d "$scripts" ] || scripts=$RUNNER_TEMP/unwaive/Scripts
+        "$scripts/python" -m pip install --quiet "$GITHUB_ACTION_PATH"
+        words=()
+        while IFS= read -r word; do words+=("$word"); done < <(printf '%s' "$ARGUMENTS" | xargs printf '%s\n')
+        "$scripts/unwaive" "${words[@]}"

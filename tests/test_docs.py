@@ -60,7 +60,7 @@ def test_every_setting_is_in_the_reference_and_no_other():
 def test_every_lint_has_a_paragraph_with_its_severity():
     assert {
         name: word.lower() for name, word in re.findall(r"### ([a-z-]+)\n\n(\w+)", page("lints.md"))
-    } == LINTS
+    } == {name: lint.severity for name, lint in LINTS.items()}
 
 
 def test_the_architecture_page_names_every_part():
@@ -90,7 +90,9 @@ def test_the_walk_through_runs(repo):
 
 def test_every_command_and_flag_that_is_mentioned_exists():
     text = "\n".join([*PAGES.values(), *(command.epilog for command in COMMANDS.values())])
-    text += "".join(path.read_text() for path in ROOT.glob("src/unwaive/commands/init/templates/*"))
+    text += "".join(
+        path.read_text() for path in ROOT.glob("src/unwaive/commands/init/workflows/templates/*")
+    )
     mentions = re.findall(rf"(?:unwaive |`)({'|'.join(COMMANDS)}) ([^`\n]*)", text)
     assert {name for name, _ in mentions} == set(COMMANDS)
     for name, rest in mentions:

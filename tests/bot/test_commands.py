@@ -111,7 +111,7 @@ def test_kill_ends_a_running_job(github, repo, tmp_path):
     wait_until(started.exists)
     assert github.say("/bot kill").status == "SUCCESS"
     assert "was aborted" in job.communicate()[0]
-    assert github.checks() == ["pending"]
+    assert github.checks() == ["pending", "error"]
 
 
 PIPELINE = """

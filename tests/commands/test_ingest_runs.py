@@ -29,7 +29,7 @@ def suite(repo):
 
 
 def history_of(project):
-    return open_history(Project.at(project.root, Settings(), None, None, None))
+    return open_history(Project.at(project.root, Settings()))
 
 
 def outcomes(project, name="test_a"):

@@ -118,7 +118,7 @@ def test_the_settings_name_a_mark_that_a_hook_gives_its_meaning(project):
     """
     test = "import pytest\n@pytest.mark.bug('#4')\ndef test_a(): assert pytest\n"
     project.write({"conftest.py": hook, "test_a.py": test})
-    assert "Not counted: 1 mark made at run time" in project.run("list").out
+    assert "Not counted: 1 skip made at run time" in project.run("list").out
     project.write({"unwaive.toml": f'mark_names = {{ "mark.bug" = "skip" }}\n{QUICK}'})
     assert listed(project)["test_a"]["bugs"] == ["#4"]
     assert project.verdicts("--yes") == {"test_a": "fixed"}

@@ -49,6 +49,7 @@ def test_marks_are_waivers_where_there_is_no_list(project):
             (6, "", "XFAIL"),
             (9, "test_function", "SKIP"),
             (15, "test_requirement", "SKIP"),
+            (16, "test_requirement", "XFAIL"),
             (18, "test_debt", "XFAIL"),
             (21, "test_params[1]", "SKIP"),
             (21, "test_params[two]", "XFAIL"),
@@ -109,7 +110,7 @@ def test_import_keeps_the_meaning_or_declines(project):
     before = project.pytest("-v").out
     result = project.json("import", "--all")
     assert [row["why"] for row in result["declined"]] == [
-        "it is more than a mark",
+        *["it is more than a mark"] * 2,
         "a list cannot keep its condition, sys.platform == 'x'",
         "it is pinned by `# keep`",
         "a list cannot keep raises=OSError",

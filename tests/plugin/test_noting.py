@@ -88,7 +88,7 @@ EXPECTED = {
 
 
 def recorded(project, names):
-    with open_history(Project.at(project.root, Settings(), None, None, None)) as history:
+    with open_history(Project.at(project.root, Settings())) as history:
         return {name: list(history.history(f"test_a.py::{name}", "local")) for name in names}
 
 

@@ -168,7 +168,7 @@ def gitea():
         sections = {
             "server": (
                 f"HTTP_ADDR=127.0.0.1\nHTTP_PORT={port}\nROOT_URL=http://127.0.0.1:{port}/\n"
-                "DISABLE_SSH=true\nOFFLINE_MODE=true"
+                "DISABLE_SSH=true\nOFFLINE_MODE=true\nLFS_START_SERVER=true"
             ),
             "database": "DB_TYPE=sqlite3\nSQLITE_JOURNAL_MODE=WAL",
             "security": "INSTALL_LOCK=true",

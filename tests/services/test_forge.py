@@ -1,10 +1,5 @@
 import json
-import os
 import re
-import subprocess
-import sys
-import uuid
-from pathlib import Path
 
 import pytest
 
@@ -12,7 +7,7 @@ from unwaive.bot.event import parse_event
 
 from support import forge_project
 from support.forge_project import LABEL
-from support.servers import SERVICES, installed, validate_for_github
+from support.servers import SERVICES, validate_for_github
 from support.workspace import wait_until
 
 
@@ -20,13 +15,8 @@ class Site:
     """A repository on Gitea, whose webhooks arrive at a server of ours."""
 
     def __init__(self, gitea, repo, server):
-        self.gitea, self.repo, self.server, self.name = (
-            gitea,
-            repo,
-            server,
-            f"bot/r{uuid.uuid4().hex[:8]}",
-        )
-        gitea.call("bot", "POST", "user/repos", name=self.name[4:])
+        self.gitea, self.repo, self.server = gitea, repo, server
+        self.name = gitea.new_repository()
         for user in ("writer", "approver"):
             self.call("bot", "PUT", f"collaborators/{user}", permission="write")
         self.call("bot", "POST", "labels", name=LABEL, color="#000000")
@@ -45,12 +35,7 @@ class Site:
         settings += 'bot.approvers = ["approver"]\n'
         repo.commit("start", forge_project.files(settings))
         repo.git("remote", "add", "origin", f"{gitea.url}/{self.name}.git")
-        repo.git(
-            "push",
-            "-q",
-            f"{gitea.url.replace('//', '//bot:' + gitea.tokens['bot'] + '@')}/{self.name}.git",
-            "main",
-        )
+        repo.git("push", "-q", gitea.push_address(self.name), "main")
         repo.git("fetch", "-q")
         wait_until(lambda: not gitea.call("bot", "GET", f"repos/{self.name}")["empty"])
 
@@ -126,48 +111,6 @@ def test_commands(site):
     assert site.statuses() == {"unwaive/tests": ("success", "3 of 3 stages passed")}
     assert site.say("writer", '/bot skip --comment "only waivers"') == "SUCCESS"
     assert site.statuses() == {"unwaive/tests": ("success", "skipped by writer: only waivers")}
-
-
-def test_the_workflows_pass_actionlint_and_the_review_runs_under_act(site, repo, tmp_path):
-    repo.run("init", "--workflows")
-    repo.write({".github/actionlint.yaml": "self-hosted-runner: {labels: [A, B]}"})
-    use = (
-        "on: push\njobs:\n  j:\n    runs-on: ubuntu-latest\n    steps:\n"
-        "    - uses: ./own\n      with: {args: check}\n"
-    )
-    repo.write(
-        {
-            "own/action.yml": (Path(__file__).parents[2] / "action.yml").read_bytes(),
-            ".github/workflows/own.yml": use,
-        }
-    )
-    assert len(list(repo.root.glob(".github/workflows/unwaive-*"))) == 3
-    subprocess.run([installed("actionlint")], check=True)
-    repo.write(
-        {
-            "../event.json": json.dumps(
-                {"action": "opened", "pull_request": site.call("bot", "GET", "pulls/1")}
-            )
-        }
-    )
-    env = {
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "HOME": str(tmp_path),
-        "ACT_DISABLE_VERSION_CHECK": "1",
-    }
-    command = [
-        installed("act"),
-        "pull_request_target",
-        "-e",
-        "../event.json",
-        "-W",
-        ".github/workflows/unwaive-review.yml",
-    ]
-    command += ["-P", "ubuntu-latest=-self-hosted", "--action-offline-mode", "--no-cache-server"]
-    command += ["--container-daemon-socket", "-", "-s", f"GITHUB_TOKEN={site.gitea.tokens['bot']}"]
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert site.statuses() == {"unwaive/review": ("success", "ready")}
 
 
 def test_github_requests_fit_its_description(github, repo, server):

@@ -1,13 +1,12 @@
+import random
+
 import psycopg
 import sqlalchemy
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
-from unwaive.store import schema
 from unwaive.store.database import Database
 
 from support.coverage import PROJECT, record, selected_after, with_tests
-from support.stores import check_migration, check_taking_back
+from support.stores import check_migration, check_taking_back, differences_from_the_schema
 from support.workspace import QUICK, failure, junit
 from support.writers import check_concurrent_writers
 
@@ -18,7 +17,7 @@ def test_the_migrations_arrive_at_the_schema(postgres):
     )
     with engine.begin() as connection:
         Database.upgrade(connection)
-        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+        assert differences_from_the_schema(connection) == []
 
 
 def test_the_first_schema_migrates_whole(postgres, tmp_path):
@@ -95,3 +94,10 @@ def test_coverage_is_kept_and_pruned(repo, postgres):
         record(repo)
     assert repo.json("prune", "--older-than", "0.001s")["coverage_records"] == 1
     assert selected_after(repo, "src/shop.py", "return 1", "return 0") == "one"
+
+
+def test_a_very_long_id_is_stored(postgres, project):
+    name = f"test_a[{random.Random(1).randbytes(4000).hex()}]"
+    report = junit(("test_a", name), ("test_a", "test_b"))
+    project.write({"unwaive.toml": f'database = "{postgres}"', "test_a.py": "", "r.xml": report})
+    assert project.json("ingest", "r.xml")["stored"] == 2

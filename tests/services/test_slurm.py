@@ -101,3 +101,15 @@ def test_each_test_gets_the_gpus_of_its_stage(repo, slurm, jobs):
     repo.commit("start", {"test_x.py": source, "unwaive.toml": stages + QUICK, **lists})
     assert repo.verdicts("--jobs", jobs) == {"test_one": "fixed", "test_two": "fixed"}
     wait_until(lambda: not slurm())
+
+
+def test_a_failure_is_kept_though_squeue_gives_no_answer(repo, slurm, tmp_path, monkeypatch):
+    prepare(repo, "full:b200/test_x.py::test_gpu")
+    busy = tmp_path / "bin/squeue"
+    repo.write(
+        {"../bin/squeue": "#!/bin/sh\necho 'slurm_load_jobs error: timed out' >&2\nexit 1\n"}
+    )
+    busy.chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(busy.parent), prepend=":")
+        assert repo.verdicts() == {"test_gpu": "failing"}

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support.workspace import COUNTER, QUICK
+from support.workspace import COUNTER, QUICK, junit
 from support.writers import run_at_once
 
 REF = '[results]\nref = "refs/unwaive/results"\n'
@@ -94,3 +94,16 @@ def test_ci_does_not_apply_without_a_lasting_store(repo, monkeypatch, settings, 
     result.expect(2)
     assert message in result.err
     assert repo.waived() == ["test_x.py::test_a"]
+
+
+def test_no_file_on_the_ref_outgrows_the_forges_limit(repo, clones, monkeypatch):
+    most = 1500
+    monkeypatch.setattr("unwaive.store.shared_ref.MAX_FILE_BYTES", most)
+    repo.commit("start", {"test_x.py": "", "unwaive.toml": REF, "waives.txt": ""})
+    clones()
+    repo.write({"../r.xml": junit(*(("test_x", f"test_{number}") for number in range(100)))})
+    repo.run("ingest", "../r.xml").expect(0)
+    listing = repo.git("-C", "../origin.git", "ls-tree", "-l", "refs/unwaive/results")
+    assert max(int(line.split()[3]) for line in listing.splitlines()) <= most
+    clones()
+    assert len(repo.json("results", "test_x.py")["results"]) == 100

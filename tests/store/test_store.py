@@ -3,7 +3,6 @@ from contextlib import closing
 
 import pytest
 import sqlalchemy
-from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from unwaive.results.outcome import Outcome, Revision, Run, Status
@@ -12,6 +11,7 @@ from unwaive.store.database import Database
 from unwaive.store.store import PastResults, Store
 from unwaive.util.errors import UnwaiveError
 
+from support.stores import differences_from_the_schema
 from support.writers import check_concurrent_writers
 
 
@@ -20,7 +20,7 @@ def test_the_migrations_arrive_at_the_schema():
         Database.upgrade(connection)
         context = MigrationContext.configure(connection)
         assert context.get_current_revision() == schema.VERSION
-        assert compare_metadata(context, schema.metadata) == []
+        assert differences_from_the_schema(connection) == []
 
 
 def test_an_outcome_delivered_twice_counts_once(tmp_path):

@@ -10,7 +10,7 @@ from unwaive.results.export import parse_export
 from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
 from unwaive.store.database import Database
 from unwaive.store.store import Store
-from unwaive.store.writer import Row
+from unwaive.store.writer import Row, SeenSeries
 
 from support.stores import check_migration, check_taking_back
 
@@ -55,7 +55,7 @@ def test_the_results_of_others_do_not_crowd_out_a_projects_own(open_store):
         with open_store(project) as store, store.writing() as writer:
             for time in times:
                 row = Row("t", "failed" if time % 3 == 0 else "passed", 0, "", "")
-                writer.add_reported(replace(RUN, key=str(time)), time, [row], [], set())
+                writer.add_reported(replace(RUN, key=str(time)), time, [row], [], SeenSeries())
     with open_store("api") as store:
         record = store.records(["t"], recent=1, earlier=2)["t", "A"]
     assert [outcome.time for outcome in record.recent] == [2]

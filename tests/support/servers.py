@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import uuid
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +34,14 @@ class Gitea(NamedTuple):
         )
         assert response.is_success, response.text
         return response.json() if response.content else None
+
+    def new_repository(self):
+        """Gives its name, which is the bot's."""
+        return self.call("bot", "POST", "user/repos", name=f"r{uuid.uuid4().hex[:8]}")["full_name"]
+
+    def push_address(self, name):
+        with_token = self.url.replace("//", f"//bot:{self.tokens['bot']}@")
+        return f"{with_token}/{name}.git"
 
 
 @cache

@@ -4,12 +4,15 @@ from contextlib import closing
 
 import sqlalchemy
 from alembic import command
+from alembic.autogenerate import compare_metadata
 from alembic.config import Config
+from alembic.migration import MigrationContext
 
 from unwaive.results.outcome import Outcome, Revision, Run, RunMode, Status
+from unwaive.store import schema
 from unwaive.store.database import Database
 from unwaive.store.store import Store
-from unwaive.store.writer import Row
+from unwaive.store.writer import Row, SeenSeries
 
 RUN = Run("key", "A", Revision("c", ""), "env", RunMode.SUITE)
 FIRST_ROWS = [
@@ -56,14 +59,25 @@ def check_taking_back(location, folder):
         with store.writing() as writer:
             with writer.provisional() as writes:
                 assert writer.is_new("report")
-                writer.add_reported(RUN, 1, rows, [], set())
+                writer.add_reported(RUN, 1, rows, [], SeenSeries())
                 writes.cancel()
             assert not writer.has_read("report")
             with writer.provisional():
                 assert writer.is_new("report")
-                writer.add_reported(RUN, 2, rows, [], set())
+                writer.add_reported(RUN, 2, rows, [], SeenSeries())
             assert writer.has_read("report")
             assert writer.withdraw_passes(RUN, "a.py") == 1
             assert writer.withdraw_passes(RUN, "") == 2
         [left] = store.export(only_unshared=False).outcomes
     assert (left.test, left.time) == ("a.py::test_fails", 2)
+
+
+def differences_from_the_schema(connection):
+    """Alembic does not know that some indexes are for one kind of database."""
+
+    def is_for_this_kind(item, *_):
+        condition = getattr(item, "_ddl_if", None)
+        return not condition or condition.dialect == connection.dialect.name
+
+    context = MigrationContext.configure(connection, opts={"include_object": is_for_this_kind})
+    return compare_metadata(context, schema.metadata)

@@ -20,10 +20,10 @@ class _PullCheckout(Scratch):
 
 
 @contextmanager
-def checked_out(project: Project, head: str, *, with_links: bool) -> Iterator[Scratch]:
+def checked_out(project: Project, head: str, *, runs_tests: bool) -> Iterator[Scratch]:
     """Works in a checkout of the commit for the length of the block, so paths are shown from it."""
-    with scratch(project, head, with_links=with_links) as copy, chdir(copy.top):
-        yield _PullCheckout(copy.source, copy.top)
+    with scratch(project, head, runs_tests=runs_tests) as copy, chdir(copy.top):
+        yield _PullCheckout(copy.source, copy.top, runs_tests)
 
 
 def _with_proposed_list(project: Project) -> Project:

@@ -52,7 +52,7 @@ def _event_from(data: Any) -> Event:
     repository = _section(data, "repository")
     user = _section(comment, "user")
     trusted_branch = _section(pull, "base").get("ref") or repository.get("default_branch")
-    head = _section(pull, "head").get("sha")
+    head = _section(pull, "head").get("sha") or _section(data, "workflow_run").get("head_sha")
     return Event(
         number=_pull_number(pull, issue),
         is_new_comment=data.get("action") == "created" and bool(comment and issue),

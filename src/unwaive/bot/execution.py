@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from unwaive.bot.pipeline import Pipeline
 from unwaive.bot.stage_results import Executed, judge_stage
 from unwaive.bot.states import StageResult
-from unwaive.commands.triage.command import Observation
+from unwaive.commands.triage.observations import Observation
 from unwaive.evidence.history import ResultHistory, open_history
 from unwaive.execution import launchers
 from unwaive.execution.needs import hardware_of

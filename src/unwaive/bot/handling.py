@@ -14,12 +14,14 @@ from unwaive.project.project import Project
 from unwaive.render.markdown import text
 from unwaive.util.errors import UnwaiveError
 
-# The state of the merge check after a full job. An aborted one leaves the check as it is.
+# The state of the merge check after a full job.
 _CHECK_STATES = {
     JobStatus.SUCCESS: "success",
     JobStatus.FAILURE: "failure",
     JobStatus.UNSTABLE: "error",
+    JobStatus.ABORTED: "error",
 }
+_VERBS_THAT_SET_THE_CHECK = (Verb.RUN, Verb.SKIP, Verb.REUSE_PIPELINE)
 _MAX_ERROR_CHARACTERS = 2000
 
 
@@ -31,6 +33,7 @@ class Handled(NamedTuple):
 
 
 _HANDLED_BEFORE = Handled(JobStatus.IGNORED, "this event was handled before")
+_NOTHING_LEFT = Handled(JobStatus.IGNORED, "this event has no unfinished job")
 
 
 def handle(project: Project, event: Event, machine: str | None) -> Handled:
@@ -126,13 +129,48 @@ def _carry_out(job: Job, entry: JournalEntry) -> Handled:
 
 
 def _report(job: Job, entry: JournalEntry, result: JobResult) -> Handled:
-    """Posts the last reply and, after a full job, sets the merge check."""
-    status = JobStatus.ABORTED if job.limits.interrupted.is_set() else result.status
+    if job.limits.interrupted.is_set():
+        result = result._replace(status=JobStatus.ABORTED, description="")
+    return _conclude(job.project, job.forge, job.journal, entry, result)
+
+
+def _conclude(
+    project: Project, forge: Forge, journal: Journal, entry: JournalEntry, result: JobResult
+) -> Handled:
+    """Posts the last reply and, after a full job, sets the merge check even if that fails."""
+    status = result.status
     entry = entry._replace(status=status, passed=result.passed, failed=result.failed)
     reply = replies.conclusion(entry, result.paragraphs)
-    job.journal.write(entry, reply)
-    if entry.is_full and status in _CHECK_STATES:
-        check = job.project.settings.bot.check
-        description = result.description or status
-        job.forge.set_status(entry.commit, check, _CHECK_STATES[status], description)
+    try:
+        journal.write(entry, reply)
+    finally:
+        if _decides_the_check(journal, entry):
+            check = project.settings.bot.check
+            forge.set_status(
+                entry.commit, check, _CHECK_STATES[status], result.description or status
+            )
     return Handled(status, reply)
+
+
+def _decides_the_check(journal: Journal, entry: JournalEntry) -> bool:
+    """An aborted run must not leave it at "running", nor overrule the job that took its place."""
+    if not (entry.is_full and entry.status in _CHECK_STATES):
+        return False
+    if entry.status is not JobStatus.ABORTED:
+        return True
+    later = [other for other in journal.read().values() if other.job > entry.job]
+    is_replaced = any(other.is_full and other.verb in _VERBS_THAT_SET_THE_CHECK for other in later)
+    return entry.verb is Verb.RUN and not is_replaced
+
+
+def clean_up(project: Project, event: Event) -> Handled:
+    """Concludes the event's job, if that was killed before it could."""
+    if not event.number:
+        return _NOTHING_LEFT
+    project = connection.trusted(project, event.trusted_branch)
+    with connection.connected(project) as forge:
+        journal = Journal(forge, event.number)
+        own = [entry for entry in journal.read().values() if entry.job == event.comment]
+        if not own or own[-1].status or own[-1].verb is Verb.HELP:
+            return _NOTHING_LEFT
+        return _conclude(project, forge, journal, own[-1], JobResult(JobStatus.ABORTED, []))

@@ -207,7 +207,7 @@ class Job:
                 "code from a fork is not run on these runners; "
                 "push it to a branch here, or set `run_forks`"
             )
-        with checked_out(self.project, self.pull.head, with_links=is_run_here) as copy:
+        with checked_out(self.project, self.pull.head, runs_tests=is_run_here) as copy:
             yield copy
 
     def _executor(self, copy: Scratch) -> Executor:

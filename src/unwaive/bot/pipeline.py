@@ -14,7 +14,7 @@ from unwaive.bot.stage_results import Executed, judge_stage
 from unwaive.bot.states import StageResult, StageState
 from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
 from unwaive.commands.ingest.command import ingest
-from unwaive.commands.triage.command import Observation, observations_in
+from unwaive.commands.triage.observations import Observation, observations_in
 from unwaive.execution import launchers
 from unwaive.execution.suites import from_root
 from unwaive.hosts.forge import PullRequest
@@ -88,7 +88,13 @@ class Pipeline:
         only_platform = platforms.pop() if len(platforms) == 1 else None
         observations = list(observations_in(self.project, [reports], only_platform))
         if observations:
-            ingest(self.project, [reports], only_platform, self.pull.head)
+            ingest(
+                self.project,
+                [reports],
+                only_platform,
+                self.pull.head,
+                only_reports=self.pull.is_fork,
+            )
         return observations
 
     def _copy_lists(self, folder: Path) -> dict[str, str]:

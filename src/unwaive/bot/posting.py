@@ -1,5 +1,7 @@
 """A review as one comment that is kept up to date, and a commit status."""
 
+from contextlib import suppress
+
 from unwaive.bot.checkout import checked_out
 from unwaive.bot.connection import fetch_pull
 from unwaive.commands.review.command import review
@@ -7,6 +9,7 @@ from unwaive.commands.review.result import Review, ReviewVerdict
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.project.project import Project
 from unwaive.render.review import render
+from unwaive.util.errors import UnwaiveError
 
 CONTEXT = "unwaive/review"
 _MARK = "<!-- unwaive:review -->"
@@ -22,11 +25,16 @@ def post_review(project: Project, forge: Forge, pull: PullRequest) -> tuple[Revi
 
     The pull request's files are read, and never run.
     """
-    project, tip = fetch_pull(project, forge, pull)
-    with checked_out(project, pull.head, with_links=False) as copy:
-        result = review(copy.project, tip, pull.title, pull.body)
-        text = render(result)
-    _update_comment(forge, pull, text, is_worth_posting=bool(result.changes or result.findings))
+    try:
+        project, tip = fetch_pull(project, forge, pull)
+        with checked_out(project, pull.head, runs_tests=False) as copy:
+            result = review(copy.project, tip, pull.title, pull.body)
+            text = render(result)
+        _update_comment(forge, pull, text, is_worth_posting=bool(result.changes or result.findings))
+    except Exception:
+        with suppress(UnwaiveError):  # An earlier success must not stand.
+            forge.set_status(pull.head, CONTEXT, "error", "the review could not be made")
+        raise
     forge.set_status(pull.head, CONTEXT, _CHECK_STATES[result.verdict], result.verdict)
     return result, text
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from unwaive.bot.connection import fetch_branch, refuse_stored_token
 from unwaive.commands.sweep.command import require_persistent_store
 from unwaive.commands.sweep.result import SweepResult
-from unwaive.execution.scratch import TRAILER, scratch
+from unwaive.execution.scratch import scratch
 from unwaive.hosts.forge import Forge, PullRequest
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.project import access
+from unwaive.project.commits import TRAILER
 from unwaive.project.project import Project
 from unwaive.proof.verdict import Verdict
 from unwaive.render import proposals
@@ -130,7 +131,7 @@ class Proposer:
     ) -> None:
         """Proposes one commit with these files, and with `account` as the body of its message."""
         repository = self.project.repository
-        with scratch(self.project, self._head) as copy:
+        with scratch(self.project, self._head, runs_tests=False) as copy:
             for path, data in contents.items():
                 target = copy.top / path.resolve().relative_to(repository.root)
                 target.write_bytes(data)
@@ -153,8 +154,7 @@ class Proposer:
 
         # Pushing the same change again would only throw its checks away.
         if not (old and _is_same_change(repository, old, commit)):
-            lease = f"--force-with-lease={ref}:{old}"
-            repository.run("push", "--quiet", "--no-verify", lease, url, f"{commit}:{ref}")
+            repository.push(url, commit, ref, expected=old)
         if pull:
             self.forge.edit_pull(pull.number, title, body)
         else:

@@ -9,7 +9,7 @@ from unwaive import ids
 from unwaive.bot.journal import JournalEntry
 from unwaive.bot.states import JobStatus, StageResult, Verb
 from unwaive.commands.review.result import ALL_PLATFORMS, RemovalProof
-from unwaive.commands.triage.command import Observation
+from unwaive.commands.triage.observations import Observation
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.render.markdown import code, table, text

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from unwaive.bot.states import StageResult, StageState
-from unwaive.commands.triage.command import Observation
+from unwaive.commands.triage.observations import Observation
 from unwaive.results.outcome import Status
 
 

@@ -27,6 +27,7 @@ _HARMLESS_STATUSES = (JobStatus.SUCCESS, JobStatus.IGNORED, JobStatus.ABORTED)
 )
 @options.text("--base", "REF", "With --explain: take the change since REF into account.")
 @options.text("--platform", "NAME", "The platform that this machine is.")
+@options.flag("--clean-up", "With --event: only conclude its job, if that was killed.")
 @options.formats()
 @options.in_project
 def command(
@@ -35,22 +36,26 @@ def command(
     explain: str | None,
     base: str | None,
     platform: str | None,
+    clean_up: bool,
     style: Format,
 ) -> int:
     """Obey a /bot comment on a pull request."""
     if event is not None and explain is None:
-        return _obey(project, event, platform, style)
+        return _obey(project, event, platform, style, only_cleans_up=clean_up)
     if explain is not None and event is None:
         _explain(project, explain, base, style)
         return 0
     raise UnwaiveError("give either --event FILE or --explain COMMENT")
 
 
-def _obey(project: Project, event: Path, platform: str | None, style: Format) -> int:
+def _obey(
+    project: Project, path: Path, platform: str | None, style: Format, *, only_cleans_up: bool
+) -> int:
     from unwaive.bot.event import read_event
-    from unwaive.bot.handling import handle
+    from unwaive.bot.handling import clean_up, handle
 
-    handled = handle(project, read_event(event), platform)
+    event = read_event(path)
+    handled = clean_up(project, event) if only_cleans_up else handle(project, event, platform)
     if style is Format.JSON:
         output.say_json({"status": handled.status, "message": handled.message})
     elif handled.status is JobStatus.IGNORED:

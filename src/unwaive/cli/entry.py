@@ -16,6 +16,10 @@ _ERROR_STATUS = 2
 _INTERRUPTED_STATUS = 130
 # Commands make many small objects and few cycles, so the collector's usual pace only costs time.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_AFTER_A_CRASH = (
+    "unwaive crashed; if a package is missing, install unwaive without --no-deps, "
+    "and otherwise please report the lines above"
+)
 
 
 def main() -> None:
@@ -26,7 +30,12 @@ def main() -> None:
     # A CI system cancels with SIGTERM; that should clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    status = run(sys.argv[1:])
+    try:
+        status = run(sys.argv[1:])
+    except Exception:  # Python would exit with 1, which means findings.
+        sys.excepthook(*sys.exc_info())
+        print(f"error: {_AFTER_A_CRASH}", file=sys.stderr)
+        status = _ERROR_STATUS
     gc.freeze()  # The collector need not walk every object once more on the way out.
     sys.exit(status)
 

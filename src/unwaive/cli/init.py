@@ -25,7 +25,7 @@ _NEXT_STEPS = (
 @options.flag("--merge-driver", "Also let git merge the list by entry, in this clone.")
 @options.flag(
     "--workflows",
-    "Also write GitHub Actions workflows for the review, the bot and a nightly sweep.",
+    "Also write GitHub Actions workflows after the model of your own test job.",
 )
 @options.formats()
 @options.waivers_option
@@ -39,7 +39,7 @@ def command(
 ) -> None:
     """Find the project's list and platforms, and write unwaive.toml."""
     from unwaive.commands.init.command import initialise
-    from unwaive.commands.init.workflows import write_workflows
+    from unwaive.commands.init.workflows.writing import REPOSITORY_SETTINGS, write_workflows
 
     result = initialise(Path.cwd(), waivers, test_root, has_workflows=workflows)
     project = Project.find(Path.cwd(), waivers, test_root)
@@ -53,12 +53,13 @@ def command(
 
     path = display_path(result.path)
     if style is Format.JSON:
+        notes += [REPOSITORY_SETTINGS] if workflows else []
         output.say_json({"path": path, "written": result.written, "notes": notes})
         return
     if result.written:
         output.say(f"wrote {path}:\n{textwrap.indent(result.text, '    ')}")
     output.say_lines(notes)
-    output.say(_NEXT_STEPS)
+    output.say_lines(REPOSITORY_SETTINGS.splitlines() if workflows else [_NEXT_STEPS])
 
 
 def _offer_driver(project: Project, style: Format) -> str:

@@ -57,7 +57,7 @@ def command(
 def _check(
     project: Project, result: Plan, reports: tuple[Path, ...], platform: str | None
 ) -> Audit:
-    from unwaive.commands.triage.command import observations_in
+    from unwaive.commands.triage.observations import observations_in
 
     seen = list(observations_in(project, reports, platform))
     failed = [Failure(each.test, each.platform) for each in seen if each.status.is_failure]

@@ -42,7 +42,11 @@ def command(
 ) -> int:
     """Review a change to the waivers: ready, needs follow-up, or blocked."""
     if post:
-        result, markdown = _post(project, base, pr)
+        reviews = _post(project, base, pr)
+        if not reviews:
+            output.tell("note", "no open pull request is at that commit any more")
+            return 0
+        result, markdown = reviews[0]
     elif base:
         description = files.read_text(body_file) if body_file else body
         result = review(project, base, title, description)
@@ -56,17 +60,22 @@ def command(
     return 0 if result.verdict is ReviewVerdict.READY else 1
 
 
-def _post(project: Project, base: str | None, number: int | None) -> tuple[Review, str]:
-    """Reviews a pull request on the forge. Gives the review, and the Markdown that was posted."""
+def _post(project: Project, base: str | None, number: int | None) -> list[tuple[Review, str]]:
+    """Reviews pull requests on the forge. Gives each review, and the Markdown that was posted."""
     from unwaive.bot.connection import connected, trusted
     from unwaive.bot.event import current_event
     from unwaive.bot.posting import post_review
 
-    if event := current_event():
+    event = current_event()
+    if event:
         number = number or event.number
         base = base or event.trusted_branch
-    if not number:
+    # For a fork, a finished workflow's event names the commit but not the pull request.
+    head = event.head if event else None
+    if not (number or head):
         raise UnwaiveError("say which pull request to review, with --pr N")
     project = trusted(project, base or None)
     with connected(project) as forge:
-        return post_review(project, forge, forge.pull(number))
+        pulls = [forge.pull(number)] if number else forge.open_pulls()
+        wanted = [pull for pull in pulls if number or pull.head == head]
+        return [post_review(project, forge, pull) for pull in wanted]

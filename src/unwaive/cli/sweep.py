@@ -13,6 +13,7 @@ from unwaive.cli.progress import showing_progress
 from unwaive.commands.edit import complete_name, read_name
 from unwaive.commands.sweep.request import SweepRequest
 from unwaive.commands.sweep.result import SweepResult
+from unwaive.inventory.approvals import has_shared_approvals
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
@@ -28,6 +29,7 @@ _INTERRUPTED = "interrupted; the finished results are kept, and the next sweep c
 @options.command("sweep", "--platform H100 --budget 30m --apply -- --my-pytest-flag")
 @click.argument("tests", nargs=-1, metavar="[TEST]... [-- PYTEST_ARGS]")
 @options.flag("--apply", "Remove or narrow the proven lines, and start or end probation.")
+@options.flag("--commit", "As --apply, and commit the edited files with the evidence.")
 @options.open_pr
 @options.flag("--per-bug", "With --open-pr: one for each bug, instead of one for all.")
 @options.text("--platform", "NAME", "The platform that this machine is, or the one runner to use.")
@@ -58,6 +60,7 @@ def command(
     project: Project,
     tests: tuple[str, ...],
     apply: bool,
+    commit: bool,
     open_pr: bool,
     per_bug: bool,
     platform: str | None,
@@ -77,6 +80,7 @@ def command(
     """Run the waived tests, and prove which waivers can go."""
     from unwaive.commands.sweep.command import require_persistent_store
 
+    apply = apply or commit
     if export and export.suffix != ".json":
         raise click.BadParameter("the name must end with .json", param_hint="--export")
     if dry_run and (apply or open_pr or no_run or export):
@@ -91,6 +95,7 @@ def command(
         budget=budget,
         pytest_arguments=options.pytest_arguments(),
         apply=apply,
+        commit=commit,
         is_for_edits=apply or open_pr,
         run=not no_run,
         once=once,
@@ -104,7 +109,10 @@ def command(
         fixed_by=fixed_by,
     )
     if not yes:
-        request = replace(request, ask_to_lift=_confirm_lifting)
+        leaves_unapproved = has_shared_approvals(project) and not sys.stdin.isatty()
+        request = replace(
+            request, ask_to_lift=_confirm_lifting, leaves_unapproved=leaves_unapproved
+        )
     with options.proposing(project, open_pr) as proposer:
         if proposer:
             require_persistent_store(project)

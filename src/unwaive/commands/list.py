@@ -10,6 +10,8 @@ from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.marks.unseen import Unseen
 from unwaive.project.project import Project
+from unwaive.util.errors import UnwaiveError
+from unwaive.util.git import Repository
 from unwaive.util.words import count
 
 
@@ -48,7 +50,7 @@ def list_waivers(
 ) -> Listing:
     """Selects the waivers that meet every condition given. `older_than` is in seconds."""
     now = time.time()
-    warnings: list[str] = []
+    warnings = _refusal_of_git(project)
     chosen = project.platforms.applying(waivers.all, platform)
     if bug:
         chosen = [waiver for waiver in chosen if project.bugs.cites(waiver, bug)]
@@ -67,6 +69,14 @@ def list_waivers(
     if oldest_first:
         rows.sort(key=lambda row: row.added_at(now))
     return Listing(rows, len(waivers.all), now, warnings, unseen_in(project))
+
+
+def _refusal_of_git(project: Project) -> list[str]:
+    try:
+        Repository.around(project.root)
+    except UnwaiveError as refusal:
+        return [f"the ages are unknown: {refusal}"]
+    return []
 
 
 def _stale_hints(project: Project, waivers: list[Waiver], warnings: list[str]) -> dict[Waiver, str]:

@@ -14,6 +14,7 @@ from unwaive.results import junit
 from unwaive.results.junit import Case
 from unwaive.results.outcome import Status
 from unwaive.results.report_files import Report
+from unwaive.results.signature import is_unexpected_pass
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import did_you_mean, join_truncated
 
@@ -38,6 +39,10 @@ class ReportedCase(NamedTuple):
     detail: str
     is_wrapper: bool = False  # it ran a second pytest, which has cases of its own
     has_cause: bool = False  # of an expected failure
+
+    @property
+    def is_unexpected_pass(self) -> bool:
+        return is_unexpected_pass(self.detail)
 
 
 class CaseReader:

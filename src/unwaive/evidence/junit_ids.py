@@ -7,6 +7,7 @@ turned the same way, and the two are compared.
 from collections import defaultdict
 from collections.abc import Collection
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,8 +51,31 @@ class IdResolver:
         if classname in ("", stage):
             by_name = self._by_name_alone(case)
             return Identity(stage or by_name.stage, by_name.test)
-        name = case.get("name")
+        if not path and (file := case.get("file")):
+            stage, path, prefix = self._locate_in_file(classname, file)
+        name = without_group(case.get("name", ""))
         return Identity(stage, prefix + name if path and name else None)
+
+    def near_match(self, case: Case) -> str:
+        """The id that a case of no known file is most like, if any."""
+        from unwaive.discovery.suggest import closest
+
+        parts = (case.get("classname") or case.get("name", "")).split(".")
+        classes = list(takewhile(lambda part: part[:1].isupper(), reversed(parts)))[::-1]
+        module = ".".join(parts[: len(parts) - len(classes)])
+        moved = [dotted for dotted in self._paths if f".{dotted}".endswith(f".{module}")]
+        for dotted in moved or closest(module, self._paths):
+            names = [*classes, case.get("name", "")] if case.get("classname") else []
+            return "::".join([self._paths[dotted], *names])
+        return ""
+
+    def _locate_in_file(self, classname: str, file: str) -> ClassLocation:
+        """For a class name that leaves out the module, or has only its last part."""
+        path = Path(ids.clean(file))
+        if path.is_absolute():
+            path = Path(self._project.tests.id_of(path) or path)
+        classes = classname.removeprefix(path.stem).strip(".")
+        return self._locate_dotted(f"{_dotted(path.as_posix())}.{classes}".rstrip("."))
 
     def _locate(self, classname: str) -> ClassLocation:
         first, _, rest = classname.partition(".")
@@ -78,7 +102,7 @@ class IdResolver:
 
     def _by_name_alone(self, case: Case) -> Identity:
         """For a case whose name is a whole id, a file that failed to import, or a function."""
-        name = case.get("name", "")
+        name = without_group(case.get("name", ""))
         stage = None
         first, _, rest = name.partition("/")
         if self._may_be_stage(first):
@@ -90,7 +114,10 @@ class IdResolver:
         location = self.locate(name)
         if location.path and location.prefix == f"{location.path}::":
             return Identity(location.stage, location.path)
-        return Identity(stage, self._only_function(name, case.get("file", "")))
+        file = case.get("file", "")
+        in_file = self._locate_in_file("", file) if file and name else ClassLocation(None, None)
+        only = self._only_function(name, file)
+        return Identity(stage, only or (in_file.prefix + name if in_file.path else None))
 
     def _only_function(self, name: str, file: str) -> str | None:
         """The listed or waived test of that name, if there is just one."""
@@ -100,6 +127,12 @@ class IdResolver:
             if test == f"{ids.path_of(test)}::{name}" and ids.path_of(test).endswith(file)
         ]
         return fitting[0] if len(fitting) == 1 else None
+
+
+def without_group(name: str) -> str:
+    """The name without the `@GROUP` that xdist's `--dist loadgroup` puts after it."""
+    end_of_case = name.rfind("]") + 1
+    return name[:end_of_case] + name[end_of_case:].partition("@")[0]
 
 
 def _paths_by_dotted_name(project: Project, names: Collection[str]) -> dict[str, str]:

@@ -1,20 +1,18 @@
 """A checkout of the project that can be changed and thrown away."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from unwaive.execution import borrowing
 from unwaive.execution.launchers import remote_platforms
 from unwaive.execution.suites import from_root, variables_for
+from unwaive.project import access, commits
 from unwaive.project.project import Project
 from unwaive.pytest_driver.launch import Launcher
 from unwaive.util.git import Repository
-
-TRAILER = "Made-by: unwaive"
-_DEFAULT_IDENTITY = {"user.name": "unwaive", "user.email": "unwaive@example.invalid"}
 
 
 @dataclass
@@ -23,6 +21,7 @@ class Scratch:
 
     source: Project
     top: Path
+    runs_tests: bool = True  # If not, LFS files stay pointers, and submodules empty.
 
     @property
     def project(self) -> Project:
@@ -35,17 +34,28 @@ class Scratch:
 
     def go_to(self, commit: str) -> None:
         """Checks the commit out. Ignored files stay, so a build can go on from the last one."""
-        self.git.run("checkout", "--quiet", "--force", "--detach", commit)
-        self.git.run("clean", "-ffdq")
+        self._check_out(access.connected_repository(self.source), self.top, commit)
+
+    def _check_out(self, source: Repository, top: Path, commit: str) -> None:
+        copy = Repository(top, {} if self.runs_tests else {"GIT_LFS_SKIP_SMUDGE": "1"})
+        is_the_sources = source.find_commit(commit) is not None  # A repair makes its own.
+        if is_the_sources:
+            borrowing.fetch_contents(source, commit, with_lfs=self.runs_tests)
+        copy.run("checkout", "--quiet", "--force", "--detach", commit)
+        copy.run("clean", "-ffdq")
+        if not (self.runs_tests and is_the_sources):
+            return
+        for path, wanted in borrowing.submodules_of(source, commit):
+            submodule = Repository(source.root / path, source.env)
+            if not (top / path / ".git").exists():
+                borrowing.borrow(submodule, Repository(top / path))
+            self._check_out(submodule, top / path, wanted)
 
     def commit(self, message: str, *only: Path) -> str:
         """Commits every change, or those to these files, and gives the commit."""
-        message = f"{message.strip()}\n\n{TRAILER}\n"
         paths = [f":(literal){path}" for path in only if path.exists()]
         self.git.run("add", "--all", *(paths if only else ["."]))
-        flags = "--quiet", "--no-verify", "--no-gpg-sign", "--cleanup=whitespace"
-        self.git.run("commit", *flags, "--file=-", stdin=message.encode())
-        return self.git.commit_of("HEAD")
+        return commits.commit(self.source, self.git, message, "--no-gpg-sign")
 
     def hand_over(self, branch: str) -> None:
         """Makes HEAD a branch of the user's repository."""
@@ -64,30 +74,18 @@ class Scratch:
 
 
 @contextmanager
-def scratch(project: Project, commit: str, *, with_links: bool = True) -> Iterator[Scratch]:
+def scratch(project: Project, commit: str, *, runs_tests: bool = True) -> Iterator[Scratch]:
     """A checkout of the commit, for as long as the context lasts."""
     # Within the project, pytest would find its settings; but a cluster can see no other place.
     parent = project.state.folder() if remote_platforms(project) else None
     with tempfile.TemporaryDirectory("", "unwaive-", parent, ignore_cleanup_errors=True) as folder:
-        copy = Scratch(project, Path(folder, project.repository.root.name).resolve())
-        copy.top.mkdir()
-        _borrow_objects(project.repository, copy.git)
-        if not with_links:  # A stranger's link could lead a reader to any file of this machine.
+        top = Path(folder, project.repository.root.name).resolve()
+        top.mkdir()
+        copy = Scratch(project, top, runs_tests)
+        borrowing.borrow(project.repository, copy.git)
+        for key, value in commits.identity(project).items():
+            copy.git.run("config", key, value)
+        if not runs_tests:  # A stranger's link could lead a reader to any file of this machine.
             copy.git.run("config", "core.symlinks", "false")
         copy.go_to(commit)
         yield copy
-
-
-def _borrow_objects(source: Repository, copy: Repository) -> None:
-    """Starts an empty repository that can read the source's commits."""
-    object_format = source.ask("rev-parse", "--show-object-format")
-    copy.run("init", "--quiet", "--template=", f"--object-format={object_format}")
-    theirs = (source.root / (source.ask("rev-parse", "--git-common-dir") or ".git")).resolve()
-    ours = copy.root / ".git"
-    (ours / "objects/info/alternates").write_bytes(bytes(theirs / "objects") + b"\n")
-    if source.is_shallow:
-        shutil.copyfile(theirs / "shallow", ours / "shallow")
-    (ours / "info").mkdir()
-    (ours / "info/exclude").write_text("__pycache__\n.pytest_cache\n.unwaive\n")
-    for key, default in _DEFAULT_IDENTITY.items():
-        copy.run("config", key, source.ask("config", key) or default)

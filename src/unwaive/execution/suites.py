@@ -1,6 +1,7 @@
 """The command and the variables with which a project's pytest is started."""
 
 import os
+import shlex
 import shutil
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from unwaive.matrix.platforms import UNNAMED
 from unwaive.presets.general import PytestRoot
 from unwaive.project.project import Project
 from unwaive.pytest_driver.suite import Suite
+
+PYTEST_VARIABLE = "UNWAIVE_PYTEST"
 
 
 def suite_for(
@@ -50,6 +53,10 @@ def from_root(project: Project, command: Sequence[str]) -> tuple[str, ...]:
 def pytest_command(project: Project) -> tuple[str, ...]:
     if command := project.settings.sweep.command:
         return from_root(project, command)
+    if stated := os.environ.get(PYTEST_VARIABLE, "").strip():
+        program, *arguments = from_root(project, shlex.split(stated))
+        # Windows would look beside unwaive's own Python first.
+        return (shutil.which(program) or program, *arguments)
     # unwaive itself may live in an environment of its own, without the project's packages.
     for environment in filter(None, [os.environ.get("VIRTUAL_ENV"), project.home / ".venv"]):
         scripts = Path(environment, "Scripts" if os.name == "nt" else "bin")

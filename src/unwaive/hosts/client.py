@@ -17,7 +17,7 @@ from unwaive.util.errors import UnwaiveError
 MAX_WAIT = 60.0
 _TIMEOUT = 20
 _FIRST_PAUSE = 0.25
-_DEFAULT_RATE_LIMIT_PAUSE = 1.0
+_DEFAULT_RATE_LIMIT_PAUSE = 60.0  # GitHub asks for a minute where it names no time.
 
 _MAX_TRIES = 4
 _MAX_PAGES = 100
@@ -30,7 +30,7 @@ _BUSY_STATUSES = (
 )
 _ADVICE_BY_STATUS: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "check the token",
-    HTTPStatus.FORBIDDEN: "check the token's permissions, or wait",
+    HTTPStatus.FORBIDDEN: "check the token's permissions",
     HTTPStatus.NOT_FOUND: "check the name and the token",
 }
 _GITHUB_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
@@ -62,6 +62,8 @@ class Client:
         self._lock = threading.Lock()
         self._not_before = 0.0
         self._outage: HostError | None = None
+        # Asking whether one of these has changed does not count against GitHub's rate limit.
+        self._answers: dict[httpx.URL, httpx.Response] = {}
         # For many look-ups that can do without an answer: after one outage, the rest are not tried.
         self.gives_up = False
 
@@ -105,7 +107,7 @@ class Client:
             self._wait_for_turn(url)
             backoff = _FIRST_PAUSE * 2**attempt
             try:
-                response = self._http.request(method, url, json=body)
+                response = self._request(method, url, body)
             except httpx.HTTPError as failure:
                 error = _describe_failure(url, failure)
                 pause = _pause_after_failure(method, failure, backoff)
@@ -119,11 +121,25 @@ class Client:
                 if _is_the_requests_fault(response):
                     raise error
                 pause = _pause_after_refusal(method, response, backoff)
-            if pause is None or attempt == _MAX_TRIES - 1:
+            is_too_long = self.gives_up and pause is not None and pause >= _DEFAULT_RATE_LIMIT_PAUSE
+            if pause is None or is_too_long or attempt == _MAX_TRIES - 1:
                 break
             self._hold_back(pause)
         self._note_outage(error)
         raise error
+
+    def _request(self, method: str, url: httpx.URL, body: object) -> httpx.Response:
+        earlier = self._answers.get(url) if method == "GET" else None
+        headers = {"If-None-Match": earlier.headers["etag"]} if earlier else {}
+        response = self._http.request(method, url, json=body, headers=headers)
+        if earlier and response.status_code == HTTPStatus.NOT_MODIFIED:
+            return earlier
+        # A last page that is full stays the same when the next one begins.
+        is_full = str(_length_of(response)) == url.params.get("per_page")
+        is_sure = "next" in response.links or not is_full
+        if method == "GET" and response.is_success and "etag" in response.headers and is_sure:
+            self._answers[url] = response
+        return response
 
     def _wait_for_turn(self, url: httpx.URL) -> None:
         """Sleeps until the request may be sent. Raises HostError if it must not be sent at all."""
@@ -149,6 +165,10 @@ class Client:
         if message := self._message_in(response):
             text += f" ({message})"
         advice = _ADVICE_BY_STATUS.get(status, "try again later")
+        if _wait_asked_for(response) is not None:
+            advice = "it is busy, or its rate limit is reached, so try again later"
+        elif "not permitted to create or approve pull requests" in message:
+            advice = "allow that under Settings, Actions, General, Workflow permissions"
         return HostError(f"{text}; {advice}", status)
 
     def _message_in(self, response: httpx.Response) -> str:
@@ -160,6 +180,13 @@ class Client:
         if self._secret:
             message = message.replace(self._secret, "***")
         return message[:_MAX_QUOTED_CHARACTERS]
+
+
+def _length_of(response: httpx.Response) -> int | None:
+    with suppress(ValueError):
+        items = response.json()
+        return len(items) if isinstance(items, list) else None
+    return None
 
 
 def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
@@ -211,7 +238,10 @@ def _wait_asked_for(response: httpx.Response) -> float | None:
         if headers.get("x-ratelimit-remaining") == "0":
             # The time of the reset is in whole seconds, so one more is sure to be past it.
             return float(headers.get("x-ratelimit-reset")) - time.time() + 1
-    if response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+    if (
+        response.status_code == HTTPStatus.TOO_MANY_REQUESTS
+        or "rate limit" in response.text.lower()
+    ):
         return _DEFAULT_RATE_LIMIT_PAUSE
     return None
 

@@ -90,6 +90,10 @@ def blame(
 ) -> dict[int, Origin]:
     """When each line last changed, blanks and moves aside: as of `commit`, or else on disk."""
     arguments = ["--line-porcelain", "--root", "-w", "-M"]
+    # The setting may name a file that this project does not have, and git would then refuse.
+    ignored = repository.root / (repository.setting("blame.ignoreRevsFile") or ".")
+    if not ignored.exists():
+        arguments.append("--no-ignore-revs-file")
     arguments += [f"-L{line},{line}" for line in set(lines)]
     if commit:
         arguments.append(commit)

@@ -18,7 +18,7 @@ from unwaive.util.errors import UnwaiveError
 # By waiver: a sentence that says why its bug seems to be over.
 Hints = dict[Waiver, str]
 _FRESH_SECONDS = 3600
-_OVER = (BugState.FIXED, BugState.CLOSED)
+_OVER = (BugState.FIXED, BugState.CLOSED, BugState.DUPLICATE)
 
 
 class _TrackerAnswer(NamedTuple):
@@ -114,6 +114,8 @@ def hints(
 
 
 def _describe_closed(link: str, bug: Bug) -> str:
+    if bug.state is BugState.DUPLICATE:
+        return f"{link} is closed as a duplicate of a bug that was not found; cite that one"
     subject = f"{link} duplicates {bug.duplicate_of}, which" if bug.duplicate_of else link
     manner = "as fixed" if bug.state is BugState.FIXED else "without a fix"
     return f"{subject} is closed {manner}"

@@ -4,8 +4,10 @@ The answer comes from a recorded collection where one holds, and else from the s
 """
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from unwaive import ids
@@ -25,6 +27,7 @@ from unwaive.util.git import Repository
 
 # Out of 100: how like a missing id a collected one must be, to be suggested for it.
 _MIN_SIMILARITY = 85
+_MAX_FILES_SUGGESTED = 3
 
 
 def look_up(project: Project, names: Collection[Name]) -> dict[Name, Answer]:
@@ -91,9 +94,13 @@ def _answer_for_command_line(of_paths: Iterable[Answer]) -> Answer:
     return exists()
 
 
+def recorded_collections(project: Project) -> Records:
+    return Records(project.root / ".unwaive" / "collected", project.root, project.tree)
+
+
 def _from_records(project: Project, names: Collection[Name]) -> dict[Name, Answer]:
     """The answers for those names that recorded collections decide."""
-    records = Records(project.root / ".unwaive" / "collected", project.root, project.tree)
+    records = recorded_collections(project)
     if not records.by_platform:
         return {}
     everywhere = set(project.platforms.declared)
@@ -159,8 +166,10 @@ def _explain_missing_files(project: Project, answers: Mapping[Name, Answer]) -> 
     }
     if not missing_files:
         return {}
-    repository = Repository.around(project.test_root)
-    renames = repository.renames(set(missing_files.values())) if repository else {}
+    renames = {}
+    with suppress(UnwaiveError):  # They only make a hint better.
+        if repository := Repository.around(project.test_root):
+            renames = repository.renames(set(missing_files.values()))
 
     better = {}
     for name, file in missing_files.items():
@@ -172,7 +181,22 @@ def _explain_missing_files(project: Project, answers: Mapping[Name, Answer]) -> 
         elif not name.scope and _looks_like_scope(project, first_part):
             scoped = Name(rest, scope=first_part)
             better[name] = missing(f"{reason}, and a scope starts with `full:`", str(scoped))
+        elif not file.suffix and (whole_ids := _with_their_files(project, name.test)):
+            better[name] = missing(f"{reason}, and an id starts with its file", *whole_ids)
     return better
+
+
+def _with_their_files(project: Project, name: str) -> list[str]:
+    """The tests that `TestA::test_b` or `test_b` may mean."""
+    outermost = re.match(r"\w+(?=::|\[|$)", name)
+    if not outermost:
+        return []
+    definition = re.compile(rf"(?:def|class) {outermost[0]}\b".encode())
+    tests = project.tests
+    contents = project.tree.read_all(tests.test_files)
+    paths = [tests.id_of(path) for path, data in contents if definition.search(data)]
+    whole_ids = [f"{path}::{name}" for path in paths[:_MAX_FILES_SUGGESTED]]
+    return [each for test in whole_ids for each in tests.methods_called(test) or [test]]
 
 
 def _looks_like_scope(project: Project, word: str) -> bool:

@@ -26,7 +26,7 @@ def idle_marks(project: Project, waivers: Waivers) -> Iterator[Diagnostic]:
             code = unseen.source.strip()
             yield Diagnostic(
                 code=_CODE,
-                severity=LINTS[_CODE],
+                severity=LINTS[_CODE].severity,
                 path=unseen.path,
                 line=unseen.line,
                 column=unseen.source.find(code) + 1,

@@ -79,7 +79,7 @@ def read_history(
 
 def _log(repository: Repository, path: Path, head: str, since: str | None) -> list[bytes]:
     """The header and patch of each commit that changed the file: newest first, across renames."""
-    log = ("log", *_PATCH_OPTIONS, "--cc", "--no-show-signature")
+    log = ("log", *_PATCH_OPTIONS, "--cc")
     known = [f"^{since}"] if since else []
     records: list[bytes] = []
     for _ in range(_MAX_RENAMES):

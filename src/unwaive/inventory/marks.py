@@ -116,18 +116,3 @@ def plan_removal(project: Project, waivers: Iterable[Waiver]) -> MarkRemoval:
             removal.rewrites[path] = Rewrite(old, new)
         removal.stuck.extend(stuck)
     return removal
-
-
-def unapproved(project: Project, waivers: Iterable[Waiver]) -> list[Waiver]:
-    """The marks that nobody has agreed to lift on this machine."""
-    approved = set((project.tree.read_text(_approvals(project)) or "").splitlines())
-    return [waiver for waiver in waivers if waiver.mark and ascii(waiver.test) not in approved]
-
-
-def approve(project: Project, waivers: Sequence[Waiver]) -> None:
-    with _approvals(project).open("a", encoding="ascii") as file:
-        file.writelines(f"{waiver.test!a}\n" for waiver in waivers)
-
-
-def _approvals(project: Project) -> Path:
-    return project.state.folder() / "approved-marks"

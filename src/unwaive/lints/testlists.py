@@ -155,7 +155,7 @@ class ListLinter:
         room = len(source) - place.column + 1
         return Diagnostic(
             code=code,
-            severity=LINTS[code],
+            severity=LINTS[code].severity,
             path=place.path,
             line=place.line,
             column=place.column,

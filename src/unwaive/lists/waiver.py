@@ -47,13 +47,17 @@ class MarkPlace(StrEnum):
     PARAM = "param"  # in a `pytest.param` within a test's own decorator
     LOOSE_PARAM = "loose-param"  # in a `pytest.param` that several tests may use
     CALL = "call"  # `pytest.xfail()` or `pytest.skip()`, while the test runs
+    COMPUTED = "computed"  # code makes it, and gives it to whichever tests it likes
     DESELECT = "deselect"  # in pytest's `addopts`
     COLLECT_IGNORE = "collect-ignore"
 
     @property
     def can_be_lifted(self) -> bool:
         """Whether a sweep can run the tests as if it were not there."""
-        return self not in (MarkPlace.CALL, MarkPlace.DESELECT, MarkPlace.COLLECT_IGNORE)
+        return self in _LIFTABLE
+
+
+_LIFTABLE = (MarkPlace.DECORATOR, MarkPlace.PYTESTMARK, MarkPlace.PARAM, MarkPlace.LOOSE_PARAM)
 
 
 class SourceSpan(NamedTuple):

@@ -1,13 +1,14 @@
-"""The calls that end a running test as skipped or as expected to fail."""
+"""What switches a test off while code runs: a call that ends it, or a mark that the code makes."""
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from unwaive.lists.waiver import Marker, MarkPlace
 from unwaive.marks.branches import Conditions, branches, in_words
 from unwaive.marks.kinds import CALLS, Kind, Mark
+from unwaive.marks.meanings import Meanings
 from unwaive.marks.scopes import Scope
 from unwaive.marks.sites import Chain, Site, Target
 from unwaive.marks.targets import MarkedFile
@@ -15,48 +16,72 @@ from unwaive.source import definitions
 from unwaive.source.definitions import Definition
 
 MAY_BE_A_CALL = re.compile(r"(?<!mark\.)\b(?:xfail|skip|[sS]kipTest)\s*\(")
+MAY_BE_A_MARK = re.compile(r"mark\.(?:skip|xfail)|unittest\.(?:skip|expectedFailure)")
 
 
 @dataclass(frozen=True)
 class CallFinder:
-    """Walks the functions of one file that have one of these lines."""
+    """Walks those statements of one file that have one of these lines."""
 
     file: MarkedFile
     module: Scope
-    foreign_names: Callable[[ast.expr, Scope], set[str]]
-    lines: Sequence[int]  # those that look like such a call
+    meanings: Meanings
+    lines: Collection[int]
 
     def in_body(self, body: Sequence[ast.stmt], chain: Chain = ()) -> Iterator[tuple[Site, Mark]]:
+        scope = Scope(self.file.path, body, self.module)
         for statement, conditions in branches(body):
-            last_line = statement.end_lineno or statement.lineno
-            if not any(statement.lineno <= line <= last_line for line in self.lines):
+            if not self._has_a_line(statement):
                 continue
-            match statement:
-                case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-                    yield from self.in_body(statement.body, (*chain, statement))
-                case ast.Expr(call) | ast.Raise(call) | ast.Return(call) if isinstance(
-                    call, ast.Call
-                ):
-                    scope = Scope(self.file.path, body, self.module)
-                    yield from self._at(call, scope, chain, conditions)
+            if isinstance(statement, Definition):
+                yield from self.in_body(statement.body, (*chain, statement))
+                continue
+            for node in ast.iter_child_nodes(statement):
+                if isinstance(node, ast.expr):
+                    yield from self._in_expression(node, scope, chain, conditions)
 
-    def _at(
-        self, call: ast.Call, scope: Scope, chain: Chain, conditions: Conditions
+    def _has_a_line(self, node: ast.stmt | ast.expr) -> bool:
+        return any(node.lineno <= line <= (node.end_lineno or node.lineno) for line in self.lines)
+
+    def _in_expression(
+        self, node: ast.AST, scope: Scope, chain: Chain, conditions: Conditions
     ) -> Iterator[tuple[Site, Mark]]:
-        names = self.foreign_names(call.func, scope)
+        if isinstance(node, ast.expr) and not self._has_a_line(node):
+            return
+        if isinstance(node, ast.Call) and (ending := self._ending(node, scope)):
+            yield self._site(node, MarkPlace.CALL, chain, conditions), ending
+        elif isinstance(node, ast.Call | ast.Attribute) and (mark := self._made(node, scope)):
+            chosen = conditions or (in_words("the code gives it"),)
+            yield self._site(node, MarkPlace.COMPUTED, chain, chosen), mark
+        else:
+            for child in ast.iter_child_nodes(node):
+                yield from self._in_expression(child, scope, chain, conditions)
+
+    def _ending(self, call: ast.Call, scope: Scope) -> Mark | None:
+        names = self.meanings.foreign_names(call.func, scope)
         markers = [CALLS[name] for name in names if name in CALLS]
         if definitions.last_name(call.func) == "skipTest":
             markers.append(Marker.SKIP)
         if not markers:
-            return
+            return None
+        reasons = [*call.args[:1], *(each.value for each in call.keywords if each.arg == "reason")]
+        return Mark(Kind(markers[0], ends_with_reason=True), list(map(scope.inline, reasons[:1])))
+
+    def _made(self, node: ast.Call | ast.Attribute, scope: Scope) -> Mark | None:
+        maker = node.func if isinstance(node, ast.Call) else node
+        is_spelled_out = isinstance(maker, ast.Attribute) and MAY_BE_A_MARK.search(
+            ast.unparse(maker)
+        )
+        return self.meanings.mark_of(node, scope) if is_spelled_out else None
+
+    def _site(self, node: ast.expr, place: MarkPlace, chain: Chain, conditions: Conditions) -> Site:
         test = self._test_among(chain)
         if len(test) != len(chain):
             conditions = (*conditions, in_words(f"{chain[-1].name} is called"))
         test_id = self.file.id_of(test)
-        target = Target(MarkPlace.CALL, test_id, test_id, self.file.accepted_id(test))
-        reasons = [*call.args[:1], *(each.value for each in call.keywords if each.arg == "reason")]
-        mark = Mark(Kind(markers[0], ends_with_reason=True), list(map(scope.inline, reasons[:1])))
-        yield Site(call, target, guards=conditions), mark
+        return Site(
+            node, Target(place, test_id, test_id, self.file.accepted_id(test)), None, conditions
+        )
 
     def _test_among(self, chain: Chain) -> Sequence[Definition]:
         """The start of the chain, as far as it names a test or the class around a helper."""
@@ -64,4 +89,6 @@ class CallFinder:
             if not isinstance(node, ast.ClassDef):
                 is_test = self.file.is_test(chain[: length + 1])
                 return chain[: length + is_test]
+            if length and not self.file.ini.names_a_class(node.name):
+                return chain[:length]
         return chain

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from unwaive.lists import links
 from unwaive.lists.lines import split_lines
-from unwaive.lists.waiver import Marker, SourceMark, SourceSpan, Waiver
+from unwaive.lists.waiver import Marker, MarkPlace, SourceMark, SourceSpan, Waiver
 from unwaive.marks import branches
-from unwaive.marks.calls import MAY_BE_A_CALL, CallFinder
-from unwaive.marks.kinds import KINDS, Mark
+from unwaive.marks.calls import MAY_BE_A_CALL, MAY_BE_A_MARK, CallFinder
+from unwaive.marks.kinds import Mark
 from unwaive.marks.meanings import Meanings
 from unwaive.marks.scopes import Scope
 from unwaive.marks.sites import Site, SiteFinder, span_of
@@ -24,7 +24,6 @@ from unwaive.source.ini import Ini
 # A file with none of these is not even parsed.
 _HINT = re.compile(rb"^\s*@|marks\s*=|pytestmark|skip|xfail|SkipTest", re.MULTILINE)
 _MARKED_PARAM = re.compile(r"marks\s*=")
-_SPELLED_OUT = re.compile(r"mark\.(?:skip|xfail)|unittest\.(?:skip|expectedFailure)")
 
 
 def scan(
@@ -52,11 +51,14 @@ class _Scanner:
     def scan(self) -> Scan:
         followed: set[int] = set()
         for site, mark in self._marks():
-            span = span_of(site.node)
-            followed.update(range(span.first_line, span.last_line + 1))
-            self._sort(site, mark._replace(guards=(*site.guards, *mark.guards)))
-        for line in self._unfollowed_lines(followed):
-            self._omit(Omission.AT_RUN_TIME, line)
+            followed.update(_lines_of(site.node))
+            self._sort(site, mark)
+        lines = {*self._lines_with(MAY_BE_A_CALL), *self._lines_with(MAY_BE_A_MARK)} - followed
+        for node in self._definitions_of_marks() if lines else ():
+            lines -= set(_lines_of(node))
+        finder = CallFinder(self.file, self._module, self.meanings, lines)
+        for site, mark in finder.in_body(self.file.tree.body):
+            self._sort(site, mark)
         self._result.waivers.sort(key=lambda waiver: (waiver.line, waiver.start))
         return self._result
 
@@ -74,9 +76,6 @@ class _Scanner:
         for site in SiteFinder(self.file, self._is_param, has_marked_params).in_body(body):
             if mark := self.meanings.mark_of(site.node, self._module):
                 yield site, mark
-        if lines := self._lines_with(MAY_BE_A_CALL):
-            finder = CallFinder(self.file, self._module, self.meanings.foreign_names, lines)
-            yield from finder.in_body(body)
 
     def _is_param(self, call: ast.Call) -> bool:
         return "pytest.param" in self.meanings.foreign_names(call.func, self._module)
@@ -87,12 +86,14 @@ class _Scanner:
         return [number for number, line in enumerate(self._lines, 1) if pattern.search(line)]
 
     def _sort(self, site: Site, mark: Mark) -> None:
+        mark = mark._replace(guards=(*site.guards, *mark.guards))
         if branches.is_never_true(mark.conditions):
             return
         waiver = self._waiver_at(site, mark)
         cites_a_bug = any(map(links.is_surely_a_bug, waiver.bugs))
         if waiver.condition and waiver.marker is Marker.SKIP and not cites_a_bug:
-            self._omit(Omission.REQUIREMENT, waiver.line)
+            is_computed = site.target.place is MarkPlace.COMPUTED
+            self._omit(Omission.AT_RUN_TIME if is_computed else Omission.REQUIREMENT, waiver.line)
         elif why := site.why_idle():
             self._omit(Omission.IDLE, waiver.line, why)
         else:
@@ -102,29 +103,12 @@ class _Scanner:
         source = self._lines[line - 1].rstrip("\r\n")
         self._result.unseen.append(Unseen(kind, self.file.path, line, source, why))
 
-    def _unfollowed_lines(self, followed: set[int]) -> list[int]:
-        """Where a mark is made, other than on a test or to be given a name."""
-        lines = set(self._lines_with(_SPELLED_OUT)) - followed
-        if not lines:
-            return []
-        for node in self._definitions_of_marks():
-            lines -= set(range(node.lineno, (node.end_lineno or node.lineno) + 1))
-        makers = [
-            node
-            for node in ast.walk(self.file.tree)
-            if isinstance(node, ast.Attribute) and node.lineno in lines
-        ]
-        names_of = self.meanings.foreign_names
-        return sorted(
-            {node.lineno for node in makers if names_of(node, self._module) & KINDS.keys()}
-        )
-
     def _definitions_of_marks(self) -> Iterator[ast.expr | ast.stmt]:
         """The module's own marks and functions that give one. They count where they are used."""
         for bindings in self._module.bindings.values():
             for binding in bindings:
                 value = binding.value
-                if isinstance(value, ast.FunctionDef):
+                if isinstance(value, ast.FunctionDef) and not self.file.is_test([value]):
                     call = ast.Call(ast.Name(value.name), [], [])
                     if self.meanings.mark_of(call, self._module):
                         yield value
@@ -160,6 +144,10 @@ class _Scanner:
             condition=branches.text_of(mark.conditions),
             mark=in_source,
         )
+
+
+def _lines_of(node: ast.expr | ast.stmt) -> range:
+    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
 def _index_of(column: int, line: str) -> int:

@@ -11,7 +11,7 @@ class Omission(StrEnum):
     """Why something is not counted."""
 
     REQUIREMENT = "requirement"  # a conditional skip that cites no bug
-    AT_RUN_TIME = "at-run-time"  # a mark that code chooses or adds
+    AT_RUN_TIME = "at-run-time"  # a skip that code adds, and that cites no bug
     IDLE = "idle"  # a mark on something that pytest never collects
     UNREADABLE = "unreadable"  # a file, or a computed `collect_ignore`
     OUTSIDE = "outside-testpaths"

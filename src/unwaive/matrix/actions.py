@@ -1,9 +1,10 @@
-"""The platforms that a project's GitHub Actions workflows run tests on."""
+"""The jobs of a project's GitHub Actions workflows that run tests, and their platforms."""
 
 import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +27,41 @@ _WORKFLOWS = ".github/workflows/*.y*ml"
 _MAX_JOBS = 256  # GitHub's own limit for a matrix
 
 
-# One job of a matrix: its values by their keys.
-_Job = dict[str, Any]
+# A part of a workflow, or one row of a matrix: its values by their keys.
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class WorkflowJob:
+    """A job of the project's own that runs tests."""
+
+    path: Path
+    workflow: Fields
+    name: str
+    fields: Fields
+
+    @property
+    def steps(self) -> list[Fields]:
+        return _mappings(self.fields.get("steps"))
+
+    @property
+    def matrix(self) -> object:
+        return mapping(self.fields.get("strategy")).get("matrix", {})
+
+    @property
+    def rows(self) -> list[Fields]:
+        return _combinations(mapping(self.matrix))
+
+    def machine_of(self, row: Fields) -> dict[str, str]:
+        """Its system, hardware and Python in that row, as words for a platform's name."""
+        runner = self.fields.get("runs-on")
+        system = {"os": runner} if str(runner).startswith(tuple(_SYSTEMS)) else {}
+        return _python_set_up(self.fields) | _describe(system | row)
 
 
 def ci_platforms(root: Path) -> list[str]:
     """One name for each system, hardware and Python of the test jobs, from the parts that vary."""
-    jobs = [job for path in workflows_of(root) for job in _test_jobs(path)]
+    jobs = [job.machine_of(row) for job in jobs_of(root) for row in job.rows]
     varying = _varying_keys(jobs)
     unnamed = ""
     if _is_cpython_implied(jobs):
@@ -44,7 +73,11 @@ def ci_platforms(root: Path) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
-def workflows_of(root: Path) -> list[Path]:
+def jobs_of(root: Path) -> list[WorkflowJob]:
+    return [job for path in _workflows_of(root) for job in _test_jobs(path)]
+
+
+def _workflows_of(root: Path) -> list[Path]:
     """The project's own, which are its repository's. Those that `init` wrote are left out."""
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     paths = sorted(root.glob(_WORKFLOWS)) or sorted(top.glob(_WORKFLOWS))
@@ -65,35 +98,29 @@ def _is_cpython_implied(jobs: list[dict[str, str]]) -> bool:
     return 0 < len(pythons) < len(jobs) and all(map(_OTHER_PYTHON.match, pythons))
 
 
-def _test_jobs(path: Path) -> Iterator[dict[str, str]]:
-    """The machine of each job in this workflow that runs tests."""
+def _test_jobs(path: Path) -> Iterator[WorkflowJob]:
     try:
-        workflow = _mapping(yamltext.load(files.read_text(path)))
+        workflow = mapping(yamltext.load(files.read_text(path)))
     except (yamltext.BadYaml, UnwaiveError):
         return  # GitHub does not run it either.
-    for name, job in _mapping(workflow.get("jobs")).items():
-        job = _mapping(job)
+    for name, job in mapping(workflow.get("jobs")).items():
+        job = mapping(job)
         scripts = [step.get("run") for step in _mappings(job.get("steps"))]
         words = " ".join(map(str, [name, job.get("uses"), *scripts]))
         is_own = _OWN_JOB.search(words) and not _RUNS_PYTEST.search(words)
-        if is_own or not _RUNS_TESTS.search(words):
-            continue
-        runner = job.get("runs-on")
-        system = {"os": runner} if str(runner).startswith(tuple(_SYSTEMS)) else {}
-        matrix = _mapping(job.get("strategy")).get("matrix")
-        for values in _combinations(_mapping(matrix)):
-            yield _python_set_up(job) | _describe(system | values)
+        if _RUNS_TESTS.search(words) and not is_own:
+            yield WorkflowJob(path, workflow, name, job)
 
 
-def _python_set_up(job: _Job) -> dict[str, str]:
+def _python_set_up(job: Fields) -> dict[str, str]:
     """The Python that a job asks for by name, outside its matrix."""
     for step in [job, *_mappings(job.get("steps"))]:
-        if python := _describe(_mapping(step.get("with"))).get("python"):
+        if python := _describe(mapping(step.get("with"))).get("python"):
             return {"python": python}
     return {}
 
 
-def _combinations(matrix: dict[str, Any]) -> list[_Job]:
+def _combinations(matrix: Fields) -> list[Fields]:
     """The jobs of a matrix, after its `exclude` and `include`."""
     axes = {key: values for key, values in matrix.items() if isinstance(values, list)}
     included = _mappings(axes.pop("include", None))
@@ -110,13 +137,13 @@ def _combinations(matrix: dict[str, Any]) -> list[_Job]:
     return jobs + extra
 
 
-def _product(axes: dict[str, list[Any]], excluded: list[_Job]) -> list[_Job]:
+def _product(axes: dict[str, list[Any]], excluded: list[Fields]) -> list[Fields]:
     rows = itertools.islice(itertools.product(*axes.values()), _MAX_JOBS)
     jobs = (dict(zip(axes, row, strict=True)) for row in rows)
     return [job for job in jobs if not any(rule.items() <= job.items() for rule in excluded)]
 
 
-def _describe(job: _Job) -> dict[str, str]:
+def _describe(job: Fields) -> dict[str, str]:
     """Those of a job's values that describe its machine, as words for a platform's name."""
     words: dict[str, str] = {}
     for key, value in job.items():
@@ -144,9 +171,10 @@ def _describe_value(key: str, value: str) -> dict[str, str]:
     return {key: re.sub(r"[^\w.-]+", "_", value)}
 
 
-def _mapping(value: object) -> dict[str, Any]:
+def mapping(value: object) -> Fields:
+    """Empty where a workflow has anything else."""
     return value if isinstance(value, dict) else {}
 
 
-def _mappings(value: object) -> list[dict[str, Any]]:
+def _mappings(value: object) -> list[Fields]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -28,13 +28,28 @@ def describe(*, with_gpu: bool) -> dict[str, str]:
 
 @functools.lru_cache(None)
 def first_gpu() -> dict[str, str]:
-    """CUDA's device 0. Importing a framework to ask would take seconds, and claim the device."""
+    """CUDA's device 0, if it is sure which that is.
+
+    Importing a framework to ask would take seconds, and claim the device.
+    """
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
     if visible in ("", "-1"):
         return {}
-    # nvidia-smi cannot select a MIG slice, and a slice has the SM of its card.
-    is_chosen = visible != "0" and not visible.startswith("MIG-")
-    return next(iter(gpus(f"--id={visible}") if is_chosen else gpus()), {})
+    if visible.startswith("GPU-"):
+        return next(iter(gpus(f"--id={visible}")), {})
+    cards = gpus()
+    is_by_bus = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" and visible.isdigit()
+    if is_by_bus:
+        return cards[int(visible)] if int(visible) < len(cards) else {}
+    # CUDA numbers the fastest card first, and nvidia-smi cannot say which holds a MIG slice.
+    if not cards:
+        return {}
+    is_first_in_both_orders = visible == "0" and cards[0] == max(cards, key=_generation)
+    return cards[0] if is_first_in_both_orders or cards.count(cards[0]) == len(cards) else {}
+
+
+def _generation(card: dict[str, str]) -> int:
+    return int(card.get("sm", "sm0").removeprefix("sm"))
 
 
 def gpus(*options: str) -> list[dict[str, str]]:

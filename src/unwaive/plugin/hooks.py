@@ -3,12 +3,15 @@
 It loads in every run of every project, so it only declares options until one asks for it.
 """
 
+import argparse
 import sys
 from pathlib import Path
 
 import pytest
 
 from unwaive.util.errors import UnwaiveError
+
+_ABOUT_COVERAGE = "Record which functions each test enters, for `unwaive ingest`."
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -38,7 +41,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--unwaive-coverage",
         metavar="FILE",
-        help="Record which functions each test enters, for `unwaive ingest`.",
+        # A script can tell by `--help` whether this Python can record.
+        help=_ABOUT_COVERAGE if hasattr(sys, "monitoring") else argparse.SUPPRESS,
     )
     group.addoption("--unwaive-ignore", action="store_true", help="Run as if nothing were waived.")
     group.addoption(

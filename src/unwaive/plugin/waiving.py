@@ -191,6 +191,8 @@ class Waiving:
                 self._counts[_SKIPPED] += 1
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        if not self._project.lists.present:
+            return
         for line in (self._headline(), *self._advice()):
             terminalreporter.write_line(f"unwaive: {line}")
         for line in unmatched.report(self._unmatched):

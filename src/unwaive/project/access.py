@@ -47,6 +47,8 @@ def connected_repository(project: Project) -> Repository:
     address = forge_address(project)
     if not address:
         return repository
+    if address.token:
+        repository.require_recent_git()
     return replace(repository, env=address.git_env)
 
 

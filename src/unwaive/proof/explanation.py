@@ -1,8 +1,9 @@
 """What was established, in words."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.proof import rule
@@ -10,9 +11,11 @@ from unwaive.proof.assessment import count_passes
 from unwaive.proof.state import ProofState, Shortfall, State
 from unwaive.proof.verdict import ProofStates
 from unwaive.results.outcome import Outcome, Run, RunMode, Status
+from unwaive.results.signature import kind_of_failure
 from unwaive.settings.schema import ProofSettings
 from unwaive.util.words import count
 
+_NAMES_AN_ERROR = re.compile(r"[\w.]*(Error|Exception|Failed)\b|assert ")
 _FAILURES = {
     Status.RETRIED: "passed only on retry",
     Status.XFAILED: "failed as its own xfail expects",
@@ -135,7 +138,27 @@ def _failure(proof: ProofState, last: Outcome, where: str) -> str:
         what = f"passed apart but {what} among its neighbours"
     elif proof.passes:
         what = f"passed {count(proof.passes, 'time')}, then {what}"
-    return f"{what} {where}: {last.summary}" if last.summary else f"{what} {where}"
+    sentence = f"{what} {where}: {last.summary}" if last.summary else f"{what} {where}"
+    earlier = [outcome for outcome in proof.history if outcome.run.revision != last.run.revision]
+    change = change_of_reason(last.detail, earlier) if _tells_why(last) else ""
+    return f"{sentence}; {change}" if change else sentence
+
+
+def change_of_reason(detail: str, earlier: Sequence[Outcome]) -> str:
+    """Says so if none of a test's earlier failures was like this one."""
+    failures = list(filter(_tells_why, earlier))
+    kinds = {kind_of_failure(each.detail, each.test) for each in failures}
+    if not failures or kind_of_failure(detail, failures[0].test) in kinds:
+        return ""
+    before = failures[-1]
+    return f"that is another reason than before, at {before.run.revision}: {before.summary}"
+
+
+def _tells_why(outcome: Outcome) -> bool:
+    """Of an expected failure, a report may give no more than the mark's reason."""
+    if outcome.status is Status.XFAILED:
+        return bool(_NAMES_AN_ERROR.match(outcome.detail))
+    return outcome.status in (Status.FAILED, Status.ERRORED) and bool(outcome.detail)
 
 
 def _shortfall(proof: ProofState, where: str, settings: ProofSettings) -> str:

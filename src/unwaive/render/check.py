@@ -10,6 +10,7 @@ from urllib.parse import quote
 from unwaive import __version__
 from unwaive.commands.check.command import CheckResult
 from unwaive.commands.check.findings import UNVERIFIED
+from unwaive.lints.catalog import LINTS
 from unwaive.render.terminal import SEVERITY_COLOURS, paint
 from unwaive.render.waivers import waiver_json
 from unwaive.util.diagnostics import Diagnostic, Severity
@@ -135,7 +136,7 @@ def _escape(text: str, special: str) -> str:
 def as_sarif(result: CheckResult, root: Path) -> dict[str, Any]:
     top = _repository_top(root)
     codes = sorted({diagnostic.code for diagnostic in result.diagnostics})
-    driver = {"name": "unwaive", "version": __version__, "rules": [{"id": code} for code in codes]}
+    driver = {"name": "unwaive", "version": __version__, "rules": list(map(_sarif_rule, codes))}
     run = {
         "tool": {"driver": driver},
         "columnKind": "unicodeCodePoints",
@@ -145,6 +146,18 @@ def as_sarif(result: CheckResult, root: Path) -> dict[str, Any]:
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "runs": [run],
+    }
+
+
+def _sarif_rule(code: str) -> dict[str, Any]:
+    """With the texts that GitHub's code scanning requires."""
+    lint = LINTS[code]
+    return {
+        "id": code,
+        "shortDescription": {"text": lint.meaning},
+        "fullDescription": {"text": f"{lint.meaning} {lint.remedy}"},
+        "help": {"text": lint.remedy},
+        "defaultConfiguration": {"level": lint.severity},
     }
 
 

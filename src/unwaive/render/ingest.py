@@ -60,4 +60,5 @@ def _report_lines(result: IngestResult) -> Iterator[str]:
 def unmapped_warning(result: IngestResult) -> str:
     cases = count(result.unmapped, "case")
     examples = join_truncated(result.unmapped_names[:_MAX_EXAMPLES])
-    return f"no known test fits {cases}, such as {examples}; check `test_root`"
+    advice = f"did you mean {result.near_match}?" if result.near_match else "check `test_root`"
+    return f"no known test fits {cases}, such as {examples}; {advice}"

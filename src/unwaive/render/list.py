@@ -17,7 +17,7 @@ from unwaive.util.words import count
 _HEADER = ("line", "where", "marker", "age", "test", "reason")
 _OMISSIONS = {
     Omission.REQUIREMENT: ("conditional skip", "with no bug"),
-    Omission.AT_RUN_TIME: ("mark", "made at run time"),
+    Omission.AT_RUN_TIME: ("skip", "made at run time"),
     Omission.IDLE: ("mark", "on what pytest never collects"),
     Omission.OUTSIDE: ("mark", "outside `testpaths`"),
     Omission.UNREADABLE: ("place", "that could not be read"),

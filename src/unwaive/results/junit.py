@@ -21,7 +21,7 @@ MAX_BYTES = 8 << 30
 MAX_DEPTH = 100
 MAX_TAG_BYTES = 32 << 20
 _MAX_TEXT = 1 << 20
-_MAX_DETAIL = 4000
+MAX_DETAIL = 4000
 
 _ROOT_TAGS = frozenset(["testsuites", "testsuite", "testcase", "testrun"])
 _SUITE_TAGS = _ROOT_TAGS - {"testcase"}
@@ -68,11 +68,29 @@ class Batch(NamedTuple):
     plain: list[tuple[str, str, str]]
     others: list[Case]
     suite: Suite = Suite()
+    places: Sequence[int] = ()  # for each of the others: how many plain ones came before it
 
     def cases(self) -> list[Case]:
-        """All of them in one form, the plain ones first."""
-        plain = [dict(zip(_PLAIN_KEYS, values, strict=True)) for values in self.plain]
-        return plain + self.others
+        """All in one form, in the report's order; without `places`, the plain ones first."""
+        cases = [dict(zip(_PLAIN_KEYS, values, strict=True)) for values in self.plain]
+        if not self.places:
+            return cases + self.others
+        numbered = [*zip(self.places, self.others, strict=True), *enumerate(cases)]
+        return [case for _, case in sorted(numbered, key=itemgetter(0))]
+
+    def passed_later(self) -> list[Case]:
+        """Those of the others whose test has a plain pass after them."""
+        failed = {case.get("name") for case in self.others if VERDICT in case}
+        last_passes = {
+            (classname, name): place
+            for place, (classname, name, _) in enumerate(self.plain if failed else ())
+            if name in failed
+        }
+        return [
+            case
+            for place, case in zip(self.places, self.others, strict=False)
+            if last_passes.get((case.get("classname", ""), case.get("name", "")), -1) >= place
+        ]
 
 
 class _OpenSuite(NamedTuple):
@@ -99,6 +117,7 @@ class Reader:
         self._open_suites: list[_OpenSuite] = []
         self._plain: list[tuple[str, str, str]] = []
         self._others: list[Case] = []
+        self._places: list[int] = []
         self._ready: list[Batch] = []
         self._pending_ends: list[str] = []
         self._depth = 0
@@ -133,9 +152,10 @@ class Reader:
 
     def _end_batch(self) -> None:
         if self._plain or self._others:
-            self._ready.append(Batch(self._plain, self._others, self._suite))
+            self._ready.append(Batch(self._plain, self._others, self._suite, self._places))
             self._plain = []
             self._others = []
+            self._places = []
 
     def _create_parser(self) -> expat.XMLParserType:
         # Naming the encoding overrides the declaration: some tools declare UTF-16 and write ASCII.
@@ -191,7 +211,7 @@ class Reader:
             self._start_outside_case(tag, attributes)
         elif tag == "property":
             if key := _KEY_BY_PROPERTY.get(attributes.get("name", "")):
-                self._case[key] = attributes.get("value", "")[:_MAX_DETAIL]
+                self._case[key] = attributes.get("value", "")[:MAX_DETAIL]
         elif tag in _TAGS_WITH_TEXT and self._depth == self._case_depth + 1:
             self._start_gathering_text(attributes)
 
@@ -251,7 +271,7 @@ class Reader:
     def _add_to_batch(self, case: Case) -> None:
         # The length is the quicker test: if that many keys hold the plain ones, none is special.
         try:
-            if len(case) == len(_PLAIN_KEYS) or _SPECIAL_KEYS.isdisjoint(case):
+            if len(case) == len(_PLAIN_KEYS) or _is_plain(case):
                 self._plain.append(_plain_values(case))
                 return
         except KeyError:  # A plain key is missing. `suppress` would cost time for every case.
@@ -259,6 +279,12 @@ class Reader:
         if case.get("status") in _NOT_RUN or case.get("result") in _NOT_RUN:
             case.setdefault(VERDICT, "skipped")
         self._others.append(case)
+        self._places.append(len(self._plain))
+
+
+def _is_plain(case: Case) -> bool:
+    """A class name without its module needs the `file` attribute."""
+    return _SPECIAL_KEYS.isdisjoint(case) and ("file" not in case or "." in case["classname"])
 
 
 def _note_child(case: Case, tag: str, attributes: dict[str, str], text: str) -> None:
@@ -278,7 +304,7 @@ def _note_child(case: Case, tag: str, attributes: dict[str, str], text: str) -> 
 def _detail_of(attributes: dict[str, str], text: str) -> str:
     _, _, last_line = text.rpartition("\n")
     summary = (attributes.get("message") or last_line).strip()
-    return f"{summary[:_MAX_DETAIL]}\n{text[-_MAX_DETAIL:]}".strip()
+    return f"{summary[:MAX_DETAIL]}\n{text[-MAX_DETAIL:]}".strip()
 
 
 def seconds_of(times: Sequence[str]) -> list[float]:

@@ -95,7 +95,7 @@ def reports_below(folder: Path) -> list[Path]:
 def _is_report_or_archive(path: Path) -> bool:
     """Looks into the file too, because a folder may hold other XML and JSON."""
     if path.suffix not in (".xml", ".json"):
-        return _is_archive(path)
+        return is_archive(path)
     with reading(files.display_path(path)), path.open("rb") as file:
         start = _start_of(file)
     if path.suffix == ".json":
@@ -103,7 +103,7 @@ def _is_report_or_archive(path: Path) -> bool:
     return _may_be_junit(start)
 
 
-def _is_archive(path: Path) -> bool:
+def is_archive(path: Path) -> bool:
     return path.name.endswith(_ARCHIVE_SUFFIXES)
 
 
@@ -122,8 +122,8 @@ def bundles(paths: list[Path]) -> Iterator[list[Source]]:
 
     Those in an archive can be opened only until the next bundle is asked for.
     """
-    archives = [path for path in paths if _is_archive(path)]
-    loose = [path for path in paths if not _is_archive(path)]
+    archives = [path for path in paths if is_archive(path)]
+    loose = [path for path in paths if not is_archive(path)]
     folder_of = attrgetter("parent")
     for _, siblings in groupby(sorted(loose, key=folder_of), key=folder_of):
         yield _retries_first(_loose_source(path) for path in siblings)

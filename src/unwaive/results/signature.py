@@ -2,6 +2,7 @@
 
 import re
 
+_UNEXPECTED_PASS = ("[XPASS(strict)]", "Unexpected success")
 _MAX_SUMMARY = 500
 
 _DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?([.,]\d+)?(Z|[+-]\d\d:?\d\d)?)?"
@@ -44,6 +45,11 @@ def summary_of(detail: str) -> str:
     return message[:_MAX_SUMMARY]
 
 
+def is_unexpected_pass(detail: str) -> bool:
+    """Whether a test failed only because a strict xfail, or unittest, expected it to."""
+    return summary_of(detail).removeprefix("Failed: ").startswith(_UNEXPECTED_PASS)
+
+
 def signature_of(detail: str, test: str = "") -> str:
     """A failure's summary, without the test's name and whatever varies from run to run.
 
@@ -55,6 +61,12 @@ def signature_of(detail: str, test: str = "") -> str:
     if _BARE_ASSERTION.match(summary) and (locations := _LOCATION.findall(detail)):
         return f"assert at {locations[-1]}"
     return summary.strip() or "no message"
+
+
+def kind_of_failure(detail: str, test: str) -> str:
+    """A signature that does not change when lines move, or with who reported the failure."""
+    summary = summary_of(detail).removeprefix("AssertionError: ")
+    return "assert" if _BARE_ASSERTION.match(summary) else signature_of(summary, test)
 
 
 def _without_test_name(summary: str, test: str) -> str:

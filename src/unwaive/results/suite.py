@@ -8,6 +8,8 @@ from typing import NamedTuple
 from unwaive.matrix.facts import MachineFacts
 
 _MAX_FACT = 200
+_MAX_DIGITS = 12
+_MAX_TRIES = 11  # Nobody retries more than ten times.
 
 
 class Suite(NamedTuple):
@@ -18,17 +20,28 @@ class Suite(NamedTuple):
     stamp: str = ""  # the timestamp in one spelling, whatever this machine's zone is
     machine: MachineFacts = MachineFacts()
     has_notes: bool = False  # whether unwaive's plugin took part in it
+    tests: int = 0  # as it counts them itself
 
     @classmethod
     def from_attributes(cls, attributes: Mapping[str, str]) -> "Suite":
         machine = MachineFacts(host=attributes.get("hostname", "")[:_MAX_FACT])
+        stated = attributes.get("tests", "")[:_MAX_DIGITS]
+        undated = cls(machine=machine, tests=int(stated) if stated.isdecimal() else 0)
         try:
             moment = datetime.fromisoformat(attributes.get("timestamp", ""))
             if moment.tzinfo:
                 moment = moment.astimezone(UTC)
-            return cls(time=moment.timestamp(), stamp=moment.isoformat(), machine=machine)
+            return undated._replace(time=moment.timestamp(), stamp=moment.isoformat())
         except (ValueError, OverflowError, OSError):
-            return cls(machine=machine)
+            return undated
+
+    def repeats_on_purpose(self, cases: int, most_of_one_test: int) -> bool:
+        """Whether a test that it has several times was meant to run so often, and was not retried.
+
+        A plugin that retries writes a failed try as an empty case, which pytest leaves out of its
+        count. unwaive's own plugin notes each.
+        """
+        return self.has_notes or self.tests >= cases or most_of_one_test > _MAX_TRIES
 
     def with_machine(self, note: str) -> "Suite":
         """The suite with the facts in the plugin's note. A damaged note is as good as none."""

@@ -7,6 +7,7 @@ import sys
 import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,13 @@ class LocalRunner:
                 f"cannot start {program}: {error.strerror}; "
                 "correct `command` in the settings (for pytest, under [sweep])"
             ) from None
+        self._tell_reaper(process.pid)
         return LocalProcess(process, self._tag, since)
+
+    def _tell_reaper(self, leader: int) -> None:
+        if self._reaper and self._reaper.stdin:
+            with suppress(OSError):
+                os.write(self._reaper.stdin.fileno(), b"%d\n" % leader)
 
     def close(self) -> None:
         if self._reaper:

@@ -81,5 +81,6 @@ def _kill_with_descendants(process: "Process") -> None:
 
 
 if __name__ == "__main__":
-    sys.stdin.read()
-    reap(tag=sys.argv[1], since=float(sys.argv[2]))
+    # Only the last process can still be running. On macOS its variables may not be readable.
+    leaders = sys.stdin.read().split()
+    reap(tag=sys.argv[1], since=float(sys.argv[2]), leader=int(leaders[-1]) if leaders else None)

@@ -4,6 +4,7 @@ One allocation serves every round, so a sweep queues again only for other hardwa
 """
 
 import math
+import os
 import subprocess
 import tempfile
 import time
@@ -24,6 +25,8 @@ _JOB_PREFIX = "job="
 # The allocation lasts as long as this command, and the command until its input closes: so not even
 # `kill -9` leaks one.
 _HOLD = f"echo {_JOB_PREFIX}$SLURM_JOB_ID; exec cat"
+_FILTERS = ("SQUEUE_", "SCANCEL_")
+_SECONDS_BEFORE_ASKING = (0, 0.5, 2)
 _SECONDS_TO_ANSWER = 60
 _SECONDS_TO_RELEASE = 2
 _POLL_SECONDS = 0.05
@@ -45,8 +48,7 @@ class SlurmProcess:
         self.step.stop()
 
     def check_machine(self) -> None:
-        state = _ask("squeue", "--noheader", "--format=%T", f"--jobs={self.job}")
-        if state != "RUNNING" or self._log_tells_of_cancellation():
+        if self._log_tells_of_cancellation() or _has_ended(self.job):
             raise NoMachine(
                 f"Slurm job {self.job} was cancelled, pre-empted or out of time; "
                 "sweep again to go on"
@@ -94,7 +96,7 @@ class SlurmRunner:
             # Closing its input ends a job that has started. One still queued must be cancelled.
             with suppress(subprocess.TimeoutExpired):
                 self._salloc.communicate(timeout=_SECONDS_TO_RELEASE if self._job else 0.01)
-            _ask("scancel", f"--name={self._job_name}")
+            _run("scancel", f"--name={self._job_name}")
             self._salloc.kill()
             self._salloc.wait()
             self._salloc = None
@@ -164,12 +166,30 @@ def _not_started_within(limit: str) -> NoMachine:
     return NoMachine(f"Slurm did not start the job within {limit}; raise it, or sweep again later")
 
 
-def _ask(*command: str) -> str:
-    """The output of one of Slurm's commands, or "" if it cannot run or does not answer."""
+def _has_ended(job: str) -> bool:
+    """False too if a busy controller never answers: a real failure must not be thrown away."""
+    for pause in _SECONDS_BEFORE_ASKING:
+        time.sleep(pause)
+        answer = _run("squeue", "--noheader", "--all", "--format=%T", f"--jobs={job}")
+        if answer and answer.returncode == 0:
+            return answer.stdout.strip() != "RUNNING"
+        if answer and "Invalid job id" in answer.stderr:
+            return True
+    return False
+
+
+def _run(*command: str) -> subprocess.CompletedProcess[str] | None:
+    """One of Slurm's commands; None if it cannot run or does not end."""
+    # Such variables filter what the command sees.
+    env = {key: value for key, value in os.environ.items() if not key.startswith(_FILTERS)}
     try:
-        finished = subprocess.run(
-            command, capture_output=True, text=True, timeout=_SECONDS_TO_ANSWER, check=False
+        return subprocess.run(
+            command,
+            env=env,
+            capture_output=True,
+            text=True,
+            timeout=_SECONDS_TO_ANSWER,
+            check=False,
         )
     except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return finished.stdout.strip()
+        return None

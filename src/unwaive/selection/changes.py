@@ -72,9 +72,8 @@ def _names_of(project: Project, pattern: str) -> list[str]:
     names = list(map(ids.clean, project.settings.plan.paths[pattern]))
     for name in names:
         source = project.tests.file_of(name)
-        words = [word.encode() for word in ids.split(name).names]
-        is_there = project.tree.exists(source)
-        if not is_there or not all(word in (project.tree.read(source) or b"") for word in words):
+        has_its_words = _words_in(project, source).issuperset(ids.split(name).names)
+        if not (project.tree.exists(source) and has_its_words):
             raise UnknownImpact(f"[plan.paths] names {name} for it, which is not there; correct it")
     return names
 

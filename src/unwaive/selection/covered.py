@@ -17,14 +17,13 @@ from unwaive.project.project import Project
 from unwaive.results.coverage import DamagedRecord
 from unwaive.selection.changes import sort_changes
 from unwaive.selection.code import codebase_of, suite_of
-from unwaive.selection.sources import Affected, UnknownImpact
+from unwaive.selection.sources import FOLDER_WIDE_FILES, Affected, UnknownImpact
 from unwaive.store.coverage import Label
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
 
 _NO_RECORD = "no coverage is on record for `plan` to go by"
 # pytest finds these by itself.
-_FOUND_BY_NAME = ("conftest.py", "__init__.py")
 
 
 class Covered(NamedTuple):
@@ -141,13 +140,13 @@ def _why_unknown(suite: Suite, new: Codebase, path: Path) -> str:
     if not (old.module_at(path).is_readable and new.module_at(path).is_readable):
         return "it cannot be parsed"
     if path not in old.files:
-        is_used = path.name in _FOUND_BY_NAME or any(new.importers(path))
+        is_used = path.name in FOLDER_WIDE_FILES or any(new.importers(path))
         return "" if is_used else "it is new and nothing imports it, so its use is not known"
     if not suite.is_watched(path) and not old.is_test_source(path):
         return "the coverage on record does not take it in"
     if suite.is_watched(path) and suite.visitors(path):
         return ""
     importers = (part.path for part in old.importers(path))
-    if path.name in _FOUND_BY_NAME or any(map(suite.visitors, importers)):
+    if path.name in FOLDER_WIDE_FILES or any(map(suite.visitors, importers)):
         return ""
     return "no test imports it, so its use is not known"

@@ -12,7 +12,7 @@ from unwaive.source import definitions
 from unwaive.util.files import display_path
 
 _WHOLE_FILE = ""  # in place of the name of a test or class
-_FOLDER_WIDE_FILES = ("conftest.py", "__init__.py")
+FOLDER_WIDE_FILES = ("conftest.py", "__init__.py")
 
 
 class UnknownImpact(Exception):
@@ -47,7 +47,7 @@ class SourceImpact:
         tests = self._project.tests
         parts = self._parts_around(path, changed_definitions)
         importers = tests.imports.importers(path)
-        if not (importers or self.is_test_file(path) or path.name in _FOLDER_WIDE_FILES):
+        if not (importers or self.is_test_file(path) or path.name in FOLDER_WIDE_FILES):
             raise UnknownImpact("no test imports it, so its use is not known")
 
         changed = display_path(path)
@@ -85,7 +85,7 @@ class SourceImpact:
 
     def _names_in(self, file: Path, parts: list[str], *, called: str) -> list[str]:
         """The names of the tests that these parts of a file bear on. A mere helper has none."""
-        if file.name in _FOLDER_WIDE_FILES:
+        if file.name in FOLDER_WIDE_FILES:
             name = self._project.tests.id_of(file.parent)
             parts = [_WHOLE_FILE]
         elif self.is_test_file(file):

@@ -145,6 +145,18 @@ class BotSettings:
 
 
 @dataclass(frozen=True)
+class CommitSettings:
+    """`[commit]`: whose the commits are that unwaive makes."""
+
+    author: str | None = None
+    sign_off: bool = False
+
+    def __post_init__(self) -> None:
+        if self.author and not re.fullmatch(r"[^<>\n]*[^<>\s] <[^<>\s]+@[^<>\s]+>", self.author):
+            raise ValueError('author must look like "CI bot <ci@example.com>"')
+
+
+@dataclass(frozen=True)
 class ForgeSettings:
     """`[forge]`: the host of the pull requests."""
 
@@ -323,6 +335,7 @@ class Settings:
     tracker: tuple[TrackerSettings, ...] = ()
     build: BuildSettings = field(default_factory=BuildSettings)
     repair: RepairSettings = field(default_factory=RepairSettings)
+    commit: CommitSettings = field(default_factory=CommitSettings)
     forge: ForgeSettings = field(default_factory=ForgeSettings)
     check: CheckSettings = field(default_factory=CheckSettings)
     sweep: SweepSettings = field(default_factory=SweepSettings)

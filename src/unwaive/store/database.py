@@ -1,5 +1,6 @@
 """Opens the database and brings its schema up to date."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -22,6 +23,7 @@ _SECONDS_TO_WAIT_FOR_A_LOCK = 120
 _POSTGRES_PREFIXES = ("postgresql://", "postgres://", "postgresql+psycopg://")
 _SECONDS_TO_CONNECT = 20
 _WRITERS_LOCK = 0x756E776169766  # Any number that no other program uses.
+_OLDEST_SQLITE = (3, 24)  # for `ON CONFLICT`
 
 
 class Database:
@@ -137,6 +139,11 @@ def _create_tables(connection: sa.Connection) -> None:
 
 
 def _sqlite_engine(path: Path) -> sa.Engine:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise UnwaiveError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and 3.24 is needed; "
+            "use a newer one, or set `database` to PostgreSQL"
+        )
     with suppress(OSError):  # Connecting reports it.
         path.parent.mkdir(parents=True, exist_ok=True)
     url = sa.URL.create("sqlite", database=str(path))

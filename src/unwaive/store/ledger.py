@@ -76,10 +76,6 @@ class Ledger:
     def _save_expansions(self, origin: Origin, cases: Mapping[str, Sequence[str]]) -> None:
         if not cases:
             return
-        insert = self._database.insert(expansions)
-        upsert = insert.on_conflict_do_update(
-            index_elements=list(expansions.primary_key), set_={"tests": insert.excluded.tests}
-        )
         common = {
             "platform": origin.platform,
             "commit": origin.revision.commit,
@@ -87,7 +83,10 @@ class Ledger:
             "project": origin.project or NO_PROJECT,
         }
         values = [{**common, "name": name, "tests": tests} for name, tests in cases.items()]
-        self._connection.execute(upsert, values)
+        earlier = expansions.delete().filter_by(**common)
+        for names in batches(cases):
+            self._connection.execute(earlier.where(expansions.c.name.in_(names)))
+        self._connection.execute(expansions.insert(), values)
 
     def _save_discards(self, turns_by_key: Mapping[str, int], *, is_shared: bool) -> None:
         """Stores each number of turns, unless a higher one is there."""
@@ -140,4 +139,6 @@ class Ledger:
             freed=run.freed,
             project=project,
         )
-        return int(self._connection.execute(insert.returning(runs.c.id)).scalar_one())
+        key = self._connection.execute(insert).inserted_primary_key
+        assert key
+        return int(key.id)

@@ -47,7 +47,7 @@ class RemoteFolder:
             tip = self.fetch_tip()
             try:
                 commit = self._commit({**self.listing_at(tip), **files}, parent=tip)
-                self._move_ref(commit, expected_tip=tip)
+                self.repository.push(self.remote, commit, self.ref, expected=tip)
             except UnwaiveError:
                 if attempt == _MAX_ATTEMPTS:
                     raise
@@ -60,7 +60,7 @@ class RemoteFolder:
 
     def replace(self, files: Listing, tip: str | None) -> None:
         """Makes the ref hold just these, with no history, provided that it is still at `tip`."""
-        self._move_ref(self._commit(files, parent=None), expected_tip=tip)
+        self.repository.push(self.remote, self._commit(files, parent=None), self.ref, expected=tip)
 
     def _commit(self, files: Listing, parent: str | None) -> str:
         """Makes a commit that holds just these files, without touching the index or any branch."""
@@ -74,9 +74,3 @@ class RemoteFolder:
     def _create_object(self, *arguments: str, stdin: bytes = b"") -> str:
         """Runs a git command that prints the id of what it made."""
         return self.repository.run(*arguments, stdin=stdin).decode().strip()
-
-    def _move_ref(self, commit: str, expected_tip: str | None) -> None:
-        """Pushes the commit. That fails unless the remote's ref is still as expected."""
-        lease = f"--force-with-lease={self.ref}:{expected_tip or ''}"
-        refspec = f"{commit}:{self.ref}"
-        self.repository.run("push", "--quiet", "--no-verify", lease, self.remote, refspec)

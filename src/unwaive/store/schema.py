@@ -5,9 +5,11 @@ Any change needs a file in `migrations/versions/`, and a new VERSION.
 
 import sqlalchemy as sa
 
-VERSION = "0003"
+VERSION = "0004"
 # In the column `project`, for a row from before results had one. A key cannot hold NULL.
 NO_PROJECT = ""
+
+_EXPANSION_KEY = ("name", "platform", "commit", "changes", "project")
 
 metadata = sa.MetaData()
 
@@ -55,7 +57,9 @@ series = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("test", sa.Text, nullable=False),
     sa.Column("platform", sa.Text, nullable=False),
-    sa.UniqueConstraint("test", "platform"),
+    # PostgreSQL's usual index refuses a long id. Writers queue, so it need not check for repeats.
+    sa.UniqueConstraint("test", "platform").ddl_if(dialect="sqlite"),
+    sa.Index("series_test", "test", postgresql_using="hash").ddl_if(dialect="postgresql"),
 )
 
 # One attempt of one test. The key keeps the outcomes of a series together, in order of time.
@@ -76,11 +80,9 @@ outcomes = sa.Table(
 expansions = sa.Table(
     "expansions",
     metadata,
-    sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("platform", sa.Text, primary_key=True),
-    sa.Column("commit", sa.Text, primary_key=True),
-    sa.Column("changes", sa.Text, primary_key=True),
-    sa.Column("project", sa.Text, primary_key=True),
+    *(sa.Column(name, sa.Text, nullable=False) for name in _EXPANSION_KEY),
+    sa.PrimaryKeyConstraint(*_EXPANSION_KEY).ddl_if(dialect="sqlite"),
+    sa.Index("expansions_commit", "commit").ddl_if(dialect="postgresql"),
     sa.Column("tests", sa.JSON, nullable=False),
 )
 

@@ -1,10 +1,13 @@
 """Exports kept on a git ref of their own."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from unwaive.results.export import Export, parse_export
 from unwaive.store.remote_folder import Listing, RemoteFolder
 from unwaive.store.store import Store
+
+MAX_FILE_BYTES = 40 << 20  # GitHub warns of a file of 50 MiB, and refuses one of 100.
 
 
 @dataclass
@@ -32,15 +35,26 @@ class SharedRef:
         """Appends what only this store has."""
         export = self.store.export(only_unshared=True)
         if export.outcomes or export.discards:
-            self.folder.append(self._file_of(export))
+            self.folder.append(self._files_of(export))
             self.store.mark_shared(export)
 
     def replace(self, tip: str | None) -> None:
         """Makes the ref hold just what the store does, provided that it is still at `tip`."""
         export = self.store.export(only_unshared=False)
-        self.folder.replace(self._file_of(export), tip)
+        self.folder.replace(self._files_of(export), tip)
         self.store.mark_shared(export)
 
-    def _file_of(self, export: Export) -> Listing:
-        blob = self.folder.write_blob(export.to_bytes())
-        return {f"{blob}.json": blob}
+    def _files_of(self, export: Export) -> Listing:
+        blobs = map(self.folder.write_blob, _in_pieces(export))
+        return {f"{blob}.json": blob for blob in blobs}
+
+
+def _in_pieces(export: Export) -> Iterator[bytes]:
+    data = export.to_bytes()
+    outcomes = export.outcomes
+    if len(data) <= MAX_FILE_BYTES or len(outcomes) <= 1:
+        yield data
+        return
+    middle = len(outcomes) // 2
+    yield from _in_pieces(export._replace(outcomes=outcomes[:middle]))
+    yield from _in_pieces(Export(outcomes[middle:], {}))

@@ -4,10 +4,10 @@ Adding a report is a hot path, of up to a million cases. So outcomes go to the d
 and the work for each pass is left to `map`, `chain` and slices, which loop in C.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, filterfalse, islice
 from typing import NamedTuple
 
@@ -27,17 +27,19 @@ _INSERT_OUTCOME = """
     VALUES (?, ?, ?, ?, ?, ?, ?)
 """
 _KEEP_EXISTING = "ON CONFLICT DO NOTHING"
-# One test twice in one report is a retry, and its first failure tells the most.
+# One test twice in one report is a retry. The last try decides; the first failure tells most.
 _MERGE_AS_RETRY = """
     ON CONFLICT (series_id, time, run_id) DO UPDATE SET
     status = CASE
         WHEN excluded.status = 'passed' AND outcomes.status NOT IN ('skipped', 'infrastructure')
             THEN 'retried'
         WHEN outcomes.status IN ('passed', 'skipped') THEN excluded.status
+        WHEN outcomes.status = 'retried' AND excluded.status NOT IN ('passed', 'skipped')
+            THEN excluded.status
         ELSE outcomes.status
     END,
     detail = CASE
-        WHEN outcomes.status IN ('passed', 'skipped') THEN excluded.detail
+        WHEN outcomes.status IN ('passed', 'skipped') OR outcomes.detail = '' THEN excluded.detail
         ELSE outcomes.detail
     END
 """
@@ -67,6 +69,29 @@ class Passes(NamedTuple):
     source: str
     tests: list[str]
     durations: list[float]
+
+
+@dataclass
+class SeenSeries:
+    """The tests that one run has had so far."""
+
+    ids: set[int] = field(default_factory=set)
+    repeated_passes: Counter[int] = field(default_factory=Counter)  # beyond each one's first
+    with_faults: set[int] = field(default_factory=set)
+
+    def add(self, of_passes: list[int], of_rows: list[int]) -> bool:
+        """Tells whether any is there twice now."""
+        self.with_faults.update(of_rows)
+        fresh = {*of_passes, *of_rows}
+        if len(fresh) == len(of_passes) + len(of_rows) and fresh.isdisjoint(self.ids):
+            self.ids |= fresh
+            return False
+        for series_id in of_passes:
+            if series_id in self.ids:
+                self.repeated_passes[series_id] += 1
+            self.ids.add(series_id)
+        self.ids.update(of_rows)
+        return True
 
 
 @dataclass
@@ -133,12 +158,11 @@ class Writer(Ledger):
         self._execute_many(_INSERT_OUTCOME + _KEEP_EXISTING, values)
 
     def add_reported(
-        self, run: Run, time: float, rows: Sequence[Row], passes: Sequence[Passes], seen: set[int]
+        self, run: Run, time: float, rows: Sequence[Row], passes: Sequence[Passes], seen: SeenSeries
     ) -> None:
         """Adds one batch of a report.
 
-        `seen` holds the series that the run has had so far. The caller starts it empty, and keeps
-        it between the batches of one run.
+        The caller starts `seen` empty, and keeps it between the batches of one run.
         """
         if run not in self._reported_run_ids:
             self._reported_run_ids[run] = self._save_own_run(run)
@@ -148,9 +172,7 @@ class Writer(Ledger):
         series_of_passes = self._series_ids(run.platform, passed_tests)
         series_of_rows = self._series_ids(run.platform, [test for test, *_ in rows])
 
-        size_without_repeats = len(seen) + len(series_of_passes) + len(series_of_rows)
-        seen.update(series_of_passes, series_of_rows)
-        has_repeats = len(seen) < size_without_repeats
+        has_repeats = seen.add(series_of_passes, series_of_rows)
 
         # The quick way is written for SQLite, and cannot merge a retry with its first attempt.
         if self._database.is_sqlite and not has_repeats:
@@ -185,6 +207,13 @@ class Writer(Ledger):
                 values_by_count[count].append((time, run_id, source, *some_pairs))
         for count, values in values_by_count.items():
             self._execute_many(_INSERT_PASSES + ", ".join([_ONE_PASS] * count), values)
+
+    def restore_passes(self, run: Run, seen: SeenSeries) -> None:
+        """Makes one pass of each test that only passed, though more than once."""
+        update = outcomes.update().values(status=Status.PASSED.value)
+        of_run = outcomes.c.run_id == self._save_own_run(run)
+        for batch in batches(seen.repeated_passes.keys() - seen.with_faults):
+            self._connection.execute(update.where(of_run, outcomes.c.series_id.in_(batch)))
 
     def excuse(self, run: Run) -> None:
         """Turns a run's failures into infrastructure faults.

@@ -4,4 +4,8 @@ import os
 
 
 def is_in_ci() -> bool:
-    return os.environ.get("CI", "").lower() not in ("", "0", "false")
+    """Older versions of Jenkins do not set `CI`."""
+    stated = os.environ.get("CI", "").lower()
+    if stated:
+        return stated not in ("0", "false")
+    return bool(os.environ.get("JENKINS_URL") and os.environ.get("BUILD_ID"))

@@ -15,6 +15,28 @@ _DEEPEN = (
     "this clone is shallow, so run `git fetch --unshallow` "
     "(with actions/checkout, set `fetch-depth: 0`)"
 )
+# Users' own settings, where they would change an answer or make a command do more.
+_SETTINGS = (
+    "core.quotePath=false",
+    "color.ui=false",
+    "log.showSignature=false",
+    "log.follow=false",
+    "log.showRoot=true",
+    "i18n.logOutputEncoding=UTF-8",
+    "diff.relative=false",
+    "diff.noprefix=false",
+    "diff.mnemonicPrefix=false",
+    "submodule.recurse=false",
+    "fetch.recurseSubmodules=no",
+    "fetch.prune=false",
+    "push.followTags=false",
+    "push.recurseSubmodules=no",
+    "push.gpgSign=false",
+)
+_OPTIONS = ("--no-optional-locks", *(word for each in _SETTINGS for word in ("-c", each)))
+# A hook gets these. They would make git take any folder for the top of that one repository.
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_OLDEST_VERSION = (2, 31)  # An older one ignores the token that the environment gives it.
 _USER_IN_URL = re.compile(r"(?<=://)[^/@\s]+@")
 _MAX_RENAMES_IN_A_ROW = 5
 _MAX_PATHS = 200
@@ -48,8 +70,11 @@ class Repository:
         top = _top_levels.get(folder)
         if top and top == _nearest_checkout(folder):
             return cls(top)
-        answer = cls(folder).ask("rev-parse", "--show-toplevel")
-        if not answer:
+        try:
+            answer = os.fsdecode(cls(folder).run("rev-parse", "--show-toplevel")).strip()
+        except UnwaiveError as refusal:
+            if "safe.directory" in str(refusal):  # It is a checkout, and git says how to use it.
+                raise
             return None
         top = Path(answer).resolve()
         _top_levels[folder] = top
@@ -57,8 +82,9 @@ class Repository:
 
     def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
         """The output of a git command. Its failure is an UnwaiveError."""
-        command = ["git", "-c", "core.quotePath=false", "--no-optional-locks", *arguments]
-        env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", **self.env}
+        command = ["git", *_OPTIONS, *arguments]
+        inherited = {key: value for key, value in os.environ.items() if key not in _HOOK_VARIABLES}
+        env = {**inherited, "GIT_TERMINAL_PROMPT": "0", **self.env}
         try:
             done = subprocess.run(
                 command, cwd=self.root, env=env, input=stdin, capture_output=True, check=False
@@ -115,12 +141,26 @@ class Repository:
         except UnwaiveError:
             return None
 
+    def setting(self, key: str) -> str | None:
+        return self.ask("config", "--get", key)
+
     def head(self) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "HEAD")
 
     def fetch(self, *arguments: str) -> None:
         """Fetches, but leaves FETCH_HEAD alone, so it is safe beside other fetches."""
         self.run("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", *arguments)
+
+    def push(self, remote: str, commit: str, ref: str, expected: str | None) -> None:
+        """Moves one ref of a remote, and only if it is still as expected."""
+        lease = f"--force-with-lease={ref}:{expected or ''}"
+        self.run("push", "--quiet", "--no-verify", lease, remote, f"{commit}:{ref}")
+
+    def require_recent_git(self) -> None:
+        version = re.search(r"(\d+)\.(\d+)", self.ask("version") or "")
+        if version and (int(version[1]), int(version[2])) < _OLDEST_VERSION:
+            oldest = ".".join(map(str, _OLDEST_VERSION))
+            raise UnwaiveError(f"this is git {version[0]}, and {oldest} is needed; update it")
 
     def find_commit(self, ref: str) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")

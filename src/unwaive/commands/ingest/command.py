@@ -7,6 +7,7 @@ from itertools import chain, groupby
 from operator import attrgetter
 from pathlib import Path
 
+from unwaive.commands.ingest.ci_job import CiJob, current_job
 from unwaive.commands.ingest.coverage import CoverageFile, CoverageIngestion, find_coverage
 from unwaive.commands.ingest.dating import Dating
 from unwaive.commands.ingest.reported_run import ReportedRun, RunOrigin
@@ -26,20 +27,42 @@ from unwaive.store.writer import Writer
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count
 
+_FROM_A_FORK = (
+    "this job ran a fork's code, whose results could say anything, so nothing was stored; "
+    "to vouch for them, give --commit"
+)
+_MERGED_COVERAGE = "the coverage is of a merge that the forge made, so it was left out"
+
 
 def ingest(
-    project: Project, paths: Sequence[Path], platform: str | None, commit: str | None
+    project: Project,
+    paths: Sequence[Path],
+    platform: str | None,
+    commit: str | None,
+    *,
+    only_reports: bool = False,
 ) -> IngestResult:
-    """Stores the reports, exports and coverage at `paths`: all of them, or after an error none."""
+    """Stores the reports, exports and coverage at `paths`: all of them, or after an error none.
+
+    `only_reports` leaves out whatever could speak for another commit than this one.
+    """
     found = find_coverage(paths)
     paths = [path for path in paths if not _holds_only_coverage(path, found)]
     with open_history(project) as evidence:
-        dating = Dating(evidence, commit)
+        job = CiJob() if commit else current_job(evidence.repository)
+        if job.is_fork:
+            return IngestResult(notes=[_FROM_A_FORK])
+        dating = Dating(evidence, commit, job)
         result = IngestResult()
         coverage = CoverageIngestion(project, platform, dating, result)
-        coverage.read(found)
+        if found and job.is_merged:
+            result.notes.append(_MERGED_COVERAGE)
+        elif found and not only_reports:
+            dating.require_known()
+            coverage.read(found)
         with evidence.store.writing() as writer, closing(contents.pieces(paths)) as pieces:
-            _Ingestion(project, evidence, writer, platform, dating, result).take(pieces)
+            wanted = (each for each in pieces if not (only_reports and each.report.is_export))
+            _Ingestion(project, evidence, writer, platform, dating, result).take(wanted)
         coverage.store()
         evidence.share()
     result.notes += evidence.troubles
@@ -110,7 +133,9 @@ class _Ingestion:
         runs: dict[str, ReportedRun] = {}
         may_be_copy = self._may_be_copy(origin.suite)
         with self._writer.provisional() if may_be_copy else nullcontext() as writes:
+            cases = 0
             for piece in chain([first], pieces):
+                cases += len(_batch_of(piece).plain) + len(_batch_of(piece).others)
                 self._store(piece, origin, runs)
             # A superseded copy has no failures of its own, so it must not stand in for another.
             run_digest = piece.run_digest + ("-superseded" if piece.report.is_superseded else "")
@@ -121,6 +146,8 @@ class _Ingestion:
                 writes.cancel()
             else:
                 for run in runs.values():
+                    if note := run.settle_repeats(_batch_of(piece).suite, cases):
+                        self.result.notes.append(f"{piece.report.name}: {note}")
                     run.finish()
         self.result.platforms.update(runs)
         for run in runs.values():
@@ -131,6 +158,7 @@ class _Ingestion:
         return list(runs.values())
 
     def _origin_of(self, piece: Piece) -> RunOrigin:
+        self._dating.require_known()
         suite = _batch_of(piece).suite
         now = time.time()
         began = min(suite.time or now, now)

@@ -9,6 +9,7 @@ from unwaive.commands.ingest.result import IngestResult, StoredCoverage
 from unwaive.evidence.junit_cases import CaseReader
 from unwaive.evidence.stores import open_coverage
 from unwaive.project.project import Project
+from unwaive.results import report_files
 from unwaive.results.coverage import (
     OUTSIDE_TESTS,
     START_BYTES,
@@ -44,7 +45,8 @@ def find_coverage(paths: Iterable[Path]) -> list[CoverageFile]:
 
 
 def _has_usual_name(path: Path) -> bool:
-    return ".coverage" in path.name and path.suffix not in _REPORT_SUFFIXES and path.is_file()
+    is_of_reports = path.suffix in _REPORT_SUFFIXES or report_files.is_archive(path)
+    return ".coverage" in path.name and not is_of_reports and path.is_file()
 
 
 def _is_coverage(path: Path) -> bool:

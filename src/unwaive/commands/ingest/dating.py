@@ -1,18 +1,17 @@
 """Which code a reported run tested, as far as the flag, CI and the clocks tell."""
 
 import math
-import os
 import re
 from contextlib import suppress
 from enum import Enum, auto
 
+from unwaive.commands.ingest.ci_job import CiJob
 from unwaive.evidence.history import ResultHistory
 from unwaive.results.outcome import Revision
 from unwaive.results.report_files import Report
+from unwaive.util.errors import UnwaiveError
 from unwaive.util.git import Repository
 
-# Where GitHub Actions, GitLab, Jenkins, Buildkite and CircleCI give a job's commit.
-_COMMIT_VARIABLES = ("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT", "CIRCLE_SHA1")
 _WHOLE_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _CLOCKS_MAY_DIFFER = 86400
 
@@ -28,10 +27,16 @@ class Age(Enum):
 class Dating:
     """The revision that reports are filed under, and whether a run can have tested it."""
 
-    def __init__(self, evidence: ResultHistory, commit: str | None) -> None:
-        self.revision = _revision_named(evidence, commit)
+    def __init__(self, evidence: ResultHistory, commit: str | None, job: CiJob) -> None:
+        self.revision = _revision_named(evidence, commit or job.commit)
         self._is_stated = bool(commit)
+        self._doubt = job.doubt
         self._written = _time_written(evidence, self.revision)
+
+    def require_known(self) -> None:
+        """For all but an export, which names its own commits."""
+        if self._doubt:
+            raise UnwaiveError(f"{self._doubt}; nothing was stored, so name it with --commit")
 
     def age_of(self, time: float | None) -> Age:
         if self._is_stated or time is None or time >= self._written:
@@ -51,9 +56,8 @@ class Dating:
         return ""
 
 
-def _revision_named(evidence: ResultHistory, commit: str | None) -> Revision:
-    """What ran: by the flag, or else by CI's variables, or else what is checked out."""
-    name = commit or next(filter(None, map(os.environ.get, _COMMIT_VARIABLES)), None)
+def _revision_named(evidence: ResultHistory, name: str | None) -> Revision:
+    """With no name, it is what is checked out."""
     if not name:
         return evidence.revision
     if _WHOLE_HASH.fullmatch(name) or not evidence.repository:

@@ -9,7 +9,8 @@ from unwaive.lists.match import Matcher
 from unwaive.results.outcome import Revision, Run, RunMode, Status
 from unwaive.results.revision import UNKNOWN_CODE
 from unwaive.results.suite import Suite
-from unwaive.store.writer import Row, Writer
+from unwaive.store.writer import Row, SeenSeries, Writer
+from unwaive.util.words import count
 
 # A run in which this share of at least so many tests fail was broken as a whole.
 _MIN_TESTS_IN_A_BROKEN_RUN = 20
@@ -41,7 +42,7 @@ class ReportedRun:
         self._writer = writer
         self._origin = origin
         self._doubtful_files: set[str] = set()
-        self._seen: set[int] = set()  # for the writer
+        self._seen = SeenSeries()
 
         # Without a time in it, the same content may well come from two commits.
         commit = "" if origin.suite.stamp else origin.revision.commit
@@ -74,7 +75,7 @@ class ReportedRun:
         rows = results.rows
         time = self._origin.time
         if failures and self._run_of_failures is not self._run:
-            self._writer.add_reported(self._run_of_failures, time, failures, [], set())
+            self._writer.add_reported(self._run_of_failures, time, failures, [], SeenSeries())
             rows = [row for row in rows if not _is_failure(row)]
         if rows or results.passes:
             self._writer.add_reported(self._run, time, rows, results.passes, self._seen)
@@ -107,6 +108,17 @@ class ReportedRun:
         undated_keys = [self._key + _UNDATED, self._key + _UNDATED_FAILURES]
         if self._origin.age is Age.CURRENT and any(map(self._writer.has_read, undated_keys)):
             self._writer.set_discarded(undated_keys, is_discarded=True)
+
+    def settle_repeats(self, suite: Suite, cases: int) -> str:
+        """Says how the tests that passed several times are counted, if there are any."""
+        repeats = self._seen.repeated_passes
+        clean = len(repeats.keys() - self._seen.with_faults)
+        if not (clean and self.is_new):
+            return ""
+        if not suite.repeats_on_purpose(cases, 1 + max(repeats.values())):
+            return f"{count(clean, 'test')} passed only on a retry, which counts as a failure"
+        self._writer.restore_passes(self._run, self._seen)
+        return f"the repeats of {count(clean, 'test')} all passed, and count as one pass for each"
 
     def note_as_read(self, run_digest: str) -> None:
         has_commit = self._has_commit_on_record or self._origin.age is Age.CURRENT

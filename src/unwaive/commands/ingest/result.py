@@ -24,6 +24,7 @@ class IngestResult:
     stored: int = 0
     unmapped: int = 0  # cases that fit no known test
     unmapped_names: list[str] = field(default_factory=list)  # of the first few
+    near_match: str = ""  # of the first
     platforms: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     coverage: list[StoredCoverage] = field(default_factory=list)

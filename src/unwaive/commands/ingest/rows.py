@@ -10,6 +10,7 @@ from typing import NamedTuple
 from unwaive import ids
 from unwaive.commands.ingest.result import IngestResult
 from unwaive.evidence.junit_cases import CaseReader, ReportedCase
+from unwaive.evidence.junit_ids import without_group
 from unwaive.lists.match import Matcher
 from unwaive.lists.probation import time_limit_of
 from unwaive.project.project import Project
@@ -106,6 +107,7 @@ class RowMaker:
         self._result.counts[Status.PASSED] += len(batch.plain)
         self._result.counts.update(case.get(junit.VERDICT, Status.PASSED) for case in batch.others)
         results: dict[str | None, StageResults] = defaultdict(lambda: StageResults([], [], set()))
+        mended = set(map(id, batch.passed_later()))
         for case in self._take_plain_passes(batch, report, results).cases():
             if junit.SWEEP in case:
                 continue
@@ -114,6 +116,8 @@ class RowMaker:
                 self._note_unmapped(case)
                 continue
             path = ids.path_of(test)
+            if id(case) in mended and reported.status.is_failure:
+                reported = reported._replace(status=Status.RETRIED)
             if reported.detail.startswith(_TEARDOWN_MESSAGES) and not batch.suite.has_notes:
                 results[reported.stage].doubtful_files.add(path)
             if self._is_evidence(reported, test, report):
@@ -136,6 +140,8 @@ class RowMaker:
             if plain := self._plain_class(classname):
                 stage, prefix, source = plain
                 _, names, times = zip(*cases, strict=True)
+                if "@" in "".join(names):
+                    names = tuple(map(without_group, names))
                 passes = Passes(source, [prefix + name for name in names], junit.seconds_of(times))
                 results[stage or usual_stage].passes.append(passes)
             else:
@@ -165,6 +171,8 @@ class RowMaker:
             return False
         if case.status is Status.SKIPPED:
             return self._is_hardware_skip(test, case.detail)
+        if case.is_unexpected_pass and any(each.mark for each in self._matcher.covering(test)):
+            return False  # That is no failure of the test, and must not hold its stale mark.
         # A wrapper only repeats its inner run, unless that left no report.
         is_repeat = case.is_wrapper and case.status not in (Status.TIMED_OUT, Status.CRASHED)
         return "::" in test and not is_repeat
@@ -182,3 +190,5 @@ class RowMaker:
         if len(self._result.unmapped_names) < _MAX_NAMED:
             name = f"{case.get('classname', '')} {case.get('name', '')}"
             self._result.unmapped_names.append(name.strip())
+        if self._result.unmapped == 1:
+            self._result.near_match = self._reader.ids.near_match(case)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unwaive import ids
 from unwaive.discovery.finder import Finder
-from unwaive.discovery.records import Records
+from unwaive.inventory.existence import recorded_collections
 from unwaive.presets.general import PytestRoot
 from unwaive.project.project import Project
 from unwaive.results.coverage import OUTSIDE_TESTS, Index
@@ -58,7 +58,7 @@ def tests_without_record(project: Project, index: Index) -> list[str]:
     def finder_for(pytest_root: PytestRoot) -> Finder:
         return Finder(project.tree, pytest_root.root, pytest_root.pythonpath, changing={})
 
-    collections = Records(project.root / ".unwaive" / "collected", project.root, project.tree)
+    collections = recorded_collections(project)
     lacking = []
     for path, tests in recorded.items():
         if not project.tests.is_test_file(project.tests.file_of(path)):

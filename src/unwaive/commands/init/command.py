@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ from unwaive.util.files import display_path
 from unwaive.util.words import count, join_truncated
 
 _MAX_WIDTH = 80
+_RESULTS_REF = "refs/unwaive/results"
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ def initialise(
     """Writes the folder's settings, unless it has some. The paths overrule what would be found."""
     folder = folder.resolve()
     if existing := _own_settings_file(folder):
+        if has_workflows and _add_results_ref(existing):
+            note = f"{display_path(existing)} now keeps the results on the git ref {_RESULTS_REF}"
+            return InitResult(existing, [note])
         note = f"{display_path(existing)} already holds the settings, and was left alone"
         return InitResult(existing, [note])
 
@@ -65,9 +70,26 @@ def initialise(
         draft.sweep["probation"] = True
 
     path = folder / FILE_NAME
-    text = draft.as_toml()
+    text = draft.as_toml() + (_results_table(path) if has_workflows else "")
     files.replace(path, text.encode(), None)
     return InitResult(path, draft.notes, written=True, text=text)
+
+
+def _results_table(path: Path) -> str:
+    name = "results" if path.name == FILE_NAME else "tool.unwaive.results"
+    return f"\n[{name}]\n{_as_toml({'ref': _RESULTS_REF})}"
+
+
+def _add_results_ref(path: Path) -> bool:
+    """Gives settings a store that outlasts a CI job, unless they say anything about one."""
+    old = files.read_bytes(path)
+    text, encoding = files.decode(old, path)
+    if re.search(r"(?m)^\s*(\[[\w.]*results\]|results\s*[.=]|database\s*=)", text):
+        return False
+    newline = "\r\n" if "\r\n" in text else "\n"
+    text += _results_table(path).replace("\n", newline)
+    files.replace(path, encoding.encode(text, path), old)
+    return True
 
 
 def _own_settings_file(folder: Path) -> Path | None:

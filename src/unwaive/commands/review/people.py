@@ -1,8 +1,6 @@
 """Earlier changes to the same waivers, and who might review this one."""
 
-from collections.abc import Iterator
-from pathlib import Path
-
+from unwaive.commands.review.owners import owners_of
 from unwaive.history import Commit, History, Span
 from unwaive.inventory.comparison import ComparedChange
 from unwaive.lists.links import links_in
@@ -11,7 +9,6 @@ from unwaive.project.project import Project
 
 _MAX_COMMITS = 5
 _MAX_REVIEWERS = 10
-_CODEOWNERS_FOLDERS = (".github", ".gitea", "", "docs")
 
 
 def related_commits(
@@ -51,27 +48,5 @@ def suggest_reviewers(
         if commit.email not in own_emails and not commit.author.endswith("[bot]")
     ]
     paths = [project.tests.file_of(compared.change.waiver.test) for compared in changes]
-    owners = _owners(project, start, [*paths, *(waiver.path for waiver in _waivers_in(changes))])
+    owners = owners_of(project, start, [*paths, *(waiver.path for waiver in _waivers_in(changes))])
     return list(dict.fromkeys([*authors, *owners]))[:_MAX_REVIEWERS]
-
-
-def _owners(project: Project, commit: str, paths: list[Path]) -> Iterator[str]:
-    """Each file's owners, by the last rule that matches it in CODEOWNERS at that commit."""
-    from pathspec import GitIgnoreSpec
-
-    top = project.repository.root
-    places = (top / folder / "CODEOWNERS" for folder in _CODEOWNERS_FOLDERS)
-    text = next(filter(None, map(project.at_commit(commit).tree.read_text, places)), "")
-    rules = [(GitIgnoreSpec.from_lines([pattern]), owners) for pattern, owners in _rules_in(text)]
-    for path in dict.fromkeys(paths):
-        if path.is_relative_to(top):
-            matching = [owners for spec, owners in rules if spec.match_file(path.relative_to(top))]
-            yield from matching[-1] if matching else ()
-
-
-def _rules_in(codeowners: str) -> Iterator[tuple[str, list[str]]]:
-    """Each pattern with its owners, without negations, sections and escapes."""
-    for line in codeowners.splitlines():
-        pattern, *owners = line.partition("#")[0].split() or [""]
-        if pattern and not pattern.startswith(("!", "[")) and not pattern.endswith("\\"):
-            yield pattern, owners

@@ -10,11 +10,13 @@ from unwaive.evidence.history import ResultHistory
 from unwaive.evidence.judge import LiveResults, WaiverJudge
 from unwaive.evidence.platforms import PlatformResolver
 from unwaive.evidence.probation import ProbationPolicy
-from unwaive.inventory import bug_hints, candidates
+from unwaive.inventory import approvals, bug_hints, candidates
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import Platform
 from unwaive.project.project import Project
+
+_UNAPPROVED = f"nobody has agreed that its test may run; name it in {approvals.FILE_NAME}"
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,22 @@ class SweepChoice:
         """Why each pinned waiver is neither run nor removed. A wider one must heed them too."""
         named = set(self.asked_for) if self.request.tests else set()
         reasons = {waiver: self._pin_of(waiver, waiver in named) for waiver in self.waivers.all}
-        return {waiver: reason for waiver, reason in reasons.items() if reason}
+        pins = {waiver: reason for waiver, reason in reasons.items() if reason}
+        if not self.request.leaves_unapproved:
+            return pins
+        return (
+            dict.fromkeys(approvals.unapproved(self.project, self.waivers.marks), _UNAPPROVED)
+            | pins
+        )
 
     @cached_property
     def to_try(self) -> list[Waiver]:
         return [waiver for waiver in self.asked_for if waiver not in self.pins]
+
+    @property
+    def lacks_any_approval(self) -> bool:
+        """Whether there is nothing to try, though an approval would change that."""
+        return not self.to_try and _UNAPPROVED in map(self.pins.get, self.asked_for)
 
     @cached_property
     def hints(self) -> dict[Waiver, str]:

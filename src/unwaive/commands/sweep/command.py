@@ -15,14 +15,14 @@ from unwaive.evidence.judgement import Judgement
 from unwaive.execution import launchers
 from unwaive.execution.progress import OnProgress
 from unwaive.history import UNKNOWN
-from unwaive.inventory import bug_hints, marks
+from unwaive.inventory import approvals, bug_hints, marks
 from unwaive.inventory.ages import origins
 from unwaive.inventory.existence import root_advice
 from unwaive.lists import edit
 from unwaive.lists.in_force import Waivers
 from unwaive.loosening.detector import LooseningDetector
 from unwaive.matrix.platforms import UNNAMED, Platform
-from unwaive.project import access
+from unwaive.project import access, commits
 from unwaive.project.project import Project
 from unwaive.proof.verdict import Verdict
 from unwaive.pytest_driver.launch import recover
@@ -50,10 +50,14 @@ def sweep(
     platforms = _platforms_to_run(project, request)
     is_guest = any(platform.is_guest for platform in platforms)
     choice = SweepChoice(project, waivers, replace(request, once=True) if is_guest else request)
+    if request.export and choice.lacks_any_approval:
+        raise UnwaiveError(
+            f"nothing could run, as no mark is approved; name their tests in {approvals.FILE_NAME}"
+        )
     will_run = platforms and not request.dry_run
-    if will_run and (new_marks := marks.unapproved(project, choice.to_try)):
+    if will_run and (new_marks := approvals.unapproved(project, choice.to_try)):
         request.ask_to_lift(new_marks)
-        marks.approve(project, new_marks)
+        approvals.approve(project, new_marks)
     hints = choice.hints  # A wrong --fixed-by is refused before anything runs.
 
     with open_history(project) as evidence:
@@ -79,6 +83,11 @@ def sweep(
                 "the code changed during the sweep, so the list was left alone; sweep again"
             )
         _apply(project, waivers, result)
+        if request.commit:
+            paths = [f":(literal){path.resolve()}" for path in result.written]
+            commits.commit(
+                project, project.repository, result.commit_message(project), "--", *paths
+            )
     return result
 
 

@@ -83,7 +83,7 @@ class PlatformSweep:
         self._candidates: list[Candidate] = []
         self._excuses: dict[str, str] = {}  # by test: why it is not run
         self._unremovable: set[str] = set()  # tests whose waivers no result could remove
-        self._had_no_machine = False
+        self.had_no_machine = False
 
     @property
     def machine(self) -> MachineFacts:
@@ -119,7 +119,7 @@ class PlatformSweep:
         return {name: ProofState(State.MISSING, note=self._why_missing(name))}
 
     def _note_no_machine(self, error: NoMachine) -> None:
-        self._had_no_machine = True
+        self.had_no_machine = True
         self.warnings.append(f"{self.platform.name}: {error}")
 
     def _collect(self) -> bool:
@@ -281,7 +281,7 @@ class PlatformSweep:
     def _why_no_result(self, test: str, proof: ProofState) -> str:
         if test in self._unremovable:
             return "not run"  # The judge says why.
-        if self._had_no_machine:
+        if self.had_no_machine:
             return "no machine"
         if proof.stops and proof.stops[-1].duration:
             return f"stopped by the budget after {format_duration(proof.stops[-1].duration)}"

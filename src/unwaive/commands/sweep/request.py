@@ -18,6 +18,7 @@ class SweepRequest:
     budget: float | None = None
     pytest_arguments: Sequence[str] = ()
     apply: bool = False
+    commit: bool = False  # what `apply` writes
     is_for_edits: bool = False  # to be applied or proposed
     run: bool = True
     once: bool = False
@@ -28,6 +29,7 @@ class SweepRequest:
     export: Path | None = None
     bug: str | None = None
     fixed_by: str | None = None
+    leaves_unapproved: bool = False  # marks that nobody has agreed to lift, instead of asking
     # Is shown the marks that have never been lifted here, and raises if they may not be.
     ask_to_lift: Callable[[list[Waiver]], None] = lambda _: None
     # Hears, before anything runs, of what will not be run.

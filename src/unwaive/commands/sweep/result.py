@@ -14,6 +14,7 @@ from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.results.outcome import Revision
+from unwaive.util.inert import inert
 from unwaive.util.words import count
 
 _WRAPPER = textwrap.TextWrapper(
@@ -69,7 +70,7 @@ class SweepResult:
 
     def commit_message(self, project: Project) -> str:
         title = project.titles.make(self.headline().capitalize())
-        return f"{title}\n\n{self.account()}"
+        return inert(f"{title}\n\n{self.account()}")
 
     def account(self) -> str:
         """A paragraph for each edit, with its evidence."""

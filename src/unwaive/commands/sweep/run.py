@@ -49,13 +49,19 @@ class SweepRun:
 
     def run_on(self, platforms: Sequence[Platform]) -> None:
         limits = self._limits()
+        could_run = False
         try:
             if len(platforms) == 1:
                 self._run_on(platforms[0], limits, self.on_progress)
             else:
                 launchers.at_once(partial(self._run_beside_others, limits), platforms, limits)
+            sweeps = self.by_platform.values()
+            could_run = not platforms or any(not each.had_no_machine for each in sweeps)
         finally:  # A failure that an interruption loses would make the next proof too cheap.
-            self._hand_on()
+            if could_run or self.evidence.recorded or not self.choice.request.export:
+                self._hand_on()
+        if self.choice.request.export and not (could_run or self.evidence.recorded):
+            raise BrokenEnvironment(f"nothing could run: {'; '.join(self.notes)}")
 
     def result(self, judgements: list[Judgement]) -> SweepResult:
         sweeps = self.by_platform.values()

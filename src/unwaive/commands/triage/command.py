@@ -1,37 +1,18 @@
 """Explain a failed run: its failures by cause, and what is known of each."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from unwaive import ids
 from unwaive.commands.triage.labels import Labeller
+from unwaive.commands.triage.observations import Observation, observations_in
 from unwaive.commands.triage.result import Failure, FailureGroup, FailureLabel, Triage
 from unwaive.evidence.history import open_history
-from unwaive.evidence.junit_cases import CaseReader
 from unwaive.project.project import Project
-from unwaive.results import contents, junit
 from unwaive.results.outcome import Status
 from unwaive.results.signature import signature_of
-
-
-class Observation(NamedTuple):
-    """How one attempt at one test ended, in the run that is to be explained."""
-
-    test: str
-    platform: str
-    status: Status
-    detail: str = ""
-    stage: str | None = None
-    is_mapped: bool = True  # whether `test` is an id, and not just what the report calls it
-    is_wrapper: bool = False  # whether it only starts a pytest of other tests
-    origin: str = ""  # what the key of its run starts with
-    time: float | None = None  # of its run
-
-    @property
-    def has_passed(self) -> bool:
-        return self.status in (Status.PASSED, Status.RETRIED)
 
 
 class _FailureKey(NamedTuple):
@@ -49,34 +30,11 @@ def triage(
     return explain(project, observations_in(project, paths, platform), base)
 
 
-def observations_in(
-    project: Project, paths: Iterable[Path], platform: str | None
-) -> Iterator[Observation]:
-    """The cases of the JUnit reports at `paths`."""
-    reader = CaseReader(project, platform)
-    for piece in contents.pieces(paths):
-        if not isinstance(piece.content, junit.Batch):
-            continue
-        for case in piece.content.cases():
-            reported = reader.read(case, piece.report)
-            name = reported.test or f"{case.get('classname', '')} {case.get('name', '')}".strip()
-            yield Observation(
-                test=name,
-                platform=reader.platform_of(reported.stage),
-                status=reported.status,
-                detail=reported.detail,
-                stage=reported.stage,
-                is_mapped=bool(reported.test),
-                is_wrapper=reported.is_wrapper,
-                origin=piece.digest,
-                time=piece.content.suite.time,
-            )
-
-
 def explain(project: Project, observations: Iterable[Observation], base: str | None) -> Triage:
     """Labels and groups the failures. `base` is the branch that the run's change is meant for."""
     result = Triage()
     own_runs = set()
+    expected = []
     by_key: dict[_FailureKey, Failure] = {}
     for seen in observations:
         result.cases += 1
@@ -87,13 +45,25 @@ def explain(project: Project, observations: Iterable[Observation], base: str | N
             may_be_echo = seen.is_wrapper and seen.status in (Status.FAILED, Status.ERRORED)
             key = _FailureKey(seen.test, seen.platform, may_be_echo)
             failure = Failure(
-                seen.test, seen.platform, seen.status, seen.detail, seen.is_mapped, seen.time
+                seen.test,
+                seen.platform,
+                seen.status,
+                seen.detail,
+                seen.is_mapped,
+                seen.time,
+                seen.near_match,
             )
             by_key.setdefault(key, failure)
+        elif seen.status is Status.XFAILED and seen.cause and seen.is_mapped:
+            expected.append(
+                Failure(seen.test, seen.platform, seen.status, seen.cause, True, seen.time)
+            )
 
     failures = _drop_echoes(project, by_key)
     with open_history(project) as history:
-        Labeller(project, history, base, own_runs, result.passed).label(failures)
+        labeller = Labeller(project, history, base, own_runs, result.passed)
+        labeller.label(failures)
+        result.notes += labeller.new_reasons(expected)
     result.groups = _group_by_cause(failures)
     return result
 

@@ -5,19 +5,24 @@ from typing import NamedTuple
 
 from unwaive.commands.triage.relapses import Relapses
 from unwaive.commands.triage.result import Failure, FailureLabel
+from unwaive.discovery.answer import Existence
 from unwaive.evidence.history import ResultHistory
+from unwaive.inventory.existence import look_up
 from unwaive.inventory.load import load_waivers
 from unwaive.lists.match import Matcher
+from unwaive.lists.waiver import Name
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.project import past
 from unwaive.project.project import Project
 from unwaive.proof import rule
+from unwaive.proof.explanation import change_of_reason
 from unwaive.results.outcome import Outcome, Status
 from unwaive.results.revision import UNKNOWN_CODE
-from unwaive.results.signature import signature_of
+from unwaive.results.signature import is_unexpected_pass, signature_of, summary_of
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count, join_truncated
 
+_STALE_MARK = "it passed, and only its mark expects a failure; `unwaive sweep` can remove that"
 _USUAL_TARGETS = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "HEAD")
 
 
@@ -64,21 +69,50 @@ class Labeller:
     def label(self, failures: list[Failure]) -> None:
         """Sets the label and the evidence of each failure."""
         self._history.load(failure.test for failure in failures if failure.is_mapped)
+        self._find_missing(failures)
         relapses = Relapses(self._project, self._history)
         for failure in failures:
             failure.label, failure.evidence = self._diagnose(failure)
+            if failure.near_match:
+                failure.evidence += f"; did you mean {failure.near_match}?"
             if failure.label is not FailureLabel.INFRASTRUCTURE:
                 failure.relapse = relapses.of(failure)
             if failure.relapse:
                 failure.evidence = f"{failure.relapse}; {failure.evidence}"
+
+    def new_reasons(self, expected: list[Failure]) -> list[str]:
+        """A note on each expected failure that is not the one on record."""
+        self._history.load(failure.test for failure in expected)
+        return [
+            f"{failure.test} is waived, and now fails with: {summary_of(failure.detail)}; {change}"
+            for failure in expected
+            if (change := self._new_reason(failure))
+        ]
+
+    def _new_reason(self, failure: Failure) -> str:
+        outcomes = self._history.history(failure.test, failure.platform)
+        earlier = [outcome for outcome in outcomes if self._is_of_another_run(outcome, failure)]
+        return change_of_reason(failure.detail, earlier)
+
+    def _find_missing(self, failures: list[Failure]) -> None:
+        """A report may name a test that its file does not have."""
+        names = {Name(failure.test) for failure in failures if failure.is_mapped}
+        answers = look_up(self._project, names)
+        for failure in failures:
+            answer = answers.get(Name(failure.test))
+            if answer and answer.existence is Existence.MISSING and answer.suggestions:
+                failure.near_match = answer.suggestions[0]
 
     def _diagnose(self, failure: Failure) -> _Diagnosis:
         if failure.status is Status.INFRASTRUCTURE:
             return _Diagnosis(FailureLabel.INFRASTRUCTURE, self._infrastructure_sign(failure))
         if not failure.is_mapped:
             return _Diagnosis(FailureLabel.NEW, "it fits no known test, so it has no record")
-        if evidence := self._describe_waiver(failure.test):
-            return _Diagnosis(FailureLabel.WAIVED_ELSEWHERE, evidence)
+        if is_unexpected_pass(failure.detail):
+            return _Diagnosis(FailureLabel.STALE_MARK, _STALE_MARK)
+        if waived := self._describe_waiver(failure.test):
+            sentences = filter(None, [waived, self._new_reason(failure)])
+            return _Diagnosis(FailureLabel.WAIVED_ELSEWHERE, "; ".join(sentences))
         if failure.platform in self._passed.get(failure.test, ()):
             return _Diagnosis(FailureLabel.FLAKY, "it passed on retry in this run")
         return self._diagnose_by_record(failure)

@@ -15,6 +15,7 @@ class FailureLabel(StrEnum):
     """What is known of a failure. The most urgent comes first."""
 
     NEW = "new"
+    STALE_MARK = "stale-mark"
     FAILING_ON_TARGET = "failing-on-target"
     FLAKY = "flaky"
     WAIVED_ELSEWHERE = "waived-elsewhere"
@@ -46,6 +47,7 @@ class Failure:
     detail: str
     is_mapped: bool  # whether `test` is an id, and not just what the report calls it
     time: float | None = None  # of its run, if the report gives one
+    near_match: str = ""  # the test that may be meant, if there is none of this name
     label: FailureLabel = FailureLabel.NEW
     evidence: str = ""
     relapse: Relapse | None = None

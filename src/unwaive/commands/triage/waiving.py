@@ -80,6 +80,8 @@ def _why_not_waived(
 ) -> str | None:
     if failure.label is FailureLabel.INFRASTRUCTURE:
         return "an infrastructure fault is never waived"
+    if failure.label is FailureLabel.STALE_MARK:
+        return "it passed; its mark is what must go"
     may_exist = answer is not None and answer.existence != Existence.MISSING
     can_be_named = "::" in failure.test or project.tests.rules.may_be_group(failure.test)
     if not (may_exist and can_be_named):

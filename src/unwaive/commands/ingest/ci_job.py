@@ -1,0 +1,85 @@
+"""What the CI job that this runs in has tested, by its variables and its event."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from unwaive.matrix.reading import read_json
+from unwaive.util import files
+from unwaive.util.git import Repository
+
+# Where GitHub Actions, GitLab, Jenkins, Buildkite and CircleCI give a job's commit.
+_COMMIT_VARIABLES = ("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT", "CIRCLE_SHA1")
+# On these `GITHUB_SHA` is the tip of the default branch, whatever the job has checked out.
+_EVENTS_OF_UNKNOWN_CODE = ("issue_comment", "pull_request_target")
+
+
+class CiJob(NamedTuple):
+    """The commit that a job's results belong to."""
+
+    commit: str | None = None
+    is_merged: bool = False  # it was tested as merged into its target
+    is_fork: bool = False
+    doubt: str = ""  # why the commit cannot be known
+
+
+def current_job(repository: Repository | None) -> CiJob:
+    usual = CiJob(next(filter(None, map(os.environ.get, _COMMIT_VARIABLES)), None))
+    if os.environ.get("GITHUB_EVENT_NAME"):
+        return _on_github(usual)
+    if os.environ.get("CI_MERGE_REQUEST_IID"):
+        return _on_gitlab(usual)
+    if os.environ.get("CHANGE_ID"):
+        return _on_jenkins(usual, repository)
+    return usual
+
+
+def _on_github(usual: CiJob) -> CiJob:
+    name = os.environ["GITHUB_EVENT_NAME"]
+    if name in _EVENTS_OF_UNKNOWN_CODE:
+        return CiJob(doubt=f"on the event {name}, the job's commit need not be the one that ran")
+    path = Path(os.environ.get("GITHUB_EVENT_PATH", ""))
+    event = read_json(files.read_bytes(path), path) if path.is_file() else {}
+    own = _at(event, "repository", "full_name") or os.environ.get("GITHUB_REPOSITORY")
+    if head := _at(event, "pull_request", "head", "sha"):
+        source = _at(event, "pull_request", "head", "repo", "full_name")
+        home = _at(event, "pull_request", "base", "repo", "full_name") or own
+        is_a_copy = bool(_at(event, "pull_request", "head", "repo", "fork"))
+        is_fork = _differ(source, home) if source and home else is_a_copy
+        return CiJob(str(head), is_merged=True, is_fork=is_fork)
+    if head := _at(event, "workflow_run", "head_sha"):
+        source = _at(event, "workflow_run", "head_repository", "full_name")
+        is_merged = _at(event, "workflow_run", "event") == "pull_request"
+        return CiJob(str(head), is_merged, is_fork=not source or _differ(source, own))
+    if name == "pull_request":
+        return CiJob(doubt="the job's event does not name the pull request's commit")
+    return usual
+
+
+def _on_gitlab(usual: CiJob) -> CiJob:
+    """Only a pipeline for merged results names the source's commit apart from its own."""
+    head = os.environ.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA")
+    source = os.environ.get("CI_MERGE_REQUEST_SOURCE_PROJECT_ID")
+    is_fork = _differ(source, os.environ.get("CI_MERGE_REQUEST_PROJECT_ID"))
+    return CiJob(head or usual.commit, is_merged=bool(head), is_fork=is_fork)
+
+
+def _on_jenkins(usual: CiJob, repository: Repository | None) -> CiJob:
+    """Jenkins merges the target into a change by itself, in a commit that no remote has."""
+    job = usual._replace(is_fork=bool(os.environ.get("CHANGE_FORK")))
+    commit = job.commit or "HEAD"
+    if not (repository and repository.find_commit(f"{commit}^2")):
+        return job
+    if repository.ask("for-each-ref", f"--contains={commit}", "refs/remotes"):
+        return job
+    return job._replace(commit=repository.commit_of(f"{commit}^1"), is_merged=True)
+
+
+def _at(data: Any, *keys: str) -> Any:
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def _differ(one: object, other: object) -> bool:
+    return bool(one and other) and str(one).lower() != str(other).lower()

@@ -1,0 +1,1 @@
+"""Writes GitHub Actions workflows after the model of a project's own test job."""

@@ -1,0 +1,144 @@
+"""What our jobs take over from one of the project's own: its machine and its set-up."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from unwaive.commands.init.workflows.pytest_line import PytestLine, find_pytest
+from unwaive.matrix.actions import Fields, WorkflowJob, mapping
+
+_MACHINE_KEYS = ("runs-on", "container", "services")
+_CHECKOUT_KEYS = ("lfs", "submodules", "path", "ssh-key", "token")
+_STARTS_TESTS = re.compile(
+    r"(?m)^(?!.*\b(install|add|echo)\b).*(?<![\w-])(py\.?test|tox|nox|tests?)(?![\w-])"
+)
+_IS_TEST = re.compile(r"(?i)^(?!install|set.?up|prepare|build).*\b(py)?tests?\b")
+# What only the project's own workflow has.
+_FROM_ELSEWHERE = re.compile(r"\b(needs|inputs)\.\w|actions/download-artifact@")
+_PLAIN_PYTEST = PytestLine(before=[], variables=[], start=["python", "-m", "pytest"], words=[])
+
+
+@dataclass(frozen=True, eq=False)
+class ModelJob:
+    """A test job, read as the steps that prepare for pytest and the one that starts it."""
+
+    job: WorkflowJob
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether it starts tests, on runners that are known without the rest of its workflow."""
+        if not self._test_step:
+            return False
+        matrix = self.job.matrix
+        is_listed = isinstance(matrix, dict) and all(
+            isinstance(values, list) for values in matrix.values()
+        )
+        is_own = not _FROM_ELSEWHERE.search(str([self.machine, matrix]))
+        return is_listed and is_own and "runs-on" in self.machine
+
+    @property
+    def machine(self) -> Fields:
+        return {key: self.job.fields[key] for key in _MACHINE_KEYS if key in self.job.fields}
+
+    @property
+    def env(self) -> Fields:
+        pairs = self._all_variables.items()
+        return {name: value for name, value in pairs if not _FROM_ELSEWHERE.search(str(value))}
+
+    @cached_property
+    def defaults(self) -> Fields:
+        """The shell and the folder of its `run` steps."""
+        levels = (self.job.workflow, self.job.fields)
+        of_workflow, of_job = (mapping(mapping(each.get("defaults")).get("run")) for each in levels)
+        return of_workflow | of_job
+
+    @property
+    def checkout(self) -> Fields:
+        """The options of its checkout that say what is fetched, and where to."""
+        step = next(filter(_is_own_checkout, self.job.steps), {})
+        stated = mapping(step.get("with"))
+        options = {key: stated[key] for key in _CHECKOUT_KEYS if key in stated}
+        # Our checkout keeps no credentials, so a later step could not fetch these.
+        scripts = " ".join(str(step.get("run")) for step in self.set_up)
+        if "git lfs" in scripts:
+            options["lfs"] = "true"
+        if "git submodule" in scripts:
+            options["submodules"] = "recursive"
+        return options
+
+    @property
+    def set_up(self) -> list[Fields]:
+        return [step for step in self._earlier_steps if not _FROM_ELSEWHERE.search(str(step))]
+
+    @property
+    def gap(self) -> str:
+        """Why the user must complete the set-up; "" if it is whole."""
+        if not self._found:
+            return "no step was found that starts pytest by a plain command"
+        needed = [self._earlier_steps, self._test_step, self._all_variables]
+        if _FROM_ELSEWHERE.search(str(needed)):
+            return "the set-up takes something from another job, or from the workflow's inputs"
+        if self._found.before and not self._has_bash:
+            return "the step that starts pytest does more, and not in bash"
+        return ""
+
+    @property
+    def pytest(self) -> PytestLine:
+        return self._found if self._found and not self.gap else _PLAIN_PYTEST
+
+    @property
+    def step(self) -> Fields:
+        """The shell, the folder and the variables of the step that starts pytest."""
+        if self.gap:
+            return {"shell": "bash"}
+        stated = self.defaults | self._test_step
+        kept: Fields = {key: stated[key] for key in ("working-directory", "env") if key in stated}
+        return {"shell": stated.get("shell", "bash") if self._has_bash else "bash", **kept}
+
+    @property
+    def folder(self) -> PurePosixPath:
+        """Where that step starts, from the top of the repository."""
+        folder = PurePosixPath(self.step.get("working-directory", "."))
+        checkout = self.checkout.get("path", ".")
+        return folder.relative_to(checkout) if folder.is_relative_to(checkout) else folder
+
+    @property
+    def uploads_reports(self) -> bool:
+        uploads = (step for step in self.job.steps if "upload-artifact" in str(step.get("uses")))
+        return any(str(mapping(s.get("with")).get("name")).startswith("unwaive-") for s in uploads)
+
+    @property
+    def _all_variables(self) -> Fields:
+        return mapping(self.job.workflow.get("env")) | mapping(self.job.fields.get("env"))
+
+    @property
+    def _has_bash(self) -> bool:
+        return str((self.defaults | self._test_step).get("shell", "bash")).startswith("bash")
+
+    @cached_property
+    def _position(self) -> int:
+        """Of the step that starts the tests, or else past the last one."""
+        signs = (("run", find_pytest), ("run", _STARTS_TESTS.search), ("name", _IS_TEST.search))
+        for key, fits in signs:
+            for position, step in enumerate(self.job.steps):
+                if "run" in step and fits(str(step.get(key, ""))):
+                    return position
+        return len(self.job.steps)
+
+    @property
+    def _earlier_steps(self) -> list[Fields]:
+        return [step for step in self.job.steps[: self._position] if not _is_own_checkout(step)]
+
+    @property
+    def _test_step(self) -> Fields:
+        return next(iter(self.job.steps[self._position :]), {})
+
+    @cached_property
+    def _found(self) -> PytestLine | None:
+        return find_pytest(str(self._test_step.get("run", "")))
+
+
+def _is_own_checkout(step: Fields) -> bool:
+    is_checkout = str(step.get("uses")).startswith("actions/checkout@")
+    return is_checkout and "repository" not in mapping(step.get("with"))

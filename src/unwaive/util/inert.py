@@ -1,0 +1,30 @@
+"""Keeps quoted text from acting in a commit message or a title."""
+
+import re
+
+# The word that would close an issue, with all that leads to its reference.
+_CLOSING = re.compile(
+    r"\b(?P<word>clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)"
+    r"|implement(?:s|ed|ing)?|reopen(?:s|ed)?)"
+    r"(?=:?\s+(?:issues?\s+)?(?:[\w./-]*[#!]\d|gh-\d|https?://|[A-Z][A-Z0-9]+-\d))",
+    re.IGNORECASE,
+)
+_SKIPPING = re.compile(
+    r"(?:\[|\*\*\*)\s*(?P<words>(?:skip|no)[ _-]?(?:ci|actions|azp|azurepipelines)"
+    r"|(?:ci|actions|azp|azurepipelines)[ _-]skip)\s*(?:\]|\*\*\*)",
+    re.IGNORECASE,
+)
+_MENTION = re.compile(r"(?<![\w\]/.@`])@(?=[A-Za-z0-9])")
+_TRAILER = re.compile(
+    r"^(?P<name>[ \t]*(?:skip-checks|[\w-]+-by))(?=:)", re.IGNORECASE | re.MULTILINE
+)
+_JIRA_COMMAND = re.compile(r"(?<=\s)#(?=(?:close|resolve|done|comment|time)\b)", re.IGNORECASE)
+
+
+def inert(text: str) -> str:
+    """The text, readable still, but closing no issue, skipping no CI and mentioning nobody."""
+    text = _CLOSING.sub(r"(\g<word>)", text)
+    text = _SKIPPING.sub(lambda match: "({})".format(re.sub("[ _-]", ", ", match["words"])), text)
+    text = _TRAILER.sub(r"(\g<name>)", text)
+    text = _JIRA_COMMAND.sub("# ", text)
+    return _MENTION.sub("(at)", text)

@@ -1,0 +1,20 @@
+import pytest
+
+GITEA = 'forge = {kind = "gitea", url = "https://git.example.com", repository = "o/r"}'
+
+
+@pytest.mark.parametrize(
+    ("file", "rules", "settings", "owners"),
+    [
+        (".github/CODEOWNERS", "* @all\ntests/* @flat\n", "", ["@all"]),
+        (".github/CODEOWNERS", "tests/ @deep\n[z-a] @bad\n", "", ["@deep"]),
+        ("CODEOWNERS", "tests/.*\\\\.py @one\n.*_a.* @two\n[z-a] @bad\n", GITEA, ["@one", "@two"]),
+        (".gitlab/CODEOWNERS", "[QA] @qa\n*.py\n[Docs]\nunit/ @docs\n", "", ["@qa", "@docs"]),
+    ],
+)
+def test_codeowners_is_read_as_its_forge_does(repo, file, rules, settings, owners):
+    repo.waive("tests/unit/test_a.py::test_a")
+    contents = {file: rules, "unwaive.toml": settings, "tests/unit/test_a.py": "def test_a(): pass"}
+    repo.commit("start", contents)
+    repo.commit("unwaive", {"waives.txt": ""})
+    assert repo.json("review", "--base", "HEAD~1")["reviewers"] == owners

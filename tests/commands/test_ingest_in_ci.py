@@ -1,0 +1,69 @@
+"""Which commit a CI job's results are filed under, and whose are not filed at all."""
+
+import json
+
+import pytest
+
+from support.workspace import junit
+
+
+@pytest.fixture
+def head(repo):
+    """The commit that is proposed. What is checked out is its merge into main."""
+    repo.commit("start", {"test_a.py": "def test_a(): pass", "waives.txt": ""})
+    repo.git("checkout", "-qb", "topic")
+    proposed = repo.commit("propose", {"a.txt": ""})
+    repo.git("checkout", "-q", "main")
+    repo.commit("meanwhile", {"b.txt": ""})
+    repo.git("checkout", "-q", "--detach", proposed)
+    repo.git("merge", "-q", "--no-edit", "main")
+    repo.write({"../r.xml": junit(("test_a", "test_a"))})
+    return proposed
+
+
+def commits_after_ingest(repo, monkeypatch, variables):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    repo.run("ingest", "../r.xml").expect(0)
+    return [row["commit"] for row in repo.json("results", "test_a.py")["results"]]
+
+
+@pytest.mark.parametrize("source", ["o/r", "stranger/r"])
+@pytest.mark.parametrize("event", ["pull_request", "workflow_run"])
+def test_on_github(repo, head, monkeypatch, event, source):
+    parts = {
+        "pull_request": {"head": {"sha": head, "repo": {"full_name": source}}},
+        "workflow_run": {"head_sha": head, "head_repository": {"full_name": source}},
+    }
+    payload = {event: parts[event], "repository": {"full_name": "o/r"}}
+    repo.write({"../event.json": json.dumps(payload)})
+    variables = {
+        "GITHUB_EVENT_NAME": event,
+        "GITHUB_EVENT_PATH": "../event.json",
+        "GITHUB_SHA": repo.git("rev-parse", "HEAD"),
+    }
+    assert commits_after_ingest(repo, monkeypatch, variables) == [head] * (source == "o/r")
+
+
+@pytest.mark.parametrize("source", ["1", "2"])
+def test_on_gitlab(repo, head, monkeypatch, source):
+    variables = {
+        "CI_COMMIT_SHA": repo.git("rev-parse", "HEAD"),
+        "CI_MERGE_REQUEST_IID": "7",
+        "CI_MERGE_REQUEST_SOURCE_BRANCH_SHA": head,
+        "CI_MERGE_REQUEST_PROJECT_ID": "1",
+        "CI_MERGE_REQUEST_SOURCE_PROJECT_ID": source,
+    }
+    assert commits_after_ingest(repo, monkeypatch, variables) == [head] * (source == "1")
+
+
+@pytest.mark.parametrize("fork", ["", "stranger"])
+def test_on_jenkins(repo, head, monkeypatch, fork):
+    variables = {"CHANGE_ID": "7", "CHANGE_FORK": fork}
+    assert commits_after_ingest(repo, monkeypatch, variables) == [head] * (not fork)
+
+
+def test_a_comments_job_must_name_the_commit(repo, head, monkeypatch):
+    monkeypatch.setenv("GITHUB_EVENT_NAME", "issue_comment")
+    assert "--commit" in repo.run("ingest", "../r.xml").expect(2).err
+    assert repo.json("ingest", "../r.xml", "--commit", head)["stored"] == 1

@@ -1,0 +1,160 @@
+"""The recipes for Jenkins and GitLab: their syntax, and their shell steps against Gitea."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from string import Template
+
+import pytest
+import yaml
+
+from support.servers import installed
+from support.workspace import QUICK, junit, wait_until
+
+RECIPES = Path(__file__).parents[2] / "examples/ci"
+PLATFORMS = ("H100", "B200")
+GITLAB = yaml.safe_load((RECIPES / ".gitlab-ci.yml").read_text())
+
+
+def groovy_steps(name):
+    return dict(
+        re.findall(r"(?s)sh label: '(\w+)', script: '''(.*?)'''", (RECIPES / name).read_text())
+    )
+
+
+def shell(script, folder, **variables):
+    env = os.environ | {"CI": "true", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=folder, env=env | variables, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+class Agents:
+    """Gives each job a new clone of depth 1, and passes their artifacts on."""
+
+    def __init__(self, gitea, name, folder):
+        self.gitea, self.name, self.folder = gitea, name, folder
+        self.clones = []
+
+    def clone(self, branch, *artifacts):
+        folder = self.folder / f"job{len(self.clones)}"
+        address = f"{self.gitea.url}/{self.name}.git"
+        shell(f"git clone -q --depth 1 -b {branch} {address} {folder}", self.folder)
+        shell("git checkout -q --detach", folder)
+        for earlier in self.clones[-len(PLATFORMS) :]:
+            for name in artifacts:
+                shutil.copytree(earlier / name, folder / name, dirs_exist_ok=True)
+        self.clones.append(folder)
+        return folder
+
+    def call(self, method, path, **body):
+        return self.gitea.call("bot", method, f"repos/{self.name}/{path}", **body)
+
+
+def head_of(folder):
+    return subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=folder, text=True).strip()
+
+
+@pytest.fixture
+def agents(gitea, repo, tmp_path):
+    name = gitea.new_repository()
+    settings = (
+        f'platforms = {list(PLATFORMS)}\nresults.ref = "refs/unwaive/results"\n'
+        f'forge = {{kind = "gitea", url = "{gitea.url}", repository = "{name}"}}\n{QUICK}'
+    )
+    repo.waive("test_a.py::test_a")
+    repo.commit("start", {"test_a.py": "def test_a(): assert id\ndef test_b(): assert id\n"})
+    repo.commit("settings", {"unwaive.toml": settings})
+    repo.git("push", "-q", gitea.push_address(name), "main")
+    wait_until(lambda: not gitea.call("bot", "GET", f"repos/{name}")["empty"])
+    return Agents(gitea, name, tmp_path)
+
+
+def test_the_syntax():
+    schema = ["--builtin-schema", "vendor.gitlab-ci", RECIPES / ".gitlab-ci.yml"]
+    subprocess.run([sys.executable, "-m", "check_jsonschema", *schema], check=True)
+    parse = "args.each { new GroovyShell().parse(new File(it).text) }"
+    scripts = [RECIPES / "Jenkinsfile", RECIPES / "tensorrt_llm.groovy"]
+    subprocess.run([installed("groovy"), "-e", parse, *scripts], check=True)
+
+
+def test_the_jenkins_loop(agents):
+    steps = groovy_steps("Jenkinsfile")
+
+    def build(branch, on_platforms, at_last, **variables):
+        token = {"GITHUB_TOKEN": agents.gitea.tokens["bot"]}
+        for platform in PLATFORMS:
+            script = steps["history"] + steps[on_platforms]
+            shell(script, agents.clone(branch), UNWAIVE_PLATFORM=platform, **variables)
+        folder = agents.clone(branch, "results")
+        shell(steps["history"] + steps[at_last], folder, **token, **variables)
+
+    build("main", "tests", "review")
+    build("main", "sweep", "judge")
+    [pull] = agents.call("GET", "pulls")
+    assert pull["title"] == "Remove 1 waiver"
+    build("unwaive/sweep", "tests", "review", CHANGE_ID="1", CHANGE_TARGET="main")
+    [status] = agents.call("GET", f"commits/{pull['head']['sha']}/status")["statuses"]
+    assert status["description"] == "ready"
+
+
+def test_the_gitlab_loop(agents):
+    protocol, server = agents.gitea.url.split("://")
+    predefined = {
+        "CI_SERVER_PROTOCOL": protocol,
+        "CI_SERVER_FQDN": server,
+        "CI_PROJECT_PATH": agents.name,
+        "UNWAIVE_TOKEN": agents.gitea.tokens["bot"],
+    }
+
+    def job(name, folder, **variables):
+        stated = GITLAB.get(GITLAB[name].get("extends"), {}).get("variables", {})
+        variables |= {key: Template(text).substitute(predefined) for key, text in stated.items()}
+        script = "\n".join([*GITLAB["default"]["before_script"], *GITLAB[name]["script"]])
+        shell(script, folder, CI_COMMIT_SHA=head_of(folder), **variables)
+        return folder
+
+    def pipeline(branch, first, last, **variables):
+        for platform in PLATFORMS:
+            job(first, agents.clone(branch), UNWAIVE_PLATFORM=platform, **variables)
+        return job(last, agents.clone(branch, *GITLAB[first]["artifacts"]["paths"]), **variables)
+
+    pipeline("main", "tests", "store")
+    pipeline("main", "sweep", "judge")
+    request = {
+        "CI_MERGE_REQUEST_IID": "1",
+        "CI_MERGE_REQUEST_TITLE": "Remove 1 waiver",
+        "CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main",
+    }
+    reviewed = pipeline("unwaive/sweep", "tests", "review", **request)
+    assert (reviewed / "waives.txt").read_text() == ""
+    assert "Waiver review: ready" in (reviewed / "review.md").read_text()
+
+
+def test_a_stage_of_tensorrt_llm_gets_its_narrowed_list(repo):
+    lists = "tests/integration/test_lists"
+    listed = "version: 0.0.1\nl0_g1:\n- condition:\n    terms: {stage: pre_merge}\n  tests:\n"
+    contents = {
+        "unwaive.toml": 'preset = "tensorrt-llm"',
+        "jenkins/L0_Test.groovy": 'x86TestConfigs = [\n"G1-PyTorch-1": ["g1", "l0_g1", 1, 1],\n]\n',
+        "tests/integration/defs/test_a.py": "def test_a(): assert id\ndef test_b(): assert id\n",
+        f"{lists}/test-db/l0_g1.yml": listed + "  - test_a.py::test_a\n  - test_a.py::test_b\n",
+        f"{lists}/waives.txt": "test_a.py::test_a SKIP (https://nvbugs/1)\n",
+    }
+    repo.commit("start", contents)
+    repo.commit("unwaive", {f"{lists}/waives.txt": ""})
+    steps = groovy_steps("tensorrt_llm.groovy")
+    shell(steps["plan"], repo.root, TARGET="HEAD~1")
+    assert '"name": "G1-PyTorch-1"' in repo.read("plan.json")
+    shell(steps["narrow"], repo.root, STAGE="G1-PyTorch-1")
+    assert yaml.safe_load(repo.read(f"{lists}/test-db/l0_g1.yml"))["l0_g1"][0]["tests"] == [
+        "test_a.py::test_a"
+    ]
+    repo.write({"results.xml": junit(("G1-PyTorch-1.test_a", "test_a"))})
+    archive = "tar czf results-G1-PyTorch-1.tar.gz results.xml"
+    shell(archive + steps["store"], repo.root, WORKSPACE=str(repo.root))
+    assert "G1" in repo.run("results", "test_a.py::test_a").out
