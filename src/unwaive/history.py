@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -34,6 +34,8 @@ class ListEdit(NamedTuple):
     added: set[str]
     removed: set[str]
     replaces_all: bool = False  # The version before is not known, so `added` is the whole list.
+    repeated: Collection[str] = ()  # lines that it adds more than once
+    copies_of: Callable[[str], int] = lambda _: 1  # in the list afterwards; it is slow to ask
 
 
 class Span(NamedTuple):
@@ -43,7 +45,7 @@ class Span(NamedTuple):
     scope: str | None
     start: int
     end: int | None
-    lines: list[str]
+    lines: list[str]  # one that the list has twice is here twice
     was_reshaped: bool = False  # it ended by being narrowed or widened
 
 
@@ -182,20 +184,21 @@ class _Replay:
             for index, span in enumerate(history.spans)
             if span.end is None
         }
+        self._size = history.commits[-1].waivers if history.commits else 0
         self._name_on = cache(self._parse_name)  # A line is seen when it comes, and when it goes.
 
     def apply(self, edit: ListEdit) -> None:
         number = len(self._commits)
         # Additions come first, so that a reworded line does not end its span.
-        new_names = self._add_lines(edit.added)
+        new_names = self._add_lines(edit)
         removed = self._present_lines() - edit.added if edit.replaces_all else edit.removed
-        ended = self._remove_lines(removed)
+        ended = self._remove_lines(removed, edit)
         inherited_starts = self._end_spans(ended, list(new_names), number)
         for name, lines in new_names.items():
             self._present[name] = len(self._spans)
             start = inherited_starts.get(name, number)
             self._spans.append(Span(name.test, name.scope, start, None, lines))
-        self._commits.append(edit.commit._replace(waivers=len(self._present)))
+        self._commits.append(edit.commit._replace(waivers=self._size))
 
     def _present_lines(self) -> set[str]:
         return {line for index in self._present.values() for line in self._spans[index].lines}
@@ -204,20 +207,21 @@ class _Replay:
         waiver = waiver_on(line, self._format)
         return Name(waiver.test, waiver.scope) if waiver else None
 
-    def _add_lines(self, added: set[str]) -> dict[Name, list[str]]:
+    def _add_lines(self, edit: ListEdit) -> dict[Name, list[str]]:
         """Gives each line to the open span of its name. Returns those whose names have none."""
-        new_names = defaultdict(list)
-        for line in sorted(added):
+        new_names: dict[Name, list[str]] = defaultdict(list)
+        for line in sorted(edit.added):
             name = self._name_on(line)
-            if name in self._present:
-                lines = self._spans[self._present[name]].lines
-                if line not in lines:
-                    lines.append(line)
-            elif name:
-                new_names[name].append(line)
+            if not name:
+                continue
+            is_open = name in self._present
+            lines = self._spans[self._present[name]].lines if is_open else new_names[name]
+            # Two branches may each have added it, and their merge then has it once.
+            is_in_doubt = line in lines or line in edit.repeated
+            self._set_copies(lines, line, max(edit.copies_of(line), 1) if is_in_doubt else 1)
         return new_names
 
-    def _remove_lines(self, removed: set[str]) -> list[int]:
+    def _remove_lines(self, removed: set[str], edit: ListEdit) -> list[int]:
         """Takes lines from their spans. Returns the spans that end; each keeps its last line."""
         ended = []
         for line in sorted(removed):
@@ -225,11 +229,15 @@ class _Replay:
             if name not in self._present:
                 continue
             lines = self._spans[self._present[name]].lines
-            if lines == [line]:
+            self._set_copies(lines, line, edit.copies_of(line) if lines.count(line) > 1 else 0)
+            if not lines:
+                lines.append(line)
                 ended.append(self._present.pop(name))
-            elif line in lines:
-                lines.remove(line)
         return ended
+
+    def _set_copies(self, lines: list[str], line: str, copies: int) -> None:
+        self._size += copies - lines.count(line)
+        lines[:] = [other for other in lines if other != line] + [line] * copies
 
     def _end_spans(self, ended: list[int], new_names: list[Name], number: int) -> dict[Name, int]:
         """Ends these spans. Returns the start that each name takes over from one it reshapes."""

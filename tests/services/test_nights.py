@@ -131,6 +131,7 @@ def other_python(folder):
     install = [folder / "bin/python", "-m", "pip", "install", "--quiet"]
     subprocess.run([*install, "pytest"], check=True)
     subprocess.run([*install, "--no-deps", ROOT], check=True)
+    (folder / "bin/unwaive").unlink()  # The jobs then find ours, and need not each install one.
 
 
 @pytest.fixture

@@ -93,7 +93,7 @@ class Runner:
         command += ["--action-offline-mode", "--container-daemon-socket", "-"]
         command += ["-s", f"GITHUB_TOKEN={self.gitea.tokens['bot']}"]
         command += [f"--env={name}={value}" for name, value in variables.items()]
-        for action in set(re.findall(r"uses: (\S+)", workflow.read_text())):
+        for action in set(re.findall(r"\buses: (\S+)", workflow.read_text())):
             command.append(f"--local-repository={action}={self._stand_in(action)}")
         env = {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",

@@ -16,7 +16,8 @@ from unwaive.bot.states import JobStatus, StageResult, StageState, Verb
 from unwaive.ci_conventions import NARROWED_STAGE_SUFFIX
 from unwaive.commands import merge
 from unwaive.commands.check.command import check
-from unwaive.commands.review.result import RemovalProof, RemovalState
+from unwaive.commands.review.removals import proofs_since
+from unwaive.commands.review.result import RemovalProof, RemovalState, lacking
 from unwaive.commands.triage.command import explain
 from unwaive.execution import launchers
 from unwaive.execution.scratch import Scratch
@@ -90,7 +91,7 @@ class Job:
             results |= executed.results
 
             triage = explain(copy.project, executed.observations, self.base)
-            proofs = verifying.proofs(copy.project, self.base)
+            proofs = proofs_since(copy.project, self.base)
             unwaived = replies.unwaived_table(copy.project, proofs, executed.observations)
             not_run = verifying.not_run_by(copy.project, choice.stages, proofs)
         paragraphs.append(replies.not_run_warning(not_run, self._settings))
@@ -140,7 +141,7 @@ class Job:
     def _verify(self) -> JobResult:
         with self._checkout(will_run=True) as copy:
             project = copy.project
-            wanted = verifying.lacking(verifying.proofs(project, self.base))
+            wanted = lacking(proofs_since(project, self.base))
             stages = verifying.stages_for(project, wanted)
             labels = requests.labels_for(stages, self._settings)
             if missing := self._missing_labels(labels):
@@ -150,7 +151,7 @@ class Job:
             if why := self._build(copy, executor, {proof.platform for proof in wanted}):
                 return JobResult(JobStatus.FAILURE, [text(why)])
             notes = verifying.verify(executor, self.base, stages)
-            proofs = verifying.proofs(project, self.base)
+            proofs = proofs_since(project, self.base)
         post_review(self.project, self.forge, self.pull)
         paragraphs = [replies.proof_table(proofs), bullets([text(note) for note in notes])]
         return JobResult(_status_of_proofs(proofs), paragraphs)

@@ -28,7 +28,7 @@ def post_review(project: Project, forge: Forge, pull: PullRequest) -> tuple[Revi
     try:
         project, tip = fetch_pull(project, forge, pull)
         with checked_out(project, pull.head, runs_tests=False) as copy:
-            result = review(copy.project, tip, pull.title, pull.body)
+            result = review(copy.project, tip, pull.title, pull.body, f"origin/{pull.base}")
             text = render(result)
         _update_comment(forge, pull, text, is_worth_posting=bool(result.changes or result.findings))
     except Exception:

@@ -2,36 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from unwaive.bot.execution import Executor
-from unwaive.commands.review.removals import prove_removals
-from unwaive.commands.review.result import ALL_PLATFORMS, RemovalProof, RemovalState
-from unwaive.commands.sweep.command import sweep
-from unwaive.commands.sweep.request import SweepRequest
-from unwaive.inventory.comparison import Comparison
+from unwaive.commands.review.removals import proofs_since
+from unwaive.commands.review.result import ALL_PLATFORMS, RemovalProof, lacking
+from unwaive.commands.review.verifying import verify_by_sweep
 from unwaive.inventory.load import load_waivers
-from unwaive.inventory.versions import versions_since
-from unwaive.lists.in_force import Waivers
-from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.selection.needs import Need
 from unwaive.selection.set_cover import Costs, cheapest
-
-_UNDECIDED = (RemovalState.UNPROVEN, RemovalState.NOT_RUN)
-
-
-def proofs(project: Project, base: str) -> list[RemovalProof]:
-    """The stored evidence for each removal that was made since branching from `base`."""
-    start = project.repository.merge_base(base)
-    return prove_removals(project, start, Comparison(*versions_since(project, start)))
-
-
-def lacking(proofs: Iterable[RemovalProof]) -> list[RemovalProof]:
-    """The proofs that more passes would complete."""
-    return [proof for proof in proofs if proof.state in _UNDECIDED and proof.passes_needed]
 
 
 def not_run_by(
@@ -69,35 +50,11 @@ def stages_for(project: Project, wanted: list[RemovalProof]) -> list[Stage]:
 
 def verify(executor: Executor, base: str, stages: list[Stage]) -> list[str]:
     """Runs what the proofs lack. Gives notes; the results go to the store."""
-    wanted = lacking(proofs(executor.project, base))
+    wanted = lacking(proofs_since(executor.project, base))
     if executor.project.settings.bot.pipeline:
         _verify_by_pipeline(executor, base, stages, wanted)
         return []
-    return _verify_by_sweep(executor, wanted)
-
-
-def _verify_by_sweep(executor: Executor, wanted: list[RemovalProof]) -> list[str]:
-    notes = []
-    platforms = []
-    for platform in dict.fromkeys(proof.platform for proof in wanted):
-        if platform in executor.platforms:
-            platforms.append(platform)
-        else:
-            notes.append(f"there is no runner for {platform} here")
-    if not platforms:
-        return notes
-    removed = list(dict.fromkeys(proof.waiver for proof in wanted))
-    tests = [waiver.test for waiver in removed]
-    request = SweepRequest(tests, platforms=platforms, unpinned=removed, limits=executor.limits)
-    result = sweep(executor.project, _list_to_sweep(executor.project, removed), request)
-    return notes + result.notes
-
-
-def _list_to_sweep(project: Project, removed: list[Waiver]) -> Waivers:
-    """The removed lines, and the remaining ones pinned, so that nothing still waived is run."""
-    remaining = load_waivers(project, missing_ok=True)
-    pinned = [waiver._replace(comment="keep") for waiver in remaining.listed]
-    return Waivers([replace(remaining.lists[0], entries=removed + pinned)], project.tests.rules)
+    return verify_by_sweep(executor.project, wanted, executor.platforms, executor.limits)
 
 
 def _verify_by_pipeline(
@@ -116,6 +73,6 @@ def _verify_by_pipeline(
         needed_before = {(proof.waiver, proof.platform): proof.passes_needed for proof in wanted}
         wanted = [
             proof
-            for proof in lacking(proofs(executor.project, base))
+            for proof in lacking(proofs_since(executor.project, base))
             if proof.passes_needed < needed_before.get((proof.waiver, proof.platform), 0)
         ]

@@ -102,19 +102,22 @@ def _not_run(
     project: Project, asked: "BotCommand", choice: "StageChoice", base: str | None
 ) -> "list[RemovalProof]":
     from unwaive.bot import verifying
+    from unwaive.commands.review.removals import proofs_since
 
     if asked.verb is not Verb.RUN or not base:
         return []
-    return verifying.not_run_by(project, choice.stages, verifying.proofs(project, base))
+    return verifying.not_run_by(project, choice.stages, proofs_since(project, base))
 
 
 def _choose_stages(project: Project, asked: "BotCommand", base: str | None) -> "StageChoice":
     from unwaive.bot import selection, verifying
+    from unwaive.commands.review.removals import proofs_since
+    from unwaive.commands.review.result import lacking
 
     if asked.verb is Verb.RUN:
         return selection.select(project, asked, base)
     if asked.verb is Verb.VERIFY and base:
-        unproven = verifying.lacking(verifying.proofs(project, base))
+        unproven = lacking(proofs_since(project, base))
         stages = verifying.stages_for(project, unproven)
         return selection.StageChoice(stages, labels_for(stages, project.settings.bot))
     return selection.StageChoice(stages=[], labels=[])

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from unwaive.util.errors import UnwaiveError
 
-_WITH_PYTEST_ARGUMENTS = ("sweep", "bisect", "repair")
+_WITH_PYTEST_ARGUMENTS = ("sweep", "bisect", "repair", "review")
 _ERROR_STATUS = 2
 _INTERRUPTED_STATUS = 130
 # Commands make many small objects and few cycles, so the collector's usual pace only costs time.

@@ -7,9 +7,12 @@ import click
 from unwaive.cli import options, output
 from unwaive.cli.output import Format
 from unwaive.commands.review.command import review
-from unwaive.commands.review.result import Review, ReviewVerdict
+from unwaive.commands.review.removals import proofs_since
+from unwaive.commands.review.result import Review, ReviewVerdict, lacking
+from unwaive.execution.launchers import available_platforms
 from unwaive.project.project import Project
-from unwaive.render.review import as_json, render
+from unwaive.render.review import render
+from unwaive.render.review_json import as_json
 from unwaive.util import files
 from unwaive.util.errors import UnwaiveError
 
@@ -28,6 +31,8 @@ from unwaive.util.errors import UnwaiveError
     metavar="N",
     help="With --post: its number. Default: that of the CI job's event.",
 )
+@options.flag("--verify", "First run the freed tests here, until they are proven or fail.")
+@options.text("--platform", "NAME", "With --verify: the platform that this machine is.")
 @options.formats(Format.MARKDOWN)
 @options.in_project
 def command(
@@ -38,9 +43,15 @@ def command(
     body_file: Path | None,
     post: bool,
     pr: int | None,
+    verify: bool,
+    platform: str | None,
     style: Format,
 ) -> int:
     """Review a change to the waivers: ready, needs follow-up, or blocked."""
+    if verify and post:
+        raise click.UsageError(
+            "--post runs none of a pull request's code; give --verify without it"
+        )
     if post:
         reviews = _post(project, base, pr)
         if not reviews:
@@ -49,6 +60,8 @@ def command(
         result, markdown = reviews[0]
     elif base:
         description = files.read_text(body_file) if body_file else body
+        if verify:
+            _verify(project, base, platform)
         result = review(project, base, title, description)
         markdown = render(result)
     else:
@@ -58,6 +71,15 @@ def command(
     else:
         output.say(markdown.rstrip())
     return 0 if result.verdict is ReviewVerdict.READY else 1
+
+
+def _verify(project: Project, base: str, platform: str | None) -> None:
+    from unwaive.commands.review.verifying import verify_by_sweep
+
+    wanted = lacking(proofs_since(project, base))
+    available = [each.name for each in available_platforms(project, platform)]
+    notes = verify_by_sweep(project, wanted, available, pytest_arguments=options.pytest_arguments())
+    output.tell_all("note", notes)
 
 
 def _post(project: Project, base: str | None, number: int | None) -> list[tuple[Review, str]]:

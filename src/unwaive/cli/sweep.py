@@ -17,7 +17,8 @@ from unwaive.inventory.approvals import has_shared_approvals
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
-from unwaive.render import sweep as render
+from unwaive.render.sweep import as_text
+from unwaive.render.sweep_json import as_json
 from unwaive.render.terminal import paint
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count
@@ -54,6 +55,7 @@ _INTERRUPTED = "interrupted; the finished results are kept, and the next sweep c
 @options.flag("--ignore-reasons", "Go by the passes alone, whatever the waivers' reasons say.")
 @options.flag("--no-run", "Judge by the results on record alone.")
 @options.path("--export", "FILE.json", "Write the outcomes here, for `unwaive ingest`.")
+@options.flag("--verbose", "Give every waiver with its own evidence, not grouped by cause.")
 @options.formats()
 @options.in_project
 def command(
@@ -75,6 +77,7 @@ def command(
     ignore_reasons: bool,
     no_run: bool,
     export: Path | None,
+    verbose: bool,
     style: Format,
 ) -> None:
     """Run the waived tests, and prove which waivers can go."""
@@ -121,10 +124,11 @@ def command(
             proposer.propose_sweep(waivers, result, per_bug=per_bug)
         if style is Format.JSON:
             pull_requests = proposer.opened if proposer else []
-            output.say_json(render.as_json(result, project, pull_requests))
+            output.say_json(as_json(result, project, pull_requests))
             output.tell_all("note", result.notes)
         else:
-            output.say_lines(render.as_text(result, project, suggest_apply=not proposer))
+            lines = as_text(result, project, suggest_apply=not proposer, is_verbose=verbose)
+            output.say_lines(lines)
 
 
 def _sweep_with_progress(project: Project, waivers: Waivers, request: SweepRequest) -> SweepResult:

@@ -15,6 +15,7 @@ from unwaive.history import Origin
 from unwaive.hosts.bug import Bug
 from unwaive.inventory import bug_hints, candidates
 from unwaive.inventory.ages import history_of, origins
+from unwaive.inventory.reach import ELSEWHERE, reach_of
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.probation import is_on_probation
 from unwaive.lists.waiver import Waiver
@@ -43,6 +44,7 @@ class WaiverRow(NamedTuple):
     is_pinned: bool
     waits_for: list[str]  # the platforms on which more runs could prove it
     results: dict[str, list[Outcome]]  # by platform, oldest first
+    runs_on: list[str]  # the platforms in its scope that run its tests
 
 
 class CoverageLoss(NamedTuple):
@@ -73,7 +75,8 @@ class Overview:
     rows: list[WaiverRow]
     bugs: dict[str, Bug]
     losses: list[CoverageLoss]
-    timeline: list[TimelinePoint]
+    timeline: list[TimelinePoint] | None  # None where git cannot tell
+    scopes: dict[str, list[str]]  # by platform: the scopes whose lines apply there
     commit: str
     notes: list[str]
 
@@ -84,6 +87,7 @@ def overview(project: Project, waivers: Waivers) -> Overview:
     hints = bug_hints.hints(project, waivers.all, known=bugs)
     origin_of = origins(project, waivers.all)
     with open_history(project) as history:
+        history.load_names()
         history.load(waiver.test for waiver in waivers.all)
         judge = WaiverJudge(PlatformResolver(project, waivers, Platform(UNNAMED)), history)
         rows = [
@@ -94,7 +98,8 @@ def overview(project: Project, waivers: Waivers) -> Overview:
         rows=rows,
         bugs=bugs,
         losses=_losses(project, [row.judgement for row in rows]),
-        timeline=_timeline(project),
+        timeline=_timeline(project, waivers),
+        scopes=_scopes_by_platform(project, waivers),
         commit=history.revision.commit,
         notes=[*history.troubles, *_bug_problems(bugs.values())],
     )
@@ -108,9 +113,12 @@ def _bug_problems(bugs: Iterable[Bug]) -> list[str]:
 def _row(
     project: Project, judge: WaiverJudge, waiver: Waiver, origin: Origin, hint: str
 ) -> WaiverRow:
+    runs_on = [each.name for each in reach_of(project, waiver).platforms if each is not ELSEWHERE]
     if pin := candidates.pin_of(project, waiver, asked_by_name=False):
         judgement = Judgement(waiver, Verdict.NOT_RUN, [pin])
-        return WaiverRow(judgement, origin, hint, is_pinned=True, waits_for=[], results={})
+        return WaiverRow(
+            judgement, origin, hint, is_pinned=True, waits_for=[], results={}, runs_on=runs_on
+        )
     judgement = judge.judge(waiver)
     results = {}
     waits_for = []
@@ -119,7 +127,15 @@ def _row(
         is_open = judgement.verdict in _OPEN_VERDICTS and worst(states.values()) in _OPEN_STATES
         if is_open and not is_on_probation(waiver):  # That one waits for CI, not for hardware.
             waits_for.append(platform)
-    return WaiverRow(judgement, origin, hint, is_pinned=False, waits_for=waits_for, results=results)
+    return WaiverRow(
+        judgement,
+        origin,
+        hint,
+        is_pinned=False,
+        waits_for=waits_for,
+        results=results,
+        runs_on=runs_on,
+    )
 
 
 def _recent_results(history: ResultHistory, tests: Iterable[str], platform: str) -> list[Outcome]:
@@ -205,11 +221,21 @@ def _count_entries(matrix: Matrix) -> Counter[str]:
     return Counter(platform for platform, _test in entries)
 
 
-def _timeline(project: Project) -> list[TimelinePoint]:
-    """One point for each day on which the list changed."""
+def _scopes_by_platform(project: Project, waivers: Waivers) -> dict[str, list[str]]:
+    """For each platform and each scope, what `list --platform` would take in."""
+    one_of_each = {waiver.scope: waiver for waiver in waivers.all if waiver.scope}
+    names = {*project.matrix.platform_names, *project.platforms.declared, *one_of_each} - {UNNAMED}
+    return {
+        name: [str(each.scope) for each in project.platforms.applying(one_of_each.values(), name)]
+        for name in sorted(names)
+    }
+
+
+def _timeline(project: Project, waivers: Waivers) -> list[TimelinePoint] | None:
+    """One point for each day on which the lists changed, and one for what they hold now."""
     history = history_of(project)
-    if not history:
-        return []
+    if not history or history.is_shallow or not history.commits:
+        return None
     now = int(time.time())
     by_day = {}
     latest = 0
@@ -217,4 +243,5 @@ def _timeline(project: Project) -> list[TimelinePoint]:
         # Authors' dates may run backwards or lie ahead, and the timeline may not.
         latest = min(max(latest, commit.time), now)
         by_day[latest // _SECONDS_IN_A_DAY] = TimelinePoint(latest, commit.waivers)
-    return list(by_day.values())
+    entries = sum(not waiver.mark for waiver in waivers.all)
+    return [*by_day.values(), TimelinePoint(now, entries)]

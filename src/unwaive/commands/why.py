@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from unwaive import ids
-from unwaive.history import Origin
-from unwaive.inventory.ages import origins
+from unwaive.evidence.track_record import TrackRecord, track_record
+from unwaive.history import History, Origin
+from unwaive.inventory.ages import history_of, origins
 from unwaive.inventory.placements import runs_of
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
@@ -26,6 +27,7 @@ class Explanation:
     runs_in: list[Stage]
     waived_in: list[Stage]  # the stages that list it, and run none of it
     is_unlisted: bool  # there are test lists, and none has it
+    record: TrackRecord
 
 
 def explain(project: Project, waivers: Waivers, test: str, platform: str | None) -> Explanation:
@@ -55,7 +57,19 @@ def explain(project: Project, waivers: Waivers, test: str, platform: str | None)
         runs_in=list(running.values()),
         waived_in=[stage for name, stage in stages.items() if name not in running],
         is_unlisted=matrix.is_declared and not placements,
+        record=_record_of(project, test),
     )
+
+
+def _record_of(project: Project, test: str) -> TrackRecord:
+    history = history_of(project) or History()
+    settings = project.settings
+    if not (settings.database or settings.results.ref or project.state.has_results):
+        return track_record(test, history, None)
+    from unwaive.evidence.history import open_history  # The store is slow to import.
+
+    with open_history(project) as evidence:
+        return track_record(test, history, evidence.store)
 
 
 def _parameter_marks(waivers: Waivers, test: str) -> list[Waiver]:

@@ -21,6 +21,13 @@ def name_in_reports(waiver: Waiver) -> str:
     return waiver.test if is_exact else waiver.enclosing_id
 
 
+def as_line(waiver: Waiver) -> Waiver:
+    """A mark that is gone can be found only by its tests' name."""
+    if not waiver.mark:
+        return waiver
+    return waiver._replace(test=name_in_reports(waiver), mark=None, condition="")
+
+
 @dataclass(frozen=True)
 class KnownCases:
     """Reports show some of a name's cases. They cannot show that there are no others."""
@@ -39,7 +46,7 @@ class KnownCases:
             for other in self._collecting_platforms
             for test in self._collected(waiver.lookup_key, other) or ()
         ]
-        reported = self.evidence.store.tests_within(own, platform)
+        reported = self.evidence.tests_within(own, platform)
         if waiver.mark and elsewhere and own != waiver.test:
             reported = []  # The wider name would bring in tests that lack the mark.
         return list(dict.fromkeys([*elsewhere, *reported])) or [own]

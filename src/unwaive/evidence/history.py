@@ -1,12 +1,14 @@
 """The stored outcomes of a project's tests, as they bear on the code that is checked out."""
 
 import threading
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
+from unwaive import ids
 from unwaive.evidence.checkout import Checkout
 from unwaive.evidence.ownership import is_alone, project_key
 from unwaive.evidence.stores import open_database, remote_folder
@@ -22,6 +24,7 @@ from unwaive.proof.assessment import ProofRule, Record, WaiverFacts
 from unwaive.proof.rule import count_broken_streaks
 from unwaive.proof.state import ProofState, Shortfall
 from unwaive.results.outcome import Outcome, RunMode, Status
+from unwaive.store.queries import LAST_CHARACTER
 from unwaive.store.shared_ref import SharedRef
 from unwaive.store.store import PastResults, Store
 from unwaive.util.errors import UnwaiveError
@@ -71,6 +74,7 @@ class ResultHistory:
         self._depths: dict[str, int] = {}  # by test: how many recent outcomes have been asked for
         # By test and platform, then by waiver and environment; until there is a new outcome.
         self._states: dict[tuple[str, str], dict[object, ProofState]] = defaultdict(dict)
+        self._tests_by_platform: dict[str, list[str]] | None = None
         self._origins = OriginFinder(project, at)
         self._seconds_of_neighbours = cache(partial(seconds_of_neighbours, project))
         self._lock = threading.RLock()
@@ -86,6 +90,12 @@ class ResultHistory:
     def close(self) -> None:
         self.store.close()
 
+    def count_as_present(self, commits: Iterable[str]) -> None:
+        """Lets the results of these commits stand for the code that is being judged."""
+        self.rule = replace(self.rule, twins=[*self.rule.twins, *commits])
+        self._states.clear()
+        vars(self).pop("expansions", None)
+
     def share(self) -> None:
         """Appends what is new to the shared ref, if there is one."""
         if self.shared:
@@ -99,12 +109,26 @@ class ResultHistory:
                 self._records |= self.store.records(wanted, depth, _EARLIER, self.rule.counts)
                 self._depths |= dict.fromkeys(wanted, depth)
 
+    def load_names(self) -> None:
+        """Reads which tests are on record, for a caller that will ask about many names."""
+        self._tests_by_platform = self.store.tests_by_platform()
+
+    def tests_within(self, name: str, platform: str) -> list[str]:
+        """The tests on record for the platform that the name stands for."""
+        if self._tests_by_platform is None:
+            return self.store.tests_within(name, platform)
+        tests = self._tests_by_platform.get(platform, [])
+        start = bisect_left(tests, name)
+        end = bisect_left(tests, name + LAST_CHARACTER, start)
+        return [test for test in tests[start:end] if test == name or ids.contains(name, test)]
+
     def record(self, outcomes: list[Outcome]) -> None:
         with self._lock:
             self.load(outcome.test for outcome in outcomes)
             outcomes = list(map(self._blame_lost_import, outcomes))
             self.store.record(outcomes)
             self.recorded += outcomes
+            self._tests_by_platform = None
             for outcome in outcomes:
                 self._records[outcome.test, outcome.run.platform].recent.append(outcome)
                 self._states.pop((outcome.test, outcome.run.platform), None)

@@ -75,9 +75,11 @@ class WaiverJudge:
     def judge(self, waiver: Waiver) -> Judgement:
         required = self.resolver.required_platforms(waiver)
         proofs = self._states_on(required, waiver)
-        sentences = explain(proofs, self.project.settings.proof)
-        sentences += self.probation.explain(waiver, proofs)
-        judgement = Judgement(waiver, verdict_of(proofs), sentences, proofs)
+        results = explain(proofs, self.project.settings.proof)
+        sentences = results + self.probation.explain(waiver, proofs)
+        judgement = Judgement(
+            waiver, verdict_of(proofs), sentences, proofs, sentences_on_results=len(results)
+        )
         succession = Succession(self.probation, waiver, proofs)
         if not (judgement.verdict.frees_tests or succession.starts_probation):
             return self._staying(self._with_obstacle(judgement, required), required)

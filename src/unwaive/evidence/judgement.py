@@ -37,6 +37,7 @@ class Judgement:
     # The lines that take its place: none to remove it; None to leave it as it is.
     replacement: list[Waiver] | None = None
     hold: Hold | None = None  # of the waiver as a whole
+    sentences_on_results: int = 0  # how many of the first only put the proof states into words
 
     def adding(self, sentence: str) -> "Judgement":
         """The same, with one more sentence of evidence unless that is empty."""

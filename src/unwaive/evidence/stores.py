@@ -12,7 +12,7 @@ from unwaive.store.remote_folder import RemoteFolder
 
 
 def open_database(project: Project) -> Database:
-    location = project.settings.database or str(project.state.folder() / "results.sqlite")
+    location = project.settings.database or str(project.state.store_file())
     return Database(location, project.home)
 
 

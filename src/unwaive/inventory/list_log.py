@@ -7,8 +7,10 @@ line end there.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
+from operator import or_
 from pathlib import Path
 from typing import NamedTuple
 
@@ -111,9 +113,10 @@ def _edits(repository: Repository, path: Path, records: list[bytes]) -> Iterator
         header, _, patch = record.partition(b"\n")
         commit, parents = _parse_header(header, repository)
         if to_compare and record in to_compare:
-            yield versions.compare(commit, to_compare[record])
+            edit = versions.compare(commit, to_compare[record])
         else:
-            yield _edit_from_patch(commit, _hunks_of(patch), is_merge=len(parents) > 1)
+            edit = _edit_from_patch(commit, _hunks_of(patch), is_merge=len(parents) > 1)
+        yield edit._replace(copies_of=partial(versions.copies_after, record))
 
 
 def _is_plain_ascii(record: bytes) -> bool:
@@ -139,6 +142,7 @@ class _Versions:
         blob_ids: set[str] = set()
         for blobs in wanted:
             blob_ids.update(blobs.before, blobs.after)
+        self._repository = repository
         self._path = path
         self._contents = repository.blobs(blob_ids)
         self._lines = lru_cache(_MAX_DECODED_VERSIONS)(self._decode)
@@ -150,24 +154,33 @@ class _Versions:
             return ListEdit(commit, added=set(), removed=set())
         before = self._lines_of_all(blobs.before)
         if before is None:
-            return ListEdit(commit, added=after, removed=set(), replaces_all=True)
-        return ListEdit(commit, added=after - before, removed=before - after)
+            return _difference(commit, after, Counter())._replace(replaces_all=True)
+        return _difference(commit, after, before)
 
-    def _lines_of_all(self, blob_ids: list[str]) -> set[str] | None:
+    def copies_after(self, record: bytes, line: str) -> int:
+        """How often the list has this line after the commit of that record."""
+        after = _blobs_of(record).after
+        self._contents |= self._repository.blobs(set(after) - self._contents.keys())
+        return (self._lines_of_all(after) or Counter())[line]
+
+    def _lines_of_all(self, blob_ids: list[str]) -> Counter[str] | None:
         """The lines that any of these versions has; None if one of them is not text."""
         try:
-            return set().union(*map(self._lines, blob_ids))
+            return reduce(or_, map(self._lines, blob_ids), Counter())
         except UnwaiveError:
             return None
 
-    def _decode(self, blob_id: str) -> set[str]:
-        return _lines_of_version(self._contents.get(blob_id, b""), self._path)
+    def _decode(self, blob_id: str) -> Counter[str]:
+        """Its trimmed lines. Raises UnwaiveError if it is not text."""
+        text, _ = files.decode(self._contents.get(blob_id, b""), self._path)
+        return Counter(map(trimmed, split_lines(text)))
 
 
-def _lines_of_version(data: bytes, path: Path) -> set[str]:
-    """The trimmed lines of a version of the list. Raises UnwaiveError if it is not text."""
-    text, _ = files.decode(data, path)
-    return set(map(trimmed, split_lines(text)))
+def _difference(commit: Commit, after: Counter[str], before: Counter[str]) -> ListEdit:
+    """A line that only moved, or changed its line end, is neither added nor removed."""
+    added = after - before
+    repeated = {line for line, copies in added.items() if copies > 1}
+    return ListEdit(commit, set(added), set(before - after), repeated=repeated)
 
 
 def _parse_header(header: bytes, repository: Repository) -> tuple[Commit, list[str]]:
@@ -184,13 +197,8 @@ def _hunks_of(patch: bytes) -> bytes:
 
 
 def _edit_from_patch(commit: Commit, hunks: bytes, *, is_merge: bool) -> ListEdit:
-    """A line that only moved, or changed its line end, is neither added nor removed."""
     changed_line = _CHANGED_LINE_OF_MERGE if is_merge else _CHANGED_LINE
-    added = set()
-    removed = set()
-    for sign, text in changed_line.findall(hunks.decode()):
-        if sign[0] == "+":
-            added.add(trimmed(text))
-        else:
-            removed.add(trimmed(text))
-    return ListEdit(commit, added - removed, removed - added)
+    changes = changed_line.findall(hunks.decode())
+    added = Counter([trimmed(text) for sign, text in changes if sign[0] == "+"])
+    removed = Counter([trimmed(text) for sign, text in changes if sign[0] != "+"])
+    return _difference(commit, added, removed)

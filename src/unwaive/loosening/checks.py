@@ -50,6 +50,11 @@ class Check:
     guards: int  # how many conditions and handlers are around it
     is_exact: bool
 
+    @property
+    def has_bound(self) -> bool:
+        """Whether it has a threshold or a tolerance. `len(x) > 0` has neither."""
+        return any(number.value and number.looser for number in self.numbers)
+
 
 def checks_in(code: list[Used]) -> list[Check]:
     outside_functions = [used.node for used in code if not isinstance(used.node, ast.FunctionDef)]
@@ -112,6 +117,8 @@ def _read_check(
         text = f"if {text}: ..."
         # It states when to fail, so its bounds point the other way.
         numbers = [Number(number.value, number.looser.opposite) for number in numbers]
+    if reader.named_numbers:
+        text += f"  # {', '.join(reader.named_numbers)}"
     return Check(
         path=path,
         line=node.lineno,
@@ -129,6 +136,7 @@ class _ShapeReader:
     def __init__(self, constants: dict[str, float]) -> None:
         self._constants = constants
         self.numbers: list[Number] = []
+        self.named_numbers: list[str] = []  # such as `LIMIT = 0.3`
 
     def shape_of(self, node: ast.AST, looser: Looser) -> str:
         """The node's shape. `looser` is what its place tells about it, should it be a number."""
@@ -139,6 +147,8 @@ class _ShapeReader:
             if looser is Looser.UNKNOWN:
                 looser = _looser_by_name(name)
             self.numbers.append(Number(value, looser))
+            if is_named:
+                self.named_numbers.append(f"{name} = {value:g}")
             return "number"
         if isinstance(node, ast.Constant):
             return repr(node.value)

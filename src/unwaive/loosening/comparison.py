@@ -12,6 +12,7 @@ from unwaive.loosening.syntax import name_of
 from unwaive.loosening.usage import Used
 from unwaive.loosening.weakening import Looser, Weakening
 
+_WORD = re.compile(r"[^\W\d]\w*")
 _SKIPPING = re.compile(r"\w*skip\w*|xfail\w*|flaky|expectedFailure", re.IGNORECASE)
 
 
@@ -47,14 +48,22 @@ def _weakened_checks(old: list[Check], new: list[Check]) -> Iterator[Weakening]:
 
 
 def _take_successor(check: Check, unpaired: list[Check]) -> Check | None:
-    """Takes out what the check most likely became: one of its shape, or else one in its file."""
-    for position, other in enumerate(unpaired):
-        if other.shape == check.shape:
-            return unpaired.pop(position)
-    for position, other in enumerate(unpaired):
-        if other.path == check.path:
-            return unpaired.pop(position)
-    return None
+    """Takes out what the check most likely became."""
+    words = set(_WORD.findall(check.text)) - {"assert", "self"}
+
+    def likeness(other: Check) -> tuple[bool, ...]:
+        is_related = not words.isdisjoint(_WORD.findall(other.text))
+        return other.shape == check.shape, other.is_exact and is_related, other.has_bound
+
+    candidates = [
+        other
+        for other in unpaired
+        if other.shape == check.shape or other.path == check.path or other.has_bound
+    ]
+    successor = max(candidates, key=likeness, default=None)
+    if successor:
+        unpaired[:] = [other for other in unpaired if other is not successor]
+    return successor
 
 
 def _how_weaker(old: Check, new: Check) -> str | None:

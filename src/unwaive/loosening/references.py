@@ -24,11 +24,15 @@ _LOOSER_BY_KEY = {
 }
 
 
-class _RowKey(NamedTuple):
+class RowKey(NamedTuple):
     """What tells a row from the others: its model, and all its values that are no numbers."""
 
     model: str
     settings: frozenset[tuple[str, str]]
+
+    def __str__(self) -> str:
+        values = ", ".join(sorted(value for _key, value in self.settings))
+        return f"{self.model} ({values})" if values else self.model
 
     def looser_for(self, key: str) -> Looser:
         if key in _LOOSER_BY_KEY:
@@ -62,21 +66,21 @@ def find_lowered_references(
         if not old_text or not new_text or old_text == new_text:
             continue
         source = " ".join(ast.unparse(used.node) for used in code)
-        if _fold(path.stem) not in _fold(source):
+        if fold(path.stem) not in fold(source):
             continue
-        old_rows = _read_rows(old_text)
-        for row_key, row in _read_rows(new_text).items():
+        old_rows = read_rows(old_text)
+        for row_key, row in read_rows(new_text).items():
             old_row = old_rows.get(row_key)
             if old_row and f"'{row_key.model}'" in source:
                 yield from _compare_rows(path, row_key, old_row, row)
 
 
-def _fold(text: str) -> str:
+def fold(text: str) -> str:
     """Makes a task's file, such as `cnn_dailymail`, look like its class, `CnnDailymail`."""
     return text.replace("_", "").lower()
 
 
-def _compare_rows(path: Path, row_key: _RowKey, old: _Row, new: _Row) -> Iterator[Weakening]:
+def _compare_rows(path: Path, row_key: RowKey, old: _Row, new: _Row) -> Iterator[Weakening]:
     """Each number that was loosened, or is new and so may override a stricter default."""
     what = f"the reference for {row_key.model} was loosened"
     for key, cell in new.items():
@@ -87,11 +91,11 @@ def _compare_rows(path: Path, row_key: _RowKey, old: _Row, new: _Row) -> Iterato
             yield Weakening(path, cell.line, what, old=f"{key}: {old[key].value:g}", new=now)
 
 
-def _read_rows(text: str) -> dict[_RowKey, _Row]:
+def read_rows(text: str) -> dict[RowKey, _Row]:
     """The rows, up to the first mistake. Of two with one key, the first counts."""
     from unwaive.util import yamltext  # Most projects have no references, and need no PyYAML.
 
-    rows: dict[_RowKey, _Row] = {}
+    rows: dict[RowKey, _Row] = {}
     with suppress(yamltext.BadYaml):
         root = yamltext.compose(text)
         models = yamltext.mapping(root, "references") if root else {}
@@ -105,5 +109,5 @@ def _read_rows(text: str) -> dict[_RowKey, _Row]:
                         row[key] = _Cell(float(written), value.start_mark.line + 1)
                     except ValueError:
                         settings.add((key, written.lower()))
-                rows.setdefault(_RowKey(model, frozenset(settings)), row)
+                rows.setdefault(RowKey(model, frozenset(settings)), row)
     return rows

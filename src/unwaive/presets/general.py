@@ -102,6 +102,7 @@ class Customs:
     title_pattern: str | None = None
     title_form = ""  # the pattern, for people
     pins_unlinked = False  # whether a waiver that cites no bug is meant to stay
+    has_run_comment = False  # whether a bot of its own obeys `/bot run`
 
     def title(self, summary: str, kind: str, bug: str | None) -> str:
         """The title of a pull request that makes this kind of change."""

@@ -6,6 +6,9 @@ from pathlib import Path
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.files import display_path
 
+_FOLDER = ".unwaive"
+_STORE = "results.sqlite"
+
 
 @dataclass(frozen=True)
 class StateFolder:
@@ -15,7 +18,7 @@ class StateFolder:
     caches: bool
 
     def folder(self) -> Path:
-        folder = self.parent / ".unwaive"
+        folder = self.parent / _FOLDER
         try:
             folder.mkdir(exist_ok=True)
             if not (folder / ".gitignore").exists():
@@ -25,6 +28,13 @@ class StateFolder:
                 f"cannot make {display_path(folder)}: {error.strerror}; run where you may write"
             ) from None
         return folder
+
+    @property
+    def has_results(self) -> bool:
+        return (self.parent / _FOLDER / _STORE).exists()
+
+    def store_file(self) -> Path:
+        return self.folder() / _STORE
 
     def runs_folder(self) -> Path:
         """Holds the files of each running sweep, and what a killed one has left."""

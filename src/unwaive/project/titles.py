@@ -5,6 +5,7 @@ from re import fullmatch
 
 from unwaive.presets.general import Customs
 from unwaive.settings.schema import ReviewSettings
+from unwaive.util.inert import inert
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Titles:
 
     def make(self, summary: str, kind: str = "test", bug: str | None = None) -> str:
         prefix = self.settings.title_prefix
+        summary = inert(summary)
         return self.customs.title(summary, kind, bug) if prefix is None else prefix + summary
 
     def unmet_form(self, title: str) -> str:

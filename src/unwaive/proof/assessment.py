@@ -70,7 +70,7 @@ class ProofRule:
     settings: ProofSettings
     hardware_skips: Sequence[Pattern] = ()
     wants_neighbours: bool = False
-    twins: Collection[str] = ()  # commits that differ from the revision's only in the list
+    twins: Collection[str] = ()  # commits that differ in nothing that bears on the tests
 
     def is_present(self, revision: Revision) -> bool:
         """Whether that is the revision that is being judged."""
@@ -256,7 +256,7 @@ class ProofRule:
     def _descends_from(self, run: Run) -> bool | None:
         """Whether the present code comes from the run's; None if that is not known."""
         commit = run.revision.commit
-        if commit == self.revision.commit:
+        if commit == self.revision.commit or commit in self.twins:
             return True
         return self.lineage.is_ancestor(commit) if commit else None
 

@@ -13,7 +13,7 @@ from unwaive.proof.verdict import ProofStates
 from unwaive.results.outcome import Outcome, Run, RunMode, Status
 from unwaive.results.signature import kind_of_failure
 from unwaive.settings.schema import ProofSettings
-from unwaive.util.words import count
+from unwaive.util.words import count, join_truncated
 
 _NAMES_AN_ERROR = re.compile(r"[\w.]*(Error|Exception|Failed)\b|assert ")
 _FAILURES = {
@@ -36,7 +36,7 @@ def explain(by_platform: ProofStates, settings: ProofSettings) -> list[str]:
         else:
             sentences += _explain_platform(name, cases, settings)
     for note, names in untried.items():
-        sentences.append(f"{note or 'no result'} on {', '.join(names)}")
+        sentences.append(f"{note or 'no result'} on {join_truncated(names)}")
     return sentences
 
 
@@ -139,9 +139,16 @@ def _failure(proof: ProofState, last: Outcome, where: str) -> str:
     elif proof.passes:
         what = f"passed {count(proof.passes, 'time')}, then {what}"
     sentence = f"{what} {where}: {last.summary}" if last.summary else f"{what} {where}"
+    return "; ".join(filter(None, [sentence, new_reason_of(proof)]))
+
+
+def new_reason_of(proof: ProofState) -> str:
+    """Says so if the test fails otherwise than it did with earlier code."""
+    last = proof.last
+    if not (last and _tells_why(last)):
+        return ""
     earlier = [outcome for outcome in proof.history if outcome.run.revision != last.run.revision]
-    change = change_of_reason(last.detail, earlier) if _tells_why(last) else ""
-    return f"{sentence}; {change}" if change else sentence
+    return change_of_reason(last.detail, earlier)
 
 
 def change_of_reason(detail: str, earlier: Sequence[Outcome]) -> str:

@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from unwaive.commands.list import ListedWaiver, Listing
 from unwaive.history import Origin
 from unwaive.lists.probation import marker_of
 from unwaive.marks.unseen import Omission, Unseen
 from unwaive.project.project import Project
-from unwaive.render.terminal import table
+from unwaive.render.terminal import paint, table
 from unwaive.render.waivers import origin_json, waiver_json, where_of
 from unwaive.util.files import display_path
 from unwaive.util.words import count
 
-_HEADER = ("line", "where", "marker", "age", "test", "reason")
+_MAX_ID = 70
+_MAX_WHERE = 40
 _OMISSIONS = {
     Omission.REQUIREMENT: ("conditional skip", "with no bug"),
     Omission.AT_RUN_TIME: ("skip", "made at run time"),
@@ -22,6 +23,17 @@ _OMISSIONS = {
     Omission.OUTSIDE: ("mark", "outside `testpaths`"),
     Omission.UNREADABLE: ("place", "that could not be read"),
 }
+
+
+class _Cells(NamedTuple):
+    """One row. The fields' names head the columns."""
+
+    line: str
+    where: str
+    marker: str
+    age: str
+    test: str
+    reason: str
 
 
 def as_json(listing: Listing) -> dict[str, Any]:
@@ -40,7 +52,7 @@ def as_json(listing: Listing) -> dict[str, Any]:
 
 def as_text(listing: Listing, project: Project) -> Iterator[str]:
     if listing.rows:
-        yield table(_HEADER, [_cells(row, listing.time) for row in listing.rows])
+        yield _table(listing)
     places = []
     if project.lists.present:
         places.append(project.lists.title)
@@ -64,16 +76,40 @@ def _tally(unseen: list[Unseen]) -> str:
     )
 
 
-def _cells(row: ListedWaiver, now: float) -> list[object]:
-    waiver = row.waiver
-    return [
-        waiver.place,
-        where_of(waiver) or "all",
-        marker_of(waiver),
-        _age(row.origin, now),
-        waiver.shown_test,
-        row.stale_hint or waiver.reason or waiver.comment,
+def _table(listing: Listing) -> str:
+    """Where ids are too long for a column after them, each reason heads its rows instead."""
+    rows = [_cells(row, listing.time) for row in listing.rows]
+    if all(len(cells.test) <= _MAX_ID and len(cells.where) <= _MAX_WHERE for cells in rows):
+        return table(_Cells._fields, rows)
+    waivers = [row.waiver for row in listing.rows]
+    bodies = [
+        (cells.line, waiver.scope or "all", cells.marker, cells.age, cells.test)
+        for waiver, cells in zip(waivers, rows, strict=True)
     ]
+    header, *lines = table(_Cells._fields[:-1], bodies).split("\n")
+    shown = [f"  {header}"]
+    last_heading = None
+    for waiver, cells, line in zip(waivers, rows, lines, strict=True):
+        heading = cells.reason or "no reason"
+        if waiver.condition:
+            heading += f" (if {waiver.condition})"
+        if heading != last_heading:
+            shown.append(paint(heading, "cyan"))
+        last_heading = heading
+        shown.append(f"  {line}")
+    return "\n".join(shown)
+
+
+def _cells(row: ListedWaiver, now: float) -> _Cells:
+    waiver = row.waiver
+    return _Cells(
+        line=waiver.place,
+        where=where_of(waiver) or "all",
+        marker=marker_of(waiver),
+        age=_age(row.origin, now),
+        test=waiver.shown_test.replace("\n", "\\n"),
+        reason=row.stale_hint or waiver.reason or waiver.comment,
+    )
 
 
 def _age(origin: Origin, now: float) -> str:

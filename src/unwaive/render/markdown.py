@@ -52,6 +52,12 @@ def bullets(items: Sequence[str]) -> str:
     return "\n".join(lines) + _mention_rest(len(items))
 
 
+def folded(summary: str, paragraphs: Iterable[str]) -> str:
+    """The paragraphs, hidden until the reader asks for them; nothing if there are none."""
+    body = "\n\n".join(filter(None, paragraphs))
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>" if body else ""
+
+
 def _one_line(value: object, most: int) -> str:
     words = _CONTROL.sub(" ", str(value)).split()
     line = " ".join(words)

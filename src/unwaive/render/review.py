@@ -1,136 +1,194 @@
-"""A review, as Markdown and as JSON."""
+"""A review as Markdown: what to decide first, and the detail folded away."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator
 
-from unwaive.commands.review.result import UNPROVEN, RemovalProof, Review, ReviewFinding
-from unwaive.inventory.comparison import ComparedChange
+from unwaive.commands.review.next_step import next_step
+from unwaive.commands.review.result import UNPROVEN, RemovalProof, Review, ReviewFinding, cost_of
+from unwaive.commands.review.summary import effort_of, risk_of
 from unwaive.matrix.platforms import UNNAMED
-from unwaive.render.diff import change_json, tally
-from unwaive.render.markdown import block, bullets, code, table, text
-from unwaive.render.plan import as_json as plan_json
-from unwaive.selection.plan import Plan
+from unwaive.render.diff import tally
+from unwaive.render.markdown import MAX_ROWS, block, bullets, code, folded, table, text
+from unwaive.render.short_names import ShortNames
+from unwaive.util.diagnostics import Severity
 from unwaive.util.files import display_path
-from unwaive.util.words import count, format_duration
+from unwaive.util.words import count, format_duration, join_truncated
+
+_MAX_OPEN_ROWS = 8
+_MAX_OUT_OF_REACH = 3
+_MAX_QUOTED_CHARACTERS = 200
 
 
 def render(review: Review) -> str:
-    """The review as Markdown."""
-    return "\n\n".join(_paragraphs(review)) + "\n"
+    return "\n\n".join(filter(None, _Markdown(review).paragraphs())) + "\n"
 
 
-def _paragraphs(review: Review) -> Iterator[str]:
-    yield f"## Waiver review: {review.verdict}"
-    if review.changes:
-        yield f"Waivers: {tally(review.changes)}."
-        yield _change_table(review.changes)
-    else:
-        yield "No waiver changed."
-    if review.proofs:
-        yield "### Evidence"
-        yield _proof_table(review.proofs)
-    # The table of evidence has shown what is unproven.
-    if findings := [finding for finding in review.findings if finding.code != UNPROVEN]:
-        yield "### Findings"
-        yield bullets([_finding_item(finding) for finding in findings])
-    if review.plan.command or review.plan.out_of_reach:
-        yield "### CI"
-        yield from _plan_paragraphs(review.plan)
-    if review.related:
-        yield "### Earlier changes"
-        yield bullets([f"{commit.id[:7]} {text(commit.subject)}" for commit in review.related])
-    if review.reviewers:
-        yield f"Suggested reviewers: {', '.join(map(code, review.reviewers))}"
+class _Markdown:
+    """The table of changes gives each id whole. All else uses short names."""
 
+    def __init__(self, review: Review) -> None:
+        self._review = review
+        shown = review.changes[:MAX_ROWS]
+        self._names = ShortNames(compared.change.waiver.shown_test for compared in shown)
+        waivers = [compared.change.waiver for compared in review.changes]
+        self._ids = {waiver.test: waiver.shown_test for waiver in waivers}
 
-def _change_table(changes: Sequence[ComparedChange]) -> str:
-    rows = []
-    for compared in changes:
-        waiver = compared.change.waiver
-        reason = text(waiver.reason or "")
-        rows.append((compared.change.kind, code(waiver.name), reason, text(compared.outcome)))
-    return table(("Change", "Waiver", "Reason", "Effect"), rows)
+    def paragraphs(self) -> Iterator[str]:
+        review = self._review
+        yield f"## Waiver review: {review.verdict}"
+        yield f"Waivers: {tally(review.changes)}." if review.changes else "No waiver changed."
+        yield from self._lead()
+        if len(review.changes) > _MAX_OPEN_ROWS:
+            yield folded("The waivers", [self._change_table()])
+        elif review.changes:
+            yield self._change_table()
+        if findings := self._findings():
+            yield "### Findings"
+            yield bullets(list(map(self._finding_item, findings)))
+        if review.claims:
+            yield "### What the description claims"
+            yield bullets(self._claim_items())
+        yield folded(self._evidence_summary(), [self._proof_table()])
+        yield folded("CI, QA lists and coverage", self._plan_paragraphs())
+        yield folded("History and reviewers", self._history_paragraphs())
 
+    def _lead(self) -> Iterator[str]:
+        risk = risk_of(self._review)
+        effort = effort_of(self._review)
+        step = next_step(self._review)
+        items = [
+            f"**Merge risk: {risk.level}.** {text(risk.reason)}",
+            f"**Review effort: about {count(effort.minutes, 'minute')}.** {effort.reason}",
+            f"**Next step:** {self._text(step.words)}",
+        ]
+        yield bullets(items)
+        if step.commands:
+            yield block(step.commands[:MAX_ROWS], indent="  ")
 
-def _proof_table(proofs: Sequence[RemovalProof]) -> str:
-    rows = []
-    for proof in proofs:
-        platform = "any" if proof.platform == UNNAMED else proof.platform
-        needed = ""
-        if proof.passes_needed:
-            needed = count(proof.passes_needed, "pass", "passes") + _cost(proof.gpu_seconds)
-        rows.append((code(proof.waiver.test), text(platform), text(proof.evidence), needed))
-    return table(("Test", "Platform", "Evidence", "Still needed"), rows)
+    def _change_table(self) -> str:
+        names = self._names
+        rows = []
+        given = set()
+        for compared in self._review.changes:
+            waiver = compared.change.waiver
+            name = waiver.name
+            if waiver.shown_test in given:
+                name = name.replace(waiver.shown_test, f"…{names.of(waiver.shown_test)}")
+            given.add(waiver.shown_test)
+            reason = text(waiver.reason or "")
+            row = [compared.change.kind, code(name), reason, self._text(compared.outcome)]
+            number = str(names.numbers.get(waiver.shown_test, ""))
+            rows.append([number, *row] if names.are_numbered else row)
+        header = ["Change", "Waiver", "Reason", "Effect"]
+        return table(["No.", *header] if names.are_numbered else header, rows)
 
+    def _findings(self) -> list[ReviewFinding]:
+        """The gravest first. The table of evidence shows the removals that are unproven."""
+        in_table = {proof.finding for proof in self._review.proofs}
+        distinct: dict[ReviewFinding, ReviewFinding] = {}
+        for finding in self._review.findings:
+            if finding.code != UNPROVEN or finding not in in_table:
+                # Several freed tests may share one loosened helper.
+                distinct.setdefault(
+                    finding._replace(test=None) if finding.lines else finding, finding
+                )
+        return sorted(distinct.values(), key=lambda each: list(Severity).index(each.severity))
 
-def _finding_item(finding: ReviewFinding) -> str:
-    item = f"**{finding.severity}** ({finding.code})"
-    if finding.path:
-        item += " " + code(f"{display_path(finding.path)}:{finding.line}")
-    if finding.test:
-        item += " " + code(finding.test)
-    item += f": {text(finding.message)}"
-    if finding.lines:
-        before, after = finding.lines
-        removed = [f"- {line}" for line in before.splitlines()]
-        added = [f"+ {line}" for line in after.splitlines()]
-        item += "\n" + block(removed + added, "diff", indent="  ")
-    return item
+    def _finding_item(self, finding: ReviewFinding) -> str:
+        item = f"**{finding.severity}** ({finding.code})"
+        if finding.path:
+            item += " " + code(f"{display_path(finding.path)}:{finding.line}")
+        if finding.test and finding.test not in finding.message:
+            item += " " + self._name(finding.test)
+        item += f": {self._text(finding.message)}"
+        if finding.lines:
+            before, after = finding.lines
+            removed = [f"- {line}" for line in before.splitlines()]
+            added = [f"+ {line}" for line in after.splitlines()]
+            item += "\n" + block(removed + added, "diff", indent="  ")
+        return item
 
+    def _claim_items(self) -> list[str]:
+        items = []
+        for claim in self._review.claims:
+            words = text(
+                self._names.within(claim.words.lstrip("-* ").removeprefix("[x] ")),
+                _MAX_QUOTED_CHARACTERS,
+            )
+            items.append(f"“{words}” {text(claim.remark)}")
+        return items
 
-def _plan_paragraphs(plan: Plan) -> Iterator[str]:
-    notes = list(plan.out_of_reach)
-    if plan.doubts:
-        notes.insert(0, f"full run{':' if plan.is_full else ''} {plan.doubts[0]}")
-    if notes:
-        yield bullets([text(note) for note in notes])
-    if plan.command:
-        lead = count(len(plan.stages), "stage") + _cost(plan.gpu_seconds)
-        if plan.narrowed and plan.narrowed_gpu_seconds is not None:
+    def _evidence_summary(self) -> str:
+        proofs = self._review.proofs
+        enough = sum(proof.state.is_enough for proof in proofs)
+        return f"Evidence: {enough} of {count(len(proofs), 'proof')} complete"
+
+    def _proof_table(self) -> str:
+        """The platforms on which a test stands alike share a row."""
+        alike: dict[tuple[str, str], list[RemovalProof]] = defaultdict(list)
+        for proof in self._review.proofs:
+            evidence = proof.evidence.removesuffix(f" on {proof.platform}")
+            alike[proof.waiver.test, evidence].append(proof)
+        rows = []
+        for (test, shared), proofs in alike.items():
+            evidence = shared if len(proofs) > 1 else proofs[0].evidence
+            platforms = ["any" if each.platform == UNNAMED else each.platform for each in proofs]
+            cells = [text(", ".join(platforms)), self._text(evidence), _still_needed(proofs)]
+            rows.append([self._name(test), *cells])
+        return table(("Test", "Platform", "Evidence", "Still needed"), rows) if rows else ""
+
+    def _plan_paragraphs(self) -> Iterator[str]:
+        review = self._review
+        plan = review.plan
+        items = [f"**QA lists.** {text(review.qa_advice)}"] if review.qa_advice else []
+        items.append(f"**Coverage.** {self._coverage()}")
+        if plan.doubts:
+            items.append(self._text(f"Full run{':' if plan.is_full else ''} {plan.doubts[0]}"))
+        items += map(self._text, plan.out_of_reach[:_MAX_OUT_OF_REACH])
+        if rest := plan.out_of_reach[_MAX_OUT_OF_REACH:]:
+            items.append(f"nor {count(len(rest), 'other affected test')}")
+        yield bullets(items)
+        if not (plan.command and review.means.bot_word):
+            return
+        lead = f"To see the change pass once, in {count(len(plan.stages), 'stage')}"
+        lead += _cost(plan.gpu_seconds)
+        if plan.narrowed and plan.narrowed_gpu_seconds:
             lead += f" ({format_duration(plan.narrowed_gpu_seconds)} for only the needed tests)"
         if plan.labels:
-            lead += f"; needs the label {', '.join(map(code, plan.labels))}"
+            lead += f"; it needs the label {', '.join(map(code, plan.labels))}"
         yield f"{lead}:\n{block([plan.command])}"
+
+    def _coverage(self) -> str:
+        recorded = self._review.plan.recorded_at
+        if not recorded:
+            return "No coverage data stood behind the selection of tests, only lists and imports."
+        records = [f"{commit[:7]} on {platform}" for platform, commit in recorded.items()]
+        return text(f"The selection of tests rests on the coverage of {join_truncated(records)}.")
+
+    def _history_paragraphs(self) -> Iterator[str]:
+        review = self._review
+        told = {test: str(record) for test, record in review.records.items() if str(record)}
+        yield bullets([f"{self._name(test)}: {text(past)}" for test, past in told.items()])
+        if review.related:
+            yield "Earlier changes to these tests and bugs:"
+            yield bullets([f"{each.id[:7]} {self._text(each.subject)}" for each in review.related])
+        if review.reviewers:
+            yield f"Suggested reviewers: {', '.join(map(code, review.reviewers))}"
+
+    def _name(self, test: str) -> str:
+        return code(self._names.of(self._ids.get(test, test)))
+
+    def _text(self, words: str) -> str:
+        return text(self._names.within(words))
+
+
+def _still_needed(proofs: list[RemovalProof]) -> str:
+    passes = sum(proof.passes_needed for proof in proofs)
+    return count(passes, "pass", "passes") + _cost(cost_of(proofs)) if passes else ""
 
 
 def _cost(gpu_seconds: float | None) -> str:
-    """A clause to append, or nothing if the cost is unknown."""
-    if gpu_seconds is None:
+    """A clause to append, or nothing if the cost is unknown or too small to tell."""
+    if not gpu_seconds or gpu_seconds < 1:
         return ""
     return f", about {format_duration(gpu_seconds)} of GPU time"
-
-
-def as_json(review: Review) -> dict[str, Any]:
-    return {
-        "verdict": review.verdict,
-        "findings": [_finding_json(finding) for finding in review.findings],
-        "changes": [change_json(change) for change in review.changes],
-        "evidence": [_proof_json(proof) for proof in review.proofs],
-        "plan": plan_json(review.plan),
-        "related": [{"commit": commit.id, "subject": commit.subject} for commit in review.related],
-        "reviewers": review.reviewers,
-    }
-
-
-def _finding_json(finding: ReviewFinding) -> dict[str, Any]:
-    return {
-        "code": finding.code,
-        "severity": finding.severity,
-        "message": finding.message,
-        "test": finding.test,
-        "path": display_path(finding.path) if finding.path else None,
-        "line": finding.line,
-        "lines": finding.lines,
-    }
-
-
-def _proof_json(proof: RemovalProof) -> dict[str, Any]:
-    return {
-        "test": proof.waiver.test,
-        "scope": proof.waiver.scope,
-        "platform": proof.platform,
-        "state": proof.state,
-        "evidence": proof.evidence,
-        "passes_needed": proof.passes_needed,
-        "gpu_seconds": proof.gpu_seconds,
-    }

@@ -1,133 +1,158 @@
-"""A sweep's result, as a table and as JSON."""
+"""A sweep's result for a terminal: what can go and what to do next, then the rest by cause."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
+from unwaive.commands.sweep.causes import by_cause
 from unwaive.commands.sweep.result import SweepResult
-from unwaive.evidence.judgement import Judgement
-from unwaive.lists.probation import is_on_probation
-from unwaive.lists.waiver import Waiver
+from unwaive.evidence.judgement import Edit, Judgement
+from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
+from unwaive.proof.state import State
 from unwaive.proof.verdict import Verdict, worst
 from unwaive.render import forecast
 from unwaive.render.terminal import DIM, paint
-from unwaive.render.waivers import waiver_json
 from unwaive.util.files import display_path
 from unwaive.util.words import count, join_truncated
 
-# Where more than _MAX_ALIKE waivers were not run for one reason, only the first few are shown.
-_MAX_ALIKE = 6
-_EXAMPLES_OF_ALIKE = 3
-_EVIDENCE_INDENT = " " * 18
-_COLOURS = {
-    Verdict.FIXED: "green",
-    Verdict.NARROW: "cyan",
-    Verdict.UNPROVEN: "blue",
-    Verdict.FLAKY: "yellow",
-    Verdict.FAILING: "red",
-    Verdict.MISSING: "magenta",
-    Verdict.NOT_RUN: DIM,
+_MAX_CAUSES = 5  # under each heading
+_MAX_EXAMPLES = 3  # of one cause
+_MAX_EDITS = 20  # of one cause
+_EDITS = {
+    Edit.REMOVE: "Can go",
+    Edit.NARROW: "Can be narrowed",
+    Edit.START_PROBATION: "Can go on probation",
+    Edit.END_PROBATION: "Must leave probation",
+}
+_VERDICTS = {
+    Verdict.FIXED: ("Fixed, but must stay", "green"),
+    Verdict.NARROW: ("Fixed in part, but must stay", "cyan"),
+    Verdict.UNPROVEN: ("Passing, but unproven", "blue"),
+    Verdict.FLAKY: ("Flaky", "yellow"),
+    Verdict.FAILING: ("Still failing", "red"),
+    Verdict.MISSING: ("Missing", "magenta"),
+    Verdict.NOT_RUN: ("Not run", None),
 }
 
 
-def as_json(result: SweepResult, project: Project, pull_requests: Sequence[str]) -> dict[str, Any]:
-    waivers = [_judgement_json(judgement) for judgement in result.judgements]
-    return {
-        "platform": result.platform,
-        "commit": result.revision.commit or None,
-        "waivers": waivers,
-        "rounds": result.rounds,
-        "attempts": result.attempts,
-        "applied": bool(result.written),
-        "commit_message": result.commit_message(project) if result.written else None,
-        "forecast": None if result.forecast is None else forecast.as_json(result.forecast),
-        "notes": [*result.notes, *result.announced],
-        "pull_requests": pull_requests,
-    }
-
-
-def _judgement_json(judgement: Judgement) -> dict[str, Any]:
-    states = {platform: worst(cases.values()) for platform, cases in judgement.proof_states.items()}
-    replacement = None
-    if judgement.replacement is not None:
-        replacement = list(map(_successor_json, judgement.replacement))
-    return waiver_json(judgement.waiver) | {
-        "verdict": judgement.verdict,
-        "evidence": "; ".join(judgement.evidence),
-        "held_by": judgement.held_by,
-        "platforms": states,
-        "edit": judgement.edit,
-        "replacement": replacement,
-    }
-
-
-def _successor_json(line: Waiver) -> dict[str, Any]:
-    fields: dict[str, Any] = {"test": line.test, "scope": line.scope}
-    return fields | {"probation": True} if is_on_probation(line) else fields
-
-
-def as_text(result: SweepResult, project: Project, *, suggest_apply: bool) -> Iterator[str]:
+def as_text(
+    result: SweepResult, project: Project, *, suggest_apply: bool, is_verbose: bool
+) -> Iterator[str]:
+    notes = [paint(f"note: {note}") for note in result.notes]
     if result.forecast is not None:
         has_neighbours_run = result.has_last_step and not project.settings.sweep.probation
         yield from forecast.as_text(result.forecast, has_neighbours_run=has_neighbours_run)
-        yield from (paint(f"note: {note}") for note in result.notes)
+        yield from notes
         return
-    order = list(Verdict)
-    judgements = sorted(result.judgements, key=lambda judgement: order.index(judgement.verdict))
-    if judgements:
-        yield from _table(judgements)
-    yield "\n" + _summary(result, judgements)
-    for note in result.notes:
-        yield paint(f"note: {note}")
+    yield paint(_headline(result), bold=True)
+    if step := _next_step(result, suggest_apply=suggest_apply):
+        yield paint(f"Next: {step}.")
+    sections = _Sections(is_verbose)
+    yield from sections.of(result.judgements)
+    yield "\n" + _summary(result)
+    if sections.has_left_out:
+        yield "--verbose gives every waiver with its own evidence; add --no-run to run nothing."
+    yield from notes
     if result.written:
         paths = join_truncated([display_path(path) for path in result.written])
         yield f"\nUpdated {paths}. A commit message:\n"
         yield paint(result.commit_message(project).rstrip())
-    elif result.edits and suggest_apply:
-        edits = result.headline()
-        yield f"Run this again with --apply to {edits}; what is proven is not run again."
 
 
-def _table(judgements: list[Judgement]) -> Iterator[str]:
-    yield paint(f"{'verdict':8}  {'line':>4}  waiver and evidence", bold=True)
-    shown = _without_repeats(judgements)
-    for judgement in shown:
-        yield from _row(judgement)
-    if hidden := len(judgements) - len(shown):
-        yield (
-            f"and {hidden:,} more that were not run for the same reasons; "
-            "--format json has them all"
+def _headline(result: SweepResult) -> str:
+    edits = Counter(judgement.edit for judgement in result.judgements)
+    clauses = [f"{edits[edit]:,} {words.lower()}" for edit, words in _EDITS.items() if edits[edit]]
+    waivers = count(len(result.judgements), "waiver")
+    return f"Of {waivers}, {', '.join(clauses) or 'none can go yet'}."
+
+
+def _next_step(result: SweepResult, *, suggest_apply: bool) -> str:
+    verdicts = {judgement.verdict for judgement in result.judgements}
+    if result.edits:
+        if result.written or not suggest_apply:
+            return ""
+        return (
+            f"run this again with --apply to {result.headline()}; what is proven is not run again"
         )
+    if awaited := _awaited_platforms(result):
+        return f"sweep on {join_truncated(awaited)} too, and give both sweeps one store"
+    if Verdict.UNPROVEN in verdicts:
+        return "the lines on the unproven waivers say what each still needs"
+    if Verdict.MISSING in verdicts:
+        return "`unwaive check` says what became of the missing tests"
+    return ""
 
 
-def _without_repeats(judgements: list[Judgement]) -> list[Judgement]:
-    """Keeps only a few examples of the many waivers that were not run for one reason."""
-    not_run = [judgement for judgement in judgements if judgement.verdict is Verdict.NOT_RUN]
-    totals = Counter(tuple(judgement.evidence) for judgement in not_run)
-    seen: Counter[tuple[str, ...]] = Counter()
-    kept = []
-    for judgement in judgements:
-        reason = tuple(judgement.evidence)
-        seen[reason] += 1
-        if totals[reason] <= _MAX_ALIKE or seen[reason] <= _EXAMPLES_OF_ALIKE:
-            kept.append(judgement)
-    return kept
+def _awaited_platforms(result: SweepResult) -> list[str]:
+    """Those that have no result for a waiver which has failed nowhere."""
+    awaited = (
+        platform
+        for judgement in result.judgements
+        if not judgement.verdict.has_failures
+        for platform, cases in judgement.proof_states.items()
+        if worst(cases.values()) is State.NOT_RUN and platform not in (UNNAMED, *result.tried)
+    )
+    return [platform for platform, _times in Counter(awaited).most_common()]
 
 
-def _row(judgement: Judgement) -> Iterator[str]:
-    waiver = judgement.waiver
-    verdict = paint(f"{judgement.verdict:8}", _COLOURS[judgement.verdict], bold=True)
-    yield f"{verdict}  {waiver.line:>4}  {paint(waiver.name)}"
-    sentences = list(judgement.evidence)
-    if judgement.replacement:
-        sentences.append(f"what stays: {join_truncated(judgement.successor_names)}")
-    for sentence in sentences:
-        yield _EVIDENCE_INDENT + paint(sentence, DIM)
+class _Sections:
+    """A heading for each edit and each verdict, with its waivers grouped by cause."""
+
+    def __init__(self, is_verbose: bool) -> None:
+        self._is_verbose = is_verbose
+        self.has_left_out = False
+
+    def of(self, judgements: Sequence[Judgement]) -> Iterator[str]:
+        for edit, heading in _EDITS.items():
+            own = [each for each in judgements if each.edit is edit]
+            yield from self._section(heading, "green", own, most=_MAX_EDITS)
+        for verdict, (heading, colour) in _VERDICTS.items():
+            own = [each for each in judgements if each.verdict is verdict and not each.edit]
+            yield from self._section(heading, colour, own, most=_MAX_EXAMPLES)
+
+    def _section(
+        self, heading: str, colour: str | None, judgements: list[Judgement], most: int
+    ) -> Iterator[str]:
+        if not judgements:
+            return
+        yield "\n" + paint(f"{heading} ({len(judgements):,})", colour, bold=True)
+        if self._is_verbose:
+            for judgement in judgements:
+                yield from self._group([judgement], most)
+            return
+        groups = by_cause(judgements)
+        room = max(most, _MAX_CAUSES)
+        shown = groups if len(groups) <= room + 1 else groups[:room]
+        for group in shown:
+            yield from self._group(group, most)
+        if rest := groups[len(shown) :]:
+            self.has_left_out = True
+            yield f"  and {sum(map(len, rest)):,} more, for {len(rest):,} other causes"
+
+    def _group(self, group: list[Judgement], most: int) -> Iterator[str]:
+        """The first waiver's evidence stands for all."""
+        named = group if len(group) <= most + 1 else group[:most]
+        for judgement in named:
+            waiver = judgement.waiver
+            yield f"  {paint(f'{waiver.place:>4}', DIM)}  {paint(waiver.name)}"
+            if judgement.replacement:
+                yield _detail(f"what stays: {join_truncated(judgement.successor_names)}")
+        if len(group) > len(named):
+            yield f"        and {len(group) - len(named):,} more like these"
+        first, *others = group
+        is_one_story = all(other.evidence == first.evidence for other in others)
+        self.has_left_out |= len(group) > len(named) or not is_one_story
+        for position, sentence in enumerate(first.evidence):
+            yield _detail(sentence if is_one_story or position else f"the first: {sentence}")
 
 
-def _summary(result: SweepResult, judgements: list[Judgement]) -> str:
-    summary = count(len(judgements), "waiver")
-    if verdicts := Counter(judgement.verdict for judgement in judgements):
-        summary += ": " + ", ".join(f"{number} {verdict}" for verdict, number in verdicts.items())
+def _detail(sentence: str) -> str:
+    return "          " + paint(sentence, DIM)
+
+
+def _summary(result: SweepResult) -> str:
+    summary = count(len(result.judgements), "waiver")
+    numbers = Counter(judgement.verdict for judgement in result.judgements)
+    if tally := [f"{numbers[verdict]} {verdict}" for verdict in Verdict if numbers[verdict]]:
+        summary += ": " + ", ".join(tally)
     return f"{summary} ({count(result.attempts, 'test run')} in {count(result.rounds, 'round')})"

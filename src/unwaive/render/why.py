@@ -34,6 +34,7 @@ def as_json(explanation: Explanation, project: Project) -> dict[str, Any]:
         "within": rows(explanation.within),
         "stages": running + waived,
         "qa": qa_as_json(explanation.placements),
+        "history": explanation.record._asdict(),
         "unread": list(map(str, project.matrix.unread)),
     }
 
@@ -44,6 +45,8 @@ def as_text(explanation: Explanation, waivers: Waivers) -> Iterator[str]:
         yield from _entry_lines(entry, explanation, waivers)
     if not entries:
         yield paint(_nothing_covers(explanation, waivers))
+    if past := str(explanation.record):
+        yield paint(f"history: {past}")
     if explanation.runs_in:
         yield paint(f"runs in: {_families(explanation.runs_in)}")
     if explanation.waived_in:

@@ -42,12 +42,12 @@ class Plan:
     @property
     def gpu_seconds(self) -> float | None:
         """The cost of running the stages whole, if that of each is known."""
-        return _total(list(self.costs.values()))
+        return total_cost(list(self.costs.values()))
 
     @property
     def narrowed_gpu_seconds(self) -> float | None:
         """The cost of running only the needed tests in them."""
-        return _total(list(map(self.narrowed_cost_of, self.costs)))
+        return total_cost(list(map(self.narrowed_cost_of, self.costs)))
 
     def narrowed_cost_of(self, family: str) -> float | None:
         return self.narrowed[family].gpu_seconds if family in self.narrowed else self.costs[family]
@@ -173,7 +173,7 @@ class _Planner:
             labels=requests.labels_for(stages, self._project.settings.bot),
             tests=None if whole or self.doubts else self._tests(),
             narrowed=narrowed,
-            full_gpu_seconds=_total(list(map(costs.gpu_seconds, self._full_run))),
+            full_gpu_seconds=total_cost(list(map(costs.gpu_seconds, self._full_run))),
             recorded_at=self._recorded_at,
             is_full=bool(self.doubts),
             doubts=self.doubts or self._describe_platform_doubts(),
@@ -218,5 +218,5 @@ class _Planner:
         return [f"on {join_truncated(names)}: {why}" for why, names in platforms.items()]
 
 
-def _total(costs: list[float | None]) -> float | None:
+def total_cost(costs: list[float | None]) -> float | None:
     return None if None in costs else sum(cost for cost in costs if cost)

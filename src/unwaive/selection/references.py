@@ -26,7 +26,7 @@ def affected_by(path: Path, before: Project, after: Project) -> Iterator[Affecte
     for model in sorted(old.keys() | new.keys()):
         if old.get(model) == new.get(model):
             continue
-        names = list(_tests_naming(after, model))
+        names = list(tests_naming(after, model))
         if not names and model in new:
             raise UnknownImpact(f"no test names the model {model}, so its use is not known")
         reason = f"the reference for {model} in {display_path(path)} changed"
@@ -45,7 +45,8 @@ def _rows_by_model(project: Project, path: Path) -> dict[str, Any]:
     return rows
 
 
-def _tests_naming(project: Project, model: str) -> Iterator[str]:
+def tests_naming(project: Project, model: str) -> Iterator[str]:
+    """The functions, classes or files of tests whose code has the model's name."""
     sources = SourceImpact(project, project)
     for path, source in project.tree.read_all(project.tests.sources):
         if model.encode() not in source:

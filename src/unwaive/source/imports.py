@@ -87,6 +87,19 @@ class ImportGraph:
                     pending.append(importer)
         return list(reached)[1:]
 
+    def reached_from(self, starts: Collection[Path]) -> set[Path]:
+        """These files, and all that they may import, directly or through others."""
+        reached = set(starts)
+        pending = list(starts)
+        while pending:
+            importer = pending.pop()
+            steps = (step for each in self._uses(importer).imports for step in each.on_the_way())
+            for step in steps:
+                found = set(self._finder.find(step.parts, step.level, importer))
+                pending += found - reached
+                reached |= found
+        return reached
+
     def names_taken_from(self, path: Path) -> set[str]:
         """The names of this file that others use. EVERY_NAME stands for `import *`."""
         names: set[str] = set()

@@ -15,7 +15,7 @@ Condition = sa.ColumnElement[bool]
 
 DISCARD_IS_IN_FORCE = discards.c.turns % 2 == 1
 RUN_IS_DISCARDED = sa.exists().where(discards.c.key == runs.c.key, DISCARD_IS_IN_FORCE)
-_LAST_CHARACTER = chr(0x10FFFF)
+LAST_CHARACTER = chr(0x10FFFF)
 
 
 def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
@@ -29,7 +29,7 @@ def id_starts_with(connection: sa.Connection, prefix: str) -> Condition:
     """Whether the test of a row of `series` starts with the prefix."""
     # SQLite can use its index only for a range, and PostgreSQL's order depends on the locale.
     if connection.dialect.name == "sqlite":
-        return series.c.test.between(prefix, prefix + _LAST_CHARACTER)
+        return series.c.test.between(prefix, prefix + LAST_CHARACTER)
     return series.c.test.startswith(prefix, autoescape=True)
 
 

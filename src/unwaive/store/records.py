@@ -1,17 +1,18 @@
 """Reads the past results of tests. Judging a large store is a hot path."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from unwaive.results.outcome import Outcome, Run, Status
-from unwaive.store.queries import Condition, load_runs
-from unwaive.store.schema import outcomes
+from unwaive.store.queries import Condition, batches, load_runs
+from unwaive.store.schema import outcomes, series
 
 # Quicker than calling `Status`, which would be done for every row.
 STATUS_BY_VALUE = {status.value: status for status in Status}
 OUTCOME_COLUMNS = outcomes.c["status", "run_id", "time", "duration", "source", "detail"]
+_FEW = 20
 _NEWEST_FIRST = (outcomes.c.time.desc(), outcomes.c.run_id.desc())
 _NEITHER_PASS_NOR_FAILURE = (Status.SKIPPED, Status.STOPPED, Status.INFRASTRUCTURE)
 
@@ -46,12 +47,44 @@ class RecordReader:
         self._recent = recent
         self._counts = counts
         self._recent_query = _select_newest(*OUTCOME_COLUMNS).where(is_evidence).limit(recent)
+        self._short_query = _select_short(min(recent - 1, _FEW))
+        self._whole_query = (
+            sa.select(outcomes.c.series_id, *OUTCOME_COLUMNS)
+            .where(outcomes.c.series_id.in_(sa.bindparam("all", expanding=True)), is_evidence)
+            .order_by(outcomes.c.series_id, outcomes.c.time, outcomes.c.run_id)
+        )
         self._marks_query = _select_marks(is_evidence, earlier)
         # Tests share runs, so each mark is worked out once. None: its run does not count.
         self._passed_by_mark: dict[str, bool | None] = {}
         self._failed_run_by_mark: dict[str, Run] = {}  # of those that count
 
-    def read(self, series_id: int, test: str) -> PastResults:
+    def read_all(self, wanted: Sequence[Any]) -> dict[tuple[str, str], PastResults]:
+        """By test and platform, for these rows of `series`. Short records are read together."""
+        records = {}
+        for batch in batches(wanted):
+            short = self._read_short({row.id: row.test for row in batch})
+            for series_id, test, platform in batch:
+                is_short = series_id in short
+                records[test, platform] = (
+                    PastResults(short[series_id]) if is_short else self._read(series_id, test)
+                )
+        return records
+
+    def _read_short(self, tests: Mapping[int, str]) -> dict[int, list[Outcome]]:
+        """The whole record of each of these series that has few outcomes."""
+        wanted = {"all": list(tests)}
+        found: dict[int, list[Outcome]] = {
+            series_id: [] for series_id in self._connection.scalars(self._short_query, wanted)
+        }
+        rows = self._connection.execute(self._whole_query, {"all": list(found)}).all()
+        load_runs(self._connection, {row[2] for row in rows}, self._runs)
+        for series_id, status_value, run_id, *other_columns in rows:
+            status = STATUS_BY_VALUE[status_value]
+            outcome = Outcome(tests[series_id], status, self._runs[run_id], *other_columns)
+            found[series_id].append(outcome)
+        return found
+
+    def _read(self, series_id: int, test: str) -> PastResults:
         recent = self._read_recent(series_id, test)
         if len(recent) < self._recent:
             return PastResults(recent, [])
@@ -97,6 +130,14 @@ def _select_newest(*columns: sa.ColumnElement[Any]) -> "sa.Select[*tuple[Any, ..
     """A query for the outcomes of the parameter `series`, newest first."""
     in_series = outcomes.c.series_id == sa.bindparam("series")
     return sa.select(*columns).where(in_series).order_by(*_NEWEST_FIRST)
+
+
+def _select_short(most: int) -> "sa.Select[Any]":
+    """A query for those series of the parameter `all` that have no more outcomes than that."""
+    of_series = sa.select(outcomes.c.time).where(outcomes.c.series_id == series.c.id)
+    one_too_many = of_series.offset(most).limit(1).scalar_subquery()
+    is_asked_for = series.c.id.in_(sa.bindparam("all", expanding=True))
+    return sa.select(series.c.id).where(is_asked_for, one_too_many.is_(None))
 
 
 def _select_marks(is_evidence: Condition, limit: int) -> sa.Select[Any]:

@@ -1,5 +1,6 @@
 """The outcomes on record, which the proof rule judges by."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -77,10 +78,7 @@ class Store:
         with self._database.reading() as connection:
             is_evidence = self._owner.evidence(connection)
             reader = RecordReader(connection, self._runs, is_evidence, recent, earlier, counts)
-            return {
-                (row.test, row.platform): reader.read(row.id, row.test)
-                for row in _series_of(connection, tests)
-            }
+            return reader.read_all(_series_of(connection, tests))
 
     def tests_within(self, name: str, platform: str) -> list[str]:
         """The tests on record for the platform that the name stands for.
@@ -91,6 +89,15 @@ class Store:
         with self._database.reading() as connection:
             query = on_record.where(series.c.platform == platform, id_starts_with(connection, name))
             return [test for test in connection.scalars(query) if ids.contains(name, test)]
+
+    def tests_by_platform(self) -> dict[str, list[str]]:
+        """Every test on record, sorted."""
+        query = self._tests_on_record.add_columns(series.c.platform)
+        by_platform = defaultdict(list)
+        with self._database.reading() as connection:
+            for test, platform in connection.execute(query):
+                by_platform[platform].append(test)
+        return {platform: sorted(tests) for platform, tests in by_platform.items()}
 
     @cached_property
     def _tests_on_record(self) -> "sa.Select[Any]":

@@ -69,7 +69,7 @@ def test_two_waivers_of_one_bug_on_different_platforms(change):
     text = repo.run("review", "--base", "main")
     text.expect(1)
     assert text.out.splitlines()[2] == "Waivers: 2 removed."
-    assert '/bot run --stage-list "A, B"' in text.out
+    assert "/bot" not in text.out
 
 
 def test_two_cases_of_one_test_with_a_third_left_behind(change):

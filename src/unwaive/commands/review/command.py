@@ -5,10 +5,17 @@ from dataclasses import replace
 
 from unwaive.commands.check.command import check
 from unwaive.commands.review import people, waiver_findings, wording
+from unwaive.commands.review.claims import Claims, other_bug
+from unwaive.commands.review.means import means_of
 from unwaive.commands.review.proofs import commit_to_judge
+from unwaive.commands.review.qa import qa_advice
+from unwaive.commands.review.references import shared_rows
 from unwaive.commands.review.removals import prove_removals
 from unwaive.commands.review.result import Review, ReviewFinding
 from unwaive.commands.review.untried import untried_starts
+from unwaive.commands.review.width import too_wide
+from unwaive.evidence.history import open_history
+from unwaive.evidence.track_record import track_record
 from unwaive.history import History
 from unwaive.inventory.ages import history_of
 from unwaive.inventory.comparison import Comparison
@@ -22,9 +29,16 @@ from unwaive.util.diagnostics import Severity
 
 
 def review(
-    project: Project, base: str, title: str | None = None, description: str | None = None
+    project: Project,
+    base: str,
+    title: str | None = None,
+    description: str | None = None,
+    base_name: str = "",
 ) -> Review:
-    """Reviews the work tree against the commit at which it left `base`."""
+    """Reviews the work tree against the commit at which it left `base`.
+
+    `base_name` is what advice calls that, if the author knows it by another name.
+    """
     start = project.repository.merge_base(base)
     tip = project.repository.commit_of(base)
     comparison = Comparison(*versions_since(project, start))
@@ -49,10 +63,46 @@ def review(
     findings += wording.unkept_promises(project, _titles(project, start, title), in_force)
     findings += wording.check_title(project, title, description or "")
     findings += wording.check_description(description)
+    waivers = people.waivers_in(changes)
+    findings += other_bug(project, title or "", waivers)
+    claims = Claims(project, description or "")
+    findings += claims.findings
+    freed_tests = {compared.change.waiver.test for compared in freed}
+    findings += shared_rows(project, start, freed_tests)
 
+    records = {}
+    if changes:
+        with open_history(project) as evidence:
+            findings += too_wide(project, changes, evidence)
+            records = {
+                waiver.test: track_record(waiver.shown_test, history, evidence.store)
+                for waiver in waivers
+            }
     related = people.related_commits(project, changes, history)
-    reviewers = people.suggest_reviewers(project, changes, related, start)
-    return Review(changes, proofs, findings, plan(project, base, comparison), related, reviewers)
+    return Review(
+        changes=changes,
+        proofs=proofs,
+        findings=findings,
+        plan=plan(project, base, comparison),
+        related=related,
+        reviewers=people.suggest_reviewers(project, changes, related, start),
+        records=records,
+        claims=claims.checked,
+        qa_advice=qa_advice(project, start, freed_tests),
+        other_lines=_count_other_lines(project, start),
+        means=means_of(project, base_name or base),
+    )
+
+
+def _count_other_lines(project: Project, start: str) -> int:
+    """The lines that the change adds or deletes outside the lists."""
+    repository = project.repository
+    total = 0
+    for row in repository.names("diff", "--numstat", "--no-renames", start, "--"):
+        added, deleted, name = row.split("\t", 2)
+        if added.isdigit() and repository.root / name not in project.lists.paths:
+            total += int(added) + int(deleted)
+    return total
 
 
 def _with_list_of(after: Project, project: Project) -> Project:

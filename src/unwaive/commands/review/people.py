@@ -17,7 +17,7 @@ def related_commits(
     """Those that added or removed a waiver of the same test or bug, latest first."""
     if not changes:
         return []
-    waivers = _waivers_in(changes)
+    waivers = waivers_in(changes)
     tests = {waiver.test for waiver in waivers}
     bugs = {project.bugs.key(link) for waiver in waivers for link in waiver.bugs}
 
@@ -31,7 +31,7 @@ def related_commits(
     return [commit for commit in commits if not commit.is_cut][:_MAX_COMMITS]
 
 
-def _waivers_in(changes: list[ComparedChange]) -> list[Waiver]:
+def waivers_in(changes: list[ComparedChange]) -> list[Waiver]:
     return [waiver for each in changes for waiver in (*each.change.old, *each.change.new)]
 
 
@@ -48,5 +48,5 @@ def suggest_reviewers(
         if commit.email not in own_emails and not commit.author.endswith("[bot]")
     ]
     paths = [project.tests.file_of(compared.change.waiver.test) for compared in changes]
-    owners = owners_of(project, start, [*paths, *(waiver.path for waiver in _waivers_in(changes))])
+    owners = owners_of(project, start, [*paths, *(waiver.path for waiver in waivers_in(changes))])
     return list(dict.fromkeys([*authors, *owners]))[:_MAX_REVIEWERS]

@@ -11,7 +11,7 @@ from unwaive.commands.review.result import (
     RemovalProof,
     RemovalState,
 )
-from unwaive.evidence.cases import name_in_reports
+from unwaive.evidence.cases import as_line
 from unwaive.evidence.history import ResultHistory
 from unwaive.evidence.judge import WaiverJudge
 from unwaive.evidence.platforms import PlatformResolver
@@ -19,6 +19,7 @@ from unwaive.inventory.comparison import ComparedChange
 from unwaive.inventory.load import load_waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED, Platform
+from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.proof import rule
 from unwaive.proof.explanation import explain
@@ -55,7 +56,7 @@ def proofs_of(
     resolver = PlatformResolver(project, load_waivers(project, missing_ok=True), Platform(UNNAMED))
     judge = WaiverJudge(resolver, evidence)
     removed = [each.change.waiver for each in freed if each.effect and not each.effect.is_none]
-    findable = {old: _findable(old, evidence) for old in removed}
+    findable = {old: old if evidence.is_of_the_past else as_line(old) for old in removed}
     names = {old: waiver.test for old, waiver in findable.items() if not waiver.mark}
     fates = vanished.fates(project, start, names)
     for old, waiver in findable.items():
@@ -64,13 +65,6 @@ def proofs_of(
             yield RemovalProof(waiver, ALL_PLATFORMS, state, fate.text)
         else:
             yield from _on_each_platform(judge, waiver, old)
-
-
-def _findable(waiver: Waiver, evidence: ResultHistory) -> Waiver:
-    """The waiver, so that its tests can be found: once a mark is gone, that is only by name."""
-    if not waiver.mark or evidence.is_of_the_past:
-        return waiver
-    return waiver._replace(test=name_in_reports(waiver), mark=None, condition="")
 
 
 def _on_each_platform(
@@ -130,8 +124,11 @@ class _Removal:
         lacking = {test: self._passes_lacking(test) for test in open_cases}
         if not any(lacking.values()):
             return self._accepted(min(proof.passes for proof in open_cases.values()))
-        needed = sum(lacking.values())
-        return self._unproven()._replace(passes_needed=needed, gpu_seconds=self._cost(lacking))
+        return self._unproven()._replace(
+            passes_needed=sum(lacking.values()),
+            gpu_seconds=self._cost(lacking),
+            is_run_by_ci=not self.project.matrix.is_declared or all(map(self._stages_of, lacking)),
+        )
 
     def _as(self, state: RemovalState, evidence: str) -> RemovalProof:
         return RemovalProof(self.waiver, self.platform, state, evidence)
@@ -184,9 +181,11 @@ class _Removal:
                 seconds = last.duration
             if seconds is None:
                 return None
-            total += passes * seconds * self._fewest_gpus(test)
+            total += (
+                passes * seconds * min((stage.gpus for stage in self._stages_of(test)), default=1)
+            )
         return total
 
-    def _fewest_gpus(self, test: str) -> int:
+    def _stages_of(self, test: str) -> list[Stage]:
         stages = (stage for each in self.project.matrix.placements(test) for stage in each.stages)
-        return min((stage.gpus for stage in stages if stage.platform == self.platform), default=1)
+        return [stage for stage in stages if stage.platform == self.platform]

@@ -1,14 +1,17 @@
 """What a review found."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from unwaive.commands.review.means import Means
+from unwaive.evidence.track_record import TrackRecord
 from unwaive.history import Commit
 from unwaive.inventory.comparison import ComparedChange
 from unwaive.lists.waiver import Waiver
-from unwaive.selection.plan import Plan
+from unwaive.selection.plan import Plan, total_cost
 from unwaive.util.diagnostics import Severity
 
 # These stand in for a platform: where a removal is judged as a whole, and for those not known.
@@ -19,6 +22,10 @@ OTHER_PLATFORMS = "others"
 UNPROVEN = "unproven"
 LOOSENED = "loosened"
 PIN_OVERRIDDEN = "pin-overridden"
+# And of others that bear on the risk, or on the next step.
+FAILING = "failing"
+FIX_MISSING = "fix-not-on-branch"
+TOO_WIDE = "too-wide"
 
 
 class ReviewVerdict(StrEnum):
@@ -64,14 +71,33 @@ class RemovalProof(NamedTuple):
     evidence: str
     passes_needed: int = 0
     gpu_seconds: float | None = None
+    is_run_by_ci: bool = True  # False where only QA runs it
 
     @property
     def finding(self) -> ReviewFinding | None:
         if self.state.is_enough:
             return None
         if self.state is RemovalState.FAILED:
-            return ReviewFinding("failing", Severity.ERROR, self.evidence, self.waiver.test)
+            return ReviewFinding(FAILING, Severity.ERROR, self.evidence, self.waiver.test)
         return ReviewFinding(UNPROVEN, Severity.WARNING, self.evidence, self.waiver.test)
+
+
+def lacking(proofs: Iterable[RemovalProof]) -> list[RemovalProof]:
+    """The proofs that more passes would complete."""
+    undecided = (RemovalState.UNPROVEN, RemovalState.NOT_RUN)
+    return [proof for proof in proofs if proof.state in undecided and proof.passes_needed]
+
+
+def cost_of(proofs: Iterable[RemovalProof]) -> float | None:
+    """The GPU seconds of the passes that they lack; None unless that is known of each."""
+    return total_cost([proof.gpu_seconds for proof in proofs])
+
+
+class Claim(NamedTuple):
+    """Something that the description says, and what became of checking it."""
+
+    words: str
+    remark: str
 
 
 @dataclass
@@ -84,11 +110,19 @@ class Review:
     plan: Plan
     related: list[Commit]
     reviewers: list[str]
+    records: dict[str, TrackRecord]  # by test
+    claims: list[Claim]
+    qa_advice: str  # "" in a project without QA lists
+    other_lines: int  # how many it changes outside the lists
+    means: Means
 
     @property
     def verdict(self) -> ReviewVerdict:
         if any(finding.severity is Severity.ERROR for finding in self.findings):
             return ReviewVerdict.BLOCKED
-        if any(finding.code in (UNPROVEN, LOOSENED, PIN_OVERRIDDEN) for finding in self.findings):
+        if self.findings_of(UNPROVEN, LOOSENED, PIN_OVERRIDDEN):
             return ReviewVerdict.NEEDS_FOLLOW_UP
         return ReviewVerdict.READY
+
+    def findings_of(self, *codes: str) -> list[ReviewFinding]:
+        return [finding for finding in self.findings if finding.code in codes]

@@ -66,15 +66,17 @@ def _why_missing(project: Project, tests: set[str]) -> dict[str, str]:
 
 def _has_new_tests(project: Project, past: Project, start: str) -> bool:
     changed = [path for path in project.repository.changed_since(start) if path.suffix == ".py"]
-    added = (name for path in changed for name in _defined(project, path) - _defined(past, path))
+    added = (
+        name for path in changed for name in defined_in(project, path) - defined_in(past, path)
+    )
     return any("test" in name.lower() for name in added)
 
 
 def _is_still_defined(project: Project, test: str) -> bool:
-    return "::".join(ids.split(test).names) in _defined(project, project.tests.file_of(test))
+    return "::".join(ids.split(test).names) in defined_in(project, project.tests.file_of(test))
 
 
-def _defined(project: Project, path: Path) -> set[str]:
+def defined_in(project: Project, path: Path) -> set[str]:
     """The `::` names of a file's functions and classes."""
     syntax = definitions.parse(project.tree.read(path) or b"")
     return set(definitions.parts_of(syntax)) - {""} if syntax else set()

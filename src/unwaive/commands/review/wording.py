@@ -14,8 +14,13 @@ from unwaive.util.words import count, join_truncated
 # A title does not end with these.
 _DANGLING = re.compile(
     r"(\.\.\.|…|[,;:(]|\s-|\s(a|an|the|and|or|but|to|of|for|with|by|from|when|that|which|than"
-    r"|because|instead|is))$"
+    r"|because|instead|is|are|was|at|as|into|via|if|its|their|whose|using|without|between|while"
+    r"|should|must|across|against|per))$"
 )
+# A whole title may be the start of a sentence that goes on with one of these.
+_STARTS_A_CLAUSE = (
+    "and or but so because since as now after when which that to by for with on in from until"
+).split()
 _TAGS = re.compile(r"^(\[[^]]*\] *)+")
 _UNTICKED = re.compile(r"^[ \t]*[-*][ \t]+\[ \][ \t]*(.*)", re.MULTILINE)
 _STRUCK_OUT = re.compile(r"~~.*~~")
@@ -23,6 +28,7 @@ _HEADING = re.compile(r"^(?P<level>#{1,6})[ \t]+(?P<words>.*)", re.MULTILINE)
 _COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
 _CODE_BLOCK = re.compile(r"^```.*?(^```|\Z)", re.MULTILINE | re.DOTALL)
 _ENDING = 40  # characters of a title
+_QUOTED_WORDS = 5
 
 
 def is_cut_off(title: str, description: str = "") -> bool:
@@ -30,22 +36,35 @@ def is_cut_off(title: str, description: str = "") -> bool:
     summary = _TAGS.sub("", title).strip()
     has_open_bracket = summary.count("(") > summary.count(")")
     has_open_quote = any(summary.count(quote) % 2 for quote in '`"')
-    ending = re.escape(summary[-_ENDING:])
-    goes_on_below = len(summary) > _ENDING and re.search(rf"{ending}\w", description)
-    return bool(_DANGLING.search(summary) or has_open_bracket or has_open_quote or goes_on_below)
+    is_broken_off = len(summary) > _ENDING and _goes_on_in(description, summary[-_ENDING:])
+    return bool(_DANGLING.search(summary) or has_open_bracket or has_open_quote or is_broken_off)
+
+
+def _goes_on_in(description: str, ending: str) -> bool:
+    """Whether the description has these words too, and no phrase ends with them."""
+    words = " ".join(description.replace("`", "").split())
+    pattern = re.escape(ending.replace("`", "")) + r"(?P<rest>\w| (?P<next_word>[a-z]\w*))"
+    sequels = re.finditer(pattern, words)
+    return any(sequel["next_word"] not in _STARTS_A_CLAUSE for sequel in sequels)
+
+
+def prose_of(description: str) -> str:
+    """Without a template's comments."""
+    return _COMMENT.sub("", description.replace("\r", ""))
 
 
 def check_title(project: Project, title: str | None, description: str) -> Iterator[ReviewFinding]:
     if title is not None and (form := project.titles.unmet_form(title)):
         yield _warning("title-format", f"the title must have the form {form}")
     if title and is_cut_off(title, description):
-        yield _warning("title-truncated", f"the title seems cut off, at: {title[-_ENDING:]}")
+        last_words = " ".join(title.split()[-_QUOTED_WORDS:])
+        yield _warning("title-truncated", f"the title seems cut off after: {last_words}")
 
 
 def check_description(description: str | None) -> Iterator[ReviewFinding]:
     if description is None:
         return
-    text = _COMMENT.sub("", description.replace("\r", ""))
+    text = prose_of(description)
     if not text.strip():
         yield _warning("empty-description", "the description is empty; say why, and what was run")
     if empty := _empty_sections(text):

@@ -17,6 +17,7 @@ class TensorRtCustoms(Customs):
     title_pattern = r"\[(None|[A-Z0-9]+-\d+|#\d+|https://nvbugs/\d+)\] *\[[a-z0-9]+\] \S(.*\S)?"
     title_form = "[TICKET or None][type] Summary"
     pins_unlinked = True
+    has_run_comment = True
 
     def title(self, summary: str, kind: str, bug: str | None) -> str:
         nvbug = _NVBUG.match(bug or "")

@@ -16,11 +16,13 @@ from unwaive.project.project import Project
 from unwaive.results.outcome import Outcome, Status
 from unwaive.util.files import display_path
 
+_SCRIPTS = ("basics.js", "view.js", "questions.js", "charts.js", "table.js", "page.js")
+
 
 def render(project: Project, overview: Overview) -> str:
     """The page, with its style, script and data inside it."""
     style = _read_asset("page.css")
-    script = _read_asset("page.js")
+    script = "\n".join(map(_read_asset, _SCRIPTS))
     data = json.dumps(_page_data(project, overview), separators=(",", ":"))
     return _read_asset("page.html").format(
         TITLE=html.escape(project.root.name),
@@ -42,7 +44,7 @@ def _hash(text: str) -> str:
 
 
 def _page_data(project: Project, overview: Overview) -> dict[str, Any]:
-    """All that page.js shows."""
+    """All that the scripts show."""
     now = time.time()
     losses = [[loss.platform, loss.waived, loss.listed, loss.proven] for loss in overview.losses]
     return {
@@ -50,7 +52,10 @@ def _page_data(project: Project, overview: Overview) -> dict[str, Any]:
         "source": _describe_source(project),
         "commit": overview.commit[:7],
         "notes": overview.notes,
-        "timeline": [[point.time, point.waivers] for point in overview.timeline],
+        "timeline": overview.timeline,
+        "marks": sum(bool(row.judgement.waiver.mark) for row in overview.rows),
+        "hasTracker": bool(project.settings.tracker),
+        "scopes": overview.scopes,
         "losses": losses,
         "bugs": _bugs_by_key(project, overview),
         "waivers": [_waiver_data(project, row, now) for row in overview.rows],
@@ -73,7 +78,7 @@ def _bugs_by_key(project: Project, overview: Overview) -> dict[str, dict[str, An
             key = project.bugs.key(link)
             bug = overview.bugs.get(key, Bug())
             bugs[key] = {
-                "link": link,
+                "link": project.bugs.address_of(link),
                 "state": bug.state,
                 "title": bug.title,
                 "duplicate_of": bug.duplicate_of,
@@ -95,9 +100,12 @@ def _waiver_data(project: Project, row: WaiverRow, now: float) -> dict[str, Any]
         "place": f"{file}:{waiver.line}",
         "reason": waiver.reason or waiver.comment,
         "probation": is_on_probation(waiver),
-        "bug": next(map(project.bugs.key, waiver.bugs), ""),
+        "bugs": list(dict.fromkeys(map(project.bugs.key, waiver.bugs))),
+        "runsOn": row.runs_on,
+        "heldBy": judgement.held_by,
+        "stays": judgement.successor_names,
         "age": row.origin.days(now),
-        "before": row.origin.times_before or 0,
+        "before": row.origin.times_before,
         "verdict": "pinned" if row.is_pinned else judgement.verdict,
         "evidence": judgement.evidence,
         "canGo": judgement.frees_tests,

@@ -1,0 +1,133 @@
+"""The one thing to do next, so that a review becomes `ready`."""
+
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from unwaive.commands.review.means import Means
+from unwaive.commands.review.result import (
+    FAILING,
+    FIX_MISSING,
+    LOOSENED,
+    OTHER_PLATFORMS,
+    PIN_OVERRIDDEN,
+    TOO_WIDE,
+    UNPROVEN,
+    RemovalProof,
+    Review,
+    ReviewFinding,
+    cost_of,
+    lacking,
+)
+from unwaive.lists.probation import is_on_probation
+from unwaive.lists.waiver import Marker
+from unwaive.matrix.platforms import UNNAMED
+from unwaive.util.diagnostics import Severity
+from unwaive.util.files import display_path
+from unwaive.util.words import count, format_duration, join_truncated
+
+_CHEAP_GPU_SECONDS = 30 * 60  # Up to this, passes are not worth waiting days for.
+_MAX_COMMANDS = 4
+
+
+class Step(NamedTuple):
+    """What to do, in words; then the commands or the comment, if it takes any."""
+
+    words: str
+    commands: Sequence[str] = ()
+
+
+def next_step(review: Review) -> Step:
+    if review.findings_of(FAILING):
+        return Step("Put back the waiver of each test that failed, or mend the test first.")
+    if errors := [each for each in review.findings if each.severity is Severity.ERROR]:
+        return Step(f"Mend the {errors[0].code} error under Findings.")
+    if loosened := review.findings_of(LOOSENED):
+        first = loosened[0]
+        place = f" at {display_path(first.path)}:{first.line}" if first.path else ""
+        return Step(
+            f"Undo the loosening{place}, then prove the removal. If the weaker check is "
+            "right, a maintainer has to accept that: no number of passes can."
+        )
+    if review.findings_of(PIN_OVERRIDDEN):
+        return Step("Keep the pinned test skipped, as Findings says.")
+    if review.findings_of(FIX_MISSING) and review.findings_of(UNPROVEN):
+        return Step("Rebase onto the fix. Until then, a run would only show the old failure.")
+    wanted = lacking(review.proofs)
+    answered_by_passes = {proof.finding for proof in wanted}
+    if others := [each for each in review.findings_of(UNPROVEN) if each not in answered_by_passes]:
+        return _step_past(others[0], review)
+    if wanted:
+        return _step_to_passes(wanted, review.means)
+    if review.findings_of(TOO_WIDE):
+        return Step(
+            "Narrow the new waiver to what has failed, as Findings says, or merge it as it is."
+        )
+    return Step("Merge it.")
+
+
+def _step_past(obstacle: ReviewFinding, review: Review) -> Step:
+    """It comes first, since the passes that are needed may depend on it."""
+    if any(each.finding == obstacle and each.platform == OTHER_PLATFORMS for each in review.proofs):
+        why = "; ".join(obstacle.message.split("; ")[:2])  # The first gap, and its remedy.
+        return Step(
+            f"Say which platforms run these tests, in the settings of {review.means.base}: {why}."
+        )
+    return Step(f"Answer what holds {obstacle.test}: {obstacle.message}.")
+
+
+def _step_to_passes(wanted: list[RemovalProof], means: Means) -> Step:
+    platforms = list(dict.fromkeys(proof.platform for proof in wanted))
+    seconds = cost_of(wanted)
+    passes = count(sum(proof.passes_needed for proof in wanted), "missing pass", "missing passes")
+    if seconds and seconds >= 1:
+        passes += f" (about {format_duration(seconds)} of GPU time)"
+    where = "" if platforms == [UNNAMED] else f" on {join_truncated(platforms)}"
+
+    can_verify = all(name in means.verified_platforms for name in platforms)
+    is_cheap = seconds is not None and seconds <= _CHEAP_GPU_SECONDS
+    if all(_can_enter_probation(proof, means) for proof in wanted) and not (
+        can_verify and is_cheap
+    ):
+        return Step(
+            f"Use probation, so that ordinary CI supplies the {passes}. Put the lines back, run "
+            f"this{where}, and push its edit. It takes one pass of each test.",
+            _sweeps_for(wanted),
+        )
+    if can_verify:
+        return Step(f"Comment this, which runs the {passes}{where}.", [f"{means.bot_word} verify"])
+    if all(is_on_probation(proof.waiver) and proof.is_run_by_ci for proof in wanted):
+        return Step(
+            f"Leave the lines on probation: CI supplies the {passes}, then a sweep removes them."
+        )
+    verify = f"unwaive review --base {shlex.quote(means.base)} --verify"
+    return Step(
+        f"Run this{where}. It runs only the freed tests, for the {passes}.",
+        _on_each(verify, platforms),
+    )
+
+
+def _can_enter_probation(proof: RemovalProof, means: Means) -> bool:
+    is_a_skip = proof.waiver.marker is Marker.SKIP
+    return is_a_skip and proof.is_run_by_ci and proof.waiver.path in means.probation_lists
+
+
+def _sweeps_for(wanted: list[RemovalProof]) -> list[str]:
+    """A bug names its waivers more briefly than their ids do."""
+    by_choice: dict[str, list[str]] = {}
+    for proof in wanted:
+        bugs = proof.waiver.bugs
+        choice = shlex.join(["--bug", bugs[0]] if bugs else [proof.waiver.test])
+        by_choice.setdefault(choice, []).append(proof.platform)
+    return [
+        command
+        for choice, platforms in by_choice.items()
+        for command in _on_each(f"unwaive sweep {choice} --apply", list(dict.fromkeys(platforms)))
+    ]
+
+
+def _on_each(command: str, platforms: list[str]) -> list[str]:
+    if len(platforms) > _MAX_COMMANDS:
+        return [f"{command} --platform NAME  # on each of: {', '.join(platforms)}"]
+    flags = ["" if name == UNNAMED else f" --platform {shlex.quote(name)}" for name in platforms]
+    return [command + flag for flag in flags]

@@ -1,0 +1,53 @@
+"""A test's past: the bugs that it was waived for before, and how often it has failed."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from unwaive import ids
+from unwaive.history import History
+from unwaive.lists.links import links_in, short_links_in
+from unwaive.util.words import count, join_truncated
+
+if TYPE_CHECKING:
+    from unwaive.store.store import Store
+
+
+class TrackRecord(NamedTuple):
+    """What the lists' history and the store say of one name."""
+
+    times_freed: int
+    earlier_bugs: list[str]  # of the waivers that have ended, the latest first
+    runs: int
+    failures: int
+
+    def __str__(self) -> str:
+        clauses = []
+        if self.times_freed:
+            bugs = f", for {join_truncated(self.earlier_bugs)}" if self.earlier_bugs else ""
+            clauses.append(f"waived and freed {count(self.times_freed, 'time')} before{bugs}")
+        if self.runs:
+            rate = self.failures / self.runs
+            clauses.append(f"failed {self.failures:,} of {count(self.runs, 'run')} ({rate:.0%})")
+        return "; ".join(clauses)
+
+
+def track_record(test: str, history: History, store: "Store | None") -> TrackRecord:
+    """A waiver of the test's function counts too, as does any result within the name."""
+    names = {test, ids.split(test).function}
+    spans = [span for name in names for span in history.by_test.get(name, ())]
+    ended = [span for span in spans if span.end is not None and not span.was_reshaped]
+    ended.sort(key=lambda span: span.start, reverse=True)
+    results = store.results_within(test) if store else []
+    outcomes = [each.outcome for each in results if not each.is_discarded]
+    failures = sum(outcome.counts_against for outcome in outcomes)
+    return TrackRecord(
+        times_freed=len({span.end for span in ended}),
+        earlier_bugs=_bugs_on(line.replace(span.test, "") for span in ended for line in span.lines),
+        runs=failures + sum(outcome.is_pass for outcome in outcomes),
+        failures=failures,
+    )
+
+
+def _bugs_on(lines: Iterable[str]) -> list[str]:
+    links = (link for line in lines for link in (*links_in(line), *short_links_in(line)))
+    return list(dict.fromkeys(links))
