@@ -31,10 +31,8 @@ def write_project(folder):
 
 
 def store_failures(folder, numbers):
-    cases = "".join(
-        f'<testcase classname="test_{n // PER_FILE}" name="test_{n}"><failure message="no"/></testcase>'
-        for n in numbers
-    )
+    case = '<testcase classname="test_{}" name="test_{}"><failure message="no"/></testcase>'
+    cases = "".join(case.format(n // PER_FILE, n) for n in numbers)
     (folder / "r.xml").write_text(f"<testsuite>{cases}</testsuite>")
     for platform in PLATFORMS:
         seconds([*UNWAIVE, "ingest", "r.xml", "--platform", platform], folder)

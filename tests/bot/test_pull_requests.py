@@ -73,7 +73,7 @@ def test_a_posted_review_is_one_comment_under_the_bases_settings(github, repo):
     for _ in range(2):
         repo.run("review", "--post", "--pr", "1", "--base", "main").expect(1)
     [comment] = github.comments.values()
-    assert "not run on B" in comment["body"]
+    assert "not run on A, B" in comment["body"]
     assert github.checks("unwaive/review") == ["pending"] * 2
 
 

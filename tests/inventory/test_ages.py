@@ -1,5 +1,8 @@
 import subprocess
 
+from unwaive.inventory.ages import history_of
+from unwaive.project.project import Project
+
 from support.workspace import BUG
 
 
@@ -88,3 +91,14 @@ def test_a_maximum_age_is_a_lint(repo):
     assert [(row["code"], row["line"]) for row in repo.json("check")["diagnostics"]] == [
         ("too-old", 1)
     ]
+
+
+def test_deleting_one_of_two_equal_lines_ends_no_waiver(repo):
+    repo.waive("a.py::t", "a.py::u", "a.py::t")
+    repo.commit("twice", None, "--date=2020-01-01T00:00:00Z")
+    repo.waive("a.py::t", "a.py::u")
+    repo.commit("once")
+    repo.commit("later", {"waives.txt": repo.read() + "a.py::v SKIP\n"})
+    history = history_of(Project.find(repo.root))
+    assert [commit.waivers for commit in history.commits] == [3, 2, 3]
+    assert [span.end for span in history.spans] == [None] * 3

@@ -4,7 +4,10 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.select import Select
 
+from support.fakes import Answer
+from support.miniature import WAIVES
 from support.servers import installed
 from support.workspace import BUG, QUICK
 
@@ -85,7 +88,7 @@ def test_text_stays_text_and_only_web_links_are_links(project, page):
     assert texts("summary")[0] == f"a.py::t[{markup}]"
     assert texts("img, td b") == []
     assert texts("a") == ["b"]
-    assert texts("#timeline") == ["This needs a list with a history in git."]
+    assert texts("#timeline") == ["Unknown: this needs a list with its whole history in git."]
 
 
 def test_light_dark_and_narrow(project, page, browser):
@@ -101,9 +104,12 @@ def test_light_dark_and_narrow(project, page, browser):
             browser.find_element(By.TAG_NAME, "body").value_of_css_property("background-color")
         )
     assert colours == ["rgba(245, 246, 248, 1)", "rgba(17, 20, 26, 1)"]
-    browser.set_window_size(500, 900)
-    assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
-    browser.set_window_size(1300, 900)
+    narrow = {"width": 420, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", narrow)
+    ends = "[...document.querySelectorAll('html, td')].map(n => n.getBoundingClientRect().right)"
+    rightmost = max(browser.execute_script(f"return {ends}"))
+    browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    assert rightmost <= 420
 
 
 def test_ten_thousand_waivers_are_drawn_a_page_at_a_time(project, page, browser):
@@ -116,10 +122,97 @@ def test_ten_thousand_waivers_are_drawn_a_page_at_a_time(project, page, browser)
     )
     texts = page()
     assert len(texts("summary")) == 200
-    browser.find_element(By.ID, "more").click()
+    browser.find_element(By.ID, "more").send_keys(Keys.ENTER)
     assert len(texts("summary")) == 400
+    assert browser.switch_to.active_element.text == "a.py::test_00200"
     for _ in range(2):
         browser.find_element(By.CSS_SELECTOR, "[data-sort=test]").click()
     assert texts("summary")[0] == "a.py::test_09999"
     press(browser, "/", "test_0123")
     assert texts("#found") == ["10 of 10,000 waivers"]
+
+
+def search(browser, words):
+    box = browser.find_element(By.ID, "search")
+    box.send_keys(Keys.CONTROL, "a")
+    box.send_keys(words)
+
+
+def test_its_counts_are_those_of_the_command_line(trt, page, browser):
+    lines = [
+        "test_e2e.py::test_late SKIP (https://nvbugs/12 https://nvbugspro.nvidia.com/bug/1234)",
+        "full:A10/test_e2e.py::test_chat[fp8] SKIP (https://nvbugs/120)",
+        "full:A100/test_e2e.py::test_chat[fp4] SKIP (https://nvbugs/1234)",
+        "full:sm90/test_e2e.py::test_qa SKIP (https://nvbugs/12)",
+    ]
+    trt.commit("Waive", {WAIVES: "\n".join(lines) + "\n"})
+    texts = page()
+
+    def listed(*arguments):
+        return {row["test"] for row in trt.json("list", *arguments)["waivers"]}
+
+    platforms = Select(browser.find_element(By.ID, "platform"))
+    for name in [option.get_attribute("value") for option in platforms.options][1:]:
+        platforms.select_by_value(name)
+        assert set(texts("summary")) == listed("--platform", name)
+    platforms.select_by_value("")
+    for words in ("nvbugs/1234", "/12", "12", "https://nvbugs/120"):
+        search(browser, words)
+        assert set(texts("summary")) == listed("--bug", words)
+    search(browser, "a10")
+    assert set(texts("summary")) == listed("--platform", "A10")
+    search(browser, "test_late")
+    assert texts("tbody th a") == ["nvbugs/12", "nvbugs/1234"]
+
+
+def test_the_address_holds_the_view(trt, page, browser):
+    trt.waive("test_e2e.py::test_late", "test_e2e.py::test_qa", "full:B/a.py", file=WAIVES)
+    texts = page()
+    browser.find_element(By.CSS_SELECTOR, "[data-platform=A10]").click()
+    assert texts("summary") == ["test_e2e.py::test_late"]
+    browser.find_element(By.ID, "runs").click()
+    browser.refresh()
+    assert texts("#found") == ["2 of 3 waivers; A10 runs the tests of 1"]
+    browser.back()
+    assert texts("#found") == ["1 of 3 waivers"]
+    browser.back()
+    assert texts("#found") == ["3 waivers"]
+
+
+def test_the_oldest_come_first_whatever_their_bugs(repo, page, browser):
+    for year, bug in enumerate("aba", 2020):
+        with (repo.root / "waives.txt").open("a") as waivers:
+            waivers.write(f"t.py::t{year} SKIP (https://b/{bug})\n" * 2)
+        repo.commit("Waive", None, f"--date={year}-01-01T00:00:00Z")
+    texts = page()
+    browser.find_element(By.CSS_SELECTOR, ".card.amber").click()
+    assert texts("summary")[::2] == ["t.py::t2020", "t.py::t2021", "t.py::t2022"]
+    assert texts("#timeline .value") == ["6", "6", "2"]
+
+
+def test_what_is_not_known_says_so(repo, page, server, monkeypatch):
+    server.fallback = lambda request: Answer(500)
+    repo.write({"unwaive.toml": f'tracker = [{{kind = "gitea", url = "{server.url}"}}]'})
+    repo.commit("old", {"waives.txt": f"a.py SKIP ({server.url}/o/r/issues/1)\n"})
+    repo.commit("new")
+    repo.git("clone", "-q", "--depth=1", repo.root.as_uri(), "../shallow")
+    monkeypatch.chdir(repo.root.parent / "shallow")
+    texts = page()
+    assert texts(".card strong")[2:] == ["Unknown"] * 3
+    assert texts("#timeline svg") == []
+
+
+def test_probation_holds_and_what_stays(repo, page, browser):
+    source = "import os\ndef test_a(): assert os.environ['UNWAIVE_PLATFORM'] == 'A'\n"
+    source += "def test_b(): assert os\n"
+    lines = f"test_x.py::test_a SKIP ({BUG})\ntest_x.py::test_b XFAIL ({BUG}) # probation\n"
+    settings = f'platforms = ["A", "B"]\n{QUICK}'
+    repo.commit("start", {"test_x.py": source, "waives.txt": lines, "unwaive.toml": settings})
+    repo.sweep("test_x.py::test_a", "--platform", "A")
+    repo.sweep("--once", "--platform", "B")
+    texts = page()
+    assert texts(".aside") == ["What stays: full:B/test_x.py::test_a"]
+    Select(browser.find_element(By.ID, "state")).select_by_value("held")
+    held = [row["test"] for row in repo.sweep("--no-run").values() if row["held_by"]]
+    assert texts("summary") == held == ["test_x.py::test_b"]
+    assert texts(".remark") == ["on probation", "held: too few passes as CI runs it"]

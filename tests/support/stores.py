@@ -75,7 +75,9 @@ def check_taking_back(location, folder):
 def differences_from_the_schema(connection):
     """Alembic does not know that some indexes are for one kind of database."""
 
-    def is_for_this_kind(item, *_):
+    def is_for_this_kind(item, name, *_):
+        if name == "series_test":  # The schema has it as text.
+            return False
         condition = getattr(item, "_ddl_if", None)
         return not condition or condition.dialect == connection.dialect.name
 

@@ -1,5 +1,6 @@
 """`report`."""
 
+import gc
 from pathlib import Path
 
 import click
@@ -33,8 +34,10 @@ def command(project: Project, destination: Path, style: Format) -> None:
         raise UnwaiveError(
             f"--output {destination} is the project's own file; name another, such as waivers.html"
         )
+    gc.disable()  # All that is made is needed until the page is written.
     result = overview(project, options.read_waivers(project))
     files.overwrite(destination, render(project, result).encode())
+    gc.enable()
     total = len(result.rows)
     if style is Format.JSON:
         output.say_json({"path": str(destination), "waivers": total, "notes": result.notes})

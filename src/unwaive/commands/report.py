@@ -1,8 +1,8 @@
 """All that is known of the waivers, without running a test."""
 
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 from typing import NamedTuple
@@ -41,10 +41,10 @@ class WaiverRow(NamedTuple):
     judgement: Judgement
     origin: Origin
     hint: str  # why its bug seems to be fixed
-    is_pinned: bool
-    waits_for: list[str]  # the platforms on which more runs could prove it
-    results: dict[str, list[Outcome]]  # by platform, oldest first
     runs_on: list[str]  # the platforms in its scope that run its tests
+    waits_for: list[str]  # the platforms on which more runs could prove it
+    results: Mapping[str, Sequence[Outcome]]  # by platform, oldest first
+    is_pinned: bool = False
 
 
 class CoverageLoss(NamedTuple):
@@ -84,15 +84,15 @@ class Overview:
 def overview(project: Project, waivers: Waivers) -> Overview:
     """Judges every waiver by the results on record, and sums up what they cost."""
     bugs = bug_hints.states(project, waivers.all)
-    hints = bug_hints.hints(project, waivers.all, known=bugs)
     origin_of = origins(project, waivers.all)
+    hints = bug_hints.hints(project, waivers.all, known=bugs, origin_of=origin_of)
     with open_history(project) as history:
         history.load_names()
         history.load(waiver.test for waiver in waivers.all)
         judge = WaiverJudge(PlatformResolver(project, waivers, Platform(UNNAMED)), history)
         rows = [
-            _row(project, judge, waiver, origin_of[waiver], hints.get(waiver, ""))
-            for waiver in waivers.all
+            _row(judge, waiver, origin_of[waiver], hints.get(waiver, ""), runs_on)
+            for waiver, runs_on in _where_each_runs(project, waivers.all)
         ]
     return Overview(
         rows=rows,
@@ -110,32 +110,41 @@ def _bug_problems(bugs: Iterable[Bug]) -> list[str]:
     return [f"a bug's state is unknown: {problem}" for problem in problems[:_MAX_BUG_PROBLEMS]]
 
 
+def _where_each_runs(
+    project: Project, waivers: Iterable[Waiver]
+) -> Iterator[tuple[Waiver, list[str]]]:
+    known = {}
+    for waiver in waivers:
+        # Without test lists, the scope alone decides.
+        key = waiver.scope, project.matrix.is_declared and waiver.enclosing_id
+        if key not in known:
+            platforms = reach_of(project, waiver).platforms
+            known[key] = [platform.name for platform in platforms if platform is not ELSEWHERE]
+        yield waiver, known[key]
+
+
 def _row(
-    project: Project, judge: WaiverJudge, waiver: Waiver, origin: Origin, hint: str
+    judge: WaiverJudge, waiver: Waiver, origin: Origin, hint: str, runs_on: list[str]
 ) -> WaiverRow:
-    runs_on = [each.name for each in reach_of(project, waiver).platforms if each is not ELSEWHERE]
-    if pin := candidates.pin_of(project, waiver, asked_by_name=False):
+    if pin := candidates.pin_of(judge.project, waiver, asked_by_name=False):
         judgement = Judgement(waiver, Verdict.NOT_RUN, [pin])
-        return WaiverRow(
-            judgement, origin, hint, is_pinned=True, waits_for=[], results={}, runs_on=runs_on
-        )
+        return WaiverRow(judgement, origin, hint, runs_on, waits_for=[], results={}, is_pinned=True)
     judgement = judge.judge(waiver)
+    # One on probation waits for CI, not for hardware.
+    is_open = judgement.verdict in _OPEN_VERDICTS and not is_on_probation(waiver)
+    by_platform = judgement.proof_states
+    if not any(proof.last for states in by_platform.values() for proof in states.values()):
+        waits_for = list(by_platform) if is_open else []
+        return WaiverRow(
+            judgement, origin, hint, runs_on, waits_for, dict.fromkeys(by_platform, ())
+        )
     results = {}
     waits_for = []
-    for platform, states in judgement.proof_states.items():
+    for platform, states in by_platform.items():
         results[platform] = _recent_results(judge.evidence, states, platform)
-        is_open = judgement.verdict in _OPEN_VERDICTS and worst(states.values()) in _OPEN_STATES
-        if is_open and not is_on_probation(waiver):  # That one waits for CI, not for hardware.
+        if is_open and worst(states.values()) in _OPEN_STATES:
             waits_for.append(platform)
-    return WaiverRow(
-        judgement,
-        origin,
-        hint,
-        is_pinned=False,
-        waits_for=waits_for,
-        results=results,
-        runs_on=runs_on,
-    )
+    return WaiverRow(judgement, origin, hint, runs_on, waits_for, results)
 
 
 def _recent_results(history: ResultHistory, tests: Iterable[str], platform: str) -> list[Outcome]:
@@ -147,37 +156,34 @@ def _recent_results(history: ResultHistory, tests: Iterable[str], platform: str)
     return outcomes[-_RECENT_RESULTS:]
 
 
-class _Waived(NamedTuple):
-    """Something that is switched off on a platform: an entry, or with no test lists a line."""
-
-    platform: str
-    subject: str | Waiver
-
-
 def _losses(project: Project, judgements: list[Judgement]) -> list[CoverageLoss]:
     """What each platform loses, the worst first."""
     platforms = {name: project.platforms.resolve(name) for name in _platforms(project, judgements)}
-    waived = set()
-    unproven = set()  # by at least one of the waivers that cover it
-    for judgement in judgements:
-        scope = judgement.waiver.scope
-        for item in _named_by(project.matrix, judgement.waiver, platforms):
-            if scope and not platforms[item.platform].in_scope(scope):
-                continue
-            waived.add(item)
-            if not _is_proven_on(judgement, item.platform):
-                unproven.add(item)
+    waived: dict[str, set[Hashable]] = {name: set() for name in platforms}
+    unproven: dict[str, set[Hashable]] = {
+        name: set() for name in platforms
+    }  # by any of its waivers
+    for number, judgement in enumerate(judgements):
+        waiver = judgement.waiver
+        frees_tests = judgement.frees_tests
+        # What is switched off is an entry of a test list, or without any the line itself.
+        subjects: Mapping[str, Iterable[Hashable]] = dict.fromkeys(platforms, (number,))
+        if project.matrix.lists:
+            subjects = _entries_named_by(project.matrix, waiver)
+        for name, own in subjects.items():
+            if not waiver.scope or platforms[name].in_scope(waiver.scope):
+                waived[name].update(own)
+                if not (frees_tests and _is_proven_on(judgement, name)):
+                    unproven[name].update(own)
 
-    waived_on = Counter(item.platform for item in waived)
-    proven_on = Counter(item.platform for item in waived - unproven)
     listed_on = _count_entries(project.matrix)
     unnamed_title = "elsewhere" if len(platforms) > 1 else "everywhere"
     losses = [
         CoverageLoss(
             platform=unnamed_title if name == UNNAMED else name,
-            waived=waived_on[name],
+            waived=len(waived[name]),
             listed=listed_on[name] if project.matrix.lists else None,
-            proven=proven_on[name],
+            proven=len(waived[name] - unproven[name]),
         )
         for name in platforms
     ]
@@ -194,20 +200,16 @@ def _platforms(project: Project, judgements: list[Judgement]) -> list[str]:
     return [*sorted(filter(None, scopes)), UNNAMED]
 
 
-def _named_by(matrix: Matrix, waiver: Waiver, platforms: Iterable[str]) -> Iterator[_Waived]:
-    """What the waiver would switch off if it had no scope."""
-    if not matrix.lists:
-        for platform in platforms:
-            yield _Waived(platform, waiver)
-        return
+def _entries_named_by(matrix: Matrix, waiver: Waiver) -> dict[str, list[str]]:
+    """By platform: what the waiver would switch off if it had no scope."""
+    entries = defaultdict(list)
     for placement in matrix.waived_by(waiver.enclosing_id):
         for platform in placement.platforms:
-            yield _Waived(platform, placement.entry.test)
+            entries[platform].append(placement.entry.test)
+    return entries
 
 
 def _is_proven_on(judgement: Judgement, platform: str) -> bool:
-    if not judgement.frees_tests:
-        return False
     states = judgement.proof_states.get(platform, {})
     return worst(states.values()) is State.PROVEN
 
@@ -233,7 +235,7 @@ def _scopes_by_platform(project: Project, waivers: Waivers) -> dict[str, list[st
 
 def _timeline(project: Project, waivers: Waivers) -> list[TimelinePoint] | None:
     """One point for each day on which the lists changed, and one for what they hold now."""
-    history = history_of(project)
+    history = history_of(project, documents=waivers.lists)
     if not history or history.is_shallow or not history.commits:
         return None
     now = int(time.time())

@@ -81,6 +81,8 @@ class KnownCases:
     def _collected(self, name: str, platform: str) -> list[str] | None:
         """What the platform collected for this name or a wider one; None if it never did."""
         expansions = self.evidence.expansions
+        if not expansions:
+            return None
         if (name, platform) in expansions:
             return expansions[name, platform]
         for wider in ids.enclosing(name):

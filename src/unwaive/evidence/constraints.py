@@ -43,9 +43,9 @@ class Constraints:
 
     def sure_hold(self, waiver: Waiver) -> Hold | None:
         """A hold by the waiver's reason, if every machine that could answer that is known."""
-        platforms = self._without_results(waiver)
+        platforms = self.resolver.required_platforms(waiver).platforms
         are_known = all(self.live_machine(platform).system for platform in platforms)
-        return self.unanswered_reason(waiver, platforms) if are_known else None
+        return self.unanswered_reason(waiver, self._without_results(waiver)) if are_known else None
 
     def unanswered_reason(self, waiver: Waiver, proofs: ProofStates) -> Hold | None:
         if self.ignores_reasons:

@@ -75,6 +75,7 @@ class ResultHistory:
         # By test and platform, then by waiver and environment; until there is a new outcome.
         self._states: dict[tuple[str, str], dict[object, ProofState]] = defaultdict(dict)
         self._tests_by_platform: dict[str, list[str]] | None = None
+        self._collected_names: set[str] = set()
         self._origins = OriginFinder(project, at)
         self._seconds_of_neighbours = cache(partial(seconds_of_neighbours, project))
         self._lock = threading.RLock()
@@ -112,6 +113,15 @@ class ResultHistory:
     def load_names(self) -> None:
         """Reads which tests are on record, for a caller that will ask about many names."""
         self._tests_by_platform = self.store.tests_by_platform()
+        self._collected_names = {name for name, _platform in self.expansions}
+
+    def is_known_to_be_untried(self, name: str) -> bool:
+        """Whether nothing within the name was ever run or collected. It takes `load_names`."""
+        if self._tests_by_platform is None:
+            return False
+        if self._collected_names and not self._collected_names.isdisjoint(ids.enclosing(name)):
+            return False
+        return not any(self.tests_within(name, platform) for platform in self._tests_by_platform)
 
     def tests_within(self, name: str, platform: str) -> list[str]:
         """The tests on record for the platform that the name stands for."""

@@ -15,7 +15,7 @@ from unwaive.evidence.probation import Probation, ProbationPolicy
 from unwaive.evidence.successors import Succession
 from unwaive.inventory.placeholders import placeholder_under
 from unwaive.lists import edit
-from unwaive.lists.waiver import MarkPlace, SourceMark, Waiver
+from unwaive.lists.waiver import Marker, MarkPlace, SourceMark, Waiver
 from unwaive.matrix.facts import MachineFacts
 from unwaive.matrix.platforms import Platform
 from unwaive.project.project import Project
@@ -31,6 +31,7 @@ _NO_NAME = (
 _BY_PULL_REQUEST = (
     "remove it in a pull request and ingest that one's CI reports, which `unwaive review` counts"
 )
+_NO_RESULT = ProofState(State.NOT_RUN)
 _ON_NO_TEST = "no collected test has this mark"
 _SHADOWED = "a wider SKIP that must stay covers it too; drop this line with `unwaive remove`"
 _ENTERS = "it goes on probation: CI runs it under an XFAIL, and supplies the other passes"
@@ -57,6 +58,7 @@ class WaiverJudge:
     live: Mapping[str, LiveResults] = field(default_factory=dict)  # by platform
     ignores_reasons: bool = False
     probation_policy: ProbationPolicy = ProbationPolicy()
+    _sentences_on_no_results: dict[tuple[str, ...], list[str]] = field(default_factory=dict)
 
     @property
     def project(self) -> Project:
@@ -74,6 +76,8 @@ class WaiverJudge:
 
     def judge(self, waiver: Waiver) -> Judgement:
         required = self.resolver.required_platforms(waiver)
+        if self._is_plainly_untried(waiver):
+            return self._untried(waiver, required)
         proofs = self._states_on(required, waiver)
         results = explain(proofs, self.project.settings.proof)
         sentences = results + self.probation.explain(waiver, proofs)
@@ -88,6 +92,23 @@ class WaiverJudge:
         if waiver.mark:
             return _with_mark_removed(judgement, waiver.mark)
         return self._with_line_replaced(judgement, required, succession)
+
+    def _is_plainly_untried(self, waiver: Waiver) -> bool:
+        is_plain_skip = waiver.marker is Marker.SKIP and not (waiver.mark or waiver.condition)
+        name = self.project.tests.rules.canonical(waiver.test)
+        return is_plain_skip and name == waiver.test and self.evidence.is_known_to_be_untried(name)
+
+    def _untried(self, waiver: Waiver, required: RequiredPlatforms) -> Judgement:
+        """What `judge` would find the long way. Most lines of a large list come here."""
+        proofs = {platform: {waiver.test: _NO_RESULT} for platform in required.platforms}
+        if required.platforms not in self._sentences_on_no_results:
+            sentences = explain(proofs, self.project.settings.proof)
+            self._sentences_on_no_results[required.platforms] = sentences
+        results = self._sentences_on_no_results[required.platforms]
+        judgement = Judgement(
+            waiver, Verdict.NOT_RUN, results, proofs, sentences_on_results=len(results)
+        )
+        return judgement.adding("; ".join(self.obstacles(waiver)))
 
     def _staying(self, judgement: Judgement, required: RequiredPlatforms) -> Judgement:
         """None of the waiver may go, but tests that have failed their probation still leave it."""
@@ -200,7 +221,8 @@ class WaiverJudge:
         cases = self._known_cases.of(waiver, platform)
         if not cases:
             return {name: ProofState(State.MISSING, note="no such test")}
-        self.evidence.load(cases)
+        if len(cases) > 1:
+            self.evidence.load(cases)
         return {test: self.evidence.proof_state(test, platform, waiver) for test in cases}
 
     def hold_on_cases(self, waiver: Waiver, freeing: ProofStates) -> Hold | None:

@@ -17,6 +17,7 @@ class Edit(StrEnum):
     END_PROBATION = "end-probation"
 
 
+_QUESTIONS = tuple(Question)
 # How a commit message starts the paragraph on each.
 EDIT_LABELS = {
     Edit.REMOVE: "Removed",
@@ -71,7 +72,7 @@ class Judgement:
     def held_by(self) -> Question | None:
         """The first of the five questions that keeps some of the waiver."""
         proofs = (proof for cases in self.proof_states.values() for proof in cases.values())
-        open_questions = {proof.open_question for proof in proofs}
+        open_questions = {proof.open_question for proof in proofs if proof.last or proof.hold}
         if self.hold:
             open_questions.add(self.hold.question)
-        return next((question for question in Question if question in open_questions), None)
+        return next(filter(open_questions.__contains__, _QUESTIONS), None)

@@ -1,7 +1,8 @@
 """The platforms on which a waiver needs proof."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from unwaive.lists.in_force import Waivers
@@ -46,11 +47,19 @@ class PlatformResolver:
     machine: Platform
 
     def required_platforms(self, waiver: Waiver) -> RequiredPlatforms:
+        # Without test lists, every test runs on the same platforms.
+        name = waiver.enclosing_id if self.project.matrix.is_declared else ""
+        return self._required(name, waiver.scope)
+
+    @cached_property
+    def _required(self) -> Callable[[str, str | None], RequiredPlatforms]:
+        return cache(self._find_required)
+
+    def _find_required(self, name: str, scope: str | None) -> RequiredPlatforms:
         known = self.project.platforms
-        scope = waiver.scope
         if scope and (scope in known.declared or not is_trait_scope(scope)):
             return RequiredPlatforms((known.resolve(scope).name,))
-        running = self._running(waiver.enclosing_id)
+        running = self._running(name)
         if scope:
             return self._for_trait_scope(scope, running)
         return RequiredPlatforms(

@@ -73,6 +73,8 @@ class Probation:
 
     def explain(self, waiver: Waiver, proofs: ProofStates) -> list[str]:
         """What becomes of the tests that are on probation, or are kept from it."""
+        if not (self.policy.is_on or is_on_probation(waiver)):
+            return []
         sentences = [
             sentence
             for platform, cases in proofs.items()
@@ -95,7 +97,7 @@ class Probation:
         ]
 
     def _is_serving(self, waiver: Waiver) -> bool:
-        return self._can_hold(waiver) and is_on_probation(waiver)
+        return is_on_probation(waiver) and self._can_hold(waiver)
 
     def _explain_case(
         self, waiver: Waiver, test: str, platform: str, proof: ProofState

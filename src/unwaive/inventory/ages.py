@@ -3,7 +3,7 @@
 import functools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from unwaive.history import SECONDS_PER_DAY, UNKNOWN, Commit, History, Origin, joined
@@ -20,9 +20,14 @@ from unwaive.util.errors import UnwaiveError
 from unwaive.util.threads import side_by_side
 
 
-def history_of(project: Project, commit: str | None = None) -> History | None:
-    """The history of all the lists up to `commit`, or else HEAD; None outside git."""
-    documents = project.lists.read(missing_ok=True)
+def history_of(
+    project: Project, commit: str | None = None, documents: Sequence[ListFile] = ()
+) -> History | None:
+    """The history of all the lists up to `commit`, or else HEAD; None outside git.
+
+    A caller that has read the lists already can give them.
+    """
+    documents = documents or project.lists.read(missing_ok=True)
     histories = side_by_side(lambda each: _history_of_list(project, each, commit), documents)
     known = [history for history in histories if history]
     return joined(known) if known else None

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from unwaive.history import Origin
 from unwaive.hosts.bug import Bug, BugState
 from unwaive.inventory.ages import origins
 from unwaive.inventory.commit_messages import bugs_fixed_by
@@ -17,6 +18,7 @@ from unwaive.util.errors import UnwaiveError
 
 # By waiver: a sentence that says why its bug seems to be over.
 Hints = dict[Waiver, str]
+_UNKNOWN = Bug()
 _FRESH_SECONDS = 3600
 _OVER = (BugState.FIXED, BugState.CLOSED, BugState.DUPLICATE)
 
@@ -88,18 +90,19 @@ def hints(
     waivers: Sequence[Waiver],
     fixed_by: str | None = None,
     known: dict[str, Bug] | None = None,
+    origin_of: Mapping[Waiver, Origin] | None = None,
 ) -> Hints:
     """The hints from trackers, from commit messages, and from the commit `fixed_by`.
 
     A waiver with several bugs has one from a tracker only when they are all over. `known` is the
-    answer of `states`, for a caller that has it already.
+    answer of `states`, and `origin_of` that of `origins`, for a caller that has them already.
     """
     if known is None:
         known = states(project, waivers)
     by_waiver = {}
     undecided = []
     for waiver in waivers:
-        bugs = {link: known.get(project.bugs.key(link), Bug()) for link in waiver.bugs}
+        bugs = {link: known.get(project.bugs.key(link), _UNKNOWN) for link in waiver.bugs}
         bug_states = {bug.state for bug in bugs.values()}
         if not bugs or BugState.OPEN in bug_states:
             continue
@@ -107,7 +110,7 @@ def hints(
             by_waiver[waiver] = "; ".join(_describe_closed(link, bug) for link, bug in bugs.items())
         else:
             undecided.append(waiver)
-    by_waiver |= _hints_from_log(project, undecided)
+    by_waiver |= _hints_from_log(project, undecided, origin_of or origins(project, undecided))
     if fixed_by:
         by_waiver |= _hints_from_named_fix(project, waivers, fixed_by)
     return by_waiver
@@ -121,13 +124,11 @@ def _describe_closed(link: str, bug: Bug) -> str:
     return f"{subject} is closed {manner}"
 
 
-def _hints_from_log(project: Project, waivers: list[Waiver]) -> Hints:
+def _hints_from_log(
+    project: Project, waivers: list[Waiver], origin_of: Mapping[Waiver, Origin]
+) -> Hints:
     """Hints from commits that came after a waiver, and say that they fix its bug."""
-    added_by = {
-        waiver: origin.commit
-        for waiver, origin in origins(project, waivers).items()
-        if origin.commit
-    }
+    added_by = {waiver: commit for waiver in waivers if (commit := origin_of[waiver].commit)}
     if not added_by:
         return {}
     earliest = min(commit.time for commit in added_by.values())
@@ -135,7 +136,7 @@ def _hints_from_log(project: Project, waivers: list[Waiver]) -> Hints:
     for claim in _claims_since(project, earliest):
         claims_by_number[_number_of(project, claim.bug)].append(claim)
     by_waiver = {}
-    for waiver, commit in added_by.items():
+    for waiver, commit in added_by.items() if claims_by_number else ():
         if fix := _later_claim(project, waiver, commit.id, claims_by_number):
             by_waiver[waiver] = (
                 f"commit {fix.commit[:7]} ({fix.subject}) says that it fixes {fix.bug}"

@@ -1,6 +1,7 @@
 """What the words of a waiver's reason and comment say of it."""
 
 import re
+from functools import cache
 
 from unwaive.lists.waiver import Marker, Waiver
 
@@ -55,7 +56,12 @@ _FLAKY = re.compile(
 
 def prose_of(waiver: Waiver) -> str:
     """Its reason and comment, without links and without the names of tests and files."""
-    parts = [waiver.reason or "", _LINTER_NOTE.sub("", waiver.comment)]
+    return _prose_in(waiver.reason or "", waiver.comment)
+
+
+@cache  # It is asked for each platform, and many lines share a reason.
+def _prose_in(reason: str, comment: str) -> str:
+    parts = [reason, _LINTER_NOTE.sub("", comment)]
     words = " ; ".join(filter(None, parts)).split()
     return " ".join(word for word in words if not _NAME_OF_SOMETHING.search(word))
 

@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,14 @@ _KEEP = re.compile(r"(?:^|#)\s*keep\s*(?:$|[:#(,-])", re.IGNORECASE)
 def is_keep(comment: str) -> bool:
     """Whether a comment pins its waiver, as `# keep` does."""
     return _KEEP.search(comment) is not None
+
+
+@cache  # Many lines share a reason, and each is asked several times.
+def _bugs_in(words: str, *, is_in_code: bool) -> tuple[str, ...]:
+    addresses = links.links_in(words)
+    if is_in_code:
+        addresses = tuple(link for link in addresses if not links.is_documentation(link))
+    return addresses + links.short_links_in(words)
 
 
 class Marker(StrEnum):
@@ -162,11 +171,7 @@ class Waiver(NamedTuple):
     @property
     def bugs(self) -> tuple[str, ...]:
         """The links in its reason and comment. In code, many lead to documentation instead."""
-        words = f"{self.reason or ''} {self.comment}"
-        addresses = links.links_in(words)
-        if self.mark:
-            addresses = tuple(link for link in addresses if not links.is_documentation(link))
-        return addresses + links.short_links_in(words)
+        return _bugs_in(f"{self.reason or ''} {self.comment}", is_in_code=bool(self.mark))
 
     @property
     def is_pinned(self) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,11 +25,14 @@ class BugLinks:
     key_of_address: Callable[[str], str]
     checkout: Path
     forge: ForgeSettings
+    _keys: dict[str, str] = field(default_factory=dict, compare=False)
 
     def key(self, link: str) -> str:
         """The same text for every spelling of one bug's link."""
-        address = self.address_of(link)
-        return address if links.is_short(address) else self.key_of_address(address)
+        if link not in self._keys:
+            address = self.address_of(link)
+            self._keys[link] = address if links.is_short(address) else self.key_of_address(address)
+        return self._keys[link]
 
     def address_of(self, link: str) -> str:
         """The link as a web address. `#12` stays as it is where the project has no forge."""

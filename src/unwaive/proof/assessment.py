@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple, Protocol
 
@@ -17,6 +18,8 @@ from unwaive.util.patterns import Pattern
 # An attempt that the budget stopped had hung if it outlasted every pass by this much.
 _HANG_FACTOR = 5
 _HANG_SECONDS = 5
+# Many tests have the same short record.
+_required_passes = lru_cache(256)(rule.required_passes)
 
 
 class Lineage(Protocol):
@@ -90,8 +93,7 @@ class ProofRule:
         required = self._required_passes(record, history)
         proof = self._state_after(outcomes, history, record, required)
         commit = record.waiver.commit
-        return replace(
-            proof,
+        return proof._replace(
             needed=required.passes,
             attempt=required.attempt,
             has_dear_neighbours=record.waiver.has_dear_neighbours,
@@ -115,7 +117,7 @@ class ProofRule:
         environment = record.environment or _latest_environment(outcomes)
         if last.counts_against:
             proof = _after_failure(history, required)
-            return replace(proof, is_fresh=self._is_repeat_of(last.run, environment))
+            return proof._replace(is_fresh=self._is_repeat_of(last.run, environment))
         if not (last.is_pass or self._is_exempt(last, environment)):
             return ProofState(State.NOT_RUN, last)
         if failure := self._standing_failure(record, history, environment):
@@ -133,8 +135,8 @@ class ProofRule:
     def _required_passes(self, record: Record, history: list[Outcome]) -> RequiredPasses:
         rated = [outcome for outcome in history if self.counts(outcome.run)]
         unwaived = list(takewhile(lambda o: not self._was_waived(o, record.waiver), rated))
-        return rule.required_passes(
-            [*record.earlier, *(outcome.is_pass for outcome in rated)],
+        return _required_passes(
+            (*record.earlier, *(outcome.is_pass for outcome in rated)),
             self.settings,
             before_waiver=len(record.earlier) + len(unwaived) if unwaived else 0,
             is_said_flaky=record.waiver.is_said_flaky,

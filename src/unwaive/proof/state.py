@@ -1,8 +1,8 @@
 """Where one test stands on one platform."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
+from typing import NamedTuple
 
 from unwaive.proof.holds import Hold, Question
 from unwaive.results.outcome import Outcome, Run, RunMode
@@ -29,8 +29,7 @@ class Shortfall(Enum):
     NEIGHBOURS = auto()
 
 
-@dataclass(frozen=True)
-class ProofState:
+class ProofState(NamedTuple):
     """How far the proof of one test on one platform has come."""
 
     state: State

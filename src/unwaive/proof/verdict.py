@@ -7,6 +7,7 @@ from unwaive.proof.state import ProofState, State
 
 # By platform, then by test.
 ProofStates = Mapping[str, Mapping[str, ProofState]]
+_RANKS = {state: rank for rank, state in enumerate(State)}
 
 
 class Verdict(StrEnum):
@@ -31,7 +32,7 @@ class Verdict(StrEnum):
 
 def worst(proofs: Iterable[ProofState]) -> State:
     states = {proof.state for proof in proofs}
-    return next((state for state in State if state in states), State.NOT_RUN)
+    return min(states, key=_RANKS.__getitem__, default=State.NOT_RUN)
 
 
 def verdict_of(by_platform: ProofStates) -> Verdict:

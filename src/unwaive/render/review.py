@@ -131,7 +131,9 @@ class _Markdown:
             alike[proof.waiver.test, evidence].append(proof)
         rows = []
         for (test, shared), proofs in alike.items():
-            evidence = shared if len(proofs) > 1 else proofs[0].evidence
+            evidence = shared
+            if shared != proofs[0].evidence:
+                evidence += f" on {join_truncated([proof.platform for proof in proofs])}"
             platforms = ["any" if each.platform == UNNAMED else each.platform for each in proofs]
             cells = [text(", ".join(platforms)), self._text(evidence), _still_needed(proofs)]
             rows.append([self._name(test), *cells])

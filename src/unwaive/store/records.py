@@ -66,7 +66,7 @@ class RecordReader:
             for series_id, test, platform in batch:
                 is_short = series_id in short
                 records[test, platform] = (
-                    PastResults(short[series_id]) if is_short else self._read(series_id, test)
+                    PastResults(short[series_id], []) if is_short else self._read(series_id, test)
                 )
         return records
 

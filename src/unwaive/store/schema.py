@@ -59,8 +59,10 @@ series = sa.Table(
     sa.Column("platform", sa.Text, nullable=False),
     # PostgreSQL's usual index refuses a long id. Writers queue, so it need not check for repeats.
     sa.UniqueConstraint("test", "platform").ddl_if(dialect="sqlite"),
-    sa.Index("series_test", "test", postgresql_using="hash").ddl_if(dialect="postgresql"),
 )
+# As text, since an `Index` of this kind would make every command import that dialect.
+_HASH_INDEX = sa.DDL("CREATE INDEX series_test ON series USING hash (test)")  # type: ignore[no-untyped-call]
+sa.event.listen(series, "after_create", _HASH_INDEX.execute_if(dialect="postgresql"))
 
 # One attempt of one test. The key keeps the outcomes of a series together, in order of time.
 outcomes = sa.Table(

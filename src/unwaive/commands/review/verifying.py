@@ -1,14 +1,16 @@
 """Runs the tests that a change unwaives, until their proofs are whole or they fail."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from unwaive.commands.review.result import RemovalProof
 from unwaive.commands.sweep.command import sweep
 from unwaive.commands.sweep.request import SweepRequest
 from unwaive.evidence.cases import as_line
-from unwaive.inventory.load import load_waivers
+from unwaive.lists import document
+from unwaive.lists.document import ListFile
 from unwaive.lists.in_force import Waivers
+from unwaive.lists.spec import ListSpec
 from unwaive.lists.waiver import Waiver
 from unwaive.project.project import Project
 from unwaive.pytest_driver.suite import Limits
@@ -27,7 +29,8 @@ def verify_by_sweep(
     notes = [f"there is no runner for {name} here" for name in needed if name not in available]
     if not platforms:
         return notes
-    removed = list(dict.fromkeys(as_line(proof.waiver) for proof in wanted))
+    gone = _as_one_list(project, dict.fromkeys(as_line(proof.waiver) for proof in wanted))
+    removed = gone.entries
     request = SweepRequest(
         tests=[waiver.test for waiver in removed],
         platforms=platforms,
@@ -35,11 +38,24 @@ def verify_by_sweep(
         limits=limits,
         pytest_arguments=pytest_arguments,
     )
-    return notes + sweep(project, _list_to_sweep(project, removed), request).notes
+    return notes + sweep(project, _with_the_rest_pinned(project, gone), request).notes
 
 
-def _list_to_sweep(project: Project, removed: list[Waiver]) -> Waivers:
-    """The removed lines, and the remaining ones pinned, so that nothing still waived is run."""
-    remaining = load_waivers(project, missing_ok=True)
-    pinned = [waiver._replace(comment="keep") for waiver in remaining.listed]
-    return Waivers([replace(remaining.lists[0], entries=removed + pinned)], project.tests.rules)
+def _as_one_list(project: Project, waivers: Iterable[Waiver]) -> ListFile:
+    """Their own lines are gone, and a sweep looks at a line to see how it could be narrowed."""
+    path = project.root / "unwaived.txt"
+    entries = [
+        waiver._replace(path=path, line=number, start=0, end=len(waiver.name))
+        for number, waiver in enumerate(waivers, 1)
+    ]
+    text = "".join(f"{entry.name} {entry.marker}\n" for entry in entries)
+    return replace(document.parse(text.encode(), ListSpec(path, "waives")), entries=entries)
+
+
+def _with_the_rest_pinned(project: Project, gone: ListFile) -> Waivers:
+    """Nothing that is still waived may be run."""
+    remaining = [
+        replace(each, entries=[entry._replace(comment="keep") for entry in each.waivers])
+        for each in project.lists.read(missing_ok=True)
+    ]
+    return Waivers([gone, *remaining], project.tests.rules)

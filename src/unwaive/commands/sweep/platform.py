@@ -1,7 +1,6 @@
 """The part of a sweep that runs on one platform: collect the waived tests, and try them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from unwaive import ids
@@ -276,7 +275,7 @@ class PlatformSweep:
         proof = self.machines.proof_state_under(waiver, test)
         if test in self._excuses and not proof.is_cleared:
             return ProofState(State.NOT_RUN, note=self._excuses[test])
-        return proof if proof.last else replace(proof, note=self._why_no_result(test, proof))
+        return proof if proof.last else proof._replace(note=self._why_no_result(test, proof))
 
     def _why_no_result(self, test: str, proof: ProofState) -> str:
         if test in self._unremovable:

@@ -7,6 +7,7 @@ const byId = (id) => document.getElementById(id);
 const number = (n) => n.toLocaleString("en");
 const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const date = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 10);
+const platformName = (name) => (name === data.unnamed[0] ? data.unnamed[1] : name);
 const bugName = (key) => key.split("/").slice(-2).join("/");
 
 // Users' text reaches the page only through this, as text nodes.

@@ -5,6 +5,7 @@ import hashlib
 import html
 import json
 import time
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,7 @@ def _hash(text: str) -> str:
 def _page_data(project: Project, overview: Overview) -> dict[str, Any]:
     """All that the scripts show."""
     now = time.time()
+    name_of = cache(display_path)
     losses = [[loss.platform, loss.waived, loss.listed, loss.proven] for loss in overview.losses]
     return {
         "now": now,
@@ -56,9 +58,13 @@ def _page_data(project: Project, overview: Overview) -> dict[str, Any]:
         "marks": sum(bool(row.judgement.waiver.mark) for row in overview.rows),
         "hasTracker": bool(project.settings.tracker),
         "scopes": overview.scopes,
+        "unnamed": [UNNAMED, "unknown platforms" if project.matrix.is_declared else "any machine"],
         "losses": losses,
         "bugs": _bugs_by_key(project, overview),
-        "waivers": [_waiver_data(project, row, now) for row in overview.rows],
+        "waivers": [
+            _waiver_data(project, row, name_of(row.judgement.waiver.path), now)
+            for row in overview.rows
+        ],
     }
 
 
@@ -72,28 +78,23 @@ def _describe_source(project: Project) -> str:
 
 
 def _bugs_by_key(project: Project, overview: Overview) -> dict[str, dict[str, Any]]:
+    links = (link for row in overview.rows for link in row.judgement.waiver.bugs)
     bugs = {}
-    for row in overview.rows:
-        for link in row.judgement.waiver.bugs:
-            key = project.bugs.key(link)
-            bug = overview.bugs.get(key, Bug())
-            bugs[key] = {
-                "link": project.bugs.address_of(link),
-                "state": bug.state,
-                "title": bug.title,
-                "duplicate_of": bug.duplicate_of,
-                "problem": bug.problem,
-            }
+    for link in dict.fromkeys(links):
+        key = project.bugs.key(link)
+        bug = overview.bugs.get(key, Bug())
+        bugs[key] = {"link": project.bugs.address_of(link), **bug._asdict()}
     return bugs
 
 
-def _waiver_data(project: Project, row: WaiverRow, now: float) -> dict[str, Any]:
+def _waiver_data(project: Project, row: WaiverRow, file: str, now: float) -> dict[str, Any]:
     judgement = row.judgement
     waiver = judgement.waiver
-    file = display_path(waiver.path)
-    results = {}
-    for platform, outcomes in row.results.items():
-        results[_platform_title(project, platform)] = "".join(map(_letter_for, outcomes))
+    results = {
+        platform: "".join(map(_letter_for, outcomes))
+        for platform, outcomes in row.results.items()
+        if outcomes
+    }
     return {
         "test": waiver.shown_test,
         "scope": waiver.scope,
@@ -109,16 +110,11 @@ def _waiver_data(project: Project, row: WaiverRow, now: float) -> dict[str, Any]
         "verdict": "pinned" if row.is_pinned else judgement.verdict,
         "evidence": judgement.evidence,
         "canGo": judgement.frees_tests,
-        "waits": [_platform_title(project, platform) for platform in row.waits_for],
+        "waits": row.waits_for,
         "hint": row.hint,
         "results": results,
+        "untried": [platform for platform in row.results if platform not in results],
     }
-
-
-def _platform_title(project: Project, platform: str) -> str:
-    if platform != UNNAMED:
-        return platform
-    return "unknown platforms" if project.matrix.is_declared else "any machine"
 
 
 def _letter_for(outcome: Outcome) -> str:

@@ -1,4 +1,5 @@
 // The five cards at the top. Each answers a question, or says why it cannot, and filters the table.
+const NO_TRACKER = "No tracker is set up to ask.";
 const shortName = (waiver) => waiver.test.split("[")[0].split("::").pop();
 
 function largestGroups(waivers, keysOf, nameOf) {
@@ -9,7 +10,7 @@ function largestGroups(waivers, keysOf, nameOf) {
 function whyBugsAreUnknown() {
   const unanswered = [...BUGS.values()].filter((bug) => bug.state === "unknown");
   if (!unanswered.length) return "";
-  if (!data.hasTracker) return "No tracker is set up to ask.";
+  if (!data.hasTracker) return NO_TRACKER;
   return `No tracker answered for ${count(unanswered.length, "bug")}.`;
 }
 
@@ -24,7 +25,7 @@ const QUESTIONS = new Map(Object.entries({
   waiting: {
     title: "Waiting for hardware", tone: "blue", none: "No waiver waits for a run.",
     takes: (waiver) => waiver.waits.length,
-    details: (found) => largestGroups(found, (waiver) => waiver.waits, String),
+    details: (found) => largestGroups(found, (waiver) => waiver.waits, platformName),
   },
   "closed-bugs": {
     title: "Held by closed bugs", tone: "red", none: "Every bug is open.", doubt: whyBugsAreUnknown(),
@@ -49,7 +50,9 @@ const QUESTIONS = new Map(Object.entries({
 function figureOf(question, found) {
   if (!found.length) return question.doubt ? "Unknown" : "0";
   const figure = question.figure?.(found) ?? number(found.length);
-  return question.doubt ? `${figure} or more` : figure;
+  // Without a tracker, commits are all that there is to go by.
+  const isWhole = !question.doubt || question.doubt === NO_TRACKER;
+  return isWhole ? figure : `${figure} or more`;
 }
 
 function drawQuestions() {

@@ -19,16 +19,16 @@ function bugRow(key, waivers) {
   ));
 }
 
-function strip([platform, letters]) {
+function strip([name, letters]) {
+  const platform = platformName(name);
   const label = `${platform}: ${letters.split("p").length - 1} of the last ${letters.length} passed`;
   const marks = [...letters].map((letter) => make("i", { class: letter }));
   return make("div", { class: "strip", role: "img", "aria-label": label, title: label }, make("span", {}, platform), marks);
 }
 
 function resultsCell(waiver) {
-  const results = Object.entries(waiver.results);
-  const untried = results.filter(([, letters]) => !letters).map(([platform]) => platform);
-  const strips = results.filter(([, letters]) => letters).map(strip);
+  const untried = waiver.untried.map(platformName);
+  const strips = Object.entries(waiver.results).map(strip);
   return make("td", {}, strips, untried.length && make("p", {}, `none on ${truncated(untried)}`));
 }
 
