@@ -31,5 +31,11 @@ lint: $(VENV)/installed
 	for system in linux darwin win32; do $(BIN)/mypy --platform $$system || exit; done
 	$(BIN)/lint-imports
 
-demo: $(VENV)/installed
-	$(BIN)/python examples/demo.py
+# The demo needs none of the tools that development does.
+.venv-demo/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+demo: .venv-demo/installed
+	.venv-demo/bin/python examples/demo.py

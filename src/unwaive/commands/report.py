@@ -15,7 +15,6 @@ from unwaive.history import Origin
 from unwaive.hosts.bug import Bug
 from unwaive.inventory import bug_hints, candidates
 from unwaive.inventory.ages import history_of, origins
-from unwaive.inventory.reach import ELSEWHERE, reach_of
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.probation import is_on_probation
 from unwaive.lists.waiver import Waiver
@@ -118,9 +117,16 @@ def _where_each_runs(
         # Without test lists, the scope alone decides.
         key = waiver.scope, project.matrix.is_declared and waiver.enclosing_id
         if key not in known:
-            platforms = reach_of(project, waiver).platforms
-            known[key] = [platform.name for platform in platforms if platform is not ELSEWHERE]
+            names = _platforms_listing(project, waiver)
+            known[key] = [name for name in names if project.platforms.applying([waiver], name)]
         yield waiver, known[key]
+
+
+def _platforms_listing(project: Project, waiver: Waiver) -> Iterable[str]:
+    if project.matrix.is_declared:
+        placements = project.matrix.waived_by(waiver.enclosing_id)
+        return dict.fromkeys(name for placement in placements for name in placement.platforms)
+    return project.platforms.declared or filter(None, [waiver.scope])
 
 
 def _row(

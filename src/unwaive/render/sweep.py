@@ -75,7 +75,7 @@ def _next_step(result: SweepResult, *, suggest_apply: bool) -> str:
             f"run this again with --apply to {result.headline()}; what is proven is not run again"
         )
     if awaited := _awaited_platforms(result):
-        return f"sweep on {join_truncated(awaited)} too, and give both sweeps one store"
+        return f"sweep on {join_truncated(awaited)} too, with a store that all sweeps share"
     if Verdict.UNPROVEN in verdicts:
         return "the lines on the unproven waivers say what each still needs"
     if Verdict.MISSING in verdicts:

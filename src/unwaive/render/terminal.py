@@ -12,6 +12,7 @@ DIM = "dim"  # counts as a colour
 SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MAX_COLUMN_WIDTH = 80
+_USUAL_SHARE = 0.95
 
 
 def paint(
@@ -40,8 +41,11 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 
 def _width_of(column: Sequence[str]) -> int:
-    lengths = map(len, column)
-    return max((length for length in lengths if length <= _MAX_COLUMN_WIDTH), default=0)
+    """A few cells that are far longer than the rest do not widen their column."""
+    lengths = sorted(map(len, column))
+    usual = lengths[int(len(lengths) * _USUAL_SHARE)]
+    most = min(2 * usual, _MAX_COLUMN_WIDTH)
+    return max((length for length in lengths if length <= most), default=0)
 
 
 def _pad(row: Sequence[str], widths: Sequence[int]) -> str:

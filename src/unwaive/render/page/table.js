@@ -49,7 +49,7 @@ function waiverRow(waiver, view) {
   return make(
     "tr", {},
     testCell(waiver, view),
-    make("td", {}, waiver.scope ?? "all", isIdle && make("p", {}, `not run on ${view.platform}`)),
+    make("td", {}, waiver.scope ?? "all", isIdle && make("p", { class: "idle", title: `No stage or QA list of ${view.platform} is known to run it.` }, "not listed there")),
     make(
       "td", { class: "number" },
       waiver.age === null ? "unknown" : `${number(waiver.age)} d`,
