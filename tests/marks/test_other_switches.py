@@ -1,5 +1,7 @@
 """What switches tests off besides marks, and marks that switch nothing off."""
 
+from support.workspace import QUICK
+
 
 def lints(project):
     found = project.json("check")["diagnostics"]
@@ -78,3 +80,19 @@ def test_marks_outside_testpaths_are_only_counted(project):
         project.write({f"{folder}/test_a.py": source})
     assert "1 mark outside `testpaths`" in project.run("list").out
     assert project.verdicts("--yes") == {"test_a": "failing"}
+
+
+def test_a_linked_folder_in_testpaths_is_followed(repo):
+    source = "import pytest\n@pytest.mark.xfail\ndef test_a(): assert id\n"
+    settings = {"pytest.ini": "[pytest]\ntestpaths = tests", "unwaive.toml": QUICK}
+    repo.write({**settings, "core/tests/test_a.py": source, "tests/test_b.py": ""})
+    (repo.root / "tests/core").symlink_to("../core/tests")
+    repo.commit("start")
+    listing = repo.json("list")
+    [waiver] = listing["waivers"]
+    assert waiver["test"] == "tests/core/test_a.py::test_a"
+    assert waiver["added"]
+    assert listing["not_counted"] == []
+    repo.run("sweep", "--apply").expect(0)
+    assert "xfail" not in repo.read("core/tests/test_a.py")
+    assert repo.json("review", "--base", "HEAD")["verdict"] == "ready"

@@ -97,7 +97,7 @@ def blame(
     arguments += [f"-L{line},{line}" for line in set(lines)]
     if commit:
         arguments.append(commit)
-    output = repository.ask("blame", *arguments, "--", str(path))
+    output = repository.ask("blame", *arguments, "--", str(path.resolve()))
     edges = repository.shallow_edges
     origins = {}
     for blamed in _BLAMED_LINE.finditer(f"{output}\n\t"):  # `ask` strips a last, empty line's tab.

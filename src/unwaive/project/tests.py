@@ -158,13 +158,27 @@ class ProjectTests:
 
     @property
     def outside_testpaths(self) -> list[Path]:
-        return list(filter(self._is_outside_testpaths, self._own_sources))
+        targets = set(map(self.tree.resolve, self._linked_folders))
+        outside = filter(self._is_outside_testpaths, self._own_sources)
+        return [path for path in outside if targets.isdisjoint(path.parents)]
+
+    @cached_property
+    def _linked_folders(self) -> list[Path]:
+        """The links by which pytest gets from a folder in `testpaths` to tests outside them."""
+        tree = self.tree
+        children = (path / name for path in self._testpaths for name in tree.names(path) or ())
+        return [
+            link
+            for link in filter(tree.is_link, [*self._testpaths, *children])
+            if tree.names(link) is not None
+            and not any(_are_nested(tree.resolve(link), path) for path in self._testpaths)
+        ]
 
     @cached_property
     def _own_sources(self) -> list[Path]:
         """A submodule's are another project's."""
         submodules = {folder for root in self.roots for folder in _submodules_in(root)}
-        paths = filter(self._is_entered, self._files_below(self.roots))
+        paths = filter(self._is_entered, self._files_below([*self.roots, *self._linked_folders]))
         return [path for path in paths if submodules.isdisjoint(path.parents)]
 
     def _files_below(self, folders: list[Path]) -> list[Path]:

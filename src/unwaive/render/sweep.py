@@ -60,6 +60,8 @@ def as_text(
 
 
 def _headline(result: SweepResult) -> str:
+    if not result.judgements:
+        return "There is no waiver to sweep."
     edits = Counter(judgement.edit for judgement in result.judgements)
     clauses = [f"{edits[edit]:,} {words.lower()}" for edit, words in _EDITS.items() if edits[edit]]
     waivers = count(len(result.judgements), "waiver")

@@ -39,7 +39,7 @@ def commit_to_judge(project: Project, start: str, freed: list[ComparedChange]) -
 
     past = project.at_commit(start).tree
     for path in set(project.repository.changed_since(start)) - set(project.lists.paths):
-        marks = [waiver for waiver in removed if waiver.path == path]
+        marks = [waiver for waiver in removed if project.tree.resolve(waiver.path) == path]
         if not marks:
             return None
         exported = project.tests.imports.names_taken_from(path)
