@@ -4,12 +4,17 @@ A test that fails behind another failure may be that one's victim, as after a CU
 pytest dies on its way out, any test of that process may be the cause.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from unwaive import ids
 from unwaive.pytest_driver.launch import Listener
 from unwaive.pytest_driver.running import Processes, ProcessResult
 from unwaive.results.outcome import Outcome
+from unwaive.results.signature import signature_of
+
+_MANY_SUSPECTS = 8
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,32 @@ class FairRun:
         self.deliver([outcome for outcome in outcomes if outcome.test not in unsettled])
         if result.end.died_on_its_way_out:
             self._find_owner_of_exit(result, passes)
+        own = self._failing_in_both_orders(suspects, failures)
+        self.deliver(own)
+        suspects = [suspect for suspect in suspects if suspect not in own]
         self._try_suspects(suspects, [failure.test for failure in failures])
+
+    def _failing_in_both_orders(
+        self, suspects: list[Outcome], failures: list[Outcome]
+    ) -> list[Outcome]:
+        """Those with a message of their own, which comes back behind none of the earlier tests.
+
+        Starting pytest for each of many failures can take far longer than the tests do.
+        """
+        functions = defaultdict(set)
+        for failure in failures:
+            functions[_message_of(failure)].add(ids.split(failure.test).function)
+        distinct = [suspect for suspect in suspects if len(functions[_message_of(suspect)]) == 1]
+        if len(distinct) < _MANY_SUSPECTS:
+            return []
+        results = self.processes.attempt([suspect.test for suspect in reversed(distinct)])
+        again = {
+            (outcome.test, _message_of(outcome))
+            for result in results
+            for outcome in result.ran
+            if outcome.status.is_failure
+        }
+        return [suspect for suspect in distinct if (suspect.test, _message_of(suspect)) in again]
 
     def _find_owner_of_exit(self, result: ProcessResult, passes: list[Outcome]) -> None:
         """None of these passes counts. Their tests run again in halves, until one is alone."""
@@ -85,3 +115,7 @@ class FairRun:
         if self.processes.launcher.limits.remaining() > 0:
             self.deliver([suspect for suspect in suspects if suspect.test not in failed])
         return [test for test in tests if test in failed]
+
+
+def _message_of(failure: Outcome) -> str:
+    return signature_of(failure.detail, failure.test)

@@ -94,3 +94,26 @@ def test_victims_of_two_different_failures_are_both_cleared(project):
     """
     verdicts = sweep_file(project, tests)
     assert (verdicts["test_first_victim"], verdicts["test_last"]) == ("fixed", "fixed")
+
+
+def test_many_failures_of_their_own_share_a_second_process_and_a_victim_is_still_cleared(project):
+    source = """
+        import os, pathlib
+        with pathlib.Path("../starts").open("a") as starts:
+            starts.write(".")
+        def test_culprit():
+            os.environ["SPOILT"] = "1"
+            raise OSError("spilt")
+        def test_victim(): assert "SPOILT" not in os.environ, "spoilt"
+    """
+    words = "apple bread cheese dates eggs figs grapes honey ice jam kale lemon".split()
+    source += "".join(
+        f"\n        def test_{n}(): raise KeyError({word!r})" for n, word in enumerate(words)
+    )
+    project.write({"test_a.py": source})
+    names = ["culprit", *range(6), "victim", *range(6, len(words))]
+    project.waive(*(f"test_a.py::test_{name}" for name in names))
+    verdicts = project.verdicts("--once")
+    assert verdicts.pop("test_victim") == "unproven"
+    assert set(verdicts.values()) == {"failing"}
+    assert project.attempts("starts") < 7
