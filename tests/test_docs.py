@@ -79,12 +79,19 @@ def test_the_architecture_page_names_only_files_that_exist():
     assert [path for path in paths if not any((start / path).exists() for start in starts)] == []
 
 
+def without_hashes(text):
+    return re.sub(r"\b[0-9a-f]{7}\b", "HASH", text)
+
+
 def test_the_walk_through_runs(repo):
     shutil.copytree(ROOT / "examples/stats", repo.root, dirs_exist_ok=True)
     repo.commit()
-    session = re.search(r"(?s)```console\n(.*?)```", page("getting-started.md"))[1]
-    for command in re.findall(r"(?m)^\$ unwaive (.*)", session):
-        repo.run(*shlex.split(command)).expect(1 if command == "check" else 0)
+    sessions = "".join(re.findall(r"(?s)```console\n(.*?)```", page("getting-started.md")))
+    for step in sessions.split("$ unwaive ")[1:]:
+        command, *shown = without_hashes(step).splitlines()
+        result = repo.run(*shlex.split(command)).expect(1 if command == "check" else 0)
+        printed = without_hashes(result.out).splitlines()
+        assert [line for line in shown if line not in ["...", *printed]] == []
     assert "test_mean_of_nothing" not in repo.read()
 
 
