@@ -17,8 +17,7 @@ class Site:
     def __init__(self, gitea, repo, server):
         self.gitea, self.repo, self.server = gitea, repo, server
         self.name = gitea.new_repository()
-        for user in ("writer", "approver"):
-            self.call("bot", "PUT", f"collaborators/{user}", permission="write")
+        self.call("bot", "PUT", "collaborators/approver", permission="write")
         self.call("bot", "POST", "labels", name=LABEL, color="#000000")
         hook = {"url": f"{server.url}/hook", "content_type": "json"}
         self.call(
@@ -35,9 +34,8 @@ class Site:
         settings += 'bot.approvers = ["approver"]\n'
         repo.commit("start", forge_project.files(settings))
         repo.git("remote", "add", "origin", f"{gitea.url}/{self.name}.git")
-        repo.git("push", "-q", gitea.push_address(self.name), "main")
+        gitea.publish(repo, self.name)
         repo.git("fetch", "-q")
-        wait_until(lambda: not gitea.call("bot", "GET", f"repos/{self.name}")["empty"])
 
     def call(self, user, method, path, **body):
         return self.gitea.call(user, method, f"repos/{self.name}/{path}", **body)

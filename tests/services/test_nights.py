@@ -89,10 +89,10 @@ class Hosted:
         payload = {"workflow_run": finished}
         return self.runner.play("unwaive-results.yml", "workflow_run", payload).expect_green()
 
-    def review(self, pull):
+    def review(self, pull, event="pull_request"):
         payload = {"action": "opened", "pull_request": pull}
-        branch = pull["head"]["ref"]
-        self.runner.play("unwaive-review.yml", "pull_request", payload, branch).expect_green()
+        branch = pull["head" if event == "pull_request" else "base"]["ref"]
+        self.runner.play("unwaive-review.yml", event, payload, branch).expect_green()
         return self.statuses(pull)["unwaive/review"]
 
     def comment(self, pull, text, association):
@@ -147,9 +147,7 @@ def hosted(gitea, repo, tmp_path, monkeypatch):
     repo.run("init", "--workflows").expect(0)
     repo.commit("start", {"python/unwaive.toml": repo.read("python/unwaive.toml") + QUICK})
     name = gitea.new_repository()
-    repo.git("push", "-q", gitea.push_address(name), "main")
-    gitea.call("bot", "PUT", f"repos/{name}/collaborators/writer", permission="write")
-    wait_until(lambda: not gitea.call("bot", "GET", f"repos/{name}")["empty"])
+    gitea.publish(repo, name)
 
     pythons = tmp_path / "runner/pythons"
     other_python(pythons / "3.13")
@@ -180,6 +178,19 @@ def test_from_the_first_night_to_a_ready_removal(hosted):
     assert hosted.waivers() == ""
 
 
+def test_the_workflows_of_the_first_release_still_work(gitea, repo, tmp_path):
+    settings = f'platforms = ["H100", "B200"]\nresults.ref = "refs/unwaive/results"\n{QUICK}'
+    repo.waive("test_a.py::test_a")
+    repo.commit("start", {"test_a.py": "def test_a(): assert id", "unwaive.toml": settings})
+    name = gitea.new_repository()
+    gitea.publish(repo, name)
+    hosted = Hosted(Runner(gitea, name, ROOT / "tests/released/8c76bd3/workflows", tmp_path))
+    removal = hosted.night()
+    assert hosted.review(removal, "pull_request_target") == "ready"
+    hosted.comment(removal, "/bot skip --comment waivers", "MEMBER").expect_green()
+    assert hosted.statuses(removal)["unwaive/tests"].startswith("skipped")
+
+
 def test_a_night_on_which_nothing_can_run_is_red(gitea, repo, tmp_path):
     repo.waive("test_a.py::test_a")
     repo.write({"test_a.py": "def test_a(): pass", "conftest.py": "import absent"})
@@ -188,8 +199,7 @@ def test_a_night_on_which_nothing_can_run_is_red(gitea, repo, tmp_path):
     repo.run("init", "--workflows").expect(0)
     repo.commit("start")
     name = gitea.new_repository()
-    repo.git("push", "-q", gitea.push_address(name), "main")
-    wait_until(lambda: not gitea.call("bot", "GET", f"repos/{name}")["empty"])
+    gitea.publish(repo, name)
     runner = Runner(gitea, name, repo.root / ".github/workflows", tmp_path)
     night = runner.play("unwaive-sweep.yml", "workflow_dispatch")
     assert not night.is_green

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from support.servers import installed
-from support.workspace import QUICK, junit, wait_until
+from support.workspace import QUICK, junit
 
 RECIPES = Path(__file__).parents[2] / "examples/ci"
 PLATFORMS = ("H100", "B200")
@@ -69,8 +69,7 @@ def agents(gitea, repo, tmp_path):
     repo.waive("test_a.py::test_a")
     repo.commit("start", {"test_a.py": "def test_a(): assert id\ndef test_b(): assert id\n"})
     repo.commit("settings", {"unwaive.toml": settings})
-    repo.git("push", "-q", gitea.push_address(name), "main")
-    wait_until(lambda: not gitea.call("bot", "GET", f"repos/{name}")["empty"])
+    gitea.publish(repo, name)
     return Agents(gitea, name, tmp_path)
 
 

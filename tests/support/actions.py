@@ -90,6 +90,7 @@ class Runner:
         }
         command = [installed("act"), event, "-e", payload_file, "-W", workflow]
         command += ["-P", "ubuntu-latest=-self-hosted", "--no-skip-checkout", "--no-cache-server"]
+        command += ["-P", "self-hosted=-self-hosted"]
         command += ["--action-offline-mode", "--container-daemon-socket", "-"]
         command += ["-s", f"GITHUB_TOKEN={self.gitea.tokens['bot']}"]
         command += [f"--env={name}={value}" for name, value in variables.items()]

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import httpx
 
+from support.workspace import wait_until
+
 SERVICES = Path("/opt/unwaive-services")
 NOBODY = {"user": "nobody", "group": "nogroup", "extra_groups": []}
 
@@ -39,9 +41,12 @@ class Gitea(NamedTuple):
         """Gives its name, which is the bot's."""
         return self.call("bot", "POST", "user/repos", name=f"r{uuid.uuid4().hex[:8]}")["full_name"]
 
-    def push_address(self, name):
+    def publish(self, repo, name):
+        """Pushes main, lets the writer write, and waits until Gitea has taken it in."""
         with_token = self.url.replace("//", f"//bot:{self.tokens['bot']}@")
-        return f"{with_token}/{name}.git"
+        repo.git("push", "-q", f"{with_token}/{name}.git", "main")
+        self.call("bot", "PUT", f"repos/{name}/collaborators/writer", permission="write")
+        wait_until(lambda: not self.call("bot", "GET", f"repos/{name}")["empty"])
 
 
 @cache
