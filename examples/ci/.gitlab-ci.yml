@@ -18,7 +18,7 @@ default:
       - UNWAIVE_PLATFORM: [H100, B200] # EDIT: as in the setting `platforms`
   tags: [$UNWAIVE_PLATFORM]
 
-# A job's own token cannot push. UNWAIVE_TOKEN is scoped to this environment, so no test sees it.
+# A job's own token cannot push. UNWAIVE_TOKEN is protected and scoped to this environment, so no test sees it.
 .may-push:
   stage: judge
   environment: { name: unwaive, action: access }
@@ -50,7 +50,7 @@ review:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
       when: always
   script:
-    - unwaive ingest reports
+    - unwaive ingest reports || echo "The review goes on without these reports."
     - git fetch --quiet origin "+$CI_MERGE_REQUEST_TARGET_BRANCH_NAME:refs/unwaive/target"
     - unwaive review --base refs/unwaive/target --title "$CI_MERGE_REQUEST_TITLE" > review.md || { cat review.md; exit 1; }
   artifacts: { when: always, expose_as: Waiver review, paths: [review.md] }

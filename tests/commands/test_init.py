@@ -43,6 +43,11 @@ def test_init_starts_a_list_and_never_overwrites_settings(project):
             "exclude: [{os: macos-14, python: 3.11}]}",
             ["linux-py311", "linux-py312", "macos-py312"],
         ),
+        (
+            "{cfg: [{os: ubuntu-latest}, {os: macos-14, x: 1}, {os: windows-2022}], "
+            "exclude: [{cfg: {os: macos-14}}]}",
+            ["linux", "windows"],
+        ),
         ("${{ fromJson(inputs.matrix) }}", None),
     ],
 )

@@ -23,6 +23,13 @@ def step_named(job, name):
     ("script", "command", "options", "before"),
     [
         ("pytest", "pytest", "", []),
+        (
+            "pip list | grep pytest\npytest --co\npytest",
+            "pytest",
+            "",
+            ["pip list | grep pytest", "pytest --co"],
+        ),
+        ("cat <<END\npytest\nEND\npytest", "pytest", "", ["cat <<END", "pytest", "END"]),
         ("uv run --with pytest pytest -v tests/", "uv run --with pytest pytest", "-v", []),
         ("pip install pytest && python -m pytest", "python -m pytest", "", ["pip install pytest"]),
         ("coverage run -p -m pytest --slow tests\ncoverage xml", "python -m pytest", "--slow", []),
@@ -50,6 +57,10 @@ def test_the_sweep_starts_pytest_as_the_job_does(repo, script, command, options,
     "steps",
     [
         [{"run": "tox -e py"}],
+        [{"run": "docker compose run --rm web pytest"}],
+        [{"run": "$PYTHON -m pytest"}],
+        [{"run": "pytest tests\\unit"}],
+        [{"run": "xvfb-run -a pytest", "if": "runner.os == 'Linux'"}, {"run": "pytest"}],
         [{"run": "just cov", "name": "Run tests"}],
         [{"run": "for each in a b; do\n  pytest $each\ndone"}],
         [{"uses": "actions/download-artifact@v8"}, {"run": "pytest"}],
@@ -110,3 +121,34 @@ def test_skipped_tests_are_swept_once_git_approves_them(repo):
     repo.write({"unwaive-approved.txt": approvals})
     repo.run(*night).expect(0)
     assert "test_b" in repo.read("../outcomes.json")
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"on": {"push": {"tags": ["v*"]}}, "steps": [{"run": "pytest"}]},
+        {"on": "push", "steps": [{"run": "twine upload dist/*"}, {"run": "pytest"}]},
+        {"on": "push", "steps": [{"run": "test -f dist/a.whl"}]},
+        {
+            "on": "push",
+            "steps": [
+                {"uses": "actions/checkout@v4", "with": {"repository": "o/user"}},
+                {"run": "pytest"},
+            ],
+        },
+    ],
+)
+def test_the_everyday_test_job_is_the_model_though_it_must_be_filled_in(repo, other):
+    job = {"runs-on": "ubuntu-latest", "steps": other["steps"]}
+    files = {".github/workflows/a.yml": yaml.safe_dump({"on": other["on"], "jobs": {"test": job}})}
+    steps = [{"run": "make tools"}, {"run": "tox"}]
+    assert steps[0] in written(repo, {"steps": steps}, files=files)["jobs"]["sweep"]["steps"]
+
+
+def test_steps_before_the_checkout_stay_there_and_packages_stay_readable(repo):
+    steps = [{"run": "apt-get install git"}, {"uses": "actions/checkout@v4"}, {"run": "pytest"}]
+    own = {"container": "ghcr.io/o/ci", "permissions": {"packages": "write"}, "steps": steps}
+    job = written(repo, own)["jobs"]["sweep"]
+    assert job["steps"][0] == steps[0]
+    assert job["steps"].count(steps[0]) == 1
+    assert job["permissions"]["packages"] == "read"

@@ -140,7 +140,14 @@ def _combinations(matrix: Fields) -> list[Fields]:
 def _product(axes: dict[str, list[Any]], excluded: list[Fields]) -> list[Fields]:
     rows = itertools.islice(itertools.product(*axes.values()), _MAX_JOBS)
     jobs = (dict(zip(axes, row, strict=True)) for row in rows)
-    return [job for job in jobs if not any(rule.items() <= job.items() for rule in excluded)]
+    return [job for job in jobs if not any(_fits(rule, job) for rule in excluded)]
+
+
+def _fits(rule: object, value: object) -> bool:
+    """A mapping in `exclude` need name only some of the keys."""
+    if isinstance(rule, dict) and isinstance(value, dict):
+        return all(_fits(wanted, value.get(key)) for key, wanted in rule.items())
+    return rule == value
 
 
 def _describe(job: Fields) -> dict[str, str]:

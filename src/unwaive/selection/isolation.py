@@ -3,6 +3,7 @@
 A waived test has no coverage on record, so this goes by imports, and any doubt counts as reach.
 """
 
+import ast
 import os
 import re
 from collections.abc import Collection
@@ -13,15 +14,22 @@ from pathlib import Path
 from unwaive import ids
 from unwaive.project.project import Project
 from unwaive.selection.changes import sort_changes
+from unwaive.selection.sources import FOLDER_WIDE_FILES
+from unwaive.source import definitions
 from unwaive.source.imports import ImportGraph
 
 _PROSE = re.compile(r"(?!.*(requirement|constraint|cmakelists)).*\.(txt|rst|adoc)", re.IGNORECASE)
-# Ways to come to a file without naming it.
+# Calls that come to a file without naming it.
 _FINDS_FILES = re.compile(
-    rb"\b(import_module|__import__|pkgutil|entry_points|runpy|subprocess|spec_from_file_location"
-    rb"|system|exec|r?glob|iterdir|listdir|scandir|walk)\b"
+    r"(.*\.)?(import_module|__import__|entry_points|spec_from_file_location|[ir]?glob|iterdir"
+    r"|listdir|scandir|walk|[Pp]open|check_output|check_call|create_subprocess_\w+"
+    r"|iter_modules|walk_packages|run_module|run_path)"
+    r"|(subprocess|runpy|pkgutil)\..*|os\.(system|exec\w*|spawn\w*)|system|exec"
 )
-_ACTS_UNASKED = re.compile(rb"def pytest_|fixture|setuptools|sitecustomize")
+_READS_FILES = re.compile(r"(.*\.)?(open|read\w*|load\w*|from_(file|pretrained)|\w*fromtxt)")
+_IS_A_PLUGIN = re.compile(rb"def pytest_|@[\w.]*fixture")
+_ACT_UNASKED = (*FOLDER_WIDE_FILES, "setup.py", "sitecustomize.py")
+_QUOTED_WORD = re.compile(rb"""["'](\w+)["']""")
 
 
 @dataclass(frozen=True)
@@ -33,12 +41,21 @@ class Isolation:
 
     def is_untouched_since(self, commit: str, changed: Collection[Path]) -> bool:
         project = self.project
-        aside = {*project.lists.paths, *(each.path for each in project.matrix.lists)}
-        prose = {path for path in changed if _PROSE.fullmatch(path.name)} - aside
-        changes = sort_changes(project.at_commit(commit), project, set(changed) - prose, aside)
+        before = project.at_commit(commit)
+        lists = {*project.lists.paths, *(each.path for each in project.matrix.lists)}
+        prose = {path for path in changed if _PROSE.fullmatch(path.name)} - lists
+        changes = sort_changes(before, project, set(changed) - prose, lists)
         if changes.unknown or any(self._overlaps(each.name) for each in changes.affected):
             return False
-        return not any(map(self._may_reach, [*changes.code, *prose]))
+        if any(map(self._may_import, changes.code)) or (prose and self._calls(_READS_FILES)):
+            return False
+        if (changes.code or prose) and self._calls(_FINDS_FILES):
+            return False
+        # Even a file that the settings ignore matters to a test that names it.
+        if any(self._mentions(path.name) for path in set(changed) - lists if path.suffix != ".py"):
+            return False
+        test_files = filter(project.tests.is_test_file, changed)
+        return all(_effects_of(before, path) == _effects_of(project, path) for path in test_files)
 
     def _overlaps(self, name: str) -> bool:
         names = [
@@ -47,28 +64,73 @@ class Isolation:
         is_all = name in ("", ".")
         return is_all or any(ids.contains(name, own) or ids.contains(own, name) for own in names)
 
-    def _may_reach(self, path: Path) -> bool:
-        if path in self._sources or path.name in ("__init__.py", "conftest.py"):
-            return True
-        if _ACTS_UNASKED.search(self.project.tree.read(path) or b"") and path.suffix == ".py":
-            return True
-        name = re.compile(rb"\b%s\b" % re.escape(os.fsencode(path.stem)))
-        sources = self._sources.values()
-        return any(name.search(source) or _FINDS_FILES.search(source) for source in sources)
+    def _may_import(self, path: Path) -> bool:
+        """A file that is gone is known only by its name."""
+        return path in self._sources or path.name in _ACT_UNASKED or self._mentions(path.stem)
+
+    def _mentions(self, name: str) -> bool:
+        word = re.compile(rb"\b%s\b" % re.escape(os.fsencode(name)))
+        return any(map(word.search, self._sources.values()))
+
+    def _calls(self, pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.fullmatch, self._called))
+
+    @cached_property
+    def _called(self) -> set[str]:
+        """What the sources call, and the whole names of what they import from other modules."""
+        called = set()
+        for source in self._sources.values():
+            # What cannot be parsed may do anything.
+            for node in ast.walk(definitions.parse(source) or ast.parse("exec()")):
+                if isinstance(node, ast.Call):
+                    called.add(ast.unparse(node.func).rpartition(")")[2])
+                elif isinstance(node, ast.ImportFrom):
+                    called.update(f"{node.module}.{alias.name}" for alias in node.names)
+                elif isinstance(node, ast.Import):
+                    called.update(f"{alias.name}." for alias in node.names)
+        return called
 
     @cached_property
     def _sources(self) -> dict[Path, bytes]:
-        """The tests' files, the conftest files above them, and all that these may import."""
-        project = self.project
-        python = [path for path in project.tree.walk(project.root) if path.suffix == ".py"]
-        starts: set[Path] = set()
-        for test in self.tests:
-            for name in project.tests.query_for(test).paths:
-                place = project.tests.file_of(name)
-                starts.update(path for path in python if path.is_relative_to(place))
-                starts.update(folder / "conftest.py" for folder in place.parents)
-                starts.update(folder / "__init__.py" for folder in place.parents)
-        reached = ImportGraph(project.tree, lambda: python).reached_from(
-            starts.intersection(python)
-        )
-        return dict(project.tree.read_all(reached))
+        """What pytest loads for the tests, and all that this may import."""
+        tree = self.project.tree
+        paths = [path for path in tree.walk(self.project.repository.root) if path.suffix == ".py"]
+        everything = dict.fromkeys(paths, b"") | dict(tree.read_all(paths))
+        graph = ImportGraph(tree, lambda: paths)
+        reached: set[Path] = set()
+        pending = self._loaded_by_pytest(everything)
+        while pending:
+            reached |= graph.reached_from(pending)
+            # A module may be named by a string, as in `__all__`.
+            words = {word for path in reached for word in _QUOTED_WORD.findall(everything[path])}
+            pending = {path for path in paths if os.fsencode(path.stem) in words} - reached
+        return {path: everything[path] for path in reached}
+
+    def _loaded_by_pytest(self, everything: dict[Path, bytes]) -> set[Path]:
+        """The tests' files, the conftest files above them, and whatever could be a plugin."""
+        tests = self.project.tests
+        places = [
+            tests.file_of(name) for test in self.tests for name in tests.query_for(test).paths
+        ]
+        above = {folder for place in places for folder in place.parents}
+        loaded = set()
+        for path, source in everything.items():
+            is_own = any(map(path.is_relative_to, places))
+            is_folder_wide = path.name in FOLDER_WIDE_FILES and path.parent in above
+            is_plugin = path.name != "conftest.py" and _IS_A_PLUGIN.search(source)
+            if is_own or is_folder_wide or (is_plugin and not tests.is_test_file(path)):
+                loaded.add(path)
+        return loaded
+
+
+def _effects_of(project: Project, path: Path) -> list[str]:
+    """The statements by which a test file may act on other modules while it is collected."""
+    module = definitions.parse(project.tree.read(path) or b"")
+    effects = []
+    for statement in module.body if module else ():
+        nodes = [] if isinstance(statement, definitions.Definition) else list(ast.walk(statement))
+        is_a_call = any(isinstance(n, ast.Expr) and isinstance(n.value, ast.Call) for n in nodes)
+        targets = (node for node in nodes if isinstance(node, ast.Attribute | ast.Subscript))
+        if is_a_call or any(not isinstance(target.ctx, ast.Load) for target in targets):
+            effects.append(ast.dump(statement))
+    return effects

@@ -4,6 +4,7 @@ A function that takes `what` raises BadYaml for a node of the wrong kind, and ca
 """
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -55,11 +56,21 @@ def compose(text: str) -> yaml.Node | None:
         node: yaml.Node | None = yaml.compose(text, _Loader)
     except yaml.MarkedYAMLError as error:
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        advice = "correct the indentation, or put the entry in quotes"
+        advice = _advice_on(text, error.problem_mark)
         raise BadYaml(f"not valid YAML: {problem}; {advice}", error.problem_mark) from None
     except (yaml.YAMLError, ValueError):
         raise BadYaml("not valid YAML: it holds a control character; delete it", None) from None
     return node
+
+
+def _advice_on(text: str, mark: Any) -> str:
+    """Tabs and no-break spaces cannot be seen, so they are named."""
+    lines = text.splitlines()[: mark.line + 1] if mark else []
+    if lines and re.match(r" *\t", lines[-1]):
+        return "indent with spaces, not tabs"
+    if any("\N{NO-BREAK SPACE}" in line for line in lines[-2:]):
+        return "replace the no-break space with an ordinary one"
+    return "correct the indentation, or put the entry in quotes"
 
 
 def load(text: str) -> Any:

@@ -33,9 +33,10 @@ def branch(repo):
         repo.waive(LONG)
         contents = {
             "tests/test_kettle.py": SOURCE,
-            "tests/heat.py": "def boil(): return 100\n",
+            "tests/heat.py": "import empty\ndef boil(): return 100\n",
             "tests/test_pan.py": "def test_fry(): assert id\n",
             "oven.py": "",
+            "tests/empty.py": "",
             "unwaive.toml": f'platforms = ["A", "B"]\n{settings}{QUICK}',
         }
         repo.commit("Waive", contents | (files or {}))
@@ -71,14 +72,28 @@ def test_without_a_bot_a_narrowed_run_leads_to_ready(branch):
     assert (result["verdict"], result["risk"]["level"]) == ("ready", "low")
 
 
-def test_a_removed_mark_can_be_verified_too(repo):
+def test_a_removed_mark_can_be_verified_before_and_after_its_commit(repo):
     marked = "import pytest\n@pytest.mark.skip(reason='broken')\ndef test_a(): assert id\n"
     repo.commit("start", {"test_a.py": marked, "unwaive.toml": QUICK})
     repo.git("checkout", "-qb", "topic")
-    repo.commit("Unwaive", {"test_a.py": "def test_a(): assert id\n"})
+    repo.write({"test_a.py": "def test_a(): assert id\n"})
     assert review(repo)["verdict"] == "needs follow-up"
     follow(repo)
     assert review(repo)["verdict"] == "ready"
+    repo.commit("Unwaive")
+    follow(repo)
+    repo.git("checkout", "-q", "main")
+    repo.commit("Meanwhile", {"other.py": "X = 1"})
+    repo.git("rebase", "-q", "main", "topic")
+    assert review(repo)["verdict"] == "ready"
+
+
+def test_probation_is_advised_only_for_what_the_change_frees_and_a_sweep_may_try(branch):
+    lid = f"tests/test_kettle.py::test_lid SKIP ({BUG})  # keep\n"
+    repo = branch(PROBATION, {"waives.txt": f"{LONG} SKIP ({BUG})\n{lid}"})
+    assert "--verify" in review(repo)["next_step"]["commands"][0]
+    repo.write({"waives.txt": lid})
+    assert LONG in review(repo)["next_step"]["commands"][0]
 
 
 def test_probation_leads_to_ready(branch):
@@ -131,19 +146,33 @@ def test_a_change_that_is_named_as_the_fix_must_be_on_the_branch(branch):
     repo.git("checkout", "-q", "main")
     fix = repo.commit("Heat it (#41)", {"oven.py": "HOT = 1\n"})
     repo.git("checkout", "-q", "topic")
-    bodies = ["Fixed by #41.", f"Commit {fix} fixes it.", "The fix is https://x/o/r/pull/41"]
+    bodies = [
+        "Fixed by PR 41 and #41.",
+        f"Commit {fix} fixes it.",
+        "The fix is https://x/o/r/pull/41",
+    ]
     for body in bodies:
         result = review(repo, "--body", body)
         assert codes(result) == {"fix-not-on-branch"}
         assert "Rebase" in result["next_step"]["words"]
-    assert codes(review(repo, "--body", "Fixes #41")) == set()
+    others = [
+        "Fixes #41",
+        "This fixes the failure reported in #41.",
+        "Fixed upstream in https://x/other/r/pull/41.",
+        "It first failed at commit abc1234, and the driver update fixed it.",
+    ]
+    assert [codes(review(repo, "--body", body)) for body in others] == [set()] * len(others)
     repo.git("cherry-pick", fix)
     assert [codes(review(repo, "--body", body)) for body in bodies] == [set()] * 3
 
 
 @pytest.mark.parametrize(
     ("title", "expected"),
-    [(f"[{BUG}] Unwaive", set()), (f"[{BUG}2] Unwaive", {"other-bug"}), ("Unwaive (#7)", set())],
+    [
+        (f"[{BUG}] Unwaive", set()),
+        (f"[{BUG}2] Unwaive", {"other-bug"}),
+        ("Unwaive, fixed by #6 (#7)", set()),
+    ],
 )
 def test_the_titles_bug_must_be_the_waivers(branch, title, expected):
     assert codes(review(branch(), "--title", title)) == expected
@@ -156,7 +185,7 @@ def test_a_title_that_stops_between_words(rest, is_cut):
 
 
 def test_a_reported_run_is_a_claim(branch):
-    result = review(branch(), "--body", "It is mended. I ran it 20 times on A and B.")
+    result = review(branch(), "--body", "It never passed before. I ran it 20 times on A and B.")
     assert [claim["words"] for claim in result["claims"]] == ["I ran it 20 times on A and B."]
     assert result["verdict"] == "needs follow-up"
 
@@ -179,6 +208,24 @@ def test_a_rebase_keeps_ready_if_the_test_cannot_reach_what_changed(branch, file
     repo.commit("Meanwhile", files)
     repo.git("rebase", "-q", "main", "topic")
     assert review(repo)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("files", "changed"),
+    [
+        ({"plug.py": "import pytest, oven\n@pytest.fixture\ndef hot(): pass"}, "oven.py"),
+        ({"conftest.py": "def f(n): open(f'expected_{n}.txt')"}, "expected_1.txt"),
+        ({"conftest.py": "SAMPLE = 'sample.md'"}, "sample.md"),
+        ({"conftest.py": "__all__ = ['pot']", "pot.py": "import oven"}, "oven.py"),
+        ({"conftest.py": "import os\ndef f(): os.popen('x')"}, "oven.py"),
+        ({}, "tests/test_pan.py"),
+    ],
+)
+def test_roundabout_ways_to_reach_a_change(branch, files, changed):
+    repo = branch(files=files)
+    follow(repo)
+    repo.commit("Later", {changed: "import os\nos.environ['MODE'] = '2'\n"})
+    assert review(repo)["verdict"] == "needs follow-up"
 
 
 def test_a_new_waiver_that_is_wider_than_the_failures_with_its_tests_history(branch):

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from unwaive.commands.review.result import FIX_MISSING, Claim, ReviewFinding
 from unwaive.commands.review.wording import prose_of
-from unwaive.lists.links import links_in, short_links_in
+from unwaive.lists.links import is_surely_a_bug, links_in, short_links_in
 from unwaive.lists.waiver import Waiver
+from unwaive.project import access
 from unwaive.project.commits import TRAILER
 from unwaive.project.project import Project
 from unwaive.util.diagnostics import Severity
@@ -15,28 +16,40 @@ from unwaive.util.words import join_truncated
 
 _MAX_CLAIMS = 5
 _END_OF_SENTENCE = re.compile(r"(?<=[.!?])\s+|\n")
-_SPEAKS_OF_A_FIX = re.compile(r"\b(fix(e[sd])?|(re)?solve[sd]|addresse[sd]|mend(s|ed))\b", re.I)
-# A bare `#12` after "fixes" is the bug, so only these forms name a change.
-_CHANGE = re.compile(
-    r"/(?:pulls?|merge_requests)/(?P<linked>\d+)"
-    r"|\b(?:PR|MR|pull request|by|in|via|with|fix(?: is|:))\s+(?:PR\s*)?\[?[#!](?P<after>\d+)"
-    r"|(?<![\w/])[#!](?P<before>\d+)(?= (?:has |already |should )?(?:fix|resolve|solve|address))"
-    r"|(?:/commits?/|(?<![\w/#=.-]))(?P<commit>(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,40})\b"
-    r"|(?:/commits?/|\bcommit `?)(?P<digits>\d{7,40})\b",
+_KIND = r"(?:PR|MR|pull request|commit|change)"
+_HASH = r"(?=\d*[a-f])[0-9a-f]{7,40}|(?<=commit )\d{7,40}"
+_CHANGE = (
+    rf"(?:(?:the )?{_KIND} )?[`\[]?"
+    rf"(?:https?://\S+?/(?:pulls?|merge_requests|commits?)/\w+|[#!]\d+|(?<=[PM]R )\d+|{_HASH})\b`?"
+)
+_CHANGES = rf"{_CHANGE}(?:(?:,? and|,) {_CHANGE})*"
+# The `#12` of "fixes #12" is a bug, so only these forms name a change as the fix.
+_NAMES_THE_FIX = re.compile(
+    r"\b(?:(?:fixed|(?:re)?solved|addressed|mended|fix (?:is|was|landed|went))(?: on \w+)?"
+    rf" (?:by|in|with|via)|fix is|fix(?:ed by)?:) (?P<after>{_CHANGES})"
+    rf"|(?<![\w/])(?P<before>{_CHANGES})(?:,? which)? "
+    r"(?:has |already |should )?(?:fix|(?:re)?solve)",
     re.IGNORECASE,
 )
 _SPEAKS_OF_A_RUN = re.compile(
-    r"\b(passe[sd]|passing|verified|tested|(re-?)?ran|green)\b|\[x\].*\b(verif|test|pass|run)", re.I
+    r"\b(passe[sd](?! (the|an?|its) )|passing|verified|tested|(re-?)?ran|green|\d+/\d+ ok)\b"
+    r"|\[x\].*\b(verif|test|pass|run)",
+    re.IGNORECASE,
+)
+_DENIAL = re.compile(r"(\b(not|never)|n't)( \w+){0,2} (pass|verif|test|ran|run)", re.IGNORECASE)
+_CHANGE_IN_A_TITLE = re.compile(
+    rf"\b(?:{_KIND}|by|after|since|via) #\d+|\S*/(?:pulls?|merge_requests)/\d+|\(#\d+\)$", re.I
 )
 _TICKET = re.compile(r"\b[A-Z][A-Z0-9]+-\d+\b")
-_NUMBER_OF_THE_PULL = re.compile(r"\s*\(#\d+\)$")
 _ONLY_A_CLAIM = "That is a claim, not evidence: only results in the store count."
 
 
 class Claims:
     """What one description claims."""
 
-    def __init__(self, project: Project, description: str) -> None:
+    def __init__(self, project: Project, description: str, waivers: Sequence[Waiver]) -> None:
+        self._project = project
+        self._waivers = waivers
         self._repository = project.repository
         lines = prose_of(description).splitlines()
         is_own_commit = TRAILER in (self._repository.ask("log", "-1", "--format=%B") or "")
@@ -46,12 +59,15 @@ class Claims:
         self.checked: list[Claim] = []
         self.findings: list[ReviewFinding] = []
         self._check_fixes()
-        runs = [each for each in self._sentences if _SPEAKS_OF_A_RUN.search(each)]
+        runs = [
+            each
+            for each in self._sentences
+            if _SPEAKS_OF_A_RUN.search(each) and not _DENIAL.search(each)
+        ]
         self.checked += [Claim(each, _ONLY_A_CLAIM) for each in runs[:_MAX_CLAIMS]]
 
     def _check_fixes(self) -> None:
-        sentences = filter(_SPEAKS_OF_A_FIX.search, self._sentences)
-        named = {_name_of(each): words for words in sentences for each in _CHANGE.finditer(words)}
+        named = {name: words for words in self._sentences for name in self._fixes_in(words)}
         for name, words in list(named.items())[:_MAX_CLAIMS]:
             if commit := _commit_on_the_branch(self._repository, name):
                 self.checked.append(Claim(words, f"That change is on this branch: {commit}."))
@@ -64,10 +80,17 @@ class Claims:
                 )
                 self.findings.append(ReviewFinding(FIX_MISSING, Severity.WARNING, message))
 
-
-def _name_of(change: re.Match[str]) -> str:
-    number = change["linked"] or change["after"] or change["before"]
-    return f"#{number}" if number else change["commit"] or change["digits"]
+    def _fixes_in(self, sentence: str) -> Iterator[str]:
+        """Each as `#12` or a hash. Another repository's, and a waiver's own bug, are left out."""
+        own = access.forge_address(self._project)
+        for claim in _NAMES_THE_FIX.finditer(sentence):
+            for change in re.findall(_CHANGE, claim["after"] or claim["before"], re.IGNORECASE):
+                name = re.findall(r"\w+", change)[-1]
+                is_commit = "commit" in change.lower() or not name.isdigit()
+                is_foreign = own and "://" in change and f"/{own.repository}/" not in change
+                is_the_bug = any(self._project.bugs.cites(each, name) for each in self._waivers)
+                if not (is_foreign or is_the_bug):
+                    yield name if is_commit else f"#{name}"
 
 
 def _commit_on_the_branch(repository: Repository, name: str) -> str | None:
@@ -88,8 +111,8 @@ def _commit_on_the_branch(repository: Repository, name: str) -> str | None:
 def other_bug(project: Project, title: str, waivers: Sequence[Waiver]) -> Iterator[ReviewFinding]:
     """A finding if the title names bugs, and the changed waivers cite only others."""
     cited = list(dict.fromkeys(link for waiver in waivers for link in waiver.bugs))
-    title = _NUMBER_OF_THE_PULL.sub("", title)
-    named = [*links_in(title.replace("]", " ")), *short_links_in(title)]
+    title = _CHANGE_IN_A_TITLE.sub("", title)
+    named = [*filter(is_surely_a_bug, links_in(title.replace("]", " "))), *short_links_in(title)]
     if any(map(_TICKET.search, cited)):  # Otherwise a ticket is of another tracker than the bugs.
         named += _TICKET.findall(title)
     is_cited = any(project.bugs.cites(waiver, bug) for waiver in waivers for bug in named)

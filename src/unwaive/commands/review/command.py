@@ -21,6 +21,7 @@ from unwaive.inventory.ages import history_of
 from unwaive.inventory.comparison import Comparison
 from unwaive.inventory.load import load_waivers
 from unwaive.inventory.versions import versions_since
+from unwaive.lists.changes import ChangeKind
 from unwaive.project import past
 from unwaive.project.application import as_applied
 from unwaive.project.project import Project
@@ -65,7 +66,7 @@ def review(
     findings += wording.check_description(description)
     waivers = people.waivers_in(changes)
     findings += other_bug(project, title or "", waivers)
-    claims = Claims(project, description or "")
+    claims = Claims(project, description or "", waivers)
     findings += claims.findings
     freed_tests = {compared.change.waiver.test for compared in freed}
     findings += shared_rows(project, start, freed_tests)
@@ -78,6 +79,7 @@ def review(
                 waiver.test: track_record(waiver.shown_test, history, evidence.store)
                 for waiver in waivers
             }
+    removed = [each.change.waiver for each in freed if each.change.kind is ChangeKind.REMOVED]
     related = people.related_commits(project, changes, history)
     return Review(
         changes=changes,
@@ -90,7 +92,7 @@ def review(
         claims=claims.checked,
         qa_advice=qa_advice(project, start, freed_tests),
         other_lines=_count_other_lines(project, start),
-        means=means_of(project, base_name or base),
+        means=means_of(project, base_name or base, removed),
     )
 
 

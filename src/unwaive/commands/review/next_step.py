@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from unwaive.commands.review.means import Means
 from unwaive.commands.review.result import (
     FAILING,
     FIX_MISSING,
+    LEFT_BEHIND,
     LOOSENED,
     OTHER_PLATFORMS,
     PIN_OVERRIDDEN,
@@ -20,7 +20,6 @@ from unwaive.commands.review.result import (
     lacking,
 )
 from unwaive.lists.probation import is_on_probation
-from unwaive.lists.waiver import Marker
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.util.diagnostics import Severity
 from unwaive.util.files import display_path
@@ -58,7 +57,7 @@ def next_step(review: Review) -> Step:
     if others := [each for each in review.findings_of(UNPROVEN) if each not in answered_by_passes]:
         return _step_past(others[0], review)
     if wanted:
-        return _step_to_passes(wanted, review.means)
+        return _step_to_passes(wanted, review)
     if review.findings_of(TOO_WIDE):
         return Step(
             "Narrow the new waiver to what has failed, as Findings says, or merge it as it is."
@@ -76,7 +75,8 @@ def _step_past(obstacle: ReviewFinding, review: Review) -> Step:
     return Step(f"Answer what holds {obstacle.test}: {obstacle.message}.")
 
 
-def _step_to_passes(wanted: list[RemovalProof], means: Means) -> Step:
+def _step_to_passes(wanted: list[RemovalProof], review: Review) -> Step:
+    means = review.means
     platforms = list(dict.fromkeys(proof.platform for proof in wanted))
     seconds = cost_of(wanted)
     passes = count(sum(proof.passes_needed for proof in wanted), "missing pass", "missing passes")
@@ -86,13 +86,12 @@ def _step_to_passes(wanted: list[RemovalProof], means: Means) -> Step:
 
     can_verify = all(name in means.verified_platforms for name in platforms)
     is_cheap = seconds is not None and seconds <= _CHEAP_GPU_SECONDS
-    if all(_can_enter_probation(proof, means) for proof in wanted) and not (
-        can_verify and is_cheap
-    ):
+    is_fit = all(each.is_run_by_ci and each.waiver in means.fit_for_probation for each in wanted)
+    if is_fit and not (can_verify and is_cheap):
         return Step(
             f"Use probation, so that ordinary CI supplies the {passes}. Put the lines back, run "
             f"this{where}, and push its edit. It takes one pass of each test.",
-            _sweeps_for(wanted),
+            _sweeps_for(wanted, by_bug=not review.findings_of(LEFT_BEHIND)),
         )
     if can_verify:
         return Step(f"Comment this, which runs the {passes}{where}.", [f"{means.bot_word} verify"])
@@ -107,17 +106,12 @@ def _step_to_passes(wanted: list[RemovalProof], means: Means) -> Step:
     )
 
 
-def _can_enter_probation(proof: RemovalProof, means: Means) -> bool:
-    is_a_skip = proof.waiver.marker is Marker.SKIP
-    return is_a_skip and proof.is_run_by_ci and proof.waiver.path in means.probation_lists
-
-
-def _sweeps_for(wanted: list[RemovalProof]) -> list[str]:
-    """A bug names its waivers more briefly than their ids do."""
+def _sweeps_for(wanted: list[RemovalProof], *, by_bug: bool) -> list[str]:
+    """A bug names its waivers more briefly than their ids do, if it has no others."""
     by_choice: dict[str, list[str]] = {}
     for proof in wanted:
         bugs = proof.waiver.bugs
-        choice = shlex.join(["--bug", bugs[0]] if bugs else [proof.waiver.test])
+        choice = shlex.join(["--bug", bugs[0]] if bugs and by_bug else [proof.waiver.test])
         by_choice.setdefault(choice, []).append(proof.platform)
     return [
         command

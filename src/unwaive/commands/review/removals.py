@@ -7,7 +7,7 @@ from unwaive.commands.review.proofs import commit_to_judge, proofs_of
 from unwaive.commands.review.rebases import equivalent_commits
 from unwaive.commands.review.result import ALL_PLATFORMS, RemovalProof, RemovalState, lacking
 from unwaive.evidence.history import open_history
-from unwaive.inventory.comparison import Comparison
+from unwaive.inventory.comparison import ComparedChange, Comparison
 from unwaive.inventory.versions import versions_since
 from unwaive.lists.changes import ChangeKind
 from unwaive.project.project import Project
@@ -25,11 +25,9 @@ def prove_removals(
     if not freed:
         return []
     project = _under_the_old_bar(project, comparison)
-    with open_history(project, at) as evidence:
-        proofs = list(proofs_of(project, start, freed, evidence))
-        if lacking(proofs) and (commits := equivalent_commits(project, evidence, proofs, at)):
-            evidence.count_as_present(commits)
-            proofs = _noting_reuse(proofs, proofs_of(project, start, freed, evidence))
+    proofs = _proofs_at(project, start, freed, at)
+    if at and lacking(proofs):  # The passes may have been made after the marks were taken out.
+        proofs = min(proofs, _proofs_at(project, start, freed, None), key=_passes_lacking)
     # A line may lapse for a part of a platform, such as one stage, where no proof is kept apart.
     judged = {proof.waiver for proof in proofs}
     for compared in freed:
@@ -37,6 +35,21 @@ def prove_removals(
         if compared.change.kind is ChangeKind.LAPSED and waiver not in judged:
             proofs.append(RemovalProof(waiver, ALL_PLATFORMS, RemovalState.NOT_RUN, _UNPLACED))
     return proofs
+
+
+def _proofs_at(
+    project: Project, start: str, freed: list[ComparedChange], at: str | None
+) -> list[RemovalProof]:
+    with open_history(project, at) as evidence:
+        proofs = list(proofs_of(project, start, freed, evidence))
+        if lacking(proofs) and (commits := equivalent_commits(project, evidence, proofs, at)):
+            evidence.count_as_present(commits)
+            proofs = _noting_reuse(proofs, proofs_of(project, start, freed, evidence))
+    return proofs
+
+
+def _passes_lacking(proofs: list[RemovalProof]) -> int:
+    return sum(proof.passes_needed for proof in lacking(proofs))
 
 
 def proofs_since(project: Project, base: str) -> list[RemovalProof]:

@@ -25,6 +25,7 @@ PIN_OVERRIDDEN = "pin-overridden"
 # And of others that bear on the risk, or on the next step.
 FAILING = "failing"
 FIX_MISSING = "fix-not-on-branch"
+LEFT_BEHIND = "left-behind"
 TOO_WIDE = "too-wide"
 
 

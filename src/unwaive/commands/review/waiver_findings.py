@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from unwaive.commands.review.result import LOOSENED, PIN_OVERRIDDEN, ReviewFinding
+from unwaive.commands.review.result import LEFT_BEHIND, LOOSENED, PIN_OVERRIDDEN, ReviewFinding
 from unwaive.history import Commit, History, waiver_on
 from unwaive.inventory.ages import origin_of_mark
 from unwaive.inventory.comparison import ComparedChange, Comparison
@@ -126,5 +126,5 @@ def left_behind(
             message = f"{bug} still has {count(len(rest), 'waiver')}: {names}"
             first = rest[0]
             yield ReviewFinding(
-                "left-behind", Severity.NOTE, message, first.test, first.path, first.line
+                LEFT_BEHIND, Severity.NOTE, message, first.test, first.path, first.line
             )

@@ -70,6 +70,7 @@ class JobWriter:
         return {
             "name": self.name,
             "machine": self._machine(),
+            "permissions": "packages: read" if model.reads_packages else "",
             "set_up": self._set_up(),
             "install": filled("install-apart.yml", set_up_python=SET_UP_PYTHON),
             "before": "\n".join(model.pytest.before),
@@ -91,10 +92,10 @@ class JobWriter:
     def _set_up(self) -> str:
         model = self.machines.model
         options = dump(model.checkout) if model.checkout else ""
-        parts = [filled("checkout.yml", options=options)]
         trust = [_TRUST_THE_WORKSPACE] if "container" in model.machine else []
-        if steps := [*trust, *model.set_up]:
-            parts.append(dump(steps) + "\n")
+        later = [*trust, *model.set_up[len(model.before_checkout) :]]
+        parts = [_as_text(model.before_checkout), filled("checkout.yml", options=options)]
+        parts.append(_as_text(later))
         if model.gap:
             parts.append(filled("fill-in.yml", why=model.gap))
         return "".join(parts)
@@ -103,3 +104,7 @@ class JobWriter:
         model = self.machines.model
         own = {PYTEST_VARIABLE: model.pytest.command, "GITHUB_TOKEN": "${{ github.token }}"}
         return dump(model.step | {"env": mapping(model.step.get("env")) | own})
+
+
+def _as_text(steps: list[Fields]) -> str:
+    return f"{dump(steps)}\n" if steps else ""

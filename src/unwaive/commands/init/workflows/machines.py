@@ -31,20 +31,32 @@ class Machines:
 
 
 def find_machines(project: Project) -> list[Machines]:
-    """Each platform goes to the first job that has it, and those that need no filling in lead."""
+    """Each platform goes to the first job that has it. The project's main test job leads."""
     platforms = project.matrix.platform_names or [UNNAMED]
     models = [each for each in map(ModelJob, jobs_of(project.root)) if each.is_usable]
+    offers = [_machines_of(model, platforms) for model in models]
+    offers = [each for each in offers if not _is_a_side_job(each, platforms)]
+    offers.sort(key=lambda each: (not each.model.is_everyday, -len(each.platforms), each.model.gap))
     lacking = list(platforms)
     found = []
-    for model in sorted(models, key=lambda model: bool(model.gap)):
-        named = [(_platform_of(model, row, platforms), row) for row in model.job.rows]
-        rows = [{PLATFORM_KEY: Quoted(name), **row} for name, row in named if name in lacking]
-        if rows:
-            found.append(Machines(model, rows))
-            lacking = [name for name in lacking if name not in found[-1].platforms]
+    for offer in offers:
+        if rows := [row for row in offer.rows if row[PLATFORM_KEY] in lacking]:
+            found.append(Machines(offer.model, rows))
+            lacking = [name for name in lacking if name not in offer.platforms]
     if lacking:
         found.append(Machines(_bare_job(project), list(map(_row_for, lacking))))
     return found
+
+
+def _machines_of(model: ModelJob, platforms: list[str]) -> Machines:
+    named = [(_platform_of(model, row, platforms), row) for row in model.job.rows]
+    return Machines(model, [{PLATFORM_KEY: Quoted(name), **row} for name, row in named if name])
+
+
+def _is_a_side_job(offer: Machines, platforms: list[str]) -> bool:
+    """One for the docs, say. It would have to be filled in, and a plain runner serves better."""
+    covers_few = 2 * len(offer.platforms) < len(platforms)
+    return bool(offer.model.gap) and covers_few and all(map(_is_hosted, offer.platforms))
 
 
 def _platform_of(model: ModelJob, row: Fields, platforms: list[str]) -> str | None:
@@ -60,15 +72,21 @@ def _platform_of(model: ModelJob, row: Fields, platforms: list[str]) -> str | No
     return max(fitting, key=len, default=None)
 
 
-def _row_for(platform: str) -> Fields:
+def _is_hosted(platform: str) -> bool:
     """GitHub has a machine for a name that gives only a system and a Python."""
-    words = platform.split("-")
-    pythons = [word for word in words if python_name(word) or word == CPYTHON]
-    is_hosted = platform == UNNAMED or set(words) <= {*_HOSTED, *pythons}
+    return platform == UNNAMED or set(platform.split("-")) <= {*_HOSTED, *_pythons_in(platform)}
+
+
+def _pythons_in(platform: str) -> list[str]:
+    return [word for word in platform.split("-") if python_name(word) or word == CPYTHON]
+
+
+def _row_for(platform: str) -> Fields:
+    pythons = _pythons_in(platform)
     hosted = _HOSTED[traits_in(platform).get("os", "linux")]
     return {
         PLATFORM_KEY: Quoted(platform),
-        "runner": hosted if is_hosted else ["self-hosted", Quoted(platform)],
+        "runner": hosted if _is_hosted(platform) else ["self-hosted", Quoted(platform)],
         "python": Quoted(_version_of(pythons[0]) if pythons else ""),
     }
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from unwaive.commands.init.workflows.pytest_line import PytestLine, find_pytest
@@ -11,8 +12,15 @@ from unwaive.matrix.actions import Fields, WorkflowJob, mapping
 _MACHINE_KEYS = ("runs-on", "container", "services")
 _CHECKOUT_KEYS = ("lfs", "submodules", "path", "ssh-key", "token")
 _STARTS_TESTS = re.compile(
-    r"(?m)^(?!.*\b(install|add|echo)\b).*(?<![\w-])(py\.?test|tox|nox|tests?)(?![\w-])"
+    r"(?m)^(?!.*\b(install|add|echo|grep)\b)[^#\n]*"
+    r"(?<![\w-])(py\.?test|tox|nox|tests?(?! -\w ))(?![\w-])"
 )
+_PUBLISHES = re.compile(
+    r"twine upload|publish|gh-release|gh release (create|upload)|(docker|git) push|deploy"
+)
+_ALWAYS = re.compile(r"\W*(always|cancelled|success)?\W*")
+_ON_THE_EVENT = re.compile(r"github\.(event|ref|head_ref|base_ref)")
+_IN_POWERSHELL = re.compile(r"\$env:|\w\\\w")
 _IS_TEST = re.compile(r"(?i)^(?!install|set.?up|prepare|build).*\b(py)?tests?\b")
 # What only the project's own workflow has.
 _FROM_ELSEWHERE = re.compile(r"\b(needs|inputs)\.\w|actions/download-artifact@")
@@ -28,7 +36,7 @@ class ModelJob:
     @property
     def is_usable(self) -> bool:
         """Whether it starts tests, on runners that are known without the rest of its workflow."""
-        if not self._test_step:
+        if not self._test_step or self._tests_another_project or self._publishes:
             return False
         matrix = self.job.matrix
         is_listed = isinstance(matrix, dict) and all(
@@ -36,6 +44,18 @@ class ModelJob:
         )
         is_own = not _FROM_ELSEWHERE.search(str([self.machine, matrix]))
         return is_listed and is_own and "runs-on" in self.machine
+
+    @property
+    def is_everyday(self) -> bool:
+        """Whether its workflow runs for ordinary changes, and not just at night or for a tag."""
+        events = self.job.workflow.get("on", "push")
+        push = mapping(mapping(events).get("push"))
+        is_for_branches = "push" in events and ("tags" not in push or "branches" in push)
+        return is_for_branches or "pull_request" in events or "workflow_call" in events
+
+    @property
+    def reads_packages(self) -> bool:
+        return "packages" in self._permissions
 
     @property
     def machine(self) -> Fields:
@@ -68,6 +88,13 @@ class ModelJob:
         return options
 
     @property
+    def before_checkout(self) -> list[Fields]:
+        """Such as the step that gives a bare container its git."""
+        earlier = list(takewhile(lambda step: not _is_own_checkout(step), self.job.steps))
+        has_checkout = len(earlier) < self._position
+        return [step for step in self.set_up if has_checkout and step in earlier]
+
+    @property
     def set_up(self) -> list[Fields]:
         return [step for step in self._earlier_steps if not _FROM_ELSEWHERE.search(str(step))]
 
@@ -79,8 +106,19 @@ class ModelJob:
         needed = [self._earlier_steps, self._test_step, self._all_variables]
         if _FROM_ELSEWHERE.search(str(needed)):
             return "the set-up takes something from another job, or from the workflow's inputs"
-        if self._found.before and not self._has_bash:
-            return "the step that starts pytest does more, and not in bash"
+        if "environment" in self.job.fields or "id-token" in self._permissions:
+            return (
+                "the job has an environment or an identity of its own, which ours should not share"
+            )
+        if not _ALWAYS.fullmatch(str(self._test_step.get("if", ""))):
+            return "the step that starts pytest runs only under a condition"
+        if any(_ON_THE_EVENT.search(str(step.get("if"))) for step in self.set_up if "run" in step):
+            return "a step of the set-up depends on the event or the branch"
+        is_in_powershell = any(map(_IN_POWERSHELL.search, self._found.words))
+        if is_in_powershell or (self._found.before and not self._has_bash):
+            return "the step that starts pytest is not written for bash"
+        if "alpine" in str([self.machine, self.job.matrix]) and "bash" not in str(self.set_up):
+            return "our steps need bash, which Alpine lacks"
         return ""
 
     @property
@@ -107,6 +145,23 @@ class ModelJob:
     def uploads_reports(self) -> bool:
         uploads = (step for step in self.job.steps if "upload-artifact" in str(step.get("uses")))
         return any(str(mapping(s.get("with")).get("name")).startswith("unwaive-") for s in uploads)
+
+    @property
+    def _permissions(self) -> Fields:
+        return mapping(self.job.fields.get("permissions", self.job.workflow.get("permissions")))
+
+    @property
+    def _publishes(self) -> bool:
+        actions = (f"{step.get('uses')} {step.get('run')}" for step in self._earlier_steps)
+        return any(map(_PUBLISHES.search, actions))
+
+    @property
+    def _tests_another_project(self) -> bool:
+        """As a job does that tries a dependent project with this one's latest code."""
+        checkouts = [step for step in self._earlier_steps if _is_checkout(step)]
+        places = [mapping(step.get("with")).get("path", ".") for step in checkouts]
+        stated = (self.defaults | self._test_step).get("working-directory", ".")
+        return any(PurePosixPath(stated).is_relative_to(place) for place in places)
 
     @property
     def _all_variables(self) -> Fields:
@@ -139,6 +194,9 @@ class ModelJob:
         return find_pytest(str(self._test_step.get("run", "")))
 
 
+def _is_checkout(step: Fields) -> bool:
+    return str(step.get("uses")).startswith("actions/checkout@")
+
+
 def _is_own_checkout(step: Fields) -> bool:
-    is_checkout = str(step.get("uses")).startswith("actions/checkout@")
-    return is_checkout and "repository" not in mapping(step.get("with"))
+    return _is_checkout(step) and "repository" not in mapping(step.get("with"))

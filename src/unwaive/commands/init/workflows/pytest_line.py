@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 # A word keeps its quotes and expressions, so that it can be written again as it is.
@@ -13,9 +13,17 @@ _WORD = re.compile(
 )
 _OPERATOR = re.compile(r"[;&|<>]+")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_PYTEST = re.compile(r"(.*[/\\])?py\.?test(\.exe)?")
-_ONLY_MENTION = {"install", "uninstall", "add", "show", "echo", "tox", "nox", "--version"}
+_PYTEST = re.compile(r"([\w./-]*/)?py\.?test")
+# Any other way, such as through a container or a shell's variable, may not pass on what we add.
+_START = re.compile(
+    r"(xvfb-run( -\S+)* )?"
+    r"((uv|poetry|pdm|hatch|pixi|pipenv|rye|conda|(micro)?mamba) run"
+    r"( (\$\{\{.*?\}\}|[^$|<>\\])+)? )?"
+    r"(([\w./-]*/)?(python|pypy|py|coverage)(\$\{\{.*?\}\}|[^$|<>\\])* -\w*m )?" + _PYTEST.pattern
+)
+_ONLY_MENTION = {"install", "tox", "nox", "--version", "--help", "--collect-only", "--co"}
 _BEFORE_A_PACKAGE = {"--with", "-w", "--group", "--extra", "-e", "--environment"}
+_HERE_DOCUMENT = re.compile(r"""<<-?\s*["']?(\w+)""")
 _OPENS_A_BLOCK = {"if", "for", "while", "until", "case", "then", "do", "else", "{", "("}
 # Our jobs write reports of their own.
 _REPORTING = re.compile(r"--(no-cov|cov(-[\w-]+)?|junit-?xml|unwaive-coverage)")
@@ -106,8 +114,13 @@ class PytestLine:
 def find_pytest(script: str) -> PytestLine | None:
     """None if it has no such command, or if that cannot be taken out of a loop or a condition."""
     before: list[str] = []
+    end_of_text = ""
     for line in re.sub(r"\s*\\\n\s*", " ", script).splitlines():
-        commands = list(_commands_in(line))
+        commands = [] if end_of_text else list(_commands_in(line))
+        if line.strip() == end_of_text:
+            end_of_text = ""
+        elif not end_of_text and (opening := _HERE_DOCUMENT.search(line)):
+            end_of_text = opening[1]
         for position, words in enumerate(commands):
             end = _end_of_start(words)
             if end is None:
@@ -142,6 +155,7 @@ def _end_of_start(words: Sequence[str]) -> int | None:
         return None
     for position, word in enumerate(words):
         is_package = position > 0 and words[position - 1] in _BEFORE_A_PACKAGE
-        if _PYTEST.fullmatch(word) and not is_package and not _ASSIGNMENT.match(word):
-            return position + 1
+        if _PYTEST.fullmatch(word) and not is_package:
+            start = " ".join(dropwhile(_ASSIGNMENT.match, words[: position + 1]))
+            return position + 1 if _START.fullmatch(start) else None
     return None

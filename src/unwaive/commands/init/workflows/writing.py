@@ -10,6 +10,7 @@ from unwaive.commands.init.workflows.jobs import JobWriter, folder_of
 from unwaive.commands.init.workflows.machines import SET_UP_PYTHON, Machines, find_machines
 from unwaive.inventory import approvals
 from unwaive.inventory.load import load_waivers
+from unwaive.matrix.platforms import UNNAMED
 from unwaive.project.project import Project
 from unwaive.settings.schema import PLATFORM_IN_PATH
 from unwaive.util import files
@@ -138,6 +139,10 @@ def _draft_approvals(project: Project) -> Iterator[str]:
 
 def _advice(project: Project, machines: list[Machines]) -> Iterator[str]:
     for each in machines:
+        job = each.model.job
+        if job.workflow:
+            where = "" if each.platforms == [UNNAMED] else f" on {join_truncated(each.platforms)}"
+            yield f"the tests are set up{where} as in the job {job.name} of {job.path.name}"
         if each.model.gap:
             yield (
                 f"complete the steps marked FILL IN, or {join_truncated(each.platforms)} will fail "
@@ -146,6 +151,8 @@ def _advice(project: Project, machines: list[Machines]) -> Iterator[str]:
     if sum(len(each.platforms) for each in machines) > 1:
         [platform] = _for_the_bot(machines).platforms
         yield f"/bot runs tests on {platform}; other platforms need Slurm or `bot.pipeline`"
+    if project.lists.present:
+        yield "pytest applies the list through unwaive, so have it among the tests' dependencies"
     if not (project.settings.results.ref or project.settings.database):
         yield 'the results must outlast a job, so set ref = "refs/unwaive/results" under [results]'
     if not project.settings.sweep.probation:

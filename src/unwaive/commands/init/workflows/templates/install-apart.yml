@@ -1,5 +1,6 @@
 - id: unwaive-python
   uses: fill:{set_up_python} # v7.0.0
+  continue-on-error: true # In a container it may not work, and the tests' own Python serves instead.
   with:
     python-version: "3.14"
     update-environment: false
@@ -10,7 +11,7 @@
     SOURCE: ${{ vars.UNWAIVE_SOURCE }}
   run: |
     unwaive --version 2>/dev/null && exit
-    "$PYTHON" -m venv "$RUNNER_TEMP/unwaive"
+    for python in "$PYTHON" python python3; do "$python" -m venv "$RUNNER_TEMP/unwaive" && break; done
     cd "$RUNNER_TEMP/unwaive/bin" 2>/dev/null || cd "$RUNNER_TEMP/unwaive/Scripts"
     ./python -m pip install --quiet "${SOURCE:?set the variable UNWAIVE_SOURCE to git+URL@COMMIT}"
     # Only the command goes on the PATH, so that `python` stays the tests' own.

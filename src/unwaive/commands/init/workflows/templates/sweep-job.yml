@@ -2,6 +2,7 @@ sweepfill:{name}:
   fill:{machine}
   permissions:
     contents: read
+    fill:{permissions}
     issues: read # to ask whether a waiver's bug is closed
   steps:
     fill:{set_up}

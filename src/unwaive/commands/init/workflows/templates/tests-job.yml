@@ -2,6 +2,7 @@ testsfill:{name}:
   fill:{machine}
   permissions:
     contents: read
+    fill:{permissions}
   steps:
     fill:{set_up}
     - name: Run the tests

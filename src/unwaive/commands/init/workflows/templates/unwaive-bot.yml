@@ -11,6 +11,7 @@ jobs:
     fill:{machine}
     permissions:
       contents: write # for the results ref; with a database, read is enough
+      fill:{permissions}
       pull-requests: write # for the replies
       statuses: write # for the merge check
     steps:
