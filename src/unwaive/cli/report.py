@@ -26,7 +26,7 @@ from unwaive.util.words import count
 @options.in_project
 def command(project: Project, destination: Path, style: Format) -> None:
     """Write one HTML page that shows the whole debt."""
-    from unwaive.commands.report import overview
+    from unwaive.commands.report.command import overview
     from unwaive.render.page.html import render
 
     own_files = (*(path.resolve() for path in project.lists.paths), project.settings_file)

@@ -15,6 +15,7 @@ from unwaive.render.terminal import DIM, paint
 from unwaive.util.files import display_path
 from unwaive.util.words import count, join_truncated
 
+_INDENT = " " * 16  # as far as the names
 _MAX_CAUSES = 5  # under each heading
 _MAX_EXAMPLES = 3  # of one cause
 _MAX_EDITS = 20  # of one cause
@@ -129,18 +130,20 @@ class _Sections:
             yield from self._group(group, most)
         if rest := groups[len(shown) :]:
             self.has_left_out = True
-            yield f"  and {sum(map(len, rest)):,} more, for {len(rest):,} other causes"
+            yield f"and {sum(map(len, rest)):,} more, for {len(rest):,} other causes"
 
     def _group(self, group: list[Judgement], most: int) -> Iterator[str]:
         """The first waiver's evidence stands for all."""
         named = group if len(group) <= most + 1 else group[:most]
         for judgement in named:
             waiver = judgement.waiver
-            yield f"  {paint(f'{waiver.place:>4}', DIM)}  {paint(waiver.name)}"
+            _heading, colour = _VERDICTS[judgement.verdict]
+            verdict = paint(f"{judgement.verdict:8}", colour)
+            yield f"{verdict}  {paint(f'{waiver.place:>4}', DIM)}  {paint(waiver.name)}"
             if judgement.replacement:
                 yield _detail(f"what stays: {join_truncated(judgement.successor_names)}")
         if len(group) > len(named):
-            yield f"        and {len(group) - len(named):,} more like these"
+            yield f"{_INDENT}and {len(group) - len(named):,} more like these"
         first, *others = group
         is_one_story = all(other.evidence == first.evidence for other in others)
         self.has_left_out |= len(group) > len(named) or not is_one_story
@@ -149,7 +152,7 @@ class _Sections:
 
 
 def _detail(sentence: str) -> str:
-    return "          " + paint(sentence, DIM)
+    return f"{_INDENT}  {paint(sentence, DIM)}"
 
 
 def _summary(result: SweepResult) -> str:

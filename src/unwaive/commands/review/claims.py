@@ -51,10 +51,10 @@ class Claims:
         self._project = project
         self._waivers = waivers
         self._repository = project.repository
-        lines = prose_of(description).splitlines()
-        is_own_commit = TRAILER in (self._repository.ask("log", "-1", "--format=%B") or "")
-        # unwaive's own description repeats the store, and an unticked box claims nothing.
-        said = [line for line in lines if "[ ]" not in line and not is_own_commit]
+        if TRAILER in (self._repository.ask("log", "-1", "--format=%B") or ""):
+            description = ""  # unwaive's own only repeats what the store has.
+        # An unticked box claims nothing.
+        said = [line for line in prose_of(description).splitlines() if "[ ]" not in line]
         self._sentences = list(map(str.strip, _END_OF_SENTENCE.split("\n".join(said))))
         self.checked: list[Claim] = []
         self.findings: list[ReviewFinding] = []

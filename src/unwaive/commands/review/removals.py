@@ -26,7 +26,9 @@ def prove_removals(
         return []
     project = _under_the_old_bar(project, comparison)
     proofs = _proofs_at(project, start, freed, at)
-    if at and lacking(proofs):  # The passes may have been made after the marks were taken out.
+    has_failed = any(proof.state is RemovalState.FAILED for proof in proofs)
+    if at and lacking(proofs) and not has_failed:
+        # The passes may have been made after the marks were taken out.
         proofs = min(proofs, _proofs_at(project, start, freed, None), key=_passes_lacking)
     # A line may lapse for a part of a platform, such as one stage, where no proof is kept apart.
     judged = {proof.waiver for proof in proofs}

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from unwaive.commands.report import Overview, WaiverRow
+from unwaive.commands.report.command import Overview, WaiverRow
 from unwaive.hosts.bug import Bug
 from unwaive.lists.probation import is_on_probation
 from unwaive.matrix.platforms import UNNAMED
