@@ -13,6 +13,7 @@ from unwaive.lists.grammar import BadLine
 from unwaive.lists.waiver import Name, Waiver
 
 SECONDS_PER_DAY = 86400
+_COMMITS_UNTIL_MERGED = 10  # Of the list. Each costs a call of git.
 
 
 class Commit(NamedTuple):
@@ -185,6 +186,8 @@ class _Replay:
             if span.end is None
         }
         self._size = history.commits[-1].waivers if history.commits else 0
+        # Lines that came while they were there already, by the number of that commit.
+        self._came_again: dict[str, int] = {}
         self._name_on = cache(self._parse_name)  # A line is seen when it comes, and when it goes.
 
     def apply(self, edit: ListEdit) -> None:
@@ -193,6 +196,7 @@ class _Replay:
         new_names = self._add_lines(edit)
         removed = self._present_lines() - edit.added if edit.replaces_all else edit.removed
         ended = self._remove_lines(removed, edit)
+        self._count_again(edit, number)
         inherited_starts = self._end_spans(ended, list(new_names), number)
         for name, lines in new_names.items():
             self._present[name] = len(self._spans)
@@ -216,7 +220,8 @@ class _Replay:
                 continue
             is_open = name in self._present
             lines = self._spans[self._present[name]].lines if is_open else new_names[name]
-            # Two branches may each have added it, and their merge then has it once.
+            if line in lines:
+                self._came_again[line] = len(self._commits)
             is_in_doubt = line in lines or line in edit.repeated
             self._set_copies(lines, line, max(edit.copies_of(line), 1) if is_in_doubt else 1)
         return new_names
@@ -234,6 +239,16 @@ class _Replay:
                 lines.append(line)
                 ended.append(self._present.pop(name))
         return ended
+
+    def _count_again(self, edit: ListEdit, number: int) -> None:
+        """If two branches added a line, only later versions show whether their merge kept both."""
+        for line, since in list(self._came_again.items()):
+            name = self._name_on(line)
+            lines = self._spans[self._present[name]].lines if name in self._present else []
+            if line not in lines or number - since > _COMMITS_UNTIL_MERGED:
+                del self._came_again[line]
+            elif copies := edit.copies_of(line):
+                self._set_copies(lines, line, copies)
 
     def _set_copies(self, lines: list[str], line: str, copies: int) -> None:
         self._size += copies - lines.count(line)

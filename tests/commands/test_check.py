@@ -250,3 +250,11 @@ def test_add_refuses_a_missing_test(suite):
     assert "did you mean test_plain?" in result.err
     suite.run("add", "test_a.py::test_machine[z]").expect(0)
     suite.run("add", "--force", "gone.py").expect(0)
+
+
+def test_sarif_rules_have_the_texts_that_code_scanning_requires(project):
+    project.write({"test_a.py": ""})
+    project.waive("test_a.py::test_gone")
+    [run] = project.run("check", "--format", "sarif").json["runs"]
+    [rule] = [each for each in run["tool"]["driver"]["rules"] if each["id"] == "missing-test"]
+    assert all(rule[key]["text"] for key in ("shortDescription", "fullDescription", "help"))

@@ -102,3 +102,21 @@ def test_deleting_one_of_two_equal_lines_ends_no_waiver(repo):
     history = history_of(Project.find(repo.root))
     assert [commit.waivers for commit in history.commits] == [3, 2, 3]
     assert [span.end for span in history.spans] == [None] * 3
+
+
+def test_a_line_that_two_branches_added_is_there_twice(repo):
+    middle = [f"m.py::t{n}" for n in range(8)]
+    repo.waive(*middle)
+    repo.commit("start")
+    for branch, names in (("one", ["a.py", *middle]), ("two", [*middle, "a.py"])):
+        repo.git("checkout", "-qb", branch, "main")
+        repo.waive(*names)
+        repo.commit(branch)
+    repo.git("merge", "-q", "--no-edit", "one")
+    repo.waive("a.py", *middle[1:], "a.py")
+    repo.commit("meanwhile")
+    repo.waive("a.py", *middle[1:])
+    repo.commit("once")
+    history = history_of(Project.find(repo.root))
+    assert [commit.waivers for commit in history.commits][-2:] == [9, 8]
+    assert history.by_test["a.py"][-1].end is None
