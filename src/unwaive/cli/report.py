@@ -1,6 +1,5 @@
 """`report`."""
 
-import gc
 from pathlib import Path
 
 import click
@@ -8,7 +7,7 @@ import click
 from unwaive.cli import options, output
 from unwaive.cli.output import Format
 from unwaive.project.project import Project
-from unwaive.util import files
+from unwaive.util import files, garbage
 from unwaive.util.errors import UnwaiveError
 from unwaive.util.words import count
 
@@ -34,10 +33,9 @@ def command(project: Project, destination: Path, style: Format) -> None:
         raise UnwaiveError(
             f"--output {destination} is the project's own file; name another, such as waivers.html"
         )
-    gc.disable()  # All that is made is needed until the page is written.
-    result = overview(project, options.read_waivers(project))
-    files.overwrite(destination, render(project, result).encode())
-    gc.enable()
+    with garbage.left_uncollected():
+        result = overview(project, options.read_waivers(project))
+        files.overwrite(destination, render(project, result).encode())
     total = len(result.rows)
     if style is Format.JSON:
         output.say_json({"path": str(destination), "waivers": total, "notes": result.notes})

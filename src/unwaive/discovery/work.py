@@ -20,7 +20,7 @@ from unwaive.discovery.answer import Answer, Existence
 from unwaive.discovery.finder import Finder
 from unwaive.discovery.state.stamp import stamp_sources
 from unwaive.discovery.state.variables import Shape, Variable
-from unwaive.util import cache
+from unwaive.util import cache, garbage
 from unwaive.util.tree import Tree
 
 _MAX_PROCESSES = 4
@@ -52,14 +52,9 @@ class Batch:
 
 def work_out(tree: Tree, root: Path, search_path: Sequence[Path], questions: Questions) -> Batch:
     evaluate = partial(_evaluate_in_parallel, tree, root, search_path)
-    # Syntax trees are many small objects. Left to itself, the garbage collector walks them again
-    # and again.
-    gc.disable()
-    try:
+    with garbage.left_uncollected():
         batch = evaluate({}, questions)
         _confirm_missing(tree, batch, evaluate)
-    finally:
-        gc.enable()
     return batch
 
 

@@ -75,4 +75,4 @@ class Judgement:
         open_questions = {proof.open_question for proof in proofs if proof.last or proof.hold}
         if self.hold:
             open_questions.add(self.hold.question)
-        return next(filter(open_questions.__contains__, _QUESTIONS), None)
+        return next((question for question in _QUESTIONS if question in open_questions), None)

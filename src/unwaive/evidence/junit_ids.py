@@ -64,10 +64,11 @@ class IdResolver:
         classes = list(takewhile(lambda part: part[:1].isupper(), reversed(parts)))[::-1]
         module = ".".join(parts[: len(parts) - len(classes)])
         moved = [dotted for dotted in self._paths if f".{dotted}".endswith(f".{module}")]
-        for dotted in moved or closest(module, self._paths):
-            names = [*classes, case.get("name", "")] if case.get("classname") else []
-            return "::".join([self._paths[dotted], *names])
-        return ""
+        best = next(iter(moved or closest(module, self._paths)), None)
+        if best is None:
+            return ""
+        names = [*classes, case.get("name", "")] if case.get("classname") else []
+        return "::".join([self._paths[best], *names])
 
     def _locate_in_file(self, classname: str, file: str) -> ClassLocation:
         """For a class name that leaves out the module, or has only its last part."""

@@ -134,10 +134,8 @@ class Client:
         response = self._http.request(method, url, json=body, headers=headers)
         if earlier and response.status_code == HTTPStatus.NOT_MODIFIED:
             return earlier
-        # A last page that is full stays the same when the next one begins.
-        is_full = str(_length_of(response)) == url.params.get("per_page")
-        is_sure = "next" in response.links or not is_full
-        if method == "GET" and response.is_success and "etag" in response.headers and is_sure:
+        is_tagged = method == "GET" and response.is_success and "etag" in response.headers
+        if is_tagged and not _is_full_last_page(url, response):
             self._answers[url] = response
         return response
 
@@ -180,6 +178,14 @@ class Client:
         if self._secret:
             message = message.replace(self._secret, "***")
         return message[:_MAX_QUOTED_CHARACTERS]
+
+
+def _is_full_last_page(url: httpx.URL, response: httpx.Response) -> bool:
+    """Such a page stays the same when the next one begins, so its tag cannot be trusted."""
+    page_size: str | None = url.params.get("per_page")
+    if page_size is None or "next" in response.links:
+        return False
+    return str(_length_of(response)) == page_size
 
 
 def _length_of(response: httpx.Response) -> int | None:

@@ -135,8 +135,10 @@ def _hints_from_log(
     claims_by_number = defaultdict(list)
     for claim in _claims_since(project, earliest):
         claims_by_number[_number_of(project, claim.bug)].append(claim)
+    if not claims_by_number:
+        return {}
     by_waiver = {}
-    for waiver, commit in added_by.items() if claims_by_number else ():
+    for waiver, commit in added_by.items():
         if fix := _later_claim(project, waiver, commit.id, claims_by_number):
             by_waiver[waiver] = (
                 f"commit {fix.commit[:7]} ({fix.subject}) says that it fixes {fix.bug}"

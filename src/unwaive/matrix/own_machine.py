@@ -41,9 +41,9 @@ def first_gpu() -> dict[str, str]:
     is_by_bus = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" and visible.isdigit()
     if is_by_bus:
         return cards[int(visible)] if int(visible) < len(cards) else {}
-    # CUDA numbers the fastest card first, and nvidia-smi cannot say which holds a MIG slice.
     if not cards:
         return {}
+    # CUDA numbers the fastest card first, and nvidia-smi cannot say which holds a MIG slice.
     is_first_in_both_orders = visible == "0" and cards[0] == max(cards, key=_generation)
     return cards[0] if is_first_in_both_orders or cards.count(cards[0]) == len(cards) else {}
 

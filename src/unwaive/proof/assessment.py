@@ -19,7 +19,7 @@ from unwaive.util.patterns import Pattern
 _HANG_FACTOR = 5
 _HANG_SECONDS = 5
 # Many tests have the same short record.
-_required_passes = lru_cache(256)(rule.required_passes)
+_cached_required_passes = lru_cache(256)(rule.required_passes)
 
 
 class Lineage(Protocol):
@@ -135,7 +135,7 @@ class ProofRule:
     def _required_passes(self, record: Record, history: list[Outcome]) -> RequiredPasses:
         rated = [outcome for outcome in history if self.counts(outcome.run)]
         unwaived = list(takewhile(lambda o: not self._was_waived(o, record.waiver), rated))
-        return _required_passes(
+        return _cached_required_passes(
             (*record.earlier, *(outcome.is_pass for outcome in rated)),
             self.settings,
             before_waiver=len(record.earlier) + len(unwaived) if unwaived else 0,

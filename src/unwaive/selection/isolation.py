@@ -58,9 +58,8 @@ class Isolation:
         return all(_effects_of(before, path) == _effects_of(project, path) for path in test_files)
 
     def _overlaps(self, name: str) -> bool:
-        names = [
-            test.partition(" ")[0] for test in self.tests
-        ]  # A command line starts with a path.
+        # A command line starts with a path.
+        names = [test.partition(" ")[0] for test in self.tests]
         is_all = name in ("", ".")
         return is_all or any(ids.contains(name, own) or ids.contains(own, name) for own in names)
 

@@ -11,7 +11,7 @@ from unwaive.evidence.history import ResultHistory, open_history
 from unwaive.evidence.judge import WaiverJudge
 from unwaive.evidence.judgement import Judgement
 from unwaive.evidence.platforms import PlatformResolver
-from unwaive.history import Origin
+from unwaive.history import SECONDS_PER_DAY, Origin
 from unwaive.hosts.bug import Bug
 from unwaive.inventory import bug_hints, candidates
 from unwaive.inventory.ages import history_of, origins
@@ -27,7 +27,6 @@ from unwaive.results.outcome import Outcome
 
 _RECENT_RESULTS = 20
 _MAX_BUG_PROBLEMS = 3
-_SECONDS_IN_A_DAY = 86400
 # What more runs could still change.
 _OPEN_VERDICTS = (Verdict.NOT_RUN, Verdict.UNPROVEN, Verdict.NARROW)
 _OPEN_STATES = (State.NOT_RUN, State.UNPROVEN)
@@ -168,6 +167,6 @@ def _timeline(project: Project, waivers: Waivers) -> list[TimelinePoint] | None:
     for commit in history.commits:
         # Authors' dates may run backwards or lie ahead, and the timeline may not.
         latest = min(max(latest, commit.time), now)
-        by_day[latest // _SECONDS_IN_A_DAY] = TimelinePoint(latest, commit.waivers)
+        by_day[latest // SECONDS_PER_DAY] = TimelinePoint(latest, commit.waivers)
     entries = sum(not waiver.mark for waiver in waivers.all)
     return [*by_day.values(), TimelinePoint(now, entries)]

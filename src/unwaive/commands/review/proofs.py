@@ -181,9 +181,8 @@ class _Removal:
                 seconds = last.duration
             if seconds is None:
                 return None
-            total += (
-                passes * seconds * min((stage.gpus for stage in self._stages_of(test)), default=1)
-            )
+            gpus = min((stage.gpus for stage in self._stages_of(test)), default=1)
+            total += passes * seconds * gpus
         return total
 
     def _stages_of(self, test: str) -> list[Stage]:
