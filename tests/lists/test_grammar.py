@@ -110,11 +110,19 @@ def test_a_doubtful_line_applies_with_a_warning(line):
         ("(https://x.test/1,https://x.test/2)", ["https://x.test/1", "https://x.test/2"]),
         ("(see (https://x.test/A_(b)))", ["https://x.test/A_(b)"]),
         ("# (https://x.test/1)", ["https://x.test/1"]),
+        ("#12", ["#12"]),
+        ("(too slow) #12 and #13", ["#12", "#13"]),
+        ("# 12 times too slow", []),
         ("(too slow)", []),
     ],
 )
 def test_bug_links(tail, bugs):
     assert list(read(f"a.py::t SKIP {tail}").waivers[0].bugs) == bugs
+
+
+def test_the_sign_of_a_comment_may_be_that_of_a_bug_too():
+    document = read("a.py::t #12\n#13 leaks\na.py::u\n")
+    assert [waiver.reason for waiver in document.waivers] == ["#12", "#13 leaks"]
 
 
 def test_a_plain_list_takes_reasons_from_comments():

@@ -25,6 +25,7 @@ def read(*lines):
         ("Probation ( limit 30 s )", True, 30, ""),
         ("probation: see the log", True, None, "see the log"),
         ("probation (limit 5s) # see the log", True, 5, "see the log"),
+        ("probation # #12", True, None, "#12"),
         ("see the log # probation", True, None, "see the log"),
         ("failed its probation", False, None, "failed its probation"),
     ],

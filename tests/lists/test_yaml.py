@@ -50,6 +50,19 @@ def test_groups():
     ]
 
 
+@pytest.mark.parametrize(
+    ("reason", "item", "bugs"),
+    [
+        ("see #12", "", ["#12"]),
+        ("#12", "", ["#12"]),
+        ("slow  # https://x.test/issues/1", " #13", ["https://x.test/issues/1", "#13"]),
+    ],
+)
+def test_a_bug_counts_though_yaml_takes_it_for_a_comment(reason, item, bugs):
+    [waiver] = read(f"- reason: {reason}\n  tests:\n  - t/test_a.py::test_a{item}\n").waivers
+    assert list(waiver.bugs) == bugs
+
+
 def test_sections():
     assert meaning(read(SECTIONS, package="kettle")) == [
         ("t/test_a.py::test_boil", None, "SKIP", "slow to boil", "kettle>=1.2,<2 and win32"),

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from unwaive import ids
-from unwaive.lists.lines import BLANKS, may_hold_entry
+from unwaive.lists.lines import BLANKS, may_hold_entry, words_of
 from unwaive.lists.waiver import Marker, Waiver
 from unwaive.util.diagnostics import Severity
 from unwaive.util.patterns import Pattern
@@ -168,7 +168,7 @@ def _find_tail(text: str, start: int) -> _Tail:
         elif first_error:
             break
         else:
-            return _Tail(boundary.start(), comment=text[boundary.end() :].strip())
+            return _Tail(boundary.start(), comment=words_of(text[boundary.start() :]))
     # In `test[a] skip b]` the supposed marker is part of the parameters.
     ends_with_stray_bracket = text.endswith("]") and text.count("]") > text.count("[")
     if first_error and not ends_with_stray_bracket:
@@ -209,7 +209,7 @@ def _tail_from_marker(text: str, boundary: re.Match[str]) -> _Tail:
     marker = Marker(boundary["marker"].upper())
     rest = text[boundary.end() :].lstrip()
     if _is_empty_or_comment(rest):
-        return _Tail(start, marker, comment=rest[1:].strip())
+        return _Tail(start, marker, comment=words_of(rest))
     opening = len(text) - len(rest)
     if not rest.startswith("("):
         raise BadLine(opening, f"a reason stands in parentheses; write ({rest.lstrip(': ')})")
@@ -221,7 +221,7 @@ def _tail_from_marker(text: str, boundary: re.Match[str]) -> _Tail:
         )
     rest = text[closing + 1 :].strip()
     if _is_empty_or_comment(rest):
-        return _Tail(start, marker, reason, comment=rest[1:].strip())
+        return _Tail(start, marker, reason, comment=words_of(rest))
     message = "text after the reason has no effect; move it inside, or put # before it"
     problem = Problem(text.index(rest, closing + 1), message, Severity.WARNING)
     return _Tail(start, marker, reason, comment=rest, problem=problem)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 BLANKS = " \t\r\n\f\v\u00a0\u200b\u3000\ufeff"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_COMMENT_SIGNS = re.compile(r"^(?:\s|#(?!\d))+")
 
 
 def split_lines(text: str) -> list[str]:
@@ -19,6 +20,11 @@ def trimmed(text: str) -> str:
 
 def is_comment(line: str) -> bool:
     return trimmed(line).startswith("#")
+
+
+def words_of(comment: str) -> str:
+    """A comment without its sign. That of `#123` stays, since it also makes the number a bug."""
+    return _COMMENT_SIGNS.sub("", comment).rstrip()
 
 
 def may_hold_entry(line: str) -> bool:
@@ -40,7 +46,7 @@ def headings_of(lines: Sequence[str]) -> list[str | None]:
         if not line or (is_note and not follows_note):
             heading = ""
         if is_note:
-            heading = f"{heading} {line.strip('#').strip()}".strip()
+            heading = f"{heading} {words_of(line.rstrip('#'))}".strip()
         follows_note = is_note
         headings.append(heading or None)
     return headings

@@ -5,6 +5,7 @@ To anything that does not know the comment, that is an ordinary XFAIL.
 
 import re
 
+from unwaive.lists.lines import words_of
 from unwaive.lists.waiver import Marker, Waiver
 
 _NOTE = re.compile(
@@ -34,7 +35,7 @@ def on_probation(waiver: Waiver, seconds: int | None) -> Waiver:
 
 def off_probation(waiver: Waiver) -> Waiver:
     """The line as a SKIP, with whatever else its comment said."""
-    comment = _NOTE.sub(" ", waiver.comment).strip(" #")
+    comment = words_of(_NOTE.sub(" ", waiver.comment).rstrip(" #"))
     return waiver._replace(marker=Marker.SKIP, comment=comment)
 
 

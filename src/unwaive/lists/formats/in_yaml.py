@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from unwaive.lists import conditions, grammar
+from unwaive.lists import conditions, grammar, links
 from unwaive.lists.formats import strangers
 from unwaive.lists.formats.base import Changes, LineProblem, ListFormat, Reading
 from unwaive.lists.formats.yaml_ids import WrittenId, dotted
-from unwaive.lists.formats.yaml_items import Items, items_in
+from unwaive.lists.formats.yaml_items import Group, Items, items_in
 from unwaive.lists.formats.yaml_text import YamlText, quoted_like
 from unwaive.lists.grammar import BadLine, Problem
-from unwaive.lists.lines import headings_of, split_lines, without_pin
+from unwaive.lists.lines import headings_of, split_lines, without_pin, words_of
 from unwaive.lists.spec import ListSpec
 from unwaive.lists.waiver import Marker, Waiver
 from unwaive.util import yamltext
@@ -26,7 +26,7 @@ from unwaive.util.files import display_path
 if TYPE_CHECKING:
     from unwaive.lists.document import ListFile
 
-_COMMENT = re.compile(r"[\s,\]]*#(?P<words>.*)")
+_COMMENT = re.compile(r"[\s,\]]*(?P<comment>#.*)")
 
 
 class YamlFormat(ListFormat):
@@ -126,8 +126,7 @@ class _Reader:
             return
         line = self._lines[index].rstrip("\r\n")
         end = node.end_mark.column if node.end_mark.line == index else len(line)
-        comment = _COMMENT.fullmatch(line, end)
-        words = comment["words"].strip() if comment else ""
+        words = self._comment_after(node)
         group = items.group
         parts = [group.condition if group else "", *written.condition(self._spec.package)]
         entry = Waiver(
@@ -135,13 +134,29 @@ class _Reader:
             test=written.test,
             scope=items.scope,
             marker=self._marker_of(items),
-            reason=(group and group.reason) or without_pin(words) or self._headings[index],
+            reason=self._reason_of(group) or without_pin(words) or self._headings[index],
             comment=words,
             start=node.start_mark.column,
             end=end,
             condition=conditions.AND.join(filter(None, parts)),
         )
         self.reading.entries.append(self._with_class(entry) if written.is_dotted else entry)
+
+    def _comment_after(self, node: yaml.Node) -> str:
+        end = node.end_mark
+        if end.line != node.start_mark.line:
+            return ""
+        comment = _COMMENT.match(self._lines[end.line], end.column)
+        return words_of(comment["comment"]) if comment else ""
+
+    def _reason_of(self, group: Group | None) -> str | None:
+        """To YAML, the end of an unquoted `see #123` is a comment. To its author it is the bug."""
+        if not (group and group.reason_node):
+            return None
+        comment = self._comment_after(group.reason_node)
+        if links.links_in(comment) or links.short_links_in(comment):
+            return " ".join(filter(None, [group.reason, comment]))
+        return group.reason
 
     def _marker_of(self, items: Items) -> Marker:
         if not items.group:

@@ -30,6 +30,7 @@ class Group(NamedTuple):
     """What a group says of all its tests."""
 
     reason: str | None
+    reason_node: yaml.Node | None
     condition: str
     runs: bool
     last: yaml.Node  # the value with which its text ends
@@ -93,6 +94,7 @@ def _in_group(node: yaml.Node, scope: str | None) -> Items:
         ids.append(member)
     group = Group(
         reason=text_of("reason") or None,
+        reason_node=values.get("reason"),
         condition=text_of("condition"),
         runs=text_of("run").lower() not in _FALSE_WORDS,
         last=_last_value_in(node),
