@@ -8,6 +8,7 @@ from typing import NamedTuple
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
 from unwaive.matrix.platforms import UNNAMED, Platform, is_trait_scope, traits_in
+from unwaive.matrix.table import gaps_of
 from unwaive.project.project import Project
 from unwaive.util.words import join_truncated
 
@@ -111,7 +112,7 @@ class PlatformResolver:
     def _running_by_matrix(self, name: str) -> _Running:
         placements = self.project.matrix.waived_by(name)
         names = [platform for placement in placements for platform in placement.platforms]
-        gaps = list(dict.fromkeys(filter(None, (placement.group.gap for placement in placements))))
+        gaps = gaps_of([placement.group for placement in placements])
         if not (names or gaps):
             gaps = [_IN_NO_LIST]
         if gaps and self.machine.name != UNNAMED:

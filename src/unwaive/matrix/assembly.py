@@ -8,7 +8,7 @@ from pathlib import Path
 
 from unwaive.matrix.platforms import Platforms
 from unwaive.matrix.stages import Stage
-from unwaive.matrix.table import AssignedBlock
+from unwaive.matrix.table import AssignedBlock, qa_gap
 from unwaive.matrix.testlists import EVERYTHING, Block, Entry, TestList
 
 
@@ -78,8 +78,8 @@ def assign_qa(
             group.qa_platforms = _platforms_running(group.block, names, platforms)
         elif qa_folder and qa_folder in path.parents:
             group.is_qa = True
-            advice = f'add "{path.name}" = [PLATFORMS] under [qa]'
-            group.gap = f"the platforms of {path.name} are not known; {advice}"
+            group.is_qa_unset = True
+            group.gap = qa_gap([path.name])
 
 
 def _names_list(pattern: str, path: Path) -> bool:

@@ -17,7 +17,7 @@ from unwaive.matrix.platforms import Platform, Platforms
 from unwaive.matrix.stages import Stage, Unread, fits
 from unwaive.matrix.testlists import Block, Entry, TestList
 from unwaive.util.errors import UnwaiveError
-from unwaive.util.words import did_you_mean
+from unwaive.util.words import did_you_mean, join_truncated
 
 
 @dataclass(eq=False)
@@ -28,7 +28,23 @@ class AssignedBlock:
     stages: list[Stage] = field(default_factory=list)
     is_qa: bool = False
     qa_platforms: list[str] = field(default_factory=list)
+    is_qa_unset: bool = False  # QA runs it, and the settings do not say where
     gap: str = ""  # why it may also run elsewhere, and the setting that would tell
+
+
+def qa_gap(lists: Sequence[str]) -> str:
+    """The gap of QA lists whose platforms the settings do not give."""
+    advice = f'add "{lists[0]}" = [PLATFORMS] under [qa]'
+    if len(lists) > 1:
+        advice += ", and likewise the others"
+    return f"the platforms of {join_truncated(lists)} are not known; {advice}"
+
+
+def gaps_of(groups: Sequence[AssignedBlock]) -> list[str]:
+    """Each gap once. Those of QA lists share a sentence."""
+    gaps = list(dict.fromkeys(each.gap for each in groups if each.gap and not each.is_qa_unset))
+    qa_lists = list(dict.fromkeys(each.block.path.name for each in groups if each.is_qa_unset))
+    return [*gaps, qa_gap(qa_lists)] if qa_lists else gaps
 
 
 class Placement(NamedTuple):

@@ -4,7 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from unwaive.commands.review.next_step import next_step
-from unwaive.commands.review.result import UNPROVEN, RemovalProof, Review, ReviewFinding, cost_of
+from unwaive.commands.review.result import (
+    FIXED_BUT_WAIVED,
+    LEFT_BEHIND,
+    UNPROVEN,
+    RemovalProof,
+    Review,
+    ReviewFinding,
+    cost_of,
+)
 from unwaive.commands.review.summary import effort_of, risk_of
 from unwaive.matrix.platforms import UNNAMED
 from unwaive.render.diff import tally
@@ -83,15 +91,18 @@ class _Markdown:
         return table(["No.", *header] if names.are_numbered else header, rows)
 
     def _findings(self) -> list[ReviewFinding]:
-        """The gravest first. The table of evidence shows the removals that are unproven."""
+        """Each once, and the gravest first."""
         in_table = {proof.finding for proof in self._review.proofs}
+        promised = {finding.test for finding in self._review.findings_of(FIXED_BUT_WAIVED)}
         distinct: dict[ReviewFinding, ReviewFinding] = {}
         for finding in self._review.findings:
-            if finding.code != UNPROVEN or finding not in in_table:
-                # Several freed tests may share one loosened helper.
-                distinct.setdefault(
-                    finding._replace(test=None) if finding.lines else finding, finding
-                )
+            is_in_table = finding.code == UNPROVEN and finding in in_table
+            is_warned_of = finding.code == LEFT_BEHIND and finding.test in promised
+            if is_in_table or is_warned_of:
+                continue
+            # Several freed tests may share one loosened helper.
+            key = finding._replace(test=None) if finding.lines else finding
+            distinct.setdefault(key, finding)
         return sorted(distinct.values(), key=lambda each: list(Severity).index(each.severity))
 
     def _finding_item(self, finding: ReviewFinding) -> str:

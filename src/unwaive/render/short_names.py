@@ -22,7 +22,7 @@ class ShortNames:
             for test, ending in endings.items()
         }
         longest_first = sorted(self._names, key=len, reverse=True)
-        self._pattern = re.compile(rf"(?:{'|'.join(map(re.escape, longest_first))})(?![\w\[:])")
+        self._pattern = re.compile(rf"(?:{'|'.join(map(re.escape, longest_first))})(?![\w\[]|::)")
 
     def of(self, test: str) -> str:
         return self._names.get(test, test)

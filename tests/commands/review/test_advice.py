@@ -6,7 +6,7 @@ import pytest
 
 from unwaive.commands.review.wording import is_cut_off
 
-from support.miniature import DEFS, TREE
+from support.miniature import DEFS, TREE, WAIVES
 from support.workspace import BUG, QUICK, failure, junit
 
 LONG = "tests/test_kettle.py::TestKettle::test_boil[a-litre-of-cold-water-at-sea-level]"
@@ -267,3 +267,19 @@ def test_whether_qa_lists_need_an_update(trt, old, new, advice):
     path = f"{DEFS}/test_e2e.py"
     trt.write({path: TREE[path].replace(old, new)})
     assert review(trt)["qa"].startswith(advice)
+
+
+def test_a_test_that_only_qa_runs_is_named_once_and_its_lists_in_one_sentence(trt):
+    test = "test_e2e.py::test_qa"
+    trt.commit("Waive", {WAIVES: f"{test} SKIP ({BUG})\n"})
+    trt.commit("Unwaive", {WAIVES: ""})
+    text = trt.run("review", "--base", "HEAD~").out
+    assert text.count(test) == 1
+    assert "the platforms of core.txt, multi.yml are not known" in text
+
+
+def test_a_waiver_that_the_title_forgets_is_named_once(branch):
+    lid = "tests/test_kettle.py::test_lid"
+    repo = branch(files={"waives.txt": f"{LONG} SKIP ({BUG})\n{lid} SKIP ({BUG})\n"})
+    repo.waive(lid)
+    assert repo.run("review", "--base", "main", "--title", f"Fixes {BUG}").out.count(lid) == 1

@@ -68,10 +68,8 @@ def next_step(review: Review) -> Step:
 def _step_past(obstacle: ReviewFinding, review: Review) -> Step:
     """It comes first, since the passes that are needed may depend on it."""
     if any(each.finding == obstacle and each.platform == OTHER_PLATFORMS for each in review.proofs):
-        why = "; ".join(obstacle.message.split("; ")[:2])  # The first gap, and its remedy.
-        return Step(
-            f"Say which platforms run these tests, in the settings of {review.means.base}: {why}."
-        )
+        where = f"in the settings of {review.means.base}"
+        return Step(f"Say which platforms run these tests, {where}: {obstacle.message}.")
     return Step(f"Answer what holds {obstacle.test}: {obstacle.message}.")
 
 

@@ -26,6 +26,7 @@ PIN_OVERRIDDEN = "pin-overridden"
 FAILING = "failing"
 FIX_MISSING = "fix-not-on-branch"
 LEFT_BEHIND = "left-behind"
+FIXED_BUT_WAIVED = "fixed-but-waived"
 TOO_WIDE = "too-wide"
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from unwaive.commands.review.result import ReviewFinding
+from unwaive.commands.review.result import FIXED_BUT_WAIVED, ReviewFinding
 from unwaive.inventory.commit_messages import bugs_fixed_by
 from unwaive.lists.in_force import Waivers
 from unwaive.project.project import Project
@@ -82,7 +82,7 @@ def unkept_promises(project: Project, titles: list[str], after: Waivers) -> Iter
             number = count(len(staying), "waiver")
             message = f"this says that it fixes {bug}, but leaves its {number}: {names}"
             first = staying[0]
-            finding = _warning("fixed-but-waived", message)
+            finding = _warning(FIXED_BUT_WAIVED, message)
             yield finding._replace(test=first.test, path=first.path, line=first.line)
 
 
