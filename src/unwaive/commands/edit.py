@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unwaive import ids
 from unwaive.inventory.bug_hints import last_gone
+from unwaive.inventory.heirs import marks_inherited_by
 from unwaive.inventory.load import load_waivers
 from unwaive.lists import edit, placing
 from unwaive.lists.grammar import BadLine, split_scope
@@ -199,7 +200,8 @@ def _explain_no_match(project: Project, waivers: Waivers, name: Name) -> list[st
 def _still_off(project: Project, waivers: Waivers, name: Name) -> Iterator[str]:
     """A warning for each line or mark that switches off the test, or a part of it."""
     test = name.test
-    for other in waivers.overlapping(test):
+    inherited = marks_inherited_by(project, waivers.marks, test)
+    for other in dict.fromkeys([*waivers.overlapping(test), *inherited]):
         if not project.platforms.may_overlap(name.scope, other.scope):
             continue
         is_partial = other.test != test and ids.contains(test, other.test)

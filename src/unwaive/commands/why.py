@@ -6,6 +6,7 @@ from unwaive import ids
 from unwaive.evidence.track_record import TrackRecord, track_record
 from unwaive.history import History, Origin
 from unwaive.inventory.ages import history_of, origins
+from unwaive.inventory.heirs import marks_inherited_by
 from unwaive.inventory.placements import runs_of
 from unwaive.lists.in_force import Waivers
 from unwaive.lists.waiver import Waiver
@@ -36,6 +37,9 @@ def explain(project: Project, waivers: Waivers, test: str, platform: str | None)
     overlapping = project.platforms.applying(waivers.overlapping(test), platform)
     within = [waiver for waiver in overlapping if waiver not in covering]
     covering += [mark for mark in _parameter_marks(waivers, test) if mark not in within]
+    covering += [
+        mark for mark in marks_inherited_by(project, waivers.marks, test) if mark not in covering
+    ]
 
     matrix = project.matrix
     placements = matrix.placements(test) if matrix.is_declared else []

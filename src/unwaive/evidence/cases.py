@@ -2,30 +2,24 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from unwaive import ids
 from unwaive.discovery.answer import Existence
 from unwaive.evidence.history import ResultHistory
 from unwaive.inventory.existence import look_up
-from unwaive.lists.waiver import MarkPlace, Name, Waiver
+from unwaive.inventory.heirs import is_named_exactly, names_under
+from unwaive.lists.waiver import Name, Waiver
 from unwaive.project.project import Project
 
 
-def name_in_reports(waiver: Waiver) -> str:
-    """A real name for its tests. For a mark that has none, it is a wider one."""
+def as_lines(project: Project, waiver: Waiver) -> list[Waiver]:
+    """A mark that is gone can be found only by its tests' names."""
     if not waiver.mark:
-        return waiver.test
-    is_exact = "[*" not in waiver.test and waiver.mark.place is not MarkPlace.LOOSE_PARAM
-    return waiver.test if is_exact else waiver.enclosing_id
-
-
-def as_line(waiver: Waiver) -> Waiver:
-    """A mark that is gone can be found only by its tests' name."""
-    if not waiver.mark:
-        return waiver
-    return waiver._replace(test=name_in_reports(waiver), mark=None, condition="")
+        return [waiver]
+    names = names_under(project, waiver)
+    return [waiver._replace(test=name, mark=None, condition="") for name in names]
 
 
 @dataclass(frozen=True)
@@ -34,34 +28,40 @@ class KnownCases:
 
     project: Project
     evidence: ResultHistory
+    _names: dict[Waiver, list[str]] = field(default_factory=dict)
 
     def of(self, waiver: Waiver, platform: str) -> list[str]:
         """What the platform collected; or else what others did and reports showed; or the name."""
         collected = self._collected(waiver.lookup_key, platform)
         if collected is not None:
             return collected
-        own = self._own_name(waiver)
         elsewhere = [
             test
             for other in self._collecting_platforms
             for test in self._collected(waiver.lookup_key, other) or ()
         ]
-        reported = self.evidence.tests_within(own, platform)
-        if waiver.mark and elsewhere and own != waiver.test:
-            reported = []  # The wider name would bring in tests that lack the mark.
-        return list(dict.fromkeys([*elsewhere, *reported])) or [own]
+        names = self._names_of(waiver)
+        if waiver.mark and elsewhere and not is_named_exactly(waiver):
+            names = []  # A wider name would bring in tests that lack the mark.
+        cases = list(elsewhere)
+        for name in names:
+            reported = self.evidence.tests_within(name, platform)
+            cases += reported if reported or elsewhere else [name]
+        return list(dict.fromkeys(cases))
 
     def are_all(self, waiver: Waiver, platform: str, cases: Collection[str]) -> bool:
         """Whether the waiver surely has no other tests there."""
-        own = self._own_name(waiver)
-        if own in cases or self._collected(waiver.lookup_key, platform) is not None:
+        if self._collected(waiver.lookup_key, platform) is not None:
             return True
-        return self._has_no_other_case(own, self.of(waiver, platform))
+        known = self.of(waiver, platform)
+        groups = [name for name in self._names_of(waiver) if name not in cases]
+        return all(self._has_no_other_case(name, known) for name in groups)
 
-    def _has_no_other_case(self, function: str, cases: Collection[str]) -> bool:
+    def _has_no_other_case(self, function: str, tests: Collection[str]) -> bool:
         """Asks the source, as `check` would of a pattern that matches any case but these."""
+        cases = [test for test in tests if ids.contains(function, test)]
         parts = list(map(ids.split, cases))
-        if any(part.function != function or part.case is None for part in parts):
+        if not parts or any(part.function != function or part.case is None for part in parts):
             return False
         known = "|".join(re.escape(part.case or "") for part in parts)
         others = Name(f'{function}[r"(?s)(?!(?:{known})$).*"]@regexp')
@@ -71,8 +71,11 @@ class KnownCases:
         are_explained = all(answers[name].existence is Existence.EXISTS for name in names)
         return are_explained and answers[others].existence is Existence.MISSING
 
-    def _own_name(self, waiver: Waiver) -> str:
-        return self.project.tests.rules.canonical(name_in_reports(waiver))
+    def _names_of(self, waiver: Waiver) -> list[str]:
+        if waiver not in self._names:
+            names = names_under(self.project, waiver)
+            self._names[waiver] = list(map(self.project.tests.rules.canonical, names))
+        return self._names[waiver]
 
     @cached_property
     def _collecting_platforms(self) -> list[str]:

@@ -11,7 +11,7 @@ from unwaive.commands.review.result import (
     RemovalProof,
     RemovalState,
 )
-from unwaive.evidence.cases import as_line
+from unwaive.evidence.cases import as_lines
 from unwaive.evidence.history import ResultHistory
 from unwaive.evidence.judge import WaiverJudge
 from unwaive.evidence.platforms import PlatformResolver
@@ -56,14 +56,17 @@ def proofs_of(
     resolver = PlatformResolver(project, load_waivers(project, missing_ok=True), Platform(UNNAMED))
     judge = WaiverJudge(resolver, evidence)
     removed = [each.change.waiver for each in freed if each.effect and not each.effect.is_none]
-    findable = {old: old if evidence.is_of_the_past else as_line(old) for old in removed}
-    names = {old: waiver.test for old, waiver in findable.items() if not waiver.mark}
+    findable = {
+        old: [old] if evidence.is_of_the_past else as_lines(project, old) for old in removed
+    }
+    names = {old: first.test for old, (first, *_heirs) in findable.items() if not first.mark}
     fates = vanished.fates(project, start, names)
-    for old, waiver in findable.items():
+    for old, waivers in findable.items():
         if fate := fates.get(old):
             state = RemovalState.ACCEPTED if fate.is_harmless else RemovalState.NOT_RUN
-            yield RemovalProof(waiver, ALL_PLATFORMS, state, fate.text)
-        else:
+            yield RemovalProof(waivers[0], ALL_PLATFORMS, state, fate.text)
+            continue
+        for waiver in waivers:
             yield from _on_each_platform(judge, waiver, old)
 
 
@@ -114,8 +117,9 @@ class _Removal:
 
     def proof(self) -> RemovalProof:
         if failure := self._present_failure():
-            failed = {failure.test: ProofState(State.FAILING, failure)}
-            return self._as(RemovalState.FAILED, self._explain(failed))
+            evidence = self._explain({failure.test: ProofState(State.FAILING, failure)})
+            which = "" if failure.test == self.waiver.test else f"{failure.test} "
+            return self._as(RemovalState.FAILED, which + evidence)
         if held := {test: proof for test, proof in self.cases.items() if proof.hold}:
             return self._as(RemovalState.FAILED, self._explain(held))
         open_cases = {test: proof for test, proof in self.cases.items() if not proof.is_cleared}

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from unwaive.commands.review.result import RemovalProof
-from unwaive.evidence.cases import name_in_reports
 from unwaive.evidence.history import ResultHistory
+from unwaive.inventory.heirs import names_under
 from unwaive.project.project import Project
 from unwaive.selection.isolation import Isolation
 
@@ -15,7 +15,7 @@ def equivalent_commits(
     project: Project, evidence: ResultHistory, proofs: Sequence[RemovalProof], at: str | None
 ) -> list[str]:
     """Of the latest commits at which the tests passed, those that this clone still has."""
-    tests = {name_in_reports(proof.waiver) for proof in proofs}
+    tests = {name for proof in proofs for name in names_under(project, proof.waiver)}
     outcomes = [each.outcome for test in tests for each in evidence.store.results_within(test)]
     outcomes.sort(key=lambda outcome: outcome.time, reverse=True)
     revisions = dict.fromkeys(outcome.run.revision for outcome in outcomes if outcome.is_pass)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from unwaive.commands.review.result import RemovalProof
 from unwaive.commands.sweep.command import sweep
 from unwaive.commands.sweep.request import SweepRequest
-from unwaive.evidence.cases import as_line
+from unwaive.evidence.cases import as_lines
 from unwaive.lists import document
 from unwaive.lists.document import ListFile
 from unwaive.lists.in_force import Waivers
@@ -29,7 +29,8 @@ def verify_by_sweep(
     notes = [f"there is no runner for {name} here" for name in needed if name not in available]
     if not platforms:
         return notes
-    gone = _as_one_list(project, dict.fromkeys(as_line(proof.waiver) for proof in wanted))
+    lines = [line for proof in wanted for line in as_lines(project, proof.waiver)]
+    gone = _as_one_list(project, dict.fromkeys(lines))
     removed = gone.entries
     request = SweepRequest(
         tests=[waiver.test for waiver in removed],

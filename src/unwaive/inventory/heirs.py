@@ -1,0 +1,95 @@
+"""The names under which a mark's tests run: it goes wherever they are inherited or imported.
+
+A sweep learns these from pytest. This is for the commands that run nothing.
+"""
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from unwaive import ids
+from unwaive.discovery.answer import Existence
+from unwaive.inventory.hierarchy import Binding, Hierarchy
+from unwaive.lists.waiver import MarkPlace, Name, Waiver
+from unwaive.project.project import Project
+
+
+def names_under(project: Project, waiver: Waiver) -> list[str]:
+    """Real names that together take in the waiver's tests. There is at least one."""
+    own = _own_name(waiver)
+    if not waiver.mark:
+        return [own]
+    names = list(dict.fromkeys([own, *_names_elsewhere(project, waiver)]))
+    if names == [own]:
+        return names
+    from unwaive.inventory.existence import look_up  # Discovery is slow to import.
+
+    answers = look_up(project, list(map(Name, names)))
+    real = [name for name in names if answers[Name(name)].existence is not Existence.MISSING]
+    return real or [own]
+
+
+def marks_inherited_by(project: Project, marks: Sequence[Waiver], test: str) -> list[Waiver]:
+    """The marks that switch the test off, though they are written under another name."""
+    path = project.tests.file_of(test)
+    if not marks or path.suffix != ".py":
+        return []
+    sources = project.tests.imports.reached_from([path])
+    inherited = []
+    for mark in marks:
+        if mark.path not in sources or not is_named_exactly(mark):
+            continue
+        heirs = set(names_under(project, mark)) - {_own_name(mark)}
+        if not heirs.isdisjoint(ids.enclosing(test)):
+            inherited.append(mark)
+    return inherited
+
+
+def is_named_exactly(waiver: Waiver) -> bool:
+    """False for a mark whose cases have no known id, so that a wider name must stand for them."""
+    return "[*" not in waiver.test and not _is_on_shared_parameters(waiver)
+
+
+def shared_parameters_of(waiver: Waiver) -> Binding:
+    """The list or fixture that holds the `pytest.param` of this mark."""
+    return Binding(waiver.path, waiver.test.partition("[")[0].rpartition("::")[2])
+
+
+def _is_on_shared_parameters(waiver: Waiver) -> bool:
+    return waiver.mark is not None and waiver.mark.place is MarkPlace.LOOSE_PARAM
+
+
+def _own_name(waiver: Waiver) -> str:
+    return waiver.test if is_named_exactly(waiver) else waiver.enclosing_id
+
+
+def _names_elsewhere(project: Project, mark: Waiver) -> Iterator[str]:
+    tests = project.tests
+    hierarchy = Hierarchy(project)
+    if _is_on_shared_parameters(mark):
+        paths = [user.path for user in hierarchy.users_of(shared_parameters_of(mark))]
+        others = [path for path in paths if path != mark.path and tests.is_test_file(path)]
+        yield from filter(None, map(tests.id_of, others))
+        return
+    own = _own_name(mark)
+    file, names, _case = ids.split(own)
+    if not names:
+        return
+    ending = own.removeprefix(f"{file}::{names[0]}")
+    for holder in _holders_of(hierarchy, mark):
+        for path, name in hierarchy.aliases(holder):
+            if tests.is_test_file(path) and (other_file := tests.id_of(path)):
+                yield f"{other_file}::{name}{ending}"
+
+
+def _holders_of(hierarchy: Hierarchy, mark: Waiver) -> Iterator[Binding]:
+    """The outermost definition around the mark, and each subclass that keeps what is marked."""
+    file, (outermost, *inner), _case = ids.split(mark.enclosing_id)
+    yield Binding(mark.path, outermost)
+    for parent in hierarchy.named(f"{file}::{outermost}", mark.path):
+        if not isinstance(parent.node, ast.ClassDef):
+            continue
+        marked = hierarchy.members(parent).get(inner[0]) if inner else None
+        for child in hierarchy.subclasses(parent):
+            is_overridden = marked and hierarchy.members(child)[inner[0]] != marked
+            if isinstance(child.node, ast.ClassDef) and not is_overridden:
+                yield Binding(child.path, child.node.name)
