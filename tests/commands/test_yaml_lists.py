@@ -1,3 +1,5 @@
+import pytest
+
 from support.workspace import BUG, QUICK
 
 TESTS = """
@@ -59,3 +61,47 @@ def test_another_kind_of_file_is_refused_everywhere(project):
         assert "is not a list" in project.run(*command, "--waivers", "notes.txt").expect(2).err
     assert "is not a list" in project.pytest("--unwaive-waivers", "notes.txt").expect(4).err
     assert project.read("notes.txt") == text
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "tests.test_a::test_inherited",
+        "tests.test_a::test_nested",
+        "tests.test_a.TestKettle::test_inherited",
+        "tests.test_a.TestKettle.TestLid.test_nested",
+    ],
+)
+def test_a_dotted_id_finds_its_class(project, name):
+    source = """
+        class Base:
+            def test_inherited(self): assert 0
+        class TestKettle(Base):
+            class TestLid:
+                def test_nested(self): assert 0
+    """
+    project.write(
+        FILES | {"tests/test_a.py": source, "l.yaml": f"- {{reason: r, tests: ['{name}']}}"}
+    )
+    assert "1 failed, 1 xfailed" in project.pytest().out
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("skips.txt", "tests/test_a.py::test_elsewhere\ntest_mended\n"),
+        ("skips.txt", "tests/test_a.py::test_elsewhere\ntests/test_a.py::test_mended\tlinux\n"),
+        ("skips.yaml", "skip:\n- tests.test_b::test_method\n"),
+    ],
+)
+def test_what_another_reader_may_match_is_not_removed_as_dead(project, file, text):
+    heir = "import test_a\nclass TestHeir(test_a.TestKettle): pass\n"
+    project.write({"tests/test_a.py": TESTS, "tests/test_b.py": heir, file: text})
+    project.run("check", "--remove-dead", "--waivers", file).expect(1)
+    assert project.read(file) == text
+
+
+def test_init_only_offers_what_may_be_another_tools_list(project):
+    project.write({"tests/test_a.py": TESTS, "mypy-exclude.txt": "tests/test_a.py\n"})
+    assert "other lists: mypy-exclude.txt" in project.run("init").out
+    assert "mypy" not in project.read("unwaive.toml")

@@ -111,6 +111,30 @@ def test_a_removal_keeps_every_other_byte():
     ).replace('tests:\n  - "t.test_b::test_heat"', "tests: []")
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("skip:\n  -\n    t/a.py\n  - t/b.py\n", "skip:\n  - t/b.py\n"),
+        ("skip: &all\n  - t/a.py\n", "skip: &all []\n"),
+    ],
+)
+def test_a_removal_leaves_valid_yaml(before, after):
+    document = read(before)
+    assert "".join(edit.rewrite(document, {document.waivers[0]: []}).lines) == after
+
+
+@pytest.mark.parametrize(
+    ("section", "scope"),
+    [("skip_following", None), ("known_failures_linux", "linux"), ("skip_on_gpu", "gpu")],
+)
+def test_the_scope_of_a_section(section, scope):
+    assert read(f"{section}:\n- t/a.py\n").waivers[0].scope == scope
+
+
+def test_a_group_may_give_its_bug_under_a_key_of_its_own():
+    assert read("- {reason: slow, issue: a/b#1, tests: [t/a.py]}").waivers[0].bugs == ("a/b#1",)
+
+
 def test_a_narrower_entry_keeps_the_spelling_and_the_condition():
     document = read(SECTIONS)
     boil = document.waivers[0]
@@ -137,6 +161,10 @@ def test_an_entry_that_an_anchor_shares_is_not_removed():
         ("list.yaml", "- reason: [unclosed\n"),
         ("list.json", "[]"),
         ("list", '{\n "tests": [\n  "t/test_a.py::test_a"\n ]\n}\n'),
+        ("requirements.txt", "requests\nnumpy\n"),
+        ("CODEOWNERS", "* @all\nt/test_a.py @me\n"),
+        ("out.txt", "t/test_a.py::test_a[1] FAILED [100%]\n"),
+        ("known_failures.txt", "t/test_a.py::test_a\tlinux,windows\n"),
         ("requirements.txt", "numpy>=2\npytest==9.0\nscipy\n"),
         ("notes.txt", "These tests are off.\nAsk the team before you run them.\n"),
         ("conftest.py", "pass\n"),

@@ -53,7 +53,7 @@ def _history_of_list(project: Project, document: ListFile, commit: str | None) -
 
     def name_of(test: str) -> Name:
         if test not in scopes and not document.format.is_by_line:
-            test = next(filter(scopes.__contains__, document.spec.find_methods(test)), test)
+            test = next(filter(scopes.__contains__, document.spec.resolve_dotted(test)), test)
         return Name(test, document.spec.platform or scopes.get(test))
 
     return history.renamed(name_of)

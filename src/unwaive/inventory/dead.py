@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from unwaive import ids
 from unwaive.discovery.answer import Answer, Existence, exists, unknown
 from unwaive.lists.document import ListFile
+from unwaive.lists.formats.strangers import has_words_after_id
 from unwaive.lists.waiver import MarkPlace, Waiver
 from unwaive.project.project import Project
 from unwaive.util.git import Repository
@@ -54,12 +55,26 @@ def surely_dead(
         answer = answers[waiver]
         if answer.existence is not Existence.MISSING or waiver.line in troubled:
             continue
-        if not document.format.is_by_line and _starts_another(waiver, answer):
-            continue  # Such lists are often handed to --deselect.
+        if _may_serve_another_reader(document, waiver, answer):
+            continue
         is_gone = has_a_file and not _is_in_empty_folder(project, waiver)
         if not answer.is_file_missing or is_gone or _were_in_git(project, [waiver]):
             dead.append(waiver)
     return dead
+
+
+def _may_serve_another_reader(document: ListFile, waiver: Waiver, answer: Answer) -> bool:
+    """Other programs take a name without its file, the start of an id, or words behind one."""
+    if document.format.holds_markers:
+        return False
+    is_bare_name = not ids.path_of(waiver.test).endswith(".py") and bool(answer.suggestions)
+    if is_bare_name or has_words_after_id(waiver):
+        return True
+    if document.format.is_by_line:
+        return False
+    ending = "::" + waiver.test.partition("::")[2]
+    lacks_class = any(other.endswith(ending) for other in answer.suggestions)
+    return lacks_class or _starts_another(waiver, answer)
 
 
 def _is_in_empty_folder(project: Project, waiver: Waiver) -> bool:

@@ -14,6 +14,8 @@ from importlib import metadata
 from packaging.requirements import InvalidRequirement, Requirement
 
 AND = " and "
+# To `packaging` these would be packages, which are never installed.
+_NO_PACKAGES = ("true", "false", "windows", "win", "macos", "mac", "osx")
 SYSTEM = re.compile(r"linux\d?|win32|darwin|cygwin|aix|freebsd\d*")  # as `sys.platform` has them
 
 
@@ -41,6 +43,8 @@ def _is_clear(part: str) -> bool:
 
 
 def _requirement_in(part: str) -> Requirement | None:
+    if part.lower() in _NO_PACKAGES:
+        return None
     try:
         return Requirement(part)
     except InvalidRequirement:

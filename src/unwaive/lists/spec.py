@@ -17,8 +17,8 @@ class ListSpec(NamedTuple):
     platform: str | None = None  # the scope of every entry
     package: str | None = None  # whose version a condition such as `>=1.2` is about
     has_siblings: bool = False
-    # The ids of the tests that a name means, if it may leave out their class.
-    find_methods: Callable[[str], list[str]] = lambda _name: []
+    # The ids that a dotted one may mean, if it does not mean what it seems to.
+    resolve_dotted: Callable[[str], list[str]] = lambda _name: []
 
     @property
     def default_marker(self) -> Marker:

@@ -28,7 +28,7 @@ class ListStorage:
     settings: Settings
     layout: Layout
     tree: Tree
-    find_methods: Callable[[str], list[str]]
+    resolve_dotted: Callable[[str], list[str]]
     is_applied: bool = True  # if not, they read as empty
 
     @cached_property
@@ -110,5 +110,5 @@ class ListStorage:
             format=spec.format or self.settings.format or self.layout.list_format,
             plain_marker=Marker(self.settings.plain_marker.upper()),
             has_siblings=has_siblings,
-            find_methods=self.find_methods,
+            resolve_dotted=self.resolve_dotted,
         )

@@ -100,7 +100,7 @@ class Project:
             self.settings,
             self.preset.layout,
             self.tree,
-            self.tests.methods_called,
+            self.tests.meanings_of_dotted,
             self.applies_list,
         )
 

@@ -129,9 +129,25 @@ class ProjectTests:
         classes = self._classes_by_method(self.file_of(test)).get(names[0], [])
         return [f"{path}::{name}::{names[0]}{brackets}" for name in classes]
 
+    def meanings_of_dotted(self, test: str) -> list[str]:
+        """The ids that a dotted one may mean, if it does not mean what it seems to.
+
+        It does not show where its module ends, and it may leave out the class.
+        """
+        path, separator, rest = test.partition("::")
+        module = path.removesuffix(".py")
+        while "/" in module and not self.tree.exists(self.file_of(f"{module}.py")):
+            module, _, name = module.rpartition("/")
+            rest = name + separator + rest
+            separator = "::"
+        meant = f"{module}.py{separator}{rest}"
+        if meant == test or not self.tree.exists(self.file_of(meant)):
+            return self.methods_called(test)
+        return self.methods_called(meant) or [meant]
+
     @cached_property
     def _classes_by_method(self) -> Callable[[Path], dict[str, list[str]]]:
-        from unwaive.source.definitions import classes_by_method
+        from unwaive.source.inheritance import classes_by_method
 
         return cache(lambda path: classes_by_method(self.tree.read(path) or b""))
 

@@ -53,19 +53,6 @@ def parts_of(scope: ast.Module | ast.ClassDef, name: str = "") -> dict[str, str]
     return parts
 
 
-def classes_by_method(source: bytes) -> dict[str, list[str]]:
-    """The file's classes by the methods that they define, except the names of its functions."""
-    module = parse(source) or ast.Module([], [])
-    outermost = _defined_in(module)
-    taken = {node.name for node in outermost}
-    by_method: dict[str, list[str]] = {}
-    for owner in outermost:
-        for method in _defined_in(owner) if isinstance(owner, ast.ClassDef) else ():
-            if method.name not in taken:
-                by_method.setdefault(method.name, []).append(owner.name)
-    return by_method
-
-
 def code_of_test(module: ast.Module, names: Sequence[str]) -> str:
     """What a test's own definition says, whatever its layout and its skip marks.
 
@@ -74,13 +61,13 @@ def code_of_test(module: ast.Module, names: Sequence[str]) -> str:
     """
     scopes: list[ast.AST] = [module]
     for name in names:
-        scopes = [node for scope in scopes for node in _defined_in(scope) if node.name == name]
+        scopes = [node for scope in scopes for node in defined_in(scope) if node.name == name]
     everywhere = (node for node in ast.walk(module) if isinstance(node, Definition))
     namesakes = [node for node in everywhere if [node.name] == list(names[-1:])]
     return "\n".join(ast.dump(_without_skips(node)) for node in scopes or namesakes or [module])
 
 
-def _defined_in(scope: ast.AST) -> list[Definition]:
+def defined_in(scope: ast.AST) -> list[Definition]:
     return [node for node in ast.iter_child_nodes(scope) if isinstance(node, Definition)]
 
 

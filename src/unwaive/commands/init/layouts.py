@@ -29,6 +29,8 @@ _LIST_WORD = re.compile(
     r"waive|skip|xfail|fail|flak|quarantin|broken|disable|deselect|exclu|ignore|block",
     re.IGNORECASE,
 )
+# Type checkers and coverage tools keep lists of files under these words too.
+_WEAK_WORD = re.compile(r"exclu|ignore|block", re.IGNORECASE)
 _FILLER = re.compile(r"known|expected|tests?|pytest|lists?|ci|all|common", re.IGNORECASE)
 _DEVICE = re.compile(r"[cgtx]pu|cuda|rocm|mps", re.IGNORECASE)
 
@@ -41,16 +43,19 @@ class FoundLists(NamedTuple):
 
 
 def find_lists(folder: Path) -> FoundLists:
-    candidates = _candidates(folder)
+    everything = _candidates(folder)
+    doubtful = [each.path for each in everything if _may_be_for_another_tool(folder, each)]
+    candidates = [each for each in everything if each.path not in doubtful]
     filled = [each for each in candidates if each.entries or each.path.name == Layout.waivers]
     if not filled:
-        return FoundLists([], [])
+        return FoundLists([], doubtful)
     best = min(filled, key=lambda each: (each.path.name != Layout.waivers, -len(each.waivers)))
     chosen = _by_folder(folder, best, candidates) or _side_by_side(folder, best, candidates)
     taken = {
         spec.path for spec in list_patterns.expand(list_patterns.stated(folder, chosen), Tree())
     }
-    return FoundLists(chosen, [each.path for each in filled if each.path not in taken])
+    others = [*(each.path for each in filled), *doubtful]
+    return FoundLists(chosen, [path for path in others if path not in taken])
 
 
 def settings_for(name: str, platform: str | None = None) -> ListSettings:
@@ -72,6 +77,13 @@ def _candidates(folder: Path) -> list[ListFile]:
         if path.name == Layout.waivers or _names_tests(candidate):
             lists.append(candidate)
     return lists
+
+
+def _may_be_for_another_tool(folder: Path, candidate: ListFile) -> bool:
+    """Whether it lists only files, and nothing in its name says that their tests are off."""
+    name = _WEAK_WORD.sub("", candidate.path.relative_to(folder).as_posix())
+    lists_only_files = not any("::" in entry.test for entry in candidate.entries)
+    return bool(candidate.entries) and lists_only_files and not _LIST_WORD.search(name)
 
 
 def _project_files(folder: Path) -> list[Path]:

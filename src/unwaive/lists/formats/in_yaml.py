@@ -140,7 +140,7 @@ class _Reader:
             end=end,
             condition=conditions.AND.join(filter(None, parts)),
         )
-        self.reading.entries.append(self._with_class(entry) if written.is_dotted else entry)
+        self.reading.entries.append(self._resolved(entry) if written.is_dotted else entry)
 
     def _comment_after(self, node: yaml.Node) -> str:
         end = node.end_mark
@@ -163,12 +163,11 @@ class _Reader:
             return self._spec.default_marker
         return (self._spec.marker or Marker.XFAIL) if items.group.runs else Marker.SKIP
 
-    def _with_class(self, entry: Waiver) -> Waiver:
-        """A dotted id may go straight from the module to a method."""
-        methods = self._spec.find_methods(entry.test)
-        if len(methods) == 1:
-            return entry._replace(test=methods[0])
-        if methods:
+    def _resolved(self, entry: Waiver) -> Waiver:
+        meanings = self._spec.resolve_dotted(entry.test)
+        if len(meanings) == 1:
+            return entry._replace(test=meanings[0])
+        if meanings:
             message = "several classes have a test of this name; write the class into the id"
             problem = Problem(entry.start, message, Severity.WARNING)
             self.reading.problems.append(LineProblem(entry.line, problem))

@@ -11,10 +11,16 @@ from unwaive.util.files import display_path
 _OTHER_SUFFIXES = re.compile(
     r"\.(py|pyi|json|jsonl|toml|ini|xml|html|md|rst|csv|tsv|sh|groovy|lock|log)", re.IGNORECASE
 )
+# Their lines could pass for folders or files of tests.
+_OTHER_NAMES = re.compile(r"(requirements|constraints)(-\w+)?\.(txt|in)|\.?codecov\.ya?ml")
 # A file or a part of one, or a folder within another.
 _SURE_NAME = re.compile(r"""[\w.][^\s"'=,:]*(?: [\w./-]+)*(?:::|\.py(?:$|\s))|[\w.-]+/[\w./-]*$""")
 # A folder, or a test without its file.
 _POSSIBLE_NAME = re.compile(r"[\w.-]+(\[.*\])?$")
+# Such as an owner or a result. pytest's flags and a second test are not meant.
+_WORDS_AFTER_ID = re.compile(
+    r"\S+\.py(?:::\w+)*(?:\[.*\])?\s+(?![\s-]|\S+(?:\.py|/))[^\]]*(?:%\])?$"
+)
 _SAMPLE_SIZE = 50
 
 
@@ -28,6 +34,8 @@ def not_a_list(path: Path, why: str) -> UnwaiveError:
 def refuse_by_name(path: Path) -> None:
     if _OTHER_SUFFIXES.fullmatch(path.suffix):
         raise not_a_list(path, f"a list is text or YAML, and this is a {path.suffix} file")
+    if _OTHER_NAMES.fullmatch(path.name):
+        raise not_a_list(path, "a file of this name belongs to another tool")
 
 
 def refuse_by_content(path: Path, entries: Sequence[Waiver], *, has_markers: bool) -> None:
@@ -43,4 +51,8 @@ def refuse_by_content(path: Path, entries: Sequence[Waiver], *, has_markers: boo
 
 def names_tests(entry: Waiver) -> bool:
     """Whether it surely does, by the look of its name."""
-    return _SURE_NAME.match(entry.test) is not None
+    return _SURE_NAME.match(entry.test) is not None and not has_words_after_id(entry)
+
+
+def has_words_after_id(entry: Waiver) -> bool:
+    return _WORDS_AFTER_ID.match(entry.test) is not None

@@ -17,13 +17,19 @@ from unwaive.util.yamltext import BadYaml
 
 _TESTS = "tests"
 _GROUP_KEYS = frozenset(["reason", "marker", "strict", "run", "condition"])
+_KEYS_OF_REASON = ("reason", "issue", "bug")
 _FALSE_WORDS = ("false", "no", "off")
 _SAYS_WAIVED = re.compile(
     r"deselect|skip|fail|waive|exclu|disable|ignore|broken|flak|known|quarantin"
     r"|^(all|always|common|default|tests)$",
     re.IGNORECASE,
 )
-_SAYS_WHERE = re.compile(r"[cgtx]pu|cuda|rocm|arm|linux|win|mac|darwin|py\d|pypy", re.IGNORECASE)
+_SAYS_WHERE = re.compile(
+    r"(?<![a-z])(?:[cgtx]pu|cuda|rocm|arm|linux|win(?:dows)?|mac(?:os)?|darwin|pypy|py(?=\d))"
+    r"\d*(?![a-z])",
+    re.IGNORECASE,
+)
+_FILLER = re.compile(r"expected|tests?|on|only", re.IGNORECASE)
 
 
 class Group(NamedTuple):
@@ -56,9 +62,14 @@ def items_in(root: yaml.Node | None) -> list[Items]:
 
 
 def _scope_of(section: str) -> str | None:
-    """`deselected_tests` holds everywhere, but `gpu` only where it is asked for."""
-    is_general = _SAYS_WAIVED.search(section) and not _SAYS_WHERE.search(section)
-    return None if is_general else section
+    """`deselected_tests` holds everywhere, but `gpu` and `skip_on_gpu` only on `gpu`."""
+    if not _SAYS_WAIVED.search(section):
+        return section
+    if not _SAYS_WHERE.search(section):
+        return None
+    words = re.split(r"[-_\s]+", section)
+    places = [word for word in words if not (_SAYS_WAIVED.search(word) or _FILLER.fullmatch(word))]
+    return "-".join(places) or section
 
 
 def _is_group(node: yaml.MappingNode) -> bool:
@@ -93,7 +104,7 @@ def _in_group(node: yaml.Node, scope: str | None) -> Items:
         assert isinstance(member, yaml.ScalarNode)
         ids.append(member)
     group = Group(
-        reason=text_of("reason") or None,
+        reason=" ".join(filter(None, map(text_of, _KEYS_OF_REASON))) or None,
         reason_node=values.get("reason"),
         condition=text_of("condition"),
         runs=text_of("run").lower() not in _FALSE_WORDS,

@@ -13,7 +13,9 @@ from unwaive.lists.lines import has_end
 
 _PLAIN = re.compile(r"\w(?:[^:#]|:(?!\s|$)|(?<!\s)#)*")
 _COMMA_AFTER = re.compile(r"\s*,[ \t]*")
-_COLON_BEFORE = re.compile(r":(?=[ \t]*(?:#[^\r\n]*)?(?:[\r\n]+[ \t]*(?:#[^\r\n]*)?)*\Z)")
+_COLON_BEFORE = re.compile(
+    r":(?: +&\S+)?(?=[ \t]*(?:#[^\r\n]*)?(?:[\r\n]+[ \t]*(?:#[^\r\n]*)?)*\Z)"
+)
 
 
 def quoted_like(model: yaml.ScalarNode | None, value: str) -> str:
@@ -59,7 +61,7 @@ class YamlText:
             self._replace_lines(node, texts)
         is_emptied = len(replacements) == len(items.node.value) and not any(replacements.values())
         if replacements and is_emptied:
-            self._keep_a_list(items.node)
+            self._keep_a_list(items.ids[0])
 
     def with_item(self, items: Items, item: str, comment: str | None) -> str:
         """The text with one more item at the end of that list."""
@@ -96,8 +98,9 @@ class YamlText:
     def _replace_lines(self, node: yaml.ScalarNode, texts: list[str]) -> None:
         end = self._end_of_line(node)
         rest = self._text[self._offset(node.end_mark) : end].rstrip("\r\n")
-        lines = [self._lead_of(node) + text + rest + self._newline for text in texts]
-        self._splices.append(_Splice(self._line_starts[node.start_mark.line], end, "".join(lines)))
+        lead = self._text[self._start_of_item(node) : self._offset(node.start_mark)]
+        lines = [lead + text + rest + self._newline for text in texts]
+        self._splices.append(_Splice(self._start_of_item(node), end, "".join(lines)))
 
     def _replace_in_brackets(self, node: yaml.ScalarNode, texts: list[str]) -> None:
         start = self._offset(node.start_mark)
@@ -111,14 +114,20 @@ class YamlText:
             end = line_end
         self._splices.append(_Splice(start, end, ", ".join(texts)))
 
-    def _keep_a_list(self, node: yaml.Node) -> None:
+    def _keep_a_list(self, first_item: yaml.Node) -> None:
         """A key with nothing after it is null, over which other readers would stumble."""
-        if colon := _COLON_BEFORE.search(self._text[: self._offset(node.start_mark)]):
+        if colon := _COLON_BEFORE.search(self._text[: self._start_of_item(first_item)]):
             self._splices.append(_Splice(colon.end(), colon.end(), " []"))
 
     def _offset(self, mark: Any) -> int:
         line = min(mark.line, len(self._line_starts) - 1)
         return int(self._line_starts[line] + mark.column)
+
+    def _start_of_item(self, node: yaml.Node) -> int:
+        """The start of the line with its dash, which may stand alone above it."""
+        line = node.start_mark.line
+        has_own_dash = "-" in self._lead_of(node)
+        return self._line_starts[line if has_own_dash else line - 1]
 
     def _lead_of(self, node: yaml.Node) -> str:
         """What stands before the node on its line."""
