@@ -180,3 +180,60 @@ def test_every_id_that_is_shown_is_one_that_pytest_accepts(project):
     assert shown[-1] == "test_a.py::TestHeir::test_inherited"
     for test in set(shown):
         project.pytest("--collect-only", test).expect(0)
+
+
+@pytest.mark.parametrize(
+    ("definition", "use"),
+    [
+        ("bug = lambda n: xfail(reason=f'#{n}')", "bug(3)"),
+        ("BUG, OTHER = xfail(reason='#3'), None", "BUG"),
+        ("BUGS = {'lid': None, 'spout': xfail(reason='#3')}", "BUGS['spout']"),
+        (
+            "class Bugs:\n def at(self, n): return xfail(reason='#%d' % n)\nbugs = Bugs()",
+            "bugs.at(3)",
+        ),
+        ("def bug(n): return xfail(reason='see #{}'.format(n))", "bug(3)"),
+        ("def BUG(test):\n def run(): pytest.xfail('#3')\n return run", "BUG"),
+    ],
+)
+@pytest.mark.parametrize("home", ["shop/marks.py", "tests/marks.py"])
+def test_other_ways_to_name_a_mark(project, definition, use, home):
+    module = home.removesuffix(".py").replace("/", ".")
+    project.write(
+        {
+            home: f"import pytest\nxfail = pytest.mark.xfail\n{definition}\n",
+            "tests/test_a.py": f"from {module} import *\n@{use}\ndef test_a(): assert 0\n",
+            "pytest.ini": "[pytest]\npythonpath = .\n",
+        }
+    )
+    assert "1 xfailed" in project.pytest().out
+    assert {name: row["bugs"] for name, row in listed(project).items()} == {"test_a": ["#3"]}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_waiver"),
+    [
+        ("True or sys.flags, reason='hangs'", True),
+        ("False and sys.flags, reason='#3'", False),
+        ("sys.flags, reason='see https://www.rfc-editor.org/rfc/rfc3986'", False),
+    ],
+)
+def test_which_conditional_skips_are_waivers(project, arguments, is_waiver):
+    source = f"import sys, pytest\n@pytest.mark.skipif({arguments})\ndef test_a(): assert 0\n"
+    project.write({"test_a.py": source})
+    assert bool(listed(project)) == is_waiver
+
+
+@pytest.mark.parametrize(
+    ("file", "body"),
+    [
+        ("tests/test_a.py", "__test__ = False"),
+        ("tests/test_a.py", "def __init__(self): pass"),
+        ("tests/a_tests.py", "pass"),
+    ],
+)
+def test_a_mark_that_pytest_never_collects_is_flagged(project, file, body):
+    source = f"import pytest\nclass TestA:\n {body}\n @pytest.mark.xfail\n def test_a(self): pass\n"
+    project.write({file: source, "tests/test_b.py": "def test_b(): pass"})
+    assert "idle-mark" in project.run("check").out
+    assert "test_a" not in listed(project)

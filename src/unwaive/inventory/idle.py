@@ -34,6 +34,10 @@ def idle_marks(project: Project, waivers: Waivers) -> Iterator[Diagnostic]:
                 length=len(code),
                 source=unseen.source,
             )
+    for mark in waivers.marks:
+        if _is_in_idle_file(project, mark):
+            message = f"pytest never collects this file, and no other imports it; {_ADVICE}"
+            yield diagnostic_for(_CODE, waivers.lists[0], mark, message)
     doubtful = [mark for mark in waivers.marks if _is_in_doubt(project, mark)]
     answers = look_up(project, {Name(mark.enclosing_id) for mark in doubtful})
     for mark in doubtful:
@@ -42,6 +46,13 @@ def idle_marks(project: Project, waivers: Waivers) -> Iterator[Diagnostic]:
             name = ids.split(mark.enclosing_id).names[0]
             message = f"pytest never collects {name}, and no class inherits from it; {_ADVICE}"
             yield diagnostic_for(_CODE, waivers.lists[0], mark, message)
+
+
+def _is_in_idle_file(project: Project, waiver: Waiver) -> bool:
+    if not waiver.mark or waiver.mark.place is not MarkPlace.DECORATOR:
+        return False
+    tests = project.tests
+    return not (tests.is_test_file(waiver.path) or tests.imports.importers(waiver.path))
 
 
 def _is_in_doubt(project: Project, waiver: Waiver) -> bool:

@@ -15,7 +15,7 @@ _TRACKER = re.compile(
 )
 _DOCUMENTATION = re.compile(
     r"\b(docs?|documentation|readthedocs|wiki\w*|manual|guides?|tutorials?|reference|peps?"
-    r"|readme|install\w*|faq|help|learn|blob)\b",
+    r"|readme|install\w*|faq|help|learn|blob|rfc\d*)\b",
     re.IGNORECASE,
 )
 _NUMBERED = re.compile(r"[/=](?:[a-z]+-?)?\d+(?:[/?#&]|$)", re.IGNORECASE)

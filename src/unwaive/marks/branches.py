@@ -64,6 +64,9 @@ def truth_of(condition: ast.expr) -> bool | None:
         case ast.UnaryOp(ast.Not(), operand):
             truth = truth_of(operand)
             return None if truth is None else not truth
+        case ast.BoolOp(operator, operands):
+            deciding = isinstance(operator, ast.Or)
+            return deciding if deciding in map(truth_of, operands) else None
     return None
 
 

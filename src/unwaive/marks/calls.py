@@ -5,14 +5,13 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from unwaive.lists.waiver import Marker, MarkPlace
+from unwaive.lists.waiver import MarkPlace
 from unwaive.marks.branches import Conditions, branches, in_words
-from unwaive.marks.kinds import CALLS, Kind, Mark
+from unwaive.marks.kinds import Mark
 from unwaive.marks.meanings import Meanings
 from unwaive.marks.scopes import Scope
 from unwaive.marks.sites import Chain, Site, Target
 from unwaive.marks.targets import MarkedFile
-from unwaive.source import definitions
 from unwaive.source.definitions import Definition
 
 MAY_BE_A_CALL = re.compile(r"(?<!mark\.)\b(?:xfail|skip|[sS]kipTest)\s*\(")
@@ -48,7 +47,7 @@ class CallFinder:
     ) -> Iterator[tuple[Site, Mark]]:
         if isinstance(node, ast.expr) and not self._has_a_line(node):
             return
-        if isinstance(node, ast.Call) and (ending := self._ending(node, scope)):
+        if isinstance(node, ast.Call) and (ending := self.meanings.ending_of(node, scope)):
             yield self._site(node, MarkPlace.CALL, chain, conditions), ending
         elif isinstance(node, ast.Call | ast.Attribute) and (mark := self._made(node, scope)):
             chosen = conditions or (in_words("the code gives it"),)
@@ -56,16 +55,6 @@ class CallFinder:
         else:
             for child in ast.iter_child_nodes(node):
                 yield from self._in_expression(child, scope, chain, conditions)
-
-    def _ending(self, call: ast.Call, scope: Scope) -> Mark | None:
-        names = self.meanings.foreign_names(call.func, scope)
-        markers = [CALLS[name] for name in names if name in CALLS]
-        if definitions.last_name(call.func) == "skipTest":
-            markers.append(Marker.SKIP)
-        if not markers:
-            return None
-        reasons = [*call.args[:1], *(each.value for each in call.keywords if each.arg == "reason")]
-        return Mark(Kind(markers[0], ends_with_reason=True), list(map(scope.inline, reasons[:1])))
 
     def _made(self, node: ast.Call | ast.Attribute, scope: Scope) -> Mark | None:
         maker = node.func if isinstance(node, ast.Call) else node

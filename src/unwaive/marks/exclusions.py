@@ -12,7 +12,11 @@ from unwaive.source import definitions
 from unwaive.source.ini import Ini
 
 _VARIABLES = ("collect_ignore", "collect_ignore_glob")
-_FLAGS = {"--deselect": MarkPlace.DESELECT, "--ignore": MarkPlace.COLLECT_IGNORE}
+_FLAGS = {
+    "--deselect": MarkPlace.DESELECT,
+    "--ignore": MarkPlace.COLLECT_IGNORE,
+    "--ignore-glob": MarkPlace.COLLECT_IGNORE,
+}
 
 
 class Exclusion(NamedTuple):

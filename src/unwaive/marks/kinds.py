@@ -1,11 +1,14 @@
 """The marks of pytest and unittest, and what their arguments say."""
 
 import ast
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from unwaive.lists.waiver import Marker
 from unwaive.marks.branches import Conditions, negated
+
+_PLACEHOLDER = re.compile(r"%[dis]|\{0?\}")
 
 
 class Kind(NamedTuple):
@@ -15,6 +18,7 @@ class Kind(NamedTuple):
     ends_with_reason: bool  # whether its last positional argument is the reason
     is_inverted: bool = False  # it applies where its condition is false
     custom_name: str = ""
+    is_call: bool = False  # it is no mark to pytest, but ends the test while that runs
 
 
 KINDS = {
@@ -85,4 +89,13 @@ def _words_in(node: ast.expr) -> str:
             return _words_in(value)
         case ast.BinOp(left, ast.Add(), right):
             return _words_in(left) + _words_in(right)
+        case ast.BinOp(ast.Constant(str(template)), ast.Mod(), values):
+            return _filled(template, values.elts if isinstance(values, ast.Tuple) else [values])
+        case ast.Call(ast.Attribute(ast.Constant(str(template)), "format"), values):
+            return _filled(template, values)
     return ast.unparse(node)
+
+
+def _filled(template: str, values: Sequence[ast.expr]) -> str:
+    words = map(_words_in, values)
+    return _PLACEHOLDER.sub(lambda placeholder: next(words, placeholder[0]), template)

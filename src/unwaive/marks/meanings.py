@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from unwaive.lists.waiver import Marker
 from unwaive.marks.branches import Conditions, branches, is_never_true, negated
-from unwaive.marks.kinds import KINDS, Kind, Mark
+from unwaive.marks.kinds import CALLS, KINDS, Kind, Mark
 from unwaive.marks.scopes import Binding, Imported, Modules, Scope
+from unwaive.source.definitions import last_name
 from unwaive.source.modules import PACKAGE_FILE
 
 _MAX_DEPTH = 24
@@ -24,12 +25,30 @@ class Foreign(NamedTuple):
 class Function(NamedTuple):
     """One of the project's own."""
 
-    node: ast.FunctionDef
+    signature: ast.arguments
+    body: Sequence[ast.stmt]
     scope: Scope
     guards: Conditions = ()
 
+    @property
+    def parameters(self) -> list[str]:
+        """Those that a call fills by position, which `self` and `cls` are not."""
+        names = [each.arg for each in (*self.signature.posonlyargs, *self.signature.args)]
+        return names[1:] if names[:1] in (["self"], ["cls"]) else names
 
-Meaning = Foreign | Function | Mark | Scope
+
+class Table(NamedTuple):
+    """A dictionary that is written out."""
+
+    node: ast.Dict
+    scope: Scope
+
+    def values_at(self, key: object) -> list[ast.expr]:
+        pairs = zip(self.node.keys, self.node.values, strict=True)
+        return [value for own, value in pairs if isinstance(own, ast.Constant) and own.value == key]
+
+
+Meaning = Foreign | Function | Mark | Scope | Table
 
 
 class Meanings:
@@ -48,6 +67,11 @@ class Meanings:
             return stated
         marks = (mark for meaning in self._of(node, scope, 0) for mark in self._applied(meaning, 0))
         return next((mark for mark in marks if not is_never_true(mark.guards)), None)
+
+    def ending_of(self, call: ast.Call, scope: Scope) -> Mark | None:
+        """What the call does to the running test, if it skips or xfails it."""
+        self._steps = 0
+        return self._ending(call, scope, 0)
 
     def foreign_names(self, node: ast.expr, scope: Scope) -> set[str]:
         """Such as `pytest.param`, however the file spells it."""
@@ -84,14 +108,30 @@ class Meanings:
                     yield from self._member(meaning, name, depth)
             case ast.Call():
                 yield from self._of_call(node, scope, depth)
-            case ast.IfExp(test, one, other):
-                for value, guard in ((one, test), (other, negated(test))):
-                    for mark in self._marks_of(value, scope, depth):
-                        is_plain = _does_nothing(other if value is one else one, scope)
-                        yield _guarded(mark, (scope.inline(guard),), does_more=not is_plain)
+            case ast.Lambda(signature, value):
+                yield Function(signature, [ast.Return(value)], scope)
+            case ast.Dict():
+                yield Table(node, scope)
+            case ast.Subscript(owner, ast.Constant(key)):
+                yield from self._of_item(owner, key, scope, depth)
+            case ast.IfExp():
+                yield from self._of_choice(node, scope, depth)
             case ast.List(items) | ast.Tuple(items):
                 for mark in (m for item in items for m in self._marks_of(item, scope, depth)):
                     yield _guarded(mark, (), does_more=len(items) > 1)
+
+    def _of_choice(self, choice: ast.IfExp, scope: Scope, depth: int) -> Iterator[Mark]:
+        one, other = choice.body, choice.orelse
+        for value, guard in ((one, choice.test), (other, negated(choice.test))):
+            for mark in self._marks_of(value, scope, depth):
+                is_plain = _does_nothing(other if value is one else one, scope)
+                yield _guarded(mark, (scope.inline(guard),), does_more=not is_plain)
+
+    def _of_item(self, owner: ast.expr, key: object, scope: Scope, depth: int) -> Iterator[Meaning]:
+        for table in self._of(owner, scope, depth):
+            if isinstance(table, Table):
+                for value in table.values_at(key):
+                    yield from self._of(value, table.scope, depth)
 
     def _marks_of(self, node: ast.expr, scope: Scope, depth: int) -> Iterator[Mark]:
         for meaning in self._of(node, scope, depth):
@@ -104,7 +144,7 @@ class Meanings:
             scope.inline(each) for each in conditions if "pytest" not in ast.unparse(each).lower()
         )
         if isinstance(value, ast.FunctionDef):
-            yield Function(value, scope, guards)
+            yield Function(value.args, value.body, scope, guards)
         elif isinstance(value, ast.ClassDef):
             yield Scope(scope.path, value.body, scope)
         elif isinstance(value, Imported):
@@ -143,6 +183,8 @@ class Meanings:
                 yield _given(mark, call, scope)
             elif isinstance(called, Function):
                 yield from self._returned(called, _scope_of_call(called, call, scope), depth)
+            elif isinstance(called, Scope):  # An instance has the members of its class.
+                yield called
         if scope.test_parameter:  # Another decorator may stand around the mark.
             for inner in filter(lambda node: isinstance(node, ast.Call), call.args):
                 for mark in self._marks_of(inner, scope, depth):
@@ -152,14 +194,14 @@ class Meanings:
         """The marks that something leaves on a test that it decorates."""
         if mark := _as_mark(meaning):
             yield mark
-        elif isinstance(meaning, Function) and (parameters := _parameters_of(meaning.node)):
+        elif isinstance(meaning, Function) and (parameters := meaning.parameters):
             scope = _scope_of_call(meaning, ast.Call(ast.Name(""), [], []), meaning.scope)
             scope.test_parameter = parameters[0]
             scope.arguments.pop(parameters[0], None)
             yield from filter(None, map(_as_mark, self._returned(meaning, scope, depth)))
 
     def _returned(self, function: Function, scope: Scope, depth: int) -> Iterator[Meaning]:
-        steps = list(branches(function.node.body))
+        steps = list(branches(function.body))
         returns = [
             (step.statement.value, step.conditions)
             for step in steps
@@ -170,8 +212,32 @@ class Meanings:
         for value, conditions in returns:
             for meaning in self._of(value, scope, depth):
                 marks = list(self._applied(meaning, depth + 1))
+                if scope.test_parameter and isinstance(meaning, Function):
+                    marks += self._endings_in(meaning, depth + 1)
                 guards = (*function.guards, *map(scope.inline, conditions)) if marks else ()
                 yield from (_guarded(mark, guards, does_more=does_more) for mark in marks)
+
+    def _endings_in(self, wrapper: Function, depth: int) -> Iterator[Mark]:
+        """The calls of `pytest.xfail()` and its like in a function that takes a test's place."""
+        scope = Scope(wrapper.scope.path, wrapper.body, wrapper.scope)
+        for statement, conditions in branches(wrapper.body):
+            match statement:
+                case ast.Expr(ast.Call() as call) | ast.Raise(ast.Call() as call):
+                    if mark := self._ending(call, scope, depth):
+                        yield _guarded(mark, tuple(map(scope.inline, conditions)))
+
+    def _ending(self, call: ast.Call, scope: Scope, depth: int) -> Mark | None:
+        names = [
+            each.name for each in self._of(call.func, scope, depth) if isinstance(each, Foreign)
+        ]
+        markers = [CALLS[name] for name in names if name in CALLS]
+        if last_name(call.func) == "skipTest":
+            markers.append(Marker.SKIP)
+        if not markers:
+            return None
+        reasons = [*call.args[:1], *(each.value for each in call.keywords if each.arg == "reason")]
+        kind = Kind(markers[0], ends_with_reason=True, is_call=True)
+        return Mark(kind, list(map(scope.inline, reasons[:1])))
 
 
 def _as_mark(meaning: Meaning) -> Mark | None:
@@ -206,8 +272,8 @@ def _spread(call: ast.Call, scope: Scope) -> ast.Call:
 
 
 def _scope_of_call(function: Function, call: ast.Call, caller: Scope) -> Scope:
-    signature = function.node.args
-    names = _parameters_of(function.node)
+    signature = function.signature
+    names = function.parameters
     passed = _spread(call, caller)
     values = dict(zip(reversed(names), reversed(signature.defaults), strict=False))
     for parameter, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True):
@@ -218,16 +284,12 @@ def _scope_of_call(function: Function, call: ast.Call, caller: Scope) -> Scope:
     outermost = Scope(caller.path, ())  # The values are inlined already.
     return Scope(
         function.scope.path,
-        function.node.body,
+        function.body,
         function.scope,
         arguments={name: Binding(value, outermost) for name, value in values.items()},
         more_positional=passed.args[len(names) :],
         more_keywords=[each for each in passed.keywords if each.arg not in known],
     )
-
-
-def _parameters_of(function: ast.FunctionDef) -> list[str]:
-    return [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
 
 
 def _is_on_the_test(call: ast.Call, scope: Scope) -> bool:

@@ -109,8 +109,8 @@ class _Scanner:
             for binding in bindings:
                 value = binding.value
                 if isinstance(value, ast.FunctionDef) and not self.file.is_test([value]):
-                    call = ast.Call(ast.Name(value.name), [], [])
-                    if self.meanings.mark_of(call, self._module):
+                    uses = [ast.Name(value.name), ast.Call(ast.Name(value.name), [], [])]
+                    if any(self.meanings.mark_of(use, self._module) for use in uses):
                         yield value
                 elif isinstance(value, ast.expr) and self.meanings.mark_of(value, self._module):
                     yield value
@@ -123,7 +123,7 @@ class _Scanner:
             file=self.file.file,
             span=span,
             source=source,
-            place=site.target.place,
+            place=MarkPlace.CALL if mark.kind.is_call else site.target.place,
             enclosing_id=site.target.enclosing_id,
             accepted_id=site.target.accepted_id,
             extras=mark.extras,

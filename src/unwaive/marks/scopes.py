@@ -3,7 +3,7 @@
 import ast
 import copy
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -112,12 +112,21 @@ def _bound_by(
                 (each.asname or each.name, Imported(parts, level, each.name)) for each in aliases
             ]
         case ast.Assign(targets=targets, value=value):
-            return [(target.id, value) for target in targets if isinstance(target, ast.Name)]
+            return [pair for target in targets for pair in _assigned(target, value)]
         case ast.AnnAssign(target=ast.Name(name), value=ast.expr() as value):
             return [(name, value)]
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             return [(statement.name, statement)]
     return []
+
+
+def _assigned(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, ast.expr]]:
+    match target, value:
+        case ast.Name(name), _:
+            yield name, value
+        case ast.Tuple(targets), ast.Tuple(values) if len(targets) == len(values):
+            for inner_target, inner_value in zip(targets, values, strict=True):
+                yield from _assigned(inner_target, inner_value)
 
 
 def _bound_by_import(alias: ast.alias) -> tuple[str, Imported]:

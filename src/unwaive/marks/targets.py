@@ -101,9 +101,14 @@ class MarkedFile:
                 tests.add(node.name)
             if node is cls or bases & family:
                 family.add(node.name)
-                if self.ini.names_a_class(node.name) or node.name in tests:
+                is_test_case = node.name in tests and not _opts_out(node)
+                if is_test_case or self._is_plain_test_class(node):
                     return node
-        return cls if self.ini.names_a_class(cls.name) else None
+        return cls if self._is_plain_test_class(cls) else None
+
+    def _is_plain_test_class(self, cls: ast.ClassDef) -> bool:
+        has_constructor = any(node.name == "__init__" for node in definitions.defined_in(cls))
+        return self.ini.names_a_class(cls.name) and not (has_constructor or _opts_out(cls))
 
     @cached_property
     def _classes(self) -> set[str]:
@@ -115,6 +120,14 @@ class MarkedFile:
         nodes = list(ast.walk(self.tree))
         called = {node.func for node in nodes if isinstance(node, ast.Call)}
         return {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
+
+
+def _opts_out(cls: ast.ClassDef) -> bool:
+    for statement in cls.body:
+        match statement:
+            case ast.Assign([ast.Name("__test__")], ast.Constant(False)):
+                return True
+    return False
 
 
 def _called_name(node: ast.AST) -> str:
