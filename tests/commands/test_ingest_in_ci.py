@@ -67,3 +67,25 @@ def test_a_comments_job_must_name_the_commit(repo, head, monkeypatch):
     monkeypatch.setenv("GITHUB_EVENT_NAME", "issue_comment")
     assert "--commit" in repo.run("ingest", "../r.xml").expect(2).err
     assert repo.json("ingest", "../r.xml", "--commit", head)["stored"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "payload"),
+    [("schedule", {}), ("workflow_run", {"workflow_run": {"event": "issue_comment"}})],
+)
+def test_so_must_one_that_may_have_run_other_code(repo, head, monkeypatch, name, payload):
+    repo.write({"../event.json": json.dumps(payload)})
+    monkeypatch.setenv("GITHUB_EVENT_NAME", name)
+    monkeypatch.setenv("GITHUB_EVENT_PATH", "../event.json")
+    monkeypatch.setenv("GITHUB_SHA", repo.git("rev-parse", "main"))
+    assert "--commit" in repo.run("ingest", "../r.xml").expect(2).err
+
+
+@pytest.mark.parametrize("source", ["o/r", "stranger/r"])
+def test_on_jenkins_with_the_pull_request_builder(repo, head, monkeypatch, source):
+    variables = {
+        "ghprbActualCommit": head,
+        "ghprbGhRepository": "o/r",
+        "ghprbAuthorRepoGitUrl": f"https://github.com/{source}.git",
+    }
+    assert commits_after_ingest(repo, monkeypatch, variables) == [head] * (source == "o/r")

@@ -87,7 +87,9 @@ def test_a_name_that_fits_no_test_comes_with_its_near_match(kettle):
 
 
 @pytest.mark.real_starts
-@pytest.mark.parametrize("prefix", ["", "[2026-01-02T03:04:05.678Z] "])
+@pytest.mark.parametrize(
+    "prefix", ["", "[2026-01-02T03:04:05.678Z] ", "[On H100] ", "0: ", "job\tstep\t"]
+)
 def test_the_log_of_a_stage_that_died_names_the_test(kettle, prefix):
     run = kettle.pytest("-v", "-k", "always or dies")
     lines = (run.out + run.err).splitlines(keepends=True)
@@ -104,3 +106,66 @@ def test_a_waived_test_that_fails_for_a_new_reason_is_named(kettle):
     said = kettle.run("triage", "r.xml")
     assert "NameError" in said.out + said.err
     assert "too cold" in said.out + said.err
+
+
+def test_a_retry_is_seen_beside_subtests_and_before_a_skip(kettle):
+    source = """
+        import pytest
+        tries = []
+        def test_flaky():
+            tries.append("flaky")
+            assert tries.count("flaky") > 1
+        def test_gives_up():
+            tries.append("gives up")
+            assert tries.count("gives up") > 1
+            pytest.skip()
+        def test_rows(subtests):
+            for row in range(5):
+                with subtests.test(row): assert row < 5
+    """
+    kettle.commit("retry", {"test_a.py": source})
+    kettle.pytest("-p", "rerunfailures", "--reruns=2", "--junitxml=r.xml").expect(0)
+    kettle.run("ingest", "r.xml").expect(0)
+    assert statuses(kettle, "test_flaky") == ["retried"]
+    assert statuses(kettle, "test_gives_up") == []
+
+
+@pytest.mark.parametrize(
+    ("class_name", "file"), [("pots.TestPot", "deep/pots.py"), ("TestPot", "/ci/x/deep/pots.py")]
+)
+def test_a_file_attribute_completes_a_class_name(kettle, class_name, file):
+    case = f"<testcase classname='{class_name}' name='test_lid' time='1' file='{file}'/>"
+    kettle.write({"deep/pots.py": SOURCE, "r.xml": f"<testsuite>{case}</testsuite>"})
+    kettle.run("ingest", "r.xml").expect(0)
+    assert len(kettle.json("results", "deep/pots.py::TestPot::test_lid")["results"]) == 1
+
+
+@pytest.mark.real_starts
+@pytest.mark.parametrize("options", [["-vv"], ["-vs"], ["-v", "-oconsole_output_style=times"]])
+def test_only_the_test_that_died_is_blamed_though_another_run_follows(kettle, options):
+    source = """
+        import os, pytest
+        def test_prints(): print("loading", end="")
+        @pytest.mark.skip(reason="it needs a very particular machine, " * 4)
+        def test_skips(): pass
+        def test_dies(): os._exit(9)
+    """
+    kettle.commit("die", {"test_a.py": source})
+    died = kettle.pytest(*options).out
+    kettle.write({"stage.log": f"{died}\n{kettle.pytest('-v', '-k', 'prints').out}"})
+    assert labels(kettle, "stage.log").keys() == {"test_dies"}
+
+
+def test_a_log_gives_the_last_of_chained_errors_and_a_strict_pass(kettle):
+    source = """
+        import pytest
+        def test_chained():
+            try: {}["key"]
+            except KeyError as error: raise RuntimeError("no kettle") from error
+        @pytest.mark.xfail(strict=True)
+        def test_whose_name_is_so_long_that_the_summary_has_no_room_for_its_message(): assert pytest
+    """
+    kettle.commit("fail", {"test_a.py": source})
+    kettle.write({"stage.log": kettle.pytest("-v").out})
+    assert "RuntimeError: no kettle" in kettle.run("triage", "stage.log").out
+    assert sorted(labels(kettle, "stage.log").values()) == ["new", "stale-mark"]

@@ -74,9 +74,16 @@ class IdResolver:
         """For a class name that leaves out the module, or has only its last part."""
         path = Path(ids.clean(file))
         if path.is_absolute():
-            path = Path(self._project.tests.id_of(path) or path)
+            path = self._known_end_of(path)
         classes = classname.removeprefix(path.stem).strip(".")
         return self._locate_dotted(f"{_dotted(path.as_posix())}.{classes}".rstrip("."))
+
+    def _known_end_of(self, absolute: Path) -> Path:
+        """The report may come from a machine with its checkout elsewhere."""
+        if own_id := self._project.tests.id_of(absolute):
+            return Path(own_id)
+        ends = (Path(*absolute.parts[start:]) for start in range(1, len(absolute.parts)))
+        return next((end for end in ends if _dotted(end.as_posix()) in self._paths), absolute)
 
     def _locate(self, classname: str) -> ClassLocation:
         first, _, rest = classname.partition(".")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from unwaive import ids
@@ -14,16 +15,23 @@ SUFFIXES = (".log", ".txt", ".out")
 _START_BYTES = 4096
 # Colours, and what CI systems put before each line.
 _DECORATION = re.compile(
-    r"\x1b\[[\d;]*[A-Za-z]|^\[?\d{4}-\d\d-\d\dT[\d:.]+Z?\]? (?:\d\d[OE]\+? ?)?|^\d\d:\d\d:\d\d +"
+    r"\x1b\[[\d;]*[A-Za-z]"
+    r"|^(?:[^\t]+\t[^\t]+\t)?"  # the job and the step, as `gh run view --log` has them
+    r"(?:\[?\d{4}-\d\d-\d\dT[\d:.]+Z?\]? (?:\d\d[OE]\+? ?)?|\d\d:\d\d:\d\d +)?"
+    r"(?:\[(?!gw\d)[\w .-]+\] | *\d+: )?"  # a parallel branch of Jenkins, or a task of Slurm
 )
 _ID = r"(?P<test>[^\s:]+\.py(?:::[^\s\[]+(?:\[.*?\](?=[\s@]|$))?)?)(?:@\S+)?"
-_WORD = r"(?P<word>PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN)\b"
+_WORD = r"(?P<word>PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN|RETRY)\b"
 _WORD_FIRST = re.compile(rf"(?:\[gw\d+\] (?:\[.*?\] )?)?{_WORD} {_ID}(?: - (?P<message>.*)|\s*)$")
 _STARTED = re.compile(rf"{_ID}(?: <- \S+)?(?: (?P<rest>.*))?$")
-_ENDED = re.compile(rf"(?:^|\s){_WORD}(?: \(.*\))?\s*(?:\[[ \d/%]+\])?$")
+# A reason may go on in the next line. The progress or the time ends this one.
+_ENDED = re.compile(rf"{_WORD}(?: \(.*|\s*(?:\[[ \d/%]+\]|\d[\d. hmsu]*)?)$")
 _HEADING = re.compile(r"_+ (?P<phase>ERROR (?:at \w+ of|collecting) )?(?P<name>\S.*?) _+$")
 _FRAME = re.compile(r'\s*File "(?P<file>.+\.py)", line \d+,? in (?P<function>test\w*)')
 _DEATH = re.compile(r"Fatal Python error: .*|\++ Timeout \++|Segmentation fault|\bKilled$")
+_NEXT_IN_CHAIN = ("During handling of the above exception", "The above exception was the direct")
+_START_OF_RUN = "= test session starts ="
+_START_OF_WORKERS = "scheduling tests via"
 _END_OF_RUN = re.compile(r"\b(?:passed|failed|errors?|skipped|no tests ran)\b.* in [\d.]+s")
 _VERDICTS = {"FAILED": "failed", "ERROR": "errored", "SKIPPED": "skipped", "XFAIL": "skipped"}
 
@@ -44,15 +52,14 @@ def cases_in(path: Path) -> list[Case]:
 
 
 class _Reader:
-    """Follows the results, the tracebacks, and which test is running."""
+    """Follows the results and the tracebacks."""
 
     def __init__(self) -> None:
         self._cases: dict[str, Case] = {}
-        self._errors: dict[str, str] = {}  # by the heading of a traceback: its first `E` line
+        self._errors: dict[str, str] = {}  # by the heading of a traceback: its last error
         self._heading = ""
-        self._running: list[str] = []
-        self._death = ""
-        self._last_frame: re.Match[str] | None = None
+        self._run = _Run()
+        self._unfinished: list[Case] = []  # of earlier runs
 
     def read(self, lines: Iterable[str]) -> list[Case]:
         for line in lines:
@@ -61,49 +68,77 @@ class _Reader:
             heading = test.partition("::")[2].replace("::", ".") or test
             if heading in self._errors and junit.VERDICT in case:
                 case[junit.DETAIL] = self._errors[heading]  # The summary's is cut to fit a line.
-        return [*self._cases.values(), *self._unfinished()]
+        return [*self._cases.values(), *self._unfinished, *self._run.unfinished()]
 
     def _hear(self, line: str) -> None:
         if result := _WORD_FIRST.match(line):
             self._end(result["test"], result["word"], result["message"] or "")
         elif (started := _STARTED.match(line)) and "::" in started["test"]:
-            self._running.append(started["test"])
+            self._run.start(started["test"])
             self._hear_end(started["rest"] or "")
-        elif heading := _HEADING.match(line):
-            self._heading = heading["name"]
-        elif line.startswith("E   ") and self._heading:
-            self._errors.setdefault(self._heading, line[1:].strip())
-        elif death := _DEATH.search(line):
-            self._death = self._death or death[0].strip("+ ")
+        elif _START_OF_RUN in line:
+            self._unfinished += self._run.unfinished()
+            self._run = _Run()
+        elif line.startswith(_START_OF_WORKERS):
+            self._run.has_workers = True
         elif _END_OF_RUN.search(line):
-            self._running.clear()
-            self._death = ""
+            self._run = _Run()
         else:
-            self._last_frame = self._last_frame or (_FRAME.match(line) if self._death else None)
+            self._hear_traceback(line)
             self._hear_end(line)
 
+    def _hear_traceback(self, line: str) -> None:
+        if heading := _HEADING.match(line):
+            self._heading = heading["name"]
+        elif line.startswith(_NEXT_IN_CHAIN):
+            self._errors.pop(self._heading, None)
+        elif self._heading and line.startswith(("E   ", "[XPASS(strict)]")):
+            self._errors.setdefault(self._heading, line.removeprefix("E").strip())
+
     def _hear_end(self, text: str) -> None:
-        if self._running and (ended := _ENDED.search(text)):
-            self._end(self._running[-1], ended["word"], "")
-        elif death := _DEATH.search(text):
-            self._death = self._death or death[0].strip("+ ")
+        self._run.hear_death(text)
+        if self._run.running and (ended := _ENDED.search(text)):
+            self._end(self._run.running[-1], ended["word"], "")
 
     def _end(self, test: str, word: str, message: str) -> None:
-        self._running = [other for other in self._running if other != test]
+        self._run.end(test)
         case = self._cases.setdefault(test, {"classname": "", "name": test})
-        if word == "RERUN":
+        if word in ("RERUN", "RETRY"):
             case[junit.RETRIED] = message or "an attempt failed"
         elif word in _VERDICTS:
             case[junit.VERDICT] = _VERDICTS[word]
             case[junit.DETAIL] = message or case.get(junit.DETAIL, "")
 
-    def _unfinished(self) -> list[Case]:
-        """The tests that were running when the log ended."""
+
+@dataclass
+class _Run:
+    """One start of pytest: which tests are running, and how it died."""
+
+    running: list[str] = field(default_factory=list)
+    has_workers: bool = False
+    _death: str = ""
+    _last_frame: re.Match[str] | None = None
+
+    def start(self, test: str) -> None:
+        """Without workers the one before has ended, even if its output hid the result."""
+        self.running = [*self.running, test] if self.has_workers else [test]
+
+    def end(self, test: str) -> None:
+        self.running = [other for other in self.running if other != test]
+
+    def hear_death(self, line: str) -> None:
+        if self._death:
+            self._last_frame = self._last_frame or _FRAME.match(line)
+        elif death := _DEATH.search(line):
+            self._death = death[0].strip("+ ")
+
+    def unfinished(self) -> list[Case]:
+        """The tests that were running when it died."""
         start = TIMED_OUT_PREFIX if self._death == "Timeout" else self._death
         detail = f"{start}: {TERMINATED_MESSAGE}" if start else TERMINATED_MESSAGE
         ending = {"classname": "", junit.VERDICT: "errored", junit.DETAIL: detail}
-        if self._running:
-            return [ending | {"name": test} for test in dict.fromkeys(self._running)]
+        if self.running:
+            return [ending | {"name": test} for test in dict.fromkeys(self.running)]
         if frame := self._last_frame:
             return [ending | {"name": frame["function"], "file": ids.clean(frame["file"])}]
         return []

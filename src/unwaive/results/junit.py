@@ -92,6 +92,16 @@ class Batch(NamedTuple):
             if last_passes.get((case.get("classname", ""), case.get("name", "")), -1) >= place
         ]
 
+    def skipped_on_retry(self) -> list[Case]:
+        """The skips that follow an empty case of their own test, which is a try that failed."""
+        return [
+            case
+            for place, case in zip(self.places, self.others, strict=False)
+            if place
+            and case.get(VERDICT) == "skipped"
+            and self.plain[place - 1][:2] == (case.get("classname"), case.get("name"))
+        ]
+
 
 class _OpenSuite(NamedTuple):
     """An element that began a run, and has not ended."""
@@ -283,8 +293,9 @@ class Reader:
 
 
 def _is_plain(case: Case) -> bool:
-    """A class name without its module needs the `file` attribute."""
-    return _SPECIAL_KEYS.isdisjoint(case) and ("file" not in case or "." in case["classname"])
+    """A class name without its whole module needs the `file` attribute."""
+    module = case.get("file", "").removesuffix(".py").replace("/", ".")
+    return _SPECIAL_KEYS.isdisjoint(case) and module in case["classname"]
 
 
 def _note_child(case: Case, tag: str, attributes: dict[str, str], text: str) -> None:

@@ -39,9 +39,9 @@ class Suite(NamedTuple):
         """Whether a test that it has several times was meant to run so often, and was not retried.
 
         A plugin that retries writes a failed try as an empty case, which pytest leaves out of its
-        count. unwaive's own plugin notes each.
+        count. Subtests add to it, and then it cannot tell. unwaive's own plugin notes each try.
         """
-        return self.has_notes or self.tests >= cases or most_of_one_test > _MAX_TRIES
+        return self.has_notes or self.tests == cases or most_of_one_test > _MAX_TRIES
 
     def with_machine(self, note: str) -> "Suite":
         """The suite with the facts in the plugin's note. A damaged note is as good as none."""

@@ -229,11 +229,12 @@ class Writer(Ledger):
         )
         self._connection.execute(update)
 
-    def withdraw_passes(self, run: Run, path_prefix: str) -> int:
-        """Deletes a run's passes of one file's tests, or with "" of all, and gives their number."""
+    def withdraw_passes(self, run: Run, name: str) -> int:
+        """Deletes a run's passes of one test or file, or with "" all, and gives their number."""
         series_ids = sa.select(series.c.id).where(series.c.platform == run.platform)
-        if path := path_prefix.removesuffix("::"):
-            series_ids = series_ids.where(id_starts_with(self._connection, f"{path}::"))
+        if name:
+            is_within = id_starts_with(self._connection, f"{name}::")
+            series_ids = series_ids.where(is_within | (series.c.test == name))
         delete = outcomes.delete().where(
             outcomes.c.series_id.in_(series_ids),
             outcomes.c.run_id == self._find_run(run.key, run.project or self._project),

@@ -12,6 +12,8 @@ from unwaive.util.git import Repository
 _COMMIT_VARIABLES = ("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT", "CIRCLE_SHA1")
 # On these `GITHUB_SHA` is the tip of the default branch, whatever the job has checked out.
 _EVENTS_OF_UNKNOWN_CODE = ("issue_comment", "pull_request_target")
+# And on these a job often checks out another branch than the one that started it.
+_EVENTS_WITHOUT_A_CHANGE = ("schedule", "workflow_dispatch", "repository_dispatch")
 
 
 class CiJob(NamedTuple):
@@ -26,20 +28,29 @@ class CiJob(NamedTuple):
 def current_job(repository: Repository | None) -> CiJob:
     usual = CiJob(next(filter(None, map(os.environ.get, _COMMIT_VARIABLES)), None))
     if os.environ.get("GITHUB_EVENT_NAME"):
-        return _on_github(usual)
+        return _on_github(usual, repository)
     if os.environ.get("CI_MERGE_REQUEST_IID"):
         return _on_gitlab(usual)
     if os.environ.get("CHANGE_ID"):
         return _on_jenkins(usual, repository)
+    if head := os.environ.get("ghprbActualCommit"):  # noqa: SIM112
+        return _on_pull_request_builder(head)
     return usual
 
 
-def _on_github(usual: CiJob) -> CiJob:
+def _on_github(usual: CiJob, repository: Repository | None) -> CiJob:
     name = os.environ["GITHUB_EVENT_NAME"]
-    if name in _EVENTS_OF_UNKNOWN_CODE:
-        return CiJob(doubt=f"on the event {name}, the job's commit need not be the one that ran")
     path = Path(os.environ.get("GITHUB_EVENT_PATH", ""))
     event = read_json(files.read_bytes(path), path) if path.is_file() else {}
+    cause = _at(event, "workflow_run", "event") or name
+    if cause in _EVENTS_OF_UNKNOWN_CODE:
+        return CiJob(doubt=f"on the event {cause}, the job's commit need not be the one that ran")
+    if (
+        name in _EVENTS_WITHOUT_A_CHANGE
+        and repository
+        and usual.commit not in (None, repository.head())
+    ):
+        return CiJob(doubt="the job has checked out another commit than its own")
     own = _at(event, "repository", "full_name") or os.environ.get("GITHUB_REPOSITORY")
     if head := _at(event, "pull_request", "head", "sha"):
         source = _at(event, "pull_request", "head", "repo", "full_name")
@@ -49,7 +60,7 @@ def _on_github(usual: CiJob) -> CiJob:
         return CiJob(str(head), is_merged=True, is_fork=is_fork)
     if head := _at(event, "workflow_run", "head_sha"):
         source = _at(event, "workflow_run", "head_repository", "full_name")
-        is_merged = _at(event, "workflow_run", "event") == "pull_request"
+        is_merged = cause == "pull_request"
         return CiJob(str(head), is_merged, is_fork=not source or _differ(source, own))
     if name == "pull_request":
         return CiJob(doubt="the job's event does not name the pull request's commit")
@@ -73,6 +84,13 @@ def _on_jenkins(usual: CiJob, repository: Repository | None) -> CiJob:
     if repository.ask("for-each-ref", f"--contains={commit}", "refs/remotes"):
         return job
     return job._replace(commit=repository.commit_of(f"{commit}^1"), is_merged=True)
+
+
+def _on_pull_request_builder(head: str) -> CiJob:
+    """That plugin of Jenkins checks out GitHub's merge of the pull request."""
+    source = os.environ.get("ghprbAuthorRepoGitUrl", "").removesuffix(".git")  # noqa: SIM112
+    home = os.environ.get("ghprbGhRepository")  # noqa: SIM112
+    return CiJob(head, is_merged=True, is_fork=_differ("/".join(source.split("/")[-2:]), home))
 
 
 def _at(data: Any, *keys: str) -> Any:

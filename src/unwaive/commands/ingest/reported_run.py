@@ -41,7 +41,7 @@ class ReportedRun:
         self.failed = 0
         self._writer = writer
         self._origin = origin
-        self._doubtful_files: set[str] = set()
+        self._doubtful: set[str] = set()
         self._seen = SeenSeries()
 
         # Without a time in it, the same content may well come from two commits.
@@ -80,7 +80,7 @@ class ReportedRun:
         if rows or results.passes:
             self._writer.add_reported(self._run, time, rows, results.passes, self._seen)
 
-        self._doubtful_files |= results.doubtful_files
+        self._doubtful |= results.doubtful
         self.stored += results.size
         not_passed = [row for row in results.rows if row.status != Status.PASSED]
         unwaived = [row for row in failures if not matcher.covering(row.test)]
@@ -103,8 +103,8 @@ class ReportedRun:
             if self.stored:
                 self._writer.withdraw_passes(self._run, "")
             return
-        for path in self._doubtful_files:
-            self.stored -= self._writer.withdraw_passes(self._run, f"{path}::")
+        for name in self._doubtful:
+            self.stored -= self._writer.withdraw_passes(self._run, name)
         undated_keys = [self._key + _UNDATED, self._key + _UNDATED_FAILURES]
         if self._origin.age is Age.CURRENT and any(map(self._writer.has_read, undated_keys)):
             self._writer.set_discarded(undated_keys, is_discarded=True)

@@ -33,8 +33,8 @@ class StageResults(NamedTuple):
 
     rows: list[Row]
     passes: list[Passes]
-    # The files with a failed teardown, where the report does not say which tests shared it.
-    doubtful_files: set[str]
+    # The tests whose passes do not count, and the files with a failed teardown that any may share.
+    doubtful: set[str]
 
     @property
     def size(self) -> int:
@@ -108,6 +108,7 @@ class RowMaker:
         self._result.counts.update(case.get(junit.VERDICT, Status.PASSED) for case in batch.others)
         results: dict[str | None, StageResults] = defaultdict(lambda: StageResults([], [], set()))
         mended = set(map(id, batch.passed_later()))
+        never_passed = set(map(id, batch.skipped_on_retry()))
         for case in self._take_plain_passes(batch, report, results).cases():
             if junit.SWEEP in case:
                 continue
@@ -119,7 +120,9 @@ class RowMaker:
             if id(case) in mended and reported.status.is_failure:
                 reported = reported._replace(status=Status.RETRIED)
             if reported.detail.startswith(_TEARDOWN_MESSAGES) and not batch.suite.has_notes:
-                results[reported.stage].doubtful_files.add(path)
+                results[reported.stage].doubtful.add(path)
+            if id(case) in never_passed:
+                results[reported.stage].doubtful.add(test)
             if self._is_evidence(reported, test, report):
                 [seconds] = junit.seconds_of([case.get("time", "")])
                 source = self._hashes.of(path)
