@@ -10,6 +10,7 @@ from unwaive.util.inert import inert
         ("resolved: https://x/issues/1", "(resolved): https://x/issues/1"),
         ("[skip ci] ***NO_CI***", "(skip, ci) (NO, CI)"),
         ("ask @team or a@b.example", "ask (at)team or a@b.example"),
+        ("Fixes:#12 [skip travis] .@team", "(Fixes):#12 (skip, travis) .(at)team"),
         ("Co-authored-by: x", "(Co-authored-by): x"),
         ("fix the kettle in test[a]@regexp", "fix the kettle in test[a]@regexp"),
     ],

@@ -78,6 +78,8 @@ def _verify(project: Project, base: str, platform: str | None) -> None:
 
     wanted = lacking(proofs_since(project, base))
     available = [each.name for each in available_platforms(project, platform)]
+    if platform:
+        wanted = [proof for proof in wanted if proof.platform in available] or wanted
     notes = verify_by_sweep(project, wanted, available, pytest_arguments=options.pytest_arguments())
     output.tell_all("note", notes)
 

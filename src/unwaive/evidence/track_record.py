@@ -32,8 +32,9 @@ class TrackRecord(NamedTuple):
 
 
 def track_record(test: str, history: History, store: "Store | None") -> TrackRecord:
-    """A waiver of the test's function counts too, as does any result within the name."""
-    names = {test, ids.split(test).function}
+    """Waivers of the test's function and of its cases count too, as do results within the name."""
+    cases = [name for name in history.by_test if name.startswith(f"{test}[")]
+    names = {test, ids.split(test).function, *cases}
     spans = [span for name in names for span in history.by_test.get(name, ())]
     ended = [span for span in spans if span.end is not None and not span.was_reshaped]
     ended.sort(key=lambda span: span.start, reverse=True)

@@ -6,15 +6,15 @@ import re
 _CLOSING = re.compile(
     r"\b(?P<word>clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)"
     r"|implement(?:s|ed|ing)?|reopen(?:s|ed)?)"
-    r"(?=:?\s+(?:issues?\s+)?(?:[\w./-]*[#!]\d|gh-\d|https?://|[A-Z][A-Z0-9]+-\d))",
+    r"(?=(?::\s*|\s+)(?:issues?\s+)?(?:[\w./-]*[#!]\d|gh-\d|https?://|[A-Z][A-Z0-9]+-\d))",
     re.IGNORECASE,
 )
+_SERVICE = r"(?:ci|actions|azp|azurepipelines|travis(?:[ -]?ci)?|appveyor|netlify|cirrus|circle)"
 _SKIPPING = re.compile(
-    r"(?:\[|\*\*\*)\s*(?P<words>(?:skip|no)[ _-]?(?:ci|actions|azp|azurepipelines)"
-    r"|(?:ci|actions|azp|azurepipelines)[ _-]skip)\s*(?:\]|\*\*\*)",
+    rf"(?:\[|\*\*\*)\s*(?P<words>(?:skip|no)[ _-]?{_SERVICE}|{_SERVICE}[ _-]skip)\s*(?:\]|\*\*\*)",
     re.IGNORECASE,
 )
-_MENTION = re.compile(r"(?<![\w\]/.@`])@(?=[A-Za-z0-9])")
+_MENTION = re.compile(r"(?<![\w/@`])@(?=[A-Za-z0-9])(?!regexp\b)")
 _TRAILER = re.compile(
     r"^(?P<name>[ \t]*(?:skip-checks|[\w-]+-by))(?=:)", re.IGNORECASE | re.MULTILINE
 )

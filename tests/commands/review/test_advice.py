@@ -6,7 +6,7 @@ import pytest
 
 from unwaive.commands.review.wording import is_cut_off
 
-from support.miniature import DEFS, TREE, WAIVES
+from support.miniature import DEFS, LISTS, TREE, WAIVES
 from support.workspace import BUG, QUICK, failure, junit
 
 LONG = "tests/test_kettle.py::TestKettle::test_boil[a-litre-of-cold-water-at-sea-level]"
@@ -150,6 +150,10 @@ def test_a_change_that_is_named_as_the_fix_must_be_on_the_branch(branch):
         "Fixed by PR 41 and #41.",
         f"Commit {fix} fixes it.",
         "The fix is https://x/o/r/pull/41",
+        "It was fixed by [the heater](https://x/o/r/pull/41).",
+        "It was fixed by\n#41.",
+        "Fixed in **#41**.",
+        "The fix (#41) is merged.",
     ]
     for body in bodies:
         result = review(repo, "--body", body)
@@ -157,13 +161,16 @@ def test_a_change_that_is_named_as_the_fix_must_be_on_the_branch(branch):
         assert "Rebase" in result["next_step"]["words"]
     others = [
         "Fixes #41",
+        "It was not fixed by #41.",
         "This fixes the failure reported in #41.",
         "Fixed upstream in https://x/other/r/pull/41.",
         "It first failed at commit abc1234, and the driver update fixed it.",
     ]
     assert [codes(review(repo, "--body", body)) for body in others] == [set()] * len(others)
     repo.git("cherry-pick", fix)
-    assert [codes(review(repo, "--body", body)) for body in bodies] == [set()] * 3
+    assert [codes(review(repo, "--body", body)) for body in bodies] == [set()] * len(bodies)
+    repo.git("revert", "--no-edit", "HEAD")
+    assert codes(review(repo, "--body", bodies[0])) == {"fix-not-on-branch"}
 
 
 @pytest.mark.parametrize(
@@ -172,6 +179,7 @@ def test_a_change_that_is_named_as_the_fix_must_be_on_the_branch(branch):
         (f"[{BUG}] Unwaive", set()),
         (f"[{BUG}2] Unwaive", {"other-bug"}),
         ("Unwaive, fixed by #6 (#7)", set()),
+        ("Unwaive, fixed in #6", set()),
     ],
 )
 def test_the_titles_bug_must_be_the_waivers(branch, title, expected):
@@ -283,3 +291,41 @@ def test_a_waiver_that_the_title_forgets_is_named_once(branch):
     repo = branch(files={"waives.txt": f"{LONG} SKIP ({BUG})\n{lid} SKIP ({BUG})\n"})
     repo.waive(lid)
     assert repo.run("review", "--base", "main", "--title", f"Fixes {BUG}").out.count(lid) == 1
+
+
+@pytest.mark.parametrize(
+    ("own_change", "verdict"), [({}, "needs follow-up"), ({"oven.py": "A = 1"}, "ready")]
+)
+def test_a_failure_on_the_newer_base_holds_a_change_that_mends_nothing(branch, own_change, verdict):
+    repo = branch()
+    repo.commit("More", own_change)
+    follow(repo)
+    repo.git("checkout", "-q", "main")
+    repo.commit("Cool", {"tests/heat.py": "def boil(): return 90"})
+    repo.run("sweep", "--platform", "A").expect(0)
+    repo.git("checkout", "-q", "topic")
+    assert review(repo)["verdict"] == verdict
+
+
+def test_a_test_that_skips_itself_gets_other_advice_the_second_time(branch):
+    repo = branch(files={"tests/heat.py": "import pytest\ndef boil(): pytest.skip('no stove')"})
+    follow(repo)
+    assert "hardware_skips" in review(repo)["next_step"]["words"]
+
+
+def test_a_comment_in_a_workflow_sets_up_no_bot(branch):
+    repo = branch(files={".github/workflows/ci.yml": "# try unwaive bot some day"})
+    assert "--verify" in review(repo)["next_step"]["commands"][0]
+
+
+def test_the_history_of_a_function_has_the_bugs_of_its_cases(branch):
+    assert branch().json("why", LONG.partition("[")[0])["history"]["earlier_bugs"] == [BUG]
+
+
+def test_a_case_that_a_qa_list_names_and_that_is_gone(trt):
+    source = "import pytest\n@pytest.mark.parametrize('n', [{}])\ndef test_rows(n): assert n\n"
+    listing = {f"{LISTS}/qa/rows.txt": "test_rows.py::test_rows[1]"}
+    path = f"{DEFS}/test_rows.py"
+    trt.commit("List", {path: source.format(1), **listing})
+    trt.write({path: source.format(2)})
+    assert trt.json("review", "--base", "HEAD")["qa"].startswith("Need an update")

@@ -18,3 +18,10 @@ def test_codeowners_is_read_as_its_forge_does(repo, file, rules, settings, owner
     repo.commit("start", contents)
     repo.commit("unwaive", {"waives.txt": ""})
     assert repo.json("review", "--base", "HEAD~1")["reviewers"] == owners
+
+
+def test_a_file_at_the_top_is_read_as_gitlab_does_where_that_runs_the_ci(repo):
+    repo.waive("test_a.py::test_a")
+    repo.commit("Waive", {"CODEOWNERS": "[QA] @qa\n*.py\n", ".gitlab-ci.yml": "", "test_a.py": ""})
+    repo.waive()
+    assert "@qa" in repo.json("review", "--base", "HEAD")["reviewers"]

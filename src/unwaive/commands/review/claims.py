@@ -15,30 +15,37 @@ from unwaive.util.git import Repository
 from unwaive.util.words import join_truncated
 
 _MAX_CLAIMS = 5
-_END_OF_SENTENCE = re.compile(r"(?<=[.!?])\s+|\n")
+_MAX_SENTENCE = 1000  # characters
+_END_OF_SENTENCE = re.compile(r"(?<=[.!?])\s+|\n(?![a-z]|#\d)")
+# Emphasis, and all of a link but its address.
+_MARKUP = re.compile(r"\*+|\[[^][]*\]\((?=https?://)")
 _KIND = r"(?:PR|MR|pull request|commit|change)"
 _HASH = r"(?=\d*[a-f])[0-9a-f]{7,40}|(?<=commit )\d{7,40}"
 _CHANGE = (
-    rf"(?:(?:the )?{_KIND} )?[`\[]?"
+    rf"(?:(?:the )?{_KIND} ?)?[`\[]?"
     rf"(?:https?://\S+?/(?:pulls?|merge_requests|commits?)/\w+|[#!]\d+|(?<=[PM]R )\d+|{_HASH})\b`?"
 )
 _CHANGES = rf"{_CHANGE}(?:(?:,? and|,) {_CHANGE})*"
 # The `#12` of "fixes #12" is a bug, so only these forms name a change as the fix.
 _NAMES_THE_FIX = re.compile(
-    r"\b(?:(?:fixed|(?:re)?solved|addressed|mended|fix (?:is|was|landed|went))(?: on \w+)?"
-    rf" (?:by|in|with|via)|fix is|fix(?:ed by)?:) (?P<after>{_CHANGES})"
+    r"\b(?<!not )(?<!n't )(?:(?:fixed|(?:re)?solved|addressed|mended|fix (?:is|was|landed|went))"
+    r"(?: on \w+| already)? (?:by|in|with|via) "
+    rf"|fix is |the fix(?:, | \()|fix(?:ed by| {_KIND})?: )(?P<after>{_CHANGES})"
     rf"|(?<![\w/])(?P<before>{_CHANGES})(?:,? which)? "
     r"(?:has |already |should )?(?:fix|(?:re)?solve)",
     re.IGNORECASE,
 )
 _SPEAKS_OF_A_RUN = re.compile(
-    r"\b(passe[sd](?! (the|an?|its) )|passing|verified|tested|(re-?)?ran|green|\d+/\d+ ok)\b"
+    r"\b(passe[sd](?! (the|an?|its) )|passing|verified|tested|(re-?)?ran|green|succeeded)\b"
+    r"|\b(?P<runs>\d+)/(?P=runs)\b"
     r"|\[x\].*\b(verif|test|pass|run)",
     re.IGNORECASE,
 )
 _DENIAL = re.compile(r"(\b(not|never)|n't)( \w+){0,2} (pass|verif|test|ran|run)", re.IGNORECASE)
 _CHANGE_IN_A_TITLE = re.compile(
-    rf"\b(?:{_KIND}|by|after|since|via) #\d+|\S*/(?:pulls?|merge_requests)/\d+|\(#\d+\)$", re.I
+    rf"\b(?:{_KIND}|by|after|since|via|(?:fix|fixed) in) #\d+"
+    r"|\S*/(?:pulls?|merge_requests)/\d+|\(#\d+\)$",
+    re.I,
 )
 _TICKET = re.compile(r"\b[A-Z][A-Z0-9]+-\d+\b")
 _ONLY_A_CLAIM = "That is a claim, not evidence: only results in the store count."
@@ -51,14 +58,18 @@ class Claims:
         self._project = project
         self._waivers = waivers
         self._repository = project.repository
-        if TRAILER in (self._repository.ask("log", "-1", "--format=%B") or ""):
-            description = ""  # unwaive's own only repeats what the store has.
         # An unticked box claims nothing.
         said = [line for line in prose_of(description).splitlines() if "[ ]" not in line]
-        self._sentences = list(map(str.strip, _END_OF_SENTENCE.split("\n".join(said))))
+        sentences = _END_OF_SENTENCE.split("\n".join(said))
+        self._sentences = [" ".join(each[:_MAX_SENTENCE].split()) for each in sentences]
         self.checked: list[Claim] = []
         self.findings: list[ReviewFinding] = []
         self._check_fixes()
+        # The runs that unwaive's own proposal reports are those in the store.
+        if TRAILER not in (self._repository.ask("log", "-1", "--format=%B") or ""):
+            self._note_runs()
+
+    def _note_runs(self) -> None:
         runs = [
             each
             for each in self._sentences
@@ -69,7 +80,11 @@ class Claims:
     def _check_fixes(self) -> None:
         named = {name: words for words in self._sentences for name in self._fixes_in(words)}
         for name, words in list(named.items())[:_MAX_CLAIMS]:
-            if commit := _commit_on_the_branch(self._repository, name):
+            commit = _commit_on_the_branch(self._repository, name)
+            if commit and (revert := _revert_of(self._repository, commit)):
+                message = f"the description names {name} as the fix, but {revert} took it back"
+                self.findings.append(ReviewFinding(FIX_MISSING, Severity.WARNING, message))
+            elif commit:
                 self.checked.append(Claim(words, f"That change is on this branch: {commit}."))
             elif self._repository.is_shallow:
                 self.checked.append(Claim(words, "A shallow clone cannot tell whether it is here."))
@@ -83,7 +98,7 @@ class Claims:
     def _fixes_in(self, sentence: str) -> Iterator[str]:
         """Each as `#12` or a hash. Another repository's, and a waiver's own bug, are left out."""
         own = access.forge_address(self._project)
-        for claim in _NAMES_THE_FIX.finditer(sentence):
+        for claim in _NAMES_THE_FIX.finditer(_MARKUP.sub("", sentence)):
             for change in re.findall(_CHANGE, claim["after"] or claim["before"], re.IGNORECASE):
                 name = re.findall(r"\w+", change)[-1]
                 is_commit = "commit" in change.lower() or not name.isdigit()
@@ -98,8 +113,9 @@ def _commit_on_the_branch(repository: Repository, name: str) -> str | None:
     show = ("log", "-1", "--format=%h %s")
     if name.startswith("#"):
         number = name.removeprefix("#")
-        merged = rf"\([#!]{number}\)$|^Merge pull request #{number} |merge request .*!{number}$"
-        return repository.ask(*show, "-E", f"--grep={merged}", "HEAD")
+        squashed = rf"\([#!]{number}\) *$"
+        merged = rf"^Merge pull request (.*\()?#{number}\)? |merge request .*!{number}$"
+        return repository.ask(*show, "-E", f"--grep={squashed}|{merged}", "HEAD")
     commit = repository.find_commit(name)
     if commit and repository.is_ancestor(commit, "HEAD"):
         return repository.ask(*show, commit)
@@ -108,11 +124,26 @@ def _commit_on_the_branch(repository: Repository, name: str) -> str | None:
     return repository.ask(*show, f"--grep=cherry picked from commit {name}", "HEAD")
 
 
+def _revert_of(repository: Repository, commit: str) -> str:
+    """The hash of a later commit that undoes this one, unless that was undone in turn."""
+    name, _, subject = commit.partition(" ")
+    signs = (f"--grep=This reverts commit {name}", f'--grep=Revert "{subject}"')
+    reverts = repository.words("log", "--format=%h", "--fixed-strings", *signs, f"{name}..HEAD")
+    if not reverts:
+        return ""
+    first = reverts[-1]
+    is_undone = repository.words("log", f"--grep=This reverts commit {first}", f"{first}..HEAD")
+    return "" if is_undone else first
+
+
 def other_bug(project: Project, title: str, waivers: Sequence[Waiver]) -> Iterator[ReviewFinding]:
     """A finding if the title names bugs, and the changed waivers cite only others."""
     cited = list(dict.fromkeys(link for waiver in waivers for link in waiver.bugs))
     title = _CHANGE_IN_A_TITLE.sub("", title)
-    named = [*filter(is_surely_a_bug, links_in(title.replace("]", " "))), *short_links_in(title)]
+    named = list(filter(is_surely_a_bug, links_in(title.replace("]", " "))))
+    for link in short_links_in(title):
+        if not (link.startswith("#") and _commit_on_the_branch(project.repository, link)):
+            named.append(link)
     if any(map(_TICKET.search, cited)):  # Otherwise a ticket is of another tracker than the bugs.
         named += _TICKET.findall(title)
     is_cited = any(project.bugs.cites(waiver, bug) for waiver in waivers for bug in named)

@@ -7,6 +7,7 @@ from unwaive.commands.check.command import check
 from unwaive.commands.review import people, waiver_findings, wording
 from unwaive.commands.review.claims import Claims, other_bug
 from unwaive.commands.review.means import means_of
+from unwaive.commands.review.newer_base import failures_on_newer_base
 from unwaive.commands.review.proofs import commit_to_judge
 from unwaive.commands.review.qa import qa_advice
 from unwaive.commands.review.references import shared_rows
@@ -49,7 +50,9 @@ def review(
     history = history_of(target, tip) or History()
     project = _with_list_of(comparison.after.project, project)
     in_force = load_waivers(project, missing_ok=True)
-    proofs = prove_removals(project, start, comparison, commit_to_judge(project, start, freed))
+    at = commit_to_judge(project, start, freed)
+    proofs = prove_removals(project, start, comparison, at)
+    other_lines = _count_other_lines(project, start)
 
     findings = list(waiver_findings.surroundings(comparison))
     findings += waiver_findings.overridden_pins(changes)
@@ -75,6 +78,9 @@ def review(
     if changes:
         with open_history(project) as evidence:
             findings += too_wide(project, changes, evidence)
+            # A change to the code may be the very fix that the base still lacks.
+            if at or not other_lines:
+                findings += failures_on_newer_base(project, tip, proofs, evidence)
             records = {
                 waiver.test: track_record(waiver.shown_test, history, evidence.store)
                 for waiver in waivers
@@ -90,8 +96,8 @@ def review(
         reviewers=people.suggest_reviewers(project, changes, related, start),
         records=records,
         claims=claims.checked,
-        qa_advice=qa_advice(project, start, freed_tests),
-        other_lines=_count_other_lines(project, start),
+        qa_advice=qa_advice(project, start, freed_tests, findings),
+        other_lines=other_lines,
         means=means_of(project, base_name or base, removed),
     )
 

@@ -11,7 +11,7 @@ from unwaive.project.project import Project
 from unwaive.settings.schema import BotSettings
 
 _WORKFLOW_FOLDERS = (".github/workflows", ".gitea/workflows")
-_STARTS_THE_BOT = re.compile(r"(?:unwaive|args:)\W+bot\b")
+_STARTS_THE_BOT = re.compile(r"^[^#\n]*(?:unwaive|args:)\W+bot\b", re.MULTILINE)
 
 
 class Means(NamedTuple):

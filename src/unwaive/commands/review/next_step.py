@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from unwaive.commands.review.result import (
     FAILING,
+    FAILS_ON_BASE,
     FIX_MISSING,
     LEFT_BEHIND,
     LOOSENED,
@@ -38,7 +39,10 @@ class Step(NamedTuple):
 
 def next_step(review: Review) -> Step:
     if review.findings_of(FAILING):
-        return Step("Put back the waiver of each test that failed, or mend the test first.")
+        return Step(
+            "Put back the waiver of each test that failed, or mend the test first. "
+            "If the machine was at fault, take that run back with `unwaive discard`."
+        )
     if errors := [each for each in review.findings if each.severity is Severity.ERROR]:
         return Step(f"Mend the {errors[0].code} error under Findings.")
     if loosened := review.findings_of(LOOSENED):
@@ -50,6 +54,8 @@ def next_step(review: Review) -> Step:
         )
     if review.findings_of(PIN_OVERRIDDEN):
         return Step("Keep the pinned test skipped, as Findings says.")
+    if review.findings_of(FAILS_ON_BASE):
+        return Step(f"Rebase onto {review.means.base}, and see whether the test still passes.")
     if review.findings_of(FIX_MISSING) and review.findings_of(UNPROVEN):
         return Step("Rebase onto the fix. Until then, a run would only show the old failure.")
     wanted = lacking(review.proofs)
@@ -82,6 +88,13 @@ def _step_to_passes(wanted: list[RemovalProof], review: Review) -> Step:
         passes += f" (about {format_duration(seconds)} of GPU time)"
     where = "" if platforms == [UNNAMED] else f" on {join_truncated(platforms)}"
 
+    verify = f"unwaive review --base {shlex.quote(means.base)} --verify"
+    if all(proof.skips_itself for proof in wanted):
+        return Step(
+            f"The tests skip themselves{where}. If they can never run there, add the reason to "
+            f"`sweep.hardware_skips` on {means.base}. Or give them what they lack, and run this.",
+            _on_each(verify, platforms),
+        )
     can_verify = all(name in means.verified_platforms for name in platforms)
     is_cheap = seconds is not None and seconds <= _CHEAP_GPU_SECONDS
     is_fit = all(each.is_run_by_ci and each.waiver in means.fit_for_probation for each in wanted)
@@ -97,7 +110,6 @@ def _step_to_passes(wanted: list[RemovalProof], review: Review) -> Step:
         return Step(
             f"Leave the lines on probation: CI supplies the {passes}, then a sweep removes them."
         )
-    verify = f"unwaive review --base {shlex.quote(means.base)} --verify"
     return Step(
         f"Run this{where}. It runs only the freed tests, for the {passes}.",
         _on_each(verify, platforms),

@@ -34,8 +34,10 @@ def owners_of(project: Project, commit: str, paths: Iterable[Path]) -> Iterator[
     tree = project.at_commit(commit).tree
     names = [path.relative_to(top).as_posix() for path in paths if path.is_relative_to(top)]
     address = access.forge_address(project)
-    # Without a known forge, the file's own folder tells.
+    # Without a known forge, the file's own folder tells, or else the CI.
     marked = [kind for kind in _FOLDERS if tree.exists(top / f".{kind}" / "CODEOWNERS")]
+    if tree.exists(top / ".gitlab-ci.yml"):
+        marked.append("gitlab")
     forge = address.kind if address else next(iter(marked), "github")
     texts = (tree.read_text(top / folder / "CODEOWNERS") for folder in _FOLDERS[forge])
     rules = list(_rules_in(next(filter(None, texts), ""), has_sections=forge == "gitlab"))

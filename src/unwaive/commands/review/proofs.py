@@ -23,11 +23,13 @@ from unwaive.matrix.stages import Stage
 from unwaive.project.project import Project
 from unwaive.proof import rule
 from unwaive.proof.explanation import explain
+from unwaive.proof.holds import Question
 from unwaive.proof.state import ProofState, State
-from unwaive.results.outcome import Outcome
+from unwaive.results.outcome import Outcome, Status
 from unwaive.util.words import count
 
 _GOOD_ENOUGH = (RemovalState.PROVEN, RemovalState.ACCEPTED)
+_BASE_DECIDES = "a review reads the base's reason, so merge the new wording first"
 
 
 def commit_to_judge(project: Project, start: str, freed: list[ComparedChange]) -> str | None:
@@ -84,10 +86,11 @@ def _on_each_platform(
     rows = [removal.proof() for removal in removals]
     freeing = {row.platform: proofs[row.platform] for row in rows if row.state in _GOOD_ENOUGH}
     hold = judge.hold_on_cases(waiver, freeing) or judge.hold_on_wording(as_written, proofs)
+    remedy = f"; {_BASE_DECIDES}" if hold and hold.question is Question.REASON else ""
     for proof in rows:
         if hold and proof.state in _GOOD_ENOUGH:
             proof = proof._replace(
-                state=RemovalState.UNPROVEN, evidence=f"{proof.evidence}; {hold}"
+                state=RemovalState.UNPROVEN, evidence=f"{proof.evidence}; {hold}{remedy}"
             )
         if states == {State.EXEMPT}:
             sentence = f"{proof.evidence}; but it passed nowhere"
@@ -132,6 +135,7 @@ class _Removal:
             passes_needed=sum(lacking.values()),
             gpu_seconds=self._cost(lacking),
             is_run_by_ci=not self.project.matrix.is_declared or all(map(self._stages_of, lacking)),
+            skips_itself=all(map(_was_skipped, open_cases.values())),
         )
 
     def _as(self, state: RemovalState, evidence: str) -> RemovalProof:
@@ -192,3 +196,7 @@ class _Removal:
     def _stages_of(self, test: str) -> list[Stage]:
         stages = (stage for each in self.project.matrix.placements(test) for stage in each.stages)
         return [stage for stage in stages if stage.platform == self.platform]
+
+
+def _was_skipped(proof: ProofState) -> bool:
+    return proof.last is not None and proof.last.status is Status.SKIPPED

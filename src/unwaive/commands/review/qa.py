@@ -1,17 +1,22 @@
 """Whether a change calls for an edit of the lists that QA runs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from unwaive import ids
+from unwaive.commands.review.result import ReviewFinding
 from unwaive.commands.review.vanished import defined_in
 from unwaive.project.project import Project
+from unwaive.util.diagnostics import Severity
 from unwaive.util.files import display_path
 from unwaive.util.words import count, join_truncated
 
 
-def qa_advice(project: Project, start: str, freed: Collection[str]) -> str:
+def qa_advice(
+    project: Project, start: str, freed: Collection[str], findings: Sequence[ReviewFinding]
+) -> str:
     """A sentence or two; nothing in a project that has no QA list."""
-    if not any(group.is_qa for group in project.matrix.groups):
+    qa_lists = {group.block.path for group in project.matrix.groups if group.is_qa}
+    if not qa_lists:
         return ""
     before = project.at_commit(start)
     added = set()
@@ -31,6 +36,8 @@ def qa_advice(project: Project, start: str, freed: Collection[str]) -> str:
     if stale:
         lists = sorted({name for test in stale for name in _lists_naming(project, test)})
         return f"Need an update: {join_truncated(lists)} still name {_names(stale)}, now gone."
+    if any(each.path in qa_lists and each.severity is Severity.ERROR for each in findings):
+        return "Need an update: Findings has an error in one of them."
     if unlisted:
         return (
             f"May need an update: QA runs others of the file, but not the new {_names(unlisted)}."

@@ -22,6 +22,7 @@ OTHER_PLATFORMS = "others"
 UNPROVEN = "unproven"
 LOOSENED = "loosened"
 PIN_OVERRIDDEN = "pin-overridden"
+FAILS_ON_BASE = "fails-on-base"
 # And of others that bear on the risk, or on the next step.
 FAILING = "failing"
 FIX_MISSING = "fix-not-on-branch"
@@ -74,6 +75,7 @@ class RemovalProof(NamedTuple):
     passes_needed: int = 0
     gpu_seconds: float | None = None
     is_run_by_ci: bool = True  # False where only QA runs it
+    skips_itself: bool = False
 
     @property
     def finding(self) -> ReviewFinding | None:
@@ -122,7 +124,7 @@ class Review:
     def verdict(self) -> ReviewVerdict:
         if any(finding.severity is Severity.ERROR for finding in self.findings):
             return ReviewVerdict.BLOCKED
-        if self.findings_of(UNPROVEN, LOOSENED, PIN_OVERRIDDEN):
+        if self.findings_of(UNPROVEN, LOOSENED, PIN_OVERRIDDEN, FAILS_ON_BASE):
             return ReviewVerdict.NEEDS_FOLLOW_UP
         return ReviewVerdict.READY
 

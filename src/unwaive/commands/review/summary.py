@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from unwaive.commands.review.result import (
     FAILING,
+    FAILS_ON_BASE,
     FIX_MISSING,
     LOOSENED,
     PIN_OVERRIDDEN,
@@ -51,6 +52,7 @@ class Effort(NamedTuple):
 
 _RISKS = {
     FAILING: Risk(RiskLevel.HIGH, "A freed test has failed on this very code."),
+    FAILS_ON_BASE: Risk(RiskLevel.HIGH, "A freed test has failed on newer code of the base."),
     LOOSENED: Risk(
         RiskLevel.HIGH,
         "A freed test now asks for less, so it can pass while the bug is still there.",

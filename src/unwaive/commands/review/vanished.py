@@ -21,7 +21,9 @@ class Fate(NamedTuple):
 
 
 _MAYBE_RENAMED = Fate(
-    False, "its test may run under another name now; waive that, sweep it, and then remove it"
+    False,
+    "its test may run under another name now; "
+    "rename or delete it in a change of its own, in which a renamed test stays waived",
 )
 _DELETED = Fate(True, "needs no proof, as this change deletes its test")
 

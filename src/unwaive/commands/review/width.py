@@ -56,7 +56,11 @@ def _describe(waiver: Waiver, failing: list[Name], passing: list[Name]) -> str:
     clauses = []
     if good_platforms:
         scopes = join_truncated([f"full:{platform}/" for platform in bad_platforms])
-        advice = "give the mark a condition" if waiver.mark else f"start the line with {scopes}"
+        advice = f"start the line with {scopes}"
+        if waiver.mark:
+            advice = "give the mark a condition"
+        elif len(bad_platforms) > 1:
+            advice = f"write one line for each, starting with {scopes}"
         clauses.append(
             f"it has failed only on {join_truncated(bad_platforms)}, and passes on "
             f"{join_truncated(good_platforms)}; {advice}"

@@ -15,7 +15,7 @@ from unwaive.util.words import count, join_truncated
 _DANGLING = re.compile(
     r"(\.\.\.|…|[,;:(]|\s-|\s(a|an|the|and|or|but|to|of|for|with|by|from|when|that|which|than"
     r"|because|instead|is|are|was|at|as|into|via|if|its|their|whose|using|without|between|while"
-    r"|should|must|across|against|per))$"
+    r"|should|must|across|against|per|after|since|fixed in))$"
 )
 # A whole title may be the start of a sentence that goes on with one of these.
 _STARTS_A_CLAUSE = (
