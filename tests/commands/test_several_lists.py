@@ -118,3 +118,11 @@ def test_a_run_names_the_entries_that_matched_nothing(project, options):
     assert "1 entry matched no test" in out
     assert "waives.txt:3: test_x.py::test_c[1]" in out
     assert "matched no test" not in project.pytest("test_x.py::test_a").out
+
+
+def test_a_file_outside_a_sparse_checkout_is_not_dead(repo):
+    repo.waive("far/test_x.py::test_a")
+    repo.commit("Start", {"far/test_x.py": TESTS, "near/test_x.py": TESTS})
+    repo.git("sparse-checkout", "set", "near")
+    repo.run("check", "--remove-dead").expect(0)
+    assert repo.waived() == ["far/test_x.py::test_a"]

@@ -65,7 +65,7 @@ class PlatformResolver:
             return self._for_trait_scope(scope, running)
         return RequiredPlatforms(
             tuple(running.platforms) or (self.machine.name,),
-            keep_reason=self._keep_reason(None),
+            keep_reason=self.keep_reason(None),
             gaps=running.gaps,
         )
 
@@ -98,7 +98,7 @@ class PlatformResolver:
                 f"set {keys} under [platform.{unsure[0]}]"
             )
         return RequiredPlatforms(
-            covered or (scope,), self._keep_reason(scope), no_split_reason, running.gaps
+            covered or (scope,), self.keep_reason(scope), no_split_reason, running.gaps
         )
 
     def _running(self, name: str) -> _Running:
@@ -122,7 +122,7 @@ class PlatformResolver:
     def platform_named(self, name: str) -> Platform:
         return self.machine if name == self.machine.name else self.project.platforms.resolve(name)
 
-    def _keep_reason(self, scope: str | None) -> str:
+    def keep_reason(self, scope: str | None) -> str:
         """Where no platforms are declared: the signs that this machine is not the only one."""
         if self.machine.is_guest:
             return _GUEST

@@ -167,15 +167,19 @@ def _explain_missing_files(project: Project, answers: Mapping[Name, Answer]) -> 
     if not missing_files:
         return {}
     renames = {}
-    with suppress(UnwaiveError):  # They only make a hint better.
+    left_out = set()
+    with suppress(UnwaiveError):
         if repository := Repository.around(project.test_root):
+            left_out = repository.outside_sparse_checkout()
             renames = repository.renames(set(missing_files.values()))
 
     better = {}
     for name, file in missing_files.items():
         reason = answers[name].reason
         first_part, _, rest = name.test.partition("/")
-        if file in renames and (new_path := project.tests.id_of(renames[file])):
+        if any(path.is_relative_to(file) for path in left_out):
+            better[name] = unknown("its file lies outside this sparse checkout")
+        elif file in renames and (new_path := project.tests.id_of(renames[file])):
             new_test = new_path + name.test.removeprefix(ids.path_of(name.test))
             better[name] = missing(f"{reason}, which git saw renamed", new_test)
         elif not name.scope and _looks_like_scope(project, first_part):

@@ -34,7 +34,9 @@ _MISSING_IMPORT = re.compile(
     r"(?:E\s+)?(?:ModuleNotFoundError: "
     r"|ImportError: .*(?:cannot open shared object|DLL load failed|not loaded))"
 )
-_ERROR_LINE = re.compile(r"^E\s+([\w.]+(?:Error|Exception).*)", re.MULTILINE)
+_ERROR_LINE = re.compile(r"^E\s+([\w.]+(?:Error|Exception).*|fixture .+ not found)", re.MULTILINE)
+# To pytest, unittest's `setUp` is a part of the test itself.
+_IN_SET_UP = re.compile(r"^[> ]+(?:async )?def (?:setUp|asyncSetUp)\(|: in setUp$", re.MULTILINE)
 _SCORE_LABEL = "Evaluated accuracy"
 _ABOUT_SCORES = re.compile(r"^.{0,200}(?:accuracy|Threshold|Task: ).{0,100}", re.MULTILINE)
 _PHASES = {"collect": "collection: ", "setup": "set-up: ", "teardown": "teardown: "}
@@ -249,7 +251,8 @@ def _describe(report: Any) -> dict[str, Any]:
     summary = _summary(report)
     if _MISSING_IMPORT.match(summary):
         return _result("blocked", f"an import is missing ({summary})", lacks_import=True)
-    phase = _PHASES.get(report.when, "")
+    when = "setup" if _IN_SET_UP.search(report.longreprtext) else report.when
+    phase = _PHASES.get(when, "")
     detail = f"{phase}{summary}\n{report.longreprtext[-_MAX_DETAIL:]}"
     return _result("errored" if phase else "failed", detail)
 

@@ -77,8 +77,11 @@ def _next_step(result: SweepResult, *, suggest_apply: bool) -> str:
         return (
             f"run this again with --apply to {result.headline()}; what is proven is not run again"
         )
+    if Verdict.FIXED in verdicts:
+        return "the lines on the fixed waivers say what would let them go"
     if awaited := _awaited_platforms(result):
-        return f"sweep on {join_truncated(awaited)} too, with a store that all sweeps share"
+        where = join_truncated(awaited)
+        return f"sweep on {where} too, with --platform and a store that all sweeps share"
     if Verdict.UNPROVEN in verdicts:
         return "the lines on the unproven waivers say what each still needs"
     if Verdict.MISSING in verdicts:

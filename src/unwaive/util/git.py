@@ -218,6 +218,13 @@ class Repository:
         """The matching files that are tracked, or could be."""
         return self.names("ls-files", "--cached", "--others", "--exclude-standard", "--", *patterns)
 
+    def outside_sparse_checkout(self) -> set[Path]:
+        """The tracked files that this checkout leaves out."""
+        if self.setting("core.sparseCheckout") != "true":
+            return set()
+        rows = (row.partition(" ") for row in self.names("ls-files", "-t"))
+        return {self.root / name for status, _, name in rows if status == "S"}
+
     def changed_since(self, commit: str, until: str | None = None) -> list[Path]:
         """The files that differ at `until`, or else now, uncommitted changes included.
 

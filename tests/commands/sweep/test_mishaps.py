@@ -192,3 +192,39 @@ def test_an_import_that_comes_and_goes_is_a_failure(project):
     project.write({"test_a.py": COUNTER + test})
     project.waive("test_a.py::test_a")
     assert project.verdicts() == {"test_a": "flaky"}
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (
+            "import unittest\nclass TestA(unittest.TestCase):\n def setUp(self): open('no.db')\n",
+            "No such file",
+        ),
+        ("import pytest\n@pytest.mark.usefixtures('oven')\nclass TestA:\n", "'oven' not found"),
+    ],
+)
+def test_one_cause_in_every_set_up_is_a_broken_environment(project, source, cause):
+    project.write({"test_a.py": source + "".join(f" def test_{n}(self): pass\n" for n in range(3))})
+    project.waive("test_a.py::TestA::test_0", "test_a.py::TestA::test_1")
+    assert cause in project.run("sweep").expect(2).err
+
+
+def test_cases_that_each_name_themselves_share_one_cause(project):
+    models = ["llama", "gemma", "phi", "qwen", "falcon"]
+    source = f"""
+        import pytest
+        @pytest.mark.parametrize("model", {models})
+        def test_load(model): raise ValueError(f"unsupported model {{model}}")
+    """
+    project.write({"test_a.py": source})
+    project.waive(*(f"test_a.py::test_load[{model}]" for model in models))
+    assert project.run("sweep").out.count("unsupported model") == 1
+
+
+def test_other_platforms_are_named_before_the_first_round(project):
+    project.write(
+        {"test_a.py": "def test_a(): assert id", "tox.ini": "[tox]\nenvlist = py311, py312"}
+    )
+    project.waive("test_a.py::test_a")
+    assert "declare `platforms`" in project.run("sweep", "--once").err.splitlines()[0]

@@ -12,6 +12,7 @@ from unwaive.commands.sweep.result import SweepResult
 from unwaive.commands.sweep.run import SweepRun
 from unwaive.evidence.history import ResultHistory, open_history
 from unwaive.evidence.judgement import Judgement
+from unwaive.evidence.platforms import PlatformResolver
 from unwaive.execution import launchers
 from unwaive.execution.progress import OnProgress
 from unwaive.history import UNKNOWN
@@ -180,7 +181,11 @@ def _early_advice(choice: SweepChoice, platforms: Sequence[Platform]) -> Iterato
     """What is worth stopping a long sweep for."""
     project = choice.project
     if not (project.platforms.declared or project.matrix.is_declared):
-        yield "no platforms are declared, so this machine counts as the only one"
+        resolver = PlatformResolver(project, choice.waivers, Platform(UNNAMED))
+        if why := resolver.keep_reason(None):
+            yield f"a waiver without a scope cannot go: {why}"
+        else:
+            yield "no platforms are declared, so this machine counts as the only one"
     if any(platform.is_guest for platform in platforms):
         yield (
             "this machine is none of the platforms, so each test runs once and nothing can go; "

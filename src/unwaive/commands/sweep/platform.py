@@ -153,7 +153,7 @@ class PlatformSweep:
             for name, problem in problems.items()
             if problem.status is Status.BLOCKED
         }
-        if statuses == {Status.BLOCKED} and not self.collected.runnable:
+        if statuses - {Status.SKIPPED} == {Status.BLOCKED} and not self.collected.runnable:
             raise broken(self._project, next(iter(blocked)))
         hints = {hint_for(problem.detail) for problem in problems.values()}
         if len(hints) == 1 and all(hints) and not self.collected.runnable:
