@@ -1,6 +1,7 @@
 """The Pythons that a project's nox sessions run on. The noxfile is read, and never run."""
 
 import ast
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from unwaive.source import definitions
 from unwaive.util.tree import Tree
 
 _COMPUTED = "the Pythons that noxfile.py computes"
+_CLASSIFIER = re.compile(r"Programming Language :: Python :: 3\.(\d+)")
+_OLDEST = re.compile(r"""requires-python\s*=\s*["'][^"']*?[>~]=\s*3\.(\d{1,2})""")
 
 
 def nox_platforms(root: Path, tree: Tree) -> list[str]:
@@ -17,9 +20,10 @@ def nox_platforms(root: Path, tree: Tree) -> list[str]:
     if module is None:
         return []
     constants = _constants(module)
+    pyproject = (tree.read(root / "pyproject.toml") or b"").decode(errors="replace")
     names = []
     for argument in _python_arguments(module):
-        pythons = list(dict.fromkeys(_pythons_in(argument, constants)))
+        pythons = list(dict.fromkeys(_pythons_in(argument, constants, pyproject)))
         if len(pythons) > 1 or _COMPUTED in pythons:
             names += pythons
     return list(dict.fromkeys(names))
@@ -48,18 +52,30 @@ def _python_arguments(module: ast.Module) -> Iterator[ast.expr]:
                 yield values
 
 
-def _pythons_in(node: ast.AST, constants: dict[str, ast.expr]) -> Iterator[str]:
+def _pythons_in(node: ast.AST, constants: dict[str, ast.expr], pyproject: str) -> Iterator[str]:
     match node:
         case ast.Constant(str(spelling)):
             if name := python_name(spelling):
                 yield name
         case ast.Name(name) if name in constants:
             others = {key: value for key, value in constants.items() if key != name}
-            yield from _pythons_in(constants[name], others)
+            yield from _pythons_in(constants[name], others, pyproject)
         case ast.Subscript(slice=index) if not isinstance(index, ast.Slice):
             return  # It picks one.
         case ast.Call(func=function) if definitions.last_name(function) == "python_versions":
-            yield _COMPUTED
+            yield from _supported_pythons(node, pyproject) or [_COMPUTED]
         case _:
             for child in ast.iter_child_nodes(node):
-                yield from _pythons_in(child, constants)
+                yield from _pythons_in(child, constants, pyproject)
+
+
+def _supported_pythons(call: ast.Call, pyproject: str) -> list[str]:
+    """What `nox.project.python_versions` gives; none if that cannot be told."""
+    newest = next((given.value for given in call.keywords if given.arg == "max_version"), None)
+    if newest is None:
+        return [f"py3{minor}" for minor in _CLASSIFIER.findall(pyproject)]
+    first = _OLDEST.search(pyproject)
+    last = re.fullmatch(r"'3\.(\d{1,2})'", ast.unparse(newest))
+    if not (first and last):
+        return []
+    return [f"py3{minor}" for minor in range(int(first[1]), int(last[1]) + 1)]

@@ -215,6 +215,11 @@ class _SettingsDraft:
         if found.names:
             sources = " and ".join(found.sources)
             self.notes.append(f"the platforms come from {sources}; a waiver needs proof on each")
+        self.notes += [
+            f"{what} could not be read; add any that are missing to `platforms` in {FILE_NAME}, "
+            "or a sweep may remove a waiver that they need"
+            for what in found.unread
+        ]
         if of_lists:
             self.notes.append(
                 "each platform's lists apply where --platform or UNWAIVE_PLATFORM names it"

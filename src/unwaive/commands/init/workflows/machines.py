@@ -1,14 +1,16 @@
 """Finds a runner for each of a project's platforms."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
+from unwaive.commands.init.platforms import is_python
 from unwaive.commands.init.workflows.model_job import ModelJob
-from unwaive.matrix.actions import Fields, WorkflowJob, jobs_of
+from unwaive.matrix.actions import WorkflowJob, jobs_of
+from unwaive.matrix.actions_syntax import Fields
 from unwaive.matrix.claims import CPYTHON
 from unwaive.matrix.platforms import UNNAMED, traits_in
-from unwaive.matrix.tox import python_name
 from unwaive.project.project import Project
 from unwaive.util.yamltext import Quoted
 
@@ -24,6 +26,8 @@ class Machines:
 
     model: ModelJob
     rows: list[Fields]
+    # The project's other test jobs on these platforms.
+    passed_over: list[ModelJob] = field(default_factory=list)
 
     @property
     def platforms(self) -> list[str]:
@@ -33,24 +37,61 @@ class Machines:
 def find_machines(project: Project) -> list[Machines]:
     """Each platform goes to the first job that has it. The project's main test job leads."""
     platforms = project.matrix.platform_names or [UNNAMED]
-    models = [each for each in map(ModelJob, jobs_of(project.root)) if each.is_usable]
-    offers = [_machines_of(model, platforms) for model in models]
-    offers = [each for each in offers if not _is_a_side_job(each, platforms)]
-    offers.sort(key=lambda each: (not each.model.is_everyday, -len(each.platforms), each.model.gap))
+    models = [ModelJob(job, project) for job in jobs_of(project.root)]
+    everything = [_machines_of(each, platforms) for each in models if each.is_usable]
+    offers = [each for each in everything if each.rows and not _is_a_side_job(each, platforms)]
+    offers.sort(key=_Rank.of)
     lacking = list(platforms)
     found = []
     for offer in offers:
         if rows := [row for row in offer.rows if row[PLATFORM_KEY] in lacking]:
-            found.append(Machines(offer.model, rows))
+            taken = Machines(offer.model, rows)
+            taken.passed_over = _others_on(taken, everything)
+            found.append(taken)
             lacking = [name for name in lacking if name not in offer.platforms]
     if lacking:
         found.append(Machines(_bare_job(project), list(map(_row_for, lacking))))
     return found
 
 
+class _Rank(NamedTuple):
+    """The lower, the better a job serves as the model."""
+
+    is_occasional: bool
+    platforms: int
+    has_gap: bool
+    test_files: int
+
+    @classmethod
+    def of(cls, offer: Machines) -> "_Rank":
+        model = offer.model
+        return cls(
+            is_occasional=not model.is_everyday,
+            platforms=-len(offer.platforms),
+            has_gap=bool(model.gap),
+            test_files=-_files_reached(model, offer.rows[0]),
+        )
+
+
+def _files_reached(model: ModelJob, row: Fields) -> int:
+    targets = set(model.targets(row))
+    test_files = model.project.tests.test_files
+    return sum(not targets.isdisjoint((file, *file.parents)) for file in test_files)
+
+
 def _machines_of(model: ModelJob, platforms: list[str]) -> Machines:
-    named = [(_platform_of(model, row, platforms), row) for row in model.job.rows]
-    return Machines(model, [{PLATFORM_KEY: Quoted(name), **row} for name, row in named if name])
+    """Its rows that are on a platform, and run this project's tests and not just its docs, say."""
+    rows = []
+    for row in model.job.rows:
+        name = _platform_of(model, row, platforms)
+        if name and (_files_reached(model, row) or not model.project.tests.test_files):
+            rows.append({PLATFORM_KEY: Quoted(name), **row})
+    return Machines(model, rows)
+
+
+def _others_on(taken: Machines, offers: list[Machines]) -> list[ModelJob]:
+    sharing = [each for each in offers if set(each.platforms) & set(taken.platforms)]
+    return [each.model for each in sharing if each.model.job.title != taken.model.job.title]
 
 
 def _is_a_side_job(offer: Machines, platforms: list[str]) -> bool:
@@ -64,12 +105,13 @@ def _platform_of(model: ModelJob, row: Fields, platforms: list[str]) -> str | No
     if platforms == [UNNAMED]:
         return UNNAMED
     machine = model.job.machine_of(row)
-    labels = re.findall(r"[\w.-]+", str(model.machine["runs-on"]))
+    labels = model.job.labels_of(row)
     words = {word.lower() for text in (*machine.values(), *labels) for word in text.split("-")}
     if machine.get("python", "py3").startswith("py3"):
         words.add(CPYTHON)
     fitting = [name for name in platforms if words.issuperset(name.lower().split("-"))]
-    return max(fitting, key=len, default=None)
+    # Any `py312` is a `cpython` too, so that word counts for nothing.
+    return max(fitting, key=lambda name: len(name.replace(CPYTHON, "")), default=None)
 
 
 def _is_hosted(platform: str) -> bool:
@@ -78,7 +120,7 @@ def _is_hosted(platform: str) -> bool:
 
 
 def _pythons_in(platform: str) -> list[str]:
-    return [word for word in platform.split("-") if python_name(word) or word == CPYTHON]
+    return list(filter(is_python, platform.split("-")))
 
 
 def _row_for(platform: str) -> Fields:
@@ -114,4 +156,4 @@ def _bare_job(project: Project) -> ModelJob:
         {"uses": SET_UP_PYTHON, "if": "matrix.python", "with": python},
     ]
     fields = {"runs-on": "${{ matrix.runner }}", "steps": steps}
-    return ModelJob(WorkflowJob(Path(), {}, "others", fields))
+    return ModelJob(WorkflowJob(Path(), {}, "others", fields), project)

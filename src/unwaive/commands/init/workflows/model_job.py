@@ -1,26 +1,33 @@
 """What our jobs take over from one of the project's own: its machine and its set-up."""
 
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
-from unwaive.commands.init.workflows.pytest_line import PytestLine, find_pytest
-from unwaive.matrix.actions import Fields, WorkflowJob, mapping
+from unwaive.commands.init.workflows.moving import Move
+from unwaive.commands.init.workflows.pytest_line import PytestLine, find_pytest, pytest_lines
+from unwaive.matrix.actions import WorkflowJob
+from unwaive.matrix.actions_commands import starts_tests
+from unwaive.matrix.actions_syntax import EXPRESSION, Fields, mapping
+from unwaive.project.project import Project
 
 _MACHINE_KEYS = ("runs-on", "container", "services")
 _CHECKOUT_KEYS = ("lfs", "submodules", "path", "ssh-key", "token")
-_STARTS_TESTS = re.compile(
-    r"(?m)^(?!.*\b(install|add|echo|grep)\b)[^#\n]*"
-    r"(?<![\w-])(py\.?test|tox|nox|tests?(?! -\w ))(?![\w-])"
-)
 _PUBLISHES = re.compile(
     r"twine upload|publish|gh-release|gh release (create|upload)|(docker|git) push|deploy"
 )
 _ALWAYS = re.compile(r"\W*(always|cancelled|success)?\W*")
 _ON_THE_EVENT = re.compile(r"github\.(event|ref|head_ref|base_ref)")
 _IN_POWERSHELL = re.compile(r"\$env:|\w\\\w")
+# Variables, escapes, blocks, cmdlets and scripts are where bash and PowerShell part.
+_OF_ONE_SHELL = re.compile(
+    r"[$`\\{(]|^\s*(&|[A-Z][a-z]+-[A-Z]|(set|copy|del|dir|md|move)\b)|\.(ps1|bat|cmd)\b|activate"
+)
+_QUOTED_TEXT = re.compile(r"""'[^']*'|"[^"$`]*\"""")
+_WORKSPACE = re.compile(r"^\$\{\{\s*github\.workspace\s*\}\}")
 _IS_TEST = re.compile(r"(?i)^(?!install|set.?up|prepare|build).*\b(py)?tests?\b")
 # What only the project's own workflow has.
 _FROM_ELSEWHERE = re.compile(r"\b(needs|inputs)\.\w|actions/download-artifact@")
@@ -32,18 +39,15 @@ class ModelJob:
     """A test job, read as the steps that prepare for pytest and the one that starts it."""
 
     job: WorkflowJob
+    project: Project
 
     @property
     def is_usable(self) -> bool:
         """Whether it starts tests, on runners that are known without the rest of its workflow."""
         if not self._test_step or self._tests_another_project or self._publishes:
             return False
-        matrix = self.job.matrix
-        is_listed = isinstance(matrix, dict) and all(
-            isinstance(values, list) for values in matrix.values()
-        )
-        is_own = not _FROM_ELSEWHERE.search(str([self.machine, matrix]))
-        return is_listed and is_own and "runs-on" in self.machine
+        is_own = not _FROM_ELSEWHERE.search(str([self.machine, self.job.fields.get("strategy")]))
+        return self.job.is_matrix_listed and is_own and "runs-on" in self.machine
 
     @property
     def is_everyday(self) -> bool:
@@ -63,15 +67,8 @@ class ModelJob:
 
     @property
     def env(self) -> Fields:
-        pairs = self._all_variables.items()
+        pairs = self.job.env.items()
         return {name: value for name, value in pairs if not _FROM_ELSEWHERE.search(str(value))}
-
-    @cached_property
-    def defaults(self) -> Fields:
-        """The shell and the folder of its `run` steps."""
-        levels = (self.job.workflow, self.job.fields)
-        of_workflow, of_job = (mapping(mapping(each.get("defaults")).get("run")) for each in levels)
-        return of_workflow | of_job
 
     @property
     def checkout(self) -> Fields:
@@ -80,10 +77,9 @@ class ModelJob:
         stated = mapping(step.get("with"))
         options = {key: stated[key] for key in _CHECKOUT_KEYS if key in stated}
         # Our checkout keeps no credentials, so a later step could not fetch these.
-        scripts = " ".join(str(step.get("run")) for step in self.set_up)
-        if "git lfs" in scripts:
+        if "git lfs" in self._set_up_script:
             options["lfs"] = "true"
-        if "git submodule" in scripts:
+        if "git submodule" in self._set_up_script:
             options["submodules"] = "recursive"
         return options
 
@@ -98,12 +94,12 @@ class ModelJob:
     def set_up(self) -> list[Fields]:
         return [step for step in self._earlier_steps if not _FROM_ELSEWHERE.search(str(step))]
 
-    @property
+    @cached_property
     def gap(self) -> str:
         """Why the user must complete the set-up; "" if it is whole."""
         if not self._found:
             return "no step was found that starts pytest by a plain command"
-        needed = [self._earlier_steps, self._test_step, self._all_variables]
+        needed = [self._earlier_steps, self._test_step, self.job.env]
         if _FROM_ELSEWHERE.search(str(needed)):
             return "the set-up takes something from another job, or from the workflow's inputs"
         if "environment" in self.job.fields or "id-token" in self._permissions:
@@ -114,11 +110,14 @@ class ModelJob:
             return "the step that starts pytest runs only under a condition"
         if any(_ON_THE_EVENT.search(str(step.get("if"))) for step in self.set_up if "run" in step):
             return "a step of the set-up depends on the event or the branch"
-        is_in_powershell = any(map(_IN_POWERSHELL.search, self._found.words))
-        if is_in_powershell or (self._found.before and not self._has_bash):
+        if not self._suits_bash(self._found):
             return "the step that starts pytest is not written for bash"
         if "alpine" in str([self.machine, self.job.matrix]) and "bash" not in str(self.set_up):
             return "our steps need bash, which Alpine lacks"
+        if word := self._move(self._found).stranded(self._set_up_script):
+            return (
+                f"a sweep starts pytest in another folder, where `{word}` would mean another path"
+            )
         return ""
 
     @property
@@ -126,25 +125,48 @@ class ModelJob:
         return self._found if self._found and not self.gap else _PLAIN_PYTEST
 
     @property
+    def move(self) -> Move:
+        """That call as a sweep has to make it."""
+        return self._move(self.pytest)
+
+    @cached_property
+    def calls(self) -> list[PytestLine]:
+        """All its calls of pytest."""
+        return [line for step in self.job.steps for line in pytest_lines(str(step.get("run", "")))]
+
+    @property
     def step(self) -> Fields:
         """The shell, the folder and the variables of the step that starts pytest."""
         if self.gap:
             return {"shell": "bash"}
-        stated = self.defaults | self._test_step
+        stated = self._stated
         kept: Fields = {key: stated[key] for key in ("working-directory", "env") if key in stated}
         return {"shell": stated.get("shell", "bash") if self._has_bash else "bash", **kept}
 
     @property
-    def folder(self) -> PurePosixPath:
-        """Where that step starts, from the top of the repository."""
-        folder = PurePosixPath(self.step.get("working-directory", "."))
-        checkout = self.checkout.get("path", ".")
-        return folder.relative_to(checkout) if folder.is_relative_to(checkout) else folder
+    def folder(self) -> Path:
+        """Where that step starts."""
+        return self._in_repository(self._stated.get("working-directory", "."))
+
+    def targets(self, row: Fields) -> list[Path]:
+        """Where the job looks for tests in that row. A path that is not there may mean anything."""
+        targets = []
+        for step in self.job.test_steps or [self._test_step]:
+            stated = self.job.value_in(row, self.job.defaults | step)
+            folder = self._in_repository(str(stated.get("working-directory", ".")))
+            for line in list(pytest_lines(str(stated["run"]))) or [_PLAIN_PYTEST]:
+                targets += line.targets(folder)
+        top = self.project.repository.root
+        return [path.resolve() if os.path.lexists(path) else top for path in targets]
 
     @property
     def uploads_reports(self) -> bool:
         uploads = (step for step in self.job.steps if "upload-artifact" in str(step.get("uses")))
         return any(str(mapping(s.get("with")).get("name")).startswith("unwaive-") for s in uploads)
+
+    @property
+    def _set_up_script(self) -> str:
+        return "\n".join(str(step.get("run", "")) for step in self.set_up)
 
     @property
     def _permissions(self) -> Fields:
@@ -160,21 +182,46 @@ class ModelJob:
         """As a job does that tries a dependent project with this one's latest code."""
         checkouts = [step for step in self._earlier_steps if _is_checkout(step)]
         places = [mapping(step.get("with")).get("path", ".") for step in checkouts]
-        stated = (self.defaults | self._test_step).get("working-directory", ".")
+        stated = self._stated.get("working-directory", ".")
         return any(PurePosixPath(stated).is_relative_to(place) for place in places)
 
     @property
-    def _all_variables(self) -> Fields:
-        return mapping(self.job.workflow.get("env")) | mapping(self.job.fields.get("env"))
+    def _stated(self) -> Fields:
+        """The step that starts the tests, with the job's defaults."""
+        return self.job.defaults | self._test_step
 
     @property
     def _has_bash(self) -> bool:
-        return str((self.defaults | self._test_step).get("shell", "bash")).startswith("bash")
+        return str(self._stated.get("shell", "bash")).startswith("bash")
+
+    def _suits_bash(self, line: PytestLine) -> bool:
+        if any(map(_IN_POWERSHELL.search, line.words)) or (line.before and not self._has_bash):
+            return False
+        # Windows has PowerShell for a step that names no shell.
+        systems = (self.job.machine_of(row).get("os", "") for row in self.job.rows)
+        if "shell" in self._stated or not any(each.startswith("windows") for each in systems):
+            return True
+        commands = [each for each in line.before if not each.lstrip().startswith("#")]
+        commands.append(" ".join([*line.start, *line.words]))
+        unquoted = (_QUOTED_TEXT.sub("", EXPRESSION.sub("", each)) for each in commands)
+        return not any(map(_OF_ONE_SHELL.search, unquoted))
+
+    def _move(self, line: PytestLine) -> Move:
+        env = self.env | mapping(self._test_step.get("env"))
+        return Move(self.project, line, self.folder, env)
+
+    def _in_repository(self, folder: str) -> Path:
+        """Where a step's `working-directory` is in this checkout."""
+        inside = PurePosixPath(_WORKSPACE.sub(".", folder))
+        checkout = self.checkout.get("path", ".")
+        if inside.is_relative_to(checkout):
+            inside = inside.relative_to(checkout)
+        return self.project.repository.root / inside
 
     @cached_property
     def _position(self) -> int:
         """Of the step that starts the tests, or else past the last one."""
-        signs = (("run", find_pytest), ("run", _STARTS_TESTS.search), ("name", _IS_TEST.search))
+        signs = (("run", find_pytest), ("run", starts_tests), ("name", _IS_TEST.search))
         for key, fits in signs:
             for position, step in enumerate(self.job.steps):
                 if "run" in step and fits(str(step.get(key, ""))):

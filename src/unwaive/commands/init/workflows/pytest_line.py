@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import dropwhile, takewhile
 from pathlib import Path
 
@@ -24,7 +24,11 @@ _START = re.compile(
 _ONLY_MENTION = {"install", "tox", "nox", "--version", "--help", "--collect-only", "--co"}
 _BEFORE_A_PACKAGE = {"--with", "-w", "--group", "--extra", "-e", "--environment"}
 _HERE_DOCUMENT = re.compile(r"""<<-?\s*["']?(\w+)""")
-_OPENS_A_BLOCK = {"if", "for", "while", "until", "case", "then", "do", "else", "{", "("}
+_OPENS_A_BLOCK = {"if", "for", "while", "until", "case", "{", "("}
+_CLOSES_A_BLOCK = {"fi", "done", "esac", "}", ")"}
+_INSIDE_A_BLOCK = {"then", "do", "else"}
+# With these, Python ignores PYTHONPATH, by which a sweep's probe gets into pytest.
+_ISOLATING = re.compile(r"-[a-zA-Z]*[IE][a-zA-Z]*")
 # Our jobs write reports of their own.
 _REPORTING = re.compile(r"--(no-cov|cov(-[\w-]+)?|junit-?xml|unwaive-coverage)")
 # A sweep chooses its own tests.
@@ -32,6 +36,7 @@ _CHOOSING = re.compile(
     r"--(splits|group|splitting-algorithm|shard-id|num-shards|test-group(-count)?|pyargs"
     r"|unwaive-[\w-]+)"
 )
+_FILTERING = {"-k", "-m", "--deselect", "--ignore", "--ignore-glob"}
 _TAKE_PATHS = {"-c", "--config-file", "--rootdir", "--confcutdir", "--ignore"}
 _TAKE_OTHER_VALUES = {"-k", "-m", "-p", "-o", "-W", "--deselect", "--basetemp", "--ignore-glob"}
 _TAKE_NOTHING = re.compile(r"-[qvxsl]+|-r\w+|--(no-cov|cov-(branch|append)|pyargs|verbose|quiet)")
@@ -43,7 +48,7 @@ class _Argument:
 
     option: str
     value: str = ""
-    separator: str = " "
+    separator: str = field(default=" ", compare=False)
 
     def __str__(self) -> str:
         return self.separator.join(filter(None, [self.option, self.value]))
@@ -51,12 +56,13 @@ class _Argument:
 
 @dataclass(frozen=True)
 class PytestLine:
-    """A script's first call of pytest."""
+    """A script's call of pytest."""
 
     before: list[str]  # the commands that lead up to it
     variables: list[str]  # such as `MPLBACKEND=agg`, which it starts with
     start: list[str]  # such as `uv run pytest`
     words: list[str]  # its arguments
+    is_plain: bool = True  # whether it means the same when it is started in our way
 
     @property
     def command(self) -> str:
@@ -68,15 +74,35 @@ class PytestLine:
         """The arguments, for a run in the same folder."""
         return list(map(str, self._arguments(folder)))
 
-    def for_a_sweep(self, folder: Path, test_root: Path) -> Iterator[str]:
-        """The options that say how tests run, for a pytest that starts in `test_root`."""
+    def for_a_sweep(
+        self, folder: Path, test_root: Path, others: Sequence["PytestLine"]
+    ) -> Iterator[str]:
+        """The options that say how tests run, for a pytest that starts in `test_root`.
+
+        A filter is left out if any of CI's other calls lacks it, as that may run what it hides.
+        """
         for argument in self._arguments(folder):
-            path = self._folder_from(folder) / argument.value
+            is_shared = all(argument in other._arguments(folder) for other in others)
+            if argument.option in _FILTERING and not is_shared:
+                continue
+            path = self.folder_from(folder) / argument.value
             if argument.option in _TAKE_PATHS and path.exists():
                 relative = Path(os.path.relpath(path, test_root)).as_posix()
                 yield f"{argument.option}{argument.separator}{relative}"
             elif argument.option and not _CHOOSING.fullmatch(argument.option):
                 yield str(argument)
+
+    def targets(self, folder: Path) -> list[Path]:
+        """Where it looks for tests."""
+        start = self.folder_from(folder)
+        named = [each.value for each in self._arguments(folder) if not each.option]
+        return [start / _path_in(word) for word in named] or [start]
+
+    def unknown_values(self, folder: Path) -> list[str]:
+        """Those that a sweep passes on without knowing what they mean."""
+        known = {"", *_TAKE_PATHS, *_TAKE_OTHER_VALUES}
+        options = (each for each in self._arguments(folder) if each.option not in known)
+        return [each.value for each in options if not _CHOOSING.fullmatch(each.option)]
 
     def _arguments(self, folder: Path) -> Iterator[_Argument]:
         words = list(self.words)
@@ -100,20 +126,29 @@ class PytestLine:
             return False
         if option in _TAKE_PATHS | _TAKE_OTHER_VALUES or _REPORTING.fullmatch(option):
             return True
-        path = word.strip("'\"").partition("::")[0]
-        return not os.path.lexists(self._folder_from(folder) / path)
+        return not os.path.lexists(self.folder_from(folder) / _path_in(word))
 
-    def _folder_from(self, folder: Path) -> Path:
+    def folder_from(self, folder: Path) -> Path:
         """Where pytest starts, if the script starts in `folder`."""
         for command in self.before:
-            if moved := re.fullmatch(r"""\s*cd ["']?([\w./-]+)["']?""", command):
+            if moved := re.fullmatch(r"""\s*(?:cd|pushd) ["']?([\w./-]+)["']?""", command):
                 folder /= moved[1]
         return folder
 
 
+def _path_in(word: str) -> str:
+    return word.strip("'\"").partition("::")[0]
+
+
 def find_pytest(script: str) -> PytestLine | None:
-    """None if it has no such command, or if that cannot be taken out of a loop or a condition."""
+    """The first call. None if there is none, or if it cannot be taken out of the script."""
+    first = next(pytest_lines(script), None)
+    return first if first and first.is_plain else None
+
+
+def pytest_lines(script: str) -> Iterator[PytestLine]:
     before: list[str] = []
+    open_blocks = 0
     end_of_text = ""
     for line in re.sub(r"\s*\\\n\s*", " ", script).splitlines():
         commands = [] if end_of_text else list(_commands_in(line))
@@ -122,18 +157,25 @@ def find_pytest(script: str) -> PytestLine | None:
         elif not end_of_text and (opening := _HERE_DOCUMENT.search(line)):
             end_of_text = opening[1]
         for position, words in enumerate(commands):
+            open_blocks += _blocks_opened_by(words)
             end = _end_of_start(words)
             if end is None:
                 continue
-            first_words = {each[0] for each in commands[: position + 1]}
-            if line[0].isspace() or first_words & _OPENS_A_BLOCK:
-                return None
             variables = list(takewhile(_ASSIGNMENT.match, words))
             arguments = takewhile(lambda word: not _OPERATOR.fullmatch(word), words[end:])
-            before += map(" ".join, commands[:position])
-            return PytestLine(before, variables, words[len(variables) : end], list(arguments))
+            earlier = [*before, *map(" ".join, commands[:position])]
+            start = words[len(variables) : end]
+            is_nested = open_blocks > 0 or line[0].isspace()
+            is_plain = not (is_nested or any(map(_ISOLATING.fullmatch, start)))
+            yield PytestLine(earlier, variables, start, list(arguments), is_plain)
         before.append(line)
-    return None
+
+
+def _blocks_opened_by(words: Sequence[str]) -> int:
+    """1 if the command opens a block, and -1 if it closes one."""
+    first = next(dropwhile(_INSIDE_A_BLOCK.__contains__, words), "")
+    opens = first in _OPENS_A_BLOCK or "{" in words
+    return int(opens) - int(first in _CLOSES_A_BLOCK)
 
 
 def _commands_in(line: str) -> Iterator[list[str]]:

@@ -142,12 +142,14 @@ def _advice(project: Project, machines: list[Machines]) -> Iterator[str]:
         job = each.model.job
         if job.workflow:
             where = "" if each.platforms == [UNNAMED] else f" on {join_truncated(each.platforms)}"
-            yield f"the tests are set up{where} as in the job {job.name} of {job.path.name}"
+            yield f"the tests are set up{where} as in {job.title}"
         if each.model.gap:
             yield (
                 f"complete the steps marked FILL IN, or {join_truncated(each.platforms)} will fail "
                 f"every night: {each.model.gap}"
             )
+        else:
+            yield from _left_out(each)
     if sum(len(each.platforms) for each in machines) > 1:
         [platform] = _for_the_bot(machines).platforms
         yield f"/bot runs tests on {platform}; other platforms need Slurm or `bot.pipeline`"
@@ -157,3 +159,16 @@ def _advice(project: Project, machines: list[Machines]) -> Iterator[str]:
         yield 'the results must outlast a job, so set ref = "refs/unwaive/results" under [results]'
     if not project.settings.sweep.probation:
         yield "to let ordinary CI supply the passes, set `probation = true` under [sweep]"
+
+
+def _left_out(machines: Machines) -> Iterator[str]:
+    """Says which of CI's runs of tests on these platforms our jobs do not repeat."""
+    model = machines.model
+    left_out = [each.job.title for each in machines.passed_over]
+    if len(model.calls) > 1:
+        left_out.insert(0, f"the other calls of pytest in {model.job.title}")
+    if left_out:
+        yield (
+            f"not copied: {join_truncated(list(dict.fromkeys(left_out)))}; for tests that run only "
+            "there, add their set-up to unwaive-sweep.yml and their command to unwaive-tests.yml"
+        )
