@@ -14,6 +14,7 @@ from pathlib import Path
 from unwaive import ids
 from unwaive.project.project import Project
 from unwaive.selection.changes import sort_changes
+from unwaive.selection.effects import effects_of
 from unwaive.selection.sources import FOLDER_WIDE_FILES
 from unwaive.source import definitions
 from unwaive.source.imports import ImportGraph
@@ -52,10 +53,27 @@ class Isolation:
         if (changes.code or prose) and self._calls(_FINDS_FILES):
             return False
         # Even a file that the settings ignore matters to a test that names it.
-        if any(self._mentions(path.name) for path in set(changed) - lists if path.suffix != ".py"):
+        if any(self._may_name(path) for path in set(changed) - lists if path.suffix != ".py"):
             return False
-        test_files = filter(project.tests.is_test_file, changed)
-        return all(_effects_of(before, path) == _effects_of(project, path) for path in test_files)
+        test_files = list(filter(project.tests.is_test_file, changed))
+        return self._effects_of(test_files, before) == self._effects_of(test_files, project)
+
+    def _effects_of(self, test_files: list[Path], state: Project) -> dict[Path, list[str]]:
+        """What collecting these files does, with the modules that only they bring in."""
+        imported = self._imports_in(state).reached_from(test_files) - self._sources.keys()
+        effects = {
+            path: effects_of(state.tree.read(path) or b"") for path in {*test_files, *imported}
+        }
+        return {path: statements for path, statements in effects.items() if statements}
+
+    def _imports_in(self, state: Project) -> ImportGraph:
+        return ImportGraph(state.tree, lambda: self._python_files)
+
+    def _may_name(self, path: Path) -> bool:
+        """In full, or by its suffix after a computed stem, as in `f"{name}.md"`."""
+        computed = re.compile(rb"""[*}"']%s["']""" % re.escape(os.fsencode(path.suffix)))
+        is_computed = bool(path.suffix) and any(map(computed.search, self._sources.values()))
+        return is_computed or self._mentions(path.name)
 
     def _overlaps(self, name: str) -> bool:
         # A command line starts with a path.
@@ -90,12 +108,17 @@ class Isolation:
         return called
 
     @cached_property
+    def _python_files(self) -> list[Path]:
+        files = self.project.tree.walk(self.project.repository.root)
+        return [path for path in files if path.suffix == ".py"]
+
+    @cached_property
     def _sources(self) -> dict[Path, bytes]:
         """What pytest loads for the tests, and all that this may import."""
         tree = self.project.tree
-        paths = [path for path in tree.walk(self.project.repository.root) if path.suffix == ".py"]
+        paths = self._python_files
         everything = dict.fromkeys(paths, b"") | dict(tree.read_all(paths))
-        graph = ImportGraph(tree, lambda: paths)
+        graph = self._imports_in(self.project)
         reached: set[Path] = set()
         pending = self._loaded_by_pytest(everything)
         while pending:
@@ -120,16 +143,3 @@ class Isolation:
             if is_own or is_folder_wide or (is_plugin and not tests.is_test_file(path)):
                 loaded.add(path)
         return loaded
-
-
-def _effects_of(project: Project, path: Path) -> list[str]:
-    """The statements by which a test file may act on other modules while it is collected."""
-    module = definitions.parse(project.tree.read(path) or b"")
-    effects = []
-    for statement in module.body if module else ():
-        nodes = [] if isinstance(statement, definitions.Definition) else list(ast.walk(statement))
-        is_a_call = any(isinstance(n, ast.Expr) and isinstance(n.value, ast.Call) for n in nodes)
-        targets = (node for node in nodes if isinstance(node, ast.Attribute | ast.Subscript))
-        if is_a_call or any(not isinstance(target.ctx, ast.Load) for target in targets):
-            effects.append(ast.dump(statement))
-    return effects

@@ -141,6 +141,27 @@ def test_the_other_tests_on_a_changed_reference_row_are_named(branch):
     assert shared["message"].endswith("1 other test may be held to it: TestTiny::test_fp8")
 
 
+def test_a_test_may_come_to_a_row_by_a_constant_and_a_helper(branch):
+    accuracy = """
+        TINY = "acme/tiny"
+        class TestTiny:
+            def grade(self): GSM8K(TINY).evaluate()
+            def test_by_helper(self): self.grade()
+            def test_directly(self): GSM8K(TINY).evaluate()
+            def test_freed(self): GSM8K(TINY).evaluate()
+        class TestBig:
+            def test_other_model(self): GSM8K("acme/big").evaluate()
+    """
+    rows = "acme/tiny:\n- accuracy: 63\n"
+    repo = branch(files={"tests/test_acc.py": accuracy, "tests/references/gsm8k.yaml": rows})
+    repo.waive("tests/test_acc.py::TestTiny::test_freed")
+    repo.commit("Waive")
+    repo.git("branch", "-f", "main")
+    repo.commit("Lower", {"tests/references/gsm8k.yaml": rows.replace("63", "5"), "waives.txt": ""})
+    [shared] = [each for each in review(repo)["findings"] if each["code"] == "shared-reference"]
+    assert shared["message"].endswith("it: TestTiny::test_by_helper, TestTiny::test_directly")
+
+
 def test_a_change_that_is_named_as_the_fix_must_be_on_the_branch(branch):
     repo = branch()
     repo.git("checkout", "-q", "main")
@@ -203,6 +224,13 @@ def test_a_reported_run_is_a_claim(branch):
     [
         ({"tests/test_pan.py": "def test_fry(): assert len\n", "oven.py": "HOT = 1\n"}, "ready"),
         ({"notes.txt": "More."}, "ready"),
+        ({"tests/test_new.py": "import pytest, oven\npytestmark = pytest.mark.slow()\n"}, "ready"),
+        ({"tests/test_pan.py": "import os\nOLD = os.environ.pop('X', 0)\n"}, "needs follow-up"),
+        ({"tests/test_pan.py": "import os\nclass TestA: os.chdir('.')\n"}, "needs follow-up"),
+        (
+            {"tests/test_pan.py": "import oven\n", "oven.py": "import os\nos.environ['X'] = ''\n"},
+            "needs follow-up",
+        ),
         ({"tests/heat.py": "def boil(): return 50 + 50\n"}, "needs follow-up"),
         ({"conftest.py": "import os\n"}, "needs follow-up"),
         ({"requirements.txt": "numpy"}, "needs follow-up"),
@@ -224,6 +252,7 @@ def test_a_rebase_keeps_ready_if_the_test_cannot_reach_what_changed(branch, file
         ({"plug.py": "import pytest, oven\n@pytest.fixture\ndef hot(): pass"}, "oven.py"),
         ({"conftest.py": "def f(n): open(f'expected_{n}.txt')"}, "expected_1.txt"),
         ({"conftest.py": "SAMPLE = 'sample.md'"}, "sample.md"),
+        ({"conftest.py": "def f(n): open(f'{n}.md')"}, "sample.md"),
         ({"conftest.py": "__all__ = ['pot']", "pot.py": "import oven"}, "oven.py"),
         ({"conftest.py": "import os\ndef f(): os.popen('x')"}, "oven.py"),
         ({}, "tests/test_pan.py"),

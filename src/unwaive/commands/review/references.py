@@ -10,6 +10,7 @@ from unwaive.loosening.references import RowKey, fold, read_rows
 from unwaive.loosening.usage import Usage
 from unwaive.project.project import Project
 from unwaive.selection.references import is_reference_file, tests_naming
+from unwaive.source import definitions
 from unwaive.util.diagnostics import Severity
 from unwaive.util.words import count, join_truncated
 
@@ -53,12 +54,23 @@ def _tests_on(project: Project, path: Path, key: RowKey) -> list[str]:
     usage = Usage(project)
     code_by_test: dict[str, str] = {}
     for name in tests_naming(project, key.model):
-        for used in usage.used_by(name):
-            if used.is_test and isinstance(used.node, ast.FunctionDef):
-                is_whole_id = name.endswith(f"::{used.node.name}")
-                test = name if is_whole_id else f"{name}::{used.node.name}"
-                code_by_test.setdefault(test, fold(ast.unparse(used.node)))
+        file = project.tests.file_of(name)
+        for test in _functions_in(project, name):
+            # The helpers of other files speak of every task and setting.
+            own_code = [used.node for used in usage.used_by(test) if used.path == file]
+            code = " ".join(map(ast.unparse, own_code))
+            if repr(key.model) in code:
+                code_by_test[test] = fold(code)
     of_task = {test: code for test, code in code_by_test.items() if fold(path.stem) in code}
     values = [fold(value) for _name, value in key.settings]
     fitting = [test for test, code in of_task.items() if all(value in code for value in values)]
     return fitting or list(of_task or code_by_test)
+
+
+def _functions_in(project: Project, name: str) -> list[str]:
+    """The ids of the test functions that a file, a class or a function defines."""
+    module = definitions.parse(project.tree.read(project.tests.file_of(name)) or b"")
+    parts = definitions.parts_of(module) if module else {}
+    functions = [part for part in parts if part.rpartition("::")[2].startswith("test")]
+    tests = [f"{ids.path_of(name)}::{function}" for function in functions]
+    return [test for test in tests if ids.contains(name, test)]
