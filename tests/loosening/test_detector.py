@@ -53,6 +53,8 @@ FILES = {
         ),
         ("63.7", "60", "the reference for acme/tiny was loosened"),
         ("63.7", "65", None),
+        ("63.7", "63.7\n- {quant_algo: FP8, accuracy: 9}", "the reference for acme/tiny"),
+        ("63.7", "63.7\n- {quant_algo: FP8, accuracy: 64}", None),
         ("80.5", "10", None),
         ("out", "result", None),
         ("assert 1 == run()", "pass", None),

@@ -1,221 +1,150 @@
 """Finds the checks in a test's code, in a form in which two versions can be compared."""
 
 import ast
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
-from unwaive.loosening.syntax import constants_in, name_of, number_of
+from unwaive.loosening.flow import Flow, Place
+from unwaive.loosening.guards import Guard, guard_over, jumps_in
+from unwaive.loosening.scopes import Namespace, Scope
+from unwaive.loosening.syntax import Function, name_of
+from unwaive.loosening.terms import Literal, Term, demands_of, negation, subjects_of
 from unwaive.loosening.usage import Used
-from unwaive.loosening.weakening import Looser
+from unwaive.loosening.vocabulary import CHECKING, looser_by_name
+from unwaive.loosening.weakening import Quote
 
-_CHECKING = re.compile(
-    r"_?(assert|check|verify|validate|compare)\w*|raises|warns|fail|AssertionError", re.IGNORECASE
-)
-_EXACT = re.compile(r"assert_?(\w*_)?(equals?|is)|(array_)?equal", re.IGNORECASE)
-_INEXACT = re.compile(r"approx|close|almost|similar|\bany\b|\bround\b", re.IGNORECASE)
-_LOOSER_IF_HIGHER = re.compile(
-    r"(\w+_)?([ar]?tol|tolerance|eps|epsilon|rel|abs|delta|margin|sigma)"
-    r"|max_(\w*(diff|err|mismatch)\w*)"
-    r"|\w*(diff|err|error)_threshold",
-    re.IGNORECASE,
-)
-_LOOSER_IF_LOWER = re.compile(
-    r"\w*threshold|places|decimal|significant|reference|alpha"
-    r"|(min|expected)_\w*(score|accuracy|similarity|ratio)",
-    re.IGNORECASE,
-)
 _FAILURES = ("fail", "AssertionError")
-_SUMMARIES = ("len", "type", "bool", "shape")  # each tells only a part of a value
+_MAX_CALL_DEPTH = 4
 
-
-class Number(NamedTuple):
-    """A tolerance, bound or expected value in a check."""
-
-    value: float
-    looser: Looser
+_CheckNode = ast.Assert | ast.If | ast.Call
 
 
 @dataclass(frozen=True)
 class Check:
-    """An assertion, or what works as one. Two are equal if they ask the same, wherever they are."""
+    """One demand of an assertion, or of what works as one. `a and b` makes two."""
 
-    path: Path = field(compare=False)
-    line: int = field(compare=False)
-    text: str = field(compare=False)
-    shape: str  # the same for checks that differ only in their numbers and variable names
-    numbers: tuple[Number, ...]
-    guards: int  # how many conditions and handlers are around it
-    is_exact: bool
+    scope: Scope
+    node: _CheckNode
+    term: Term
+    guards: tuple[Guard, ...]
 
-    @property
-    def has_bound(self) -> bool:
-        """Whether it has a threshold or a tolerance. `len(x) > 0` has neither."""
-        return any(number.value and number.looser for number in self.numbers)
+    @cached_property
+    def text(self) -> str:
+        code = ast.unparse(_subject_of(self.node))
+        if isinstance(self.node, ast.Assert):
+            return f"assert {code}"
+        return f"if {code}: ..." if isinstance(self.node, ast.If) else code
+
+    @cached_property
+    def quote(self) -> Quote:
+        """Its text, with the value of each number that it names."""
+        literals = [each for each in self.term.walk() if isinstance(each, Literal)]
+        numbers = [
+            f"{each.variable} = {each.number:g}"
+            for each in literals
+            if each.variable and each.variable in self.text and each.number is not None
+        ]
+        comment = f"  # {', '.join(dict.fromkeys(numbers))}" if numbers else ""
+        return Quote(self.scope.path, self.node.lineno, self.text + comment)
+
+    @cached_property
+    def subjects(self) -> set[str]:
+        return subjects_of(self.term)
 
 
 def checks_in(code: list[Used]) -> list[Check]:
-    outside_functions = [used.node for used in code if not isinstance(used.node, ast.FunctionDef)]
-    shared_constants = constants_in(outside_functions)
-    checks = []
-    for used in code:
-        constants = shared_constants | constants_in([used.node])
-        for node, guards in _find_checks(used.node, guards=0):
-            checks.append(_read_check(node, used.path, guards, constants))
-    return checks
+    return _CheckFinder(Namespace(code)).find()
 
 
-def _find_checks(node: ast.AST, guards: int) -> Iterator[tuple[ast.stmt | ast.expr, int]]:
-    """Each check at or below the node, and the number of guards around it."""
-    if isinstance(node, ast.stmt | ast.expr) and _is_check(node):
-        yield node, guards
-        return
-    if _is_guard(node):
-        guards += 1
-    for child in ast.iter_child_nodes(node):
-        yield from _find_checks(child, guards)
+class _CheckFinder:
+    """Walks from the tests into their helpers, so that a call's guards and arguments count."""
+
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+        self._entered: set[ast.stmt] = set()
+        self._jumps_in = cache(lambda node: list(jumps_in(node)))
+
+    def find(self) -> list[Check]:
+        checks: list[Check] = []
+        # What no call leads to, such as a fixture, starts a walk of its own.
+        for scope in self._namespace.scopes:
+            if scope.node not in self._entered:
+                checks += self._enter(scope, ())
+        # `ok = isclose(a, b, abs_tol=1)` and `assert ok` are one check.
+        asserted = {check.term.site.node for check in checks if not check.term.site.is_in_check}
+        return [check for check in checks if check.node not in asserted]
+
+    def _enter(self, scope: Scope, guards: tuple[Guard, ...]) -> list[Check]:
+        self._entered.add(scope.node)
+        checks = list(self._below(scope.node, scope, guards))
+        for inner in scope.inner_functions:
+            if inner.node not in self._entered:
+                checks += self._enter(inner, guards)
+        return checks
+
+    def _below(self, parent: ast.AST, scope: Scope, guards: tuple[Guard, ...]) -> Iterator[Check]:
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, Function):
+                continue
+            guard = guard_over(node, parent, scope)
+            around = (*guards, guard) if guard else guards
+            if isinstance(node, ast.Call):
+                yield from self._of_call(node, scope, around, isinstance(parent, ast.Expr))
+            elif isinstance(node, ast.Assert | ast.If) and _is_assertion(node):
+                yield from self._read(node, scope, around)
+            else:
+                yield from self._below(node, scope, around)
+
+    def _of_call(
+        self, call: ast.Call, scope: Scope, guards: tuple[Guard, ...], is_statement: bool
+    ) -> Iterator[Check]:
+        inherited = guards + self._jumps_over(call, scope)
+        helper = self._namespace.sure_callee_of(call, scope)
+        is_checking = _is_checking(call)
+        if helper and (is_statement or is_checking) and len(scope.stack) <= _MAX_CALL_DEPTH:
+            inner = self._enter(helper, inherited)
+            yield from inner
+            # Its checks speak for it, unless they cannot show what it was passed.
+            takes_more = isinstance(helper.node, Function) and helper.node.args.kwarg
+            is_checking = is_checking and bool(takes_more or not inner)
+        else:
+            # It is there for its value, or may be another function. Its checks count once.
+            for callee in self._namespace.callees_of(call, scope):
+                if callee.node not in self._entered:
+                    yield from self._enter(callee, inherited)
+        if is_checking:
+            yield from self._read(call, scope, guards)
+        else:
+            yield from self._below(call, scope, guards)
+
+    def _read(self, node: _CheckNode, scope: Scope, guards: tuple[Guard, ...]) -> Iterator[Check]:
+        subject = _subject_of(node)
+        term = Flow(self._namespace).read(subject, Place(scope, subject))
+        if isinstance(node, ast.If):  # It states when to fail.
+            term = negation(term)
+        whole = Check(scope, node, term, guards + self._jumps_over(node, scope))
+        for demand in demands_of(term):
+            yield replace(whole, term=demand)
+
+    def _jumps_over(self, node: _CheckNode, scope: Scope) -> tuple[Guard, ...]:
+        jumps = self._jumps_in(scope.node)
+        return tuple(jump.as_guard(scope) for jump in jumps if jump.may_pass_over(node))
 
 
-def _is_check(node: ast.AST) -> bool:
+def _subject_of(node: _CheckNode) -> ast.expr:
+    return node if isinstance(node, ast.Call) else node.test
+
+
+def _is_checking(call: ast.Call) -> bool:
+    has_tolerance = any(looser_by_name(keyword.arg or "") for keyword in call.keywords)
+    return has_tolerance or bool(CHECKING.fullmatch(name_of(call)))
+
+
+def _is_assertion(node: ast.Assert | ast.If) -> bool:
     match node:
-        case ast.Assert():
-            return True
-        case ast.Call(keywords=keywords):
-            has_tolerance = any(
-                _looser_by_name(keyword.arg or "") is not Looser.UNKNOWN for keyword in keywords
-            )
-            return has_tolerance or bool(_CHECKING.fullmatch(name_of(node)))
         case ast.If(body=[only], orelse=[]):
             # What it raises, or else what it calls, returns or assigns.
             action = getattr(only, "exc", None) or getattr(only, "value", None)
-            return action is not None and name_of(action) in _FAILURES
-    return False
-
-
-def _is_guard(node: ast.AST) -> bool:
-    """Whether a check within it may be passed over, or fail unnoticed."""
-    if isinstance(node, ast.Try):
-        return bool(node.handlers)
-    if isinstance(node, ast.With):
-        return any(name_of(item.context_expr) == "suppress" for item in node.items)
-    return isinstance(node, ast.If)
-
-
-def _read_check(
-    node: ast.stmt | ast.expr, path: Path, guards: int, constants: dict[str, float]
-) -> Check:
-    subject = node.test if isinstance(node, ast.Assert | ast.If) else node
-    reader = _ShapeReader(constants)
-    shape = reader.shape_of(subject, Looser.UNKNOWN)
-    numbers = reader.numbers
-    text = ast.unparse(subject)
-    if isinstance(node, ast.Assert):
-        text = f"assert {text}"
-    elif isinstance(node, ast.If):
-        text = f"if {text}: ..."
-        # It states when to fail, so its bounds point the other way.
-        numbers = [Number(number.value, number.looser.opposite) for number in numbers]
-    if reader.named_numbers:
-        text += f"  # {', '.join(reader.named_numbers)}"
-    return Check(
-        path=path,
-        line=node.lineno,
-        text=text,
-        shape=shape,
-        numbers=tuple(numbers),
-        guards=guards,
-        is_exact=_is_exact(subject),
-    )
-
-
-class _ShapeReader:
-    """Spells out an expression without its variable names, and sets its numbers aside."""
-
-    def __init__(self, constants: dict[str, float]) -> None:
-        self._constants = constants
-        self.numbers: list[Number] = []
-        self.named_numbers: list[str] = []  # such as `LIMIT = 0.3`
-
-    def shape_of(self, node: ast.AST, looser: Looser) -> str:
-        """The node's shape. `looser` is what its place tells about it, should it be a number."""
-        name = name_of(node)
-        is_named = isinstance(node, ast.Name | ast.Attribute)
-        value = self._constants.get(name) if is_named else number_of(node)
-        if value is not None:
-            if looser is Looser.UNKNOWN:
-                looser = _looser_by_name(name)
-            self.numbers.append(Number(value, looser))
-            if is_named:
-                self.named_numbers.append(f"{name} = {value:g}")
-            return "number"
-        if isinstance(node, ast.Constant):
-            return repr(node.value)
-        if isinstance(node, ast.Name):
-            return "name"
-        keyword = getattr(node, "arg", "")
-        label = f"{type(node).__name__} {name} {keyword} {_is_exact(node)}"
-        children = [self.shape_of(child, way) for child, way in _children_of(node)]
-        return f"{label}({', '.join(children)})"
-
-
-def _children_of(node: ast.AST) -> Iterator[tuple[ast.AST, Looser]]:
-    """Each child, and which way its place says that it would loosen the check."""
-    if isinstance(node, ast.keyword):
-        yield node.value, _looser_by_name(node.arg or "")
-    elif isinstance(node, ast.Compare):
-        yield node.left, _looser_right_of(node.ops[0]).opposite
-        for operator, right in zip(node.ops, node.comparators, strict=True):
-            yield right, _looser_right_of(operator)
-        for operator in node.ops:
-            yield operator, Looser.UNKNOWN
-    else:
-        for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.expr_context):
-                yield child, Looser.UNKNOWN
-
-
-def _looser_right_of(operator: ast.cmpop) -> Looser:
-    if isinstance(operator, ast.Lt | ast.LtE):
-        return Looser.IF_HIGHER
-    if isinstance(operator, ast.Gt | ast.GtE):
-        return Looser.IF_LOWER
-    return Looser.UNKNOWN
-
-
-def _looser_by_name(name: str) -> Looser:
-    if _LOOSER_IF_HIGHER.fullmatch(name):
-        return Looser.IF_HIGHER
-    if _LOOSER_IF_LOWER.fullmatch(name):
-        return Looser.IF_LOWER
-    return Looser.UNKNOWN
-
-
-def _is_exact(node: ast.AST) -> bool:
-    """Whether it demands that whole values be equal, with no tolerance."""
-    if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
-        return all(map(_is_exact, node.values))
-    sides = _equated_sides(node)
-    if _is_trivial(sides) or any(map(_is_partial, sides)):
-        return False
-    return not _INEXACT.search(ast.unparse(node))
-
-
-def _equated_sides(node: ast.AST) -> list[ast.expr]:
-    if isinstance(node, ast.Compare) and all(isinstance(op, ast.Eq | ast.Is) for op in node.ops):
-        return [node.left, *node.comparators]
-    if isinstance(node, ast.Call) and _EXACT.fullmatch(name_of(node)):
-        return node.args[:2]
-    return []
-
-
-def _is_trivial(sides: list[ast.expr]) -> bool:
-    """Whether it equates nothing, something with itself, or only constants."""
-    distinct = {ast.dump(side) for side in sides}
-    return len(distinct) < 2 or all(isinstance(side, ast.Constant) for side in sides)
-
-
-def _is_partial(side: ast.expr) -> bool:
-    is_slice = isinstance(side, ast.Subscript) and isinstance(side.slice, ast.Slice)
-    return is_slice or name_of(side) in _SUMMARIES
+            return isinstance(action, ast.AST) and name_of(action) in _FAILURES
+    return isinstance(node, ast.Assert)

@@ -2,26 +2,31 @@
 
 import ast
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from itertools import product
 from typing import NamedTuple
 
 from unwaive.loosening.checks import Check, checks_in
+from unwaive.loosening.guards import WAY_ROUND, jumps_in
+from unwaive.loosening.strictness import has_bound, how_weaker
 from unwaive.loosening.syntax import name_of
+from unwaive.loosening.terms import Term
 from unwaive.loosening.usage import Used
-from unwaive.loosening.weakening import Looser, Weakening
+from unwaive.loosening.weakening import Quote, Weakening
 
-_WORD = re.compile(r"[^\W\d]\w*")
 _SKIPPING = re.compile(r"\w*skip\w*|xfail\w*|flaky|expectedFailure", re.IGNORECASE)
 
 
-class _Escape(NamedTuple):
-    """A skip, an expected failure, a retry, or a return from the test itself."""
+class _Likeness(NamedTuple):
+    """How likely one check is to have become another. The weightiest sign comes first."""
 
-    path: Path
-    line: int
-    text: str
+    has_same_text: bool
+    is_kept: bool  # it is about the same things, and asks no less
+    is_related: bool
+    asks_no_less: bool
+    has_bound: bool
+    shared_subjects: int
 
 
 def find_weakenings(old: list[Used], new: list[Used]) -> Iterator[Weakening]:
@@ -31,54 +36,87 @@ def find_weakenings(old: list[Used], new: list[Used]) -> Iterator[Weakening]:
 
 
 def _weakened_checks(old: list[Check], new: list[Check]) -> Iterator[Weakening]:
-    unpaired = list(new)
+    changed, candidates = _without_untouched(old, new)
+    successors = _find_successors(changed, candidates)
+    for index, check in enumerate(changed):
+        if index not in successors:
+            yield _removal(check, new)
+        elif weakening := _weakening(check, successors[index]):
+            yield weakening
+
+
+def _without_untouched(old: list[Check], new: list[Check]) -> tuple[list[Check], list[Check]]:
+    """Most checks are as they were, and need not be tried against all the others."""
+    by_wording = defaultdict(list)
+    for check in new:
+        by_wording[check.text, frozenset(check.subjects)].append(check)
     changed = []
     for check in old:
-        if check in unpaired:
-            unpaired.remove(check)
+        namesakes = by_wording[check.text, frozenset(check.subjects)]
+        twins = (index for index, other in enumerate(namesakes) if not _weakening(check, other))
+        if (twin := next(twins, None)) is not None:
+            del namesakes[twin]
         else:
             changed.append(check)
-
-    for check in changed:
-        successor = _take_successor(check, unpaired)
-        if not successor:
-            yield Weakening(check.path, check.line, "a check was removed", old=check.text)
-        elif what := _how_weaker(check, successor):
-            yield Weakening(successor.path, successor.line, what, check.text, successor.text)
+    return changed, [check for namesakes in by_wording.values() for check in namesakes]
 
 
-def _take_successor(check: Check, unpaired: list[Check]) -> Check | None:
-    """Takes out what the check most likely became."""
-    words = set(_WORD.findall(check.text)) - {"assert", "self"}
-
-    def likeness(other: Check) -> tuple[bool, ...]:
-        is_related = not words.isdisjoint(_WORD.findall(other.text))
-        return other.shape == check.shape, other.is_exact and is_related, other.has_bound
-
-    candidates = [
-        other
-        for other in unpaired
-        if other.shape == check.shape or other.path == check.path or other.has_bound
-    ]
-    successor = max(candidates, key=likeness, default=None)
-    if successor:
-        unpaired[:] = [other for other in unpaired if other is not successor]
-    return successor
+def _find_successors(old: list[Check], new: list[Check]) -> dict[int, Check]:
+    """What each old check most likely became, by its index. The surest pairs are made first."""
+    likeness = {}
+    for (old_index, was), (new_index, now) in product(enumerate(old), enumerate(new)):
+        signs = _likeness(was, now)
+        if was.scope.path == now.scope.path or any(signs):
+            likeness[old_index, new_index] = signs
+    successors: dict[int, Check] = {}
+    taken = set()
+    for old_index, new_index in sorted(likeness, key=likeness.__getitem__, reverse=True):
+        if old_index not in successors and new_index not in taken:
+            successors[old_index] = new[new_index]
+            taken.add(new_index)
+    return successors
 
 
-def _how_weaker(old: Check, new: Check) -> str | None:
-    if new.guards > old.guards:
-        return "a check now holds only under a condition, or its failure is caught"
-    if old.shape != new.shape:
-        if new.is_exact:
-            return None
-        return "an exact check became an inexact one" if old.is_exact else "a check was replaced"
-    for was, now in zip(old.numbers, new.numbers, strict=True):
-        if was.looser is Looser.UNKNOWN and was.value != now.value:
-            return f"an expected value was changed from {was.value:g} to {now.value:g}"
-        if was.looser.is_met(was.value, now.value):
-            return f"a tolerance was loosened from {was.value:g} to {now.value:g}"
-    return None
+def _likeness(old: Check, new: Check) -> _Likeness:
+    shared = old.subjects & new.subjects
+    asks_no_less = not _weakening(old, new)
+    return _Likeness(
+        has_same_text=old.text == new.text and bool(shared),
+        is_kept=bool(shared) and asks_no_less,
+        is_related=bool(shared),
+        asks_no_less=asks_no_less,
+        has_bound=has_bound(new.term),
+        shared_subjects=len(shared),
+    )
+
+
+def _removal(check: Check, remaining: list[Check]) -> Weakening:
+    """Quotes the call that is gone, if the check itself stays for other callers."""
+    scope = check.scope
+    quote = _quote(check, check.term)
+    if scope.call and scope.caller and any(other.text == check.text for other in remaining):
+        quote = Quote(scope.caller.path, scope.call.lineno, ast.unparse(scope.call))
+    return Weakening(quote.path, quote.line, "a check was removed", old=quote.text)
+
+
+def _weakening(old: Check, new: Check) -> Weakening | None:
+    if len(new.guards) > len(old.guards):
+        known = {guard.quote.text for guard in old.guards}
+        guard = min(new.guards, key=lambda guard: guard.quote.text in known)
+        return Weakening(guard.quote.path, guard.quote.line, guard.what, new=guard.quote.text)
+    difference = how_weaker(old.term, new.term)
+    if not difference:
+        return None
+    was = _quote(old, difference.old)
+    now = _quote(new, difference.new)
+    if was.text == now.text:
+        was, now = old.quote, new.quote
+    return Weakening(now.path, now.line, difference.what, was.text, now.text)
+
+
+def _quote(check: Check, term: Term) -> Quote:
+    """The line on which a term of the check is written."""
+    return check.quote if term.site.is_in_check else term.site.quote
 
 
 def _added_escapes(old: list[Used], new: list[Used]) -> Iterator[Weakening]:
@@ -87,19 +125,20 @@ def _added_escapes(old: list[Used], new: list[Used]) -> Iterator[Weakening]:
         if unpaired[escape.text]:
             unpaired[escape.text] -= 1
         else:
-            what = "a way round the checks was added"
-            yield Weakening(escape.path, escape.line, what, new=escape.text)
+            yield Weakening(escape.path, escape.line, WAY_ROUND, new=escape.text)
 
 
-def _escapes_in(code: list[Used]) -> Iterator[_Escape]:
+def _escapes_in(code: list[Used]) -> Iterator[Quote]:
+    """Each skip, expected failure and retry, and each early return from a test itself."""
     for used in code:
         for node in ast.walk(used.node):
             for candidate in _calls_and_marks(node):
                 if _SKIPPING.fullmatch(name_of(candidate)):
-                    yield _Escape(used.path, candidate.lineno, ast.unparse(candidate))
-            match node:
-                case ast.Return(value=None) | ast.Continue() if used.is_test:
-                    yield _Escape(used.path, node.lineno, ast.unparse(node))
+                    yield Quote(used.path, candidate.lineno, ast.unparse(candidate))
+        # Even a test without checks asks that its code runs to the end.
+        for jump in jumps_in(used.node) if used.is_test else ():
+            if not isinstance(jump.statement, ast.Break):
+                yield Quote(used.path, jump.statement.lineno, ast.unparse(jump.statement))
 
 
 def _calls_and_marks(node: ast.AST) -> Iterator[ast.expr]:

@@ -70,9 +70,16 @@ def find_lowered_references(
             continue
         old_rows = read_rows(old_text)
         for row_key, row in read_rows(new_text).items():
-            old_row = old_rows.get(row_key)
+            old_row = _nearest_row(row_key, old_rows)
             if old_row and f"'{row_key.model}'" in source:
                 yield from _compare_rows(path, row_key, old_row, row)
+
+
+def _nearest_row(wanted: RowKey, rows: dict[RowKey, _Row]) -> _Row | None:
+    """The row itself. For a new one, that which its tests were most likely held to before."""
+    of_model = [key for key in rows if key.model == wanted.model]
+    nearest = min(of_model, key=lambda key: len(key.settings ^ wanted.settings), default=None)
+    return rows[nearest] if nearest else None
 
 
 def fold(text: str) -> str:

@@ -1,8 +1,10 @@
-"""Names and numbers in a test's syntax tree."""
+"""Names, numbers and scopes in a test's syntax tree."""
 
 import ast
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Loop = ast.For | ast.AsyncFor | ast.While
 
 
 def name_of(node: ast.AST) -> str:
@@ -29,30 +31,25 @@ def number_of(node: ast.AST | None) -> float | None:
     return None
 
 
-def constants_in(statements: Iterable[ast.stmt]) -> dict[str, float]:
-    """Names that are only ever given one number, as a variable or as a parameter's default."""
-    values = defaultdict(set)
-    for statement in statements:
-        for node in ast.walk(statement):
-            for name, value in _bindings(node):
-                values[name].add(number_of(value))
-    constants = {}
-    for name, (number, *others) in values.items():
-        if number is not None and not others:
-            constants[name] = number
-    return constants
+def is_own_member(node: ast.AST) -> bool:
+    """Whether it is an attribute of `self` or `cls`."""
+    return isinstance(node, ast.Attribute) and name_of(node.value) in ("self", "cls")
 
 
-def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
-    """Each name to which the node gives a value, and that value."""
-    if isinstance(node, ast.Assign):
-        for target in node.targets:
-            yield name_of(target), node.value
-    elif isinstance(node, ast.AnnAssign | ast.AugAssign):
-        yield name_of(node.target), node.value
-    elif isinstance(node, ast.arguments):
-        # Defaults belong to the last of the positional parameters.
-        positional = zip(reversed(node.args), reversed(node.defaults), strict=False)
-        keyword_only = zip(node.kwonlyargs, node.kw_defaults, strict=True)
-        for parameter, default in (*positional, *keyword_only):
-            yield parameter.arg, default
+def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """All below the node, in order, except the insides of the functions that it defines."""
+    for child in ast.iter_child_nodes(scope):
+        yield child
+        if not isinstance(child, Function | ast.Lambda):
+            yield from own_nodes(child)
+
+
+def is_before(one: ast.stmt | ast.expr, other: ast.stmt | ast.expr) -> bool:
+    """Whether the one ends before the other starts."""
+    end = (one.end_lineno or 0, one.end_col_offset or 0)
+    return end <= (other.lineno, other.col_offset)
+
+
+def is_within(inner: ast.stmt | ast.expr, outer: ast.stmt | ast.expr) -> bool:
+    """Whether a node lies in another, given that it is not around it."""
+    return not is_before(inner, outer) and not is_before(outer, inner)

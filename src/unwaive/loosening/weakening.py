@@ -21,6 +21,14 @@ class Weakening(NamedTuple):
         return f"{display_path(self.path)}:{self.line}: {self.what}: {' to '.join(versions)}"
 
 
+class Quote(NamedTuple):
+    """Some code to show, and where it stands."""
+
+    path: Path
+    line: int
+    text: str
+
+
 class Looser(IntEnum):
     """Which way a number must move to ask for less, as the sign of that move."""
 
