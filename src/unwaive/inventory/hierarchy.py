@@ -64,7 +64,7 @@ class Hierarchy:
         """The name itself, and all that `from` imports make of it in other files."""
         aliases = [original]
         for known in aliases:
-            for importer in self.project.tests.imports.importers(known.path):
+            for importer in self.project.tests.imports.direct_importers(known.path):
                 imported = (Binding(importer, name) for name in self._imported_as(known, importer))
                 aliases += [alias for alias in imported if alias not in aliases]
         return aliases

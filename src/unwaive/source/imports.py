@@ -59,7 +59,7 @@ class ImportGraph:
         self._all_importers = cache(find_importers)
         self._read = cache(lambda path: tree.read(path) or b"")
         self._uses = cache(self._find_uses)
-        self._direct_importers = cache(self._find_direct_importers)
+        self.direct_importers = cache(self._find_direct_importers)
 
     def imported_by(self, importer: Path, top: Path, others: Sequence[Path] = ()) -> list[Path]:
         """The files that its statements surely name.
@@ -81,7 +81,7 @@ class ImportGraph:
         reached = {path: None}
         pending = [path]
         while pending:
-            for importer in self._direct_importers(pending.pop()):
+            for importer in self.direct_importers(pending.pop()):
                 if importer not in reached:
                     reached[importer] = None
                     pending.append(importer)
@@ -103,7 +103,7 @@ class ImportGraph:
     def names_taken_from(self, path: Path) -> set[str]:
         """The names of this file that others use. EVERY_NAME stands for `import *`."""
         names: set[str] = set()
-        for importer in self._direct_importers(path):
+        for importer in self.direct_importers(path):
             uses = self._uses(importer)
             for wanted in uses.imports:
                 if self._may_mean(wanted, importer, path):
