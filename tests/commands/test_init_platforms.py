@@ -162,3 +162,20 @@ def test_nox_takes_its_pythons_from_pyproject(project, arguments, expected):
     out = init(project)
     assert platforms(project) == expected
     assert ("could not be read" in out) == (not expected)
+
+
+@pytest.mark.parametrize(
+    ("versions", "expected"),
+    [(["3.9"], ["cpython", "py39"]), (["3.11", "3.12"], ["py311", "py312"])],
+)
+def test_a_matrix_of_pythons_stands_for_the_runners_own(project, versions, expected):
+    init(project, test=job(), versions=job(matrix={"python": versions}))
+    assert platforms(project) == expected
+
+
+def test_lists_for_devices_that_ci_does_not_name_are_the_only_platforms(project):
+    project.write(
+        {f"skiplist/{gpu}/core.txt": "tests/test_a.py::test_a\n" for gpu in ("xe2", "mtl")}
+    )
+    init(project, test=job(matrix={"python": ["3.11", "3.12"]}))
+    assert platforms(project) == ["mtl", "xe2"]

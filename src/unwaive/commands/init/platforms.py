@@ -60,4 +60,12 @@ def _covers(named: str, python: str) -> bool:
 def _most_specific(names: list[str]) -> list[str]:
     """No machine would call itself `linux` where it can be `linux-py312`."""
     without_python = {name.rpartition("-")[0] for name in names if is_python(name.split("-")[-1])}
-    return [name for name in names if name not in without_python]
+    return [name for name in names if name not in without_python and not _is_vague(name, names)]
+
+
+def _is_vague(name: str, names: list[str]) -> bool:
+    """Whether its Python has no version, and the same machine runs several that have one."""
+    machine, _, python = name.rpartition("-")
+    siblings = (other.rpartition("-") for other in names if other != name)
+    versions = [word for start, _, word in siblings if start == machine and _covers(word, python)]
+    return python in (CPYTHON, "pypy") and len(versions) > 1
